@@ -1,0 +1,64 @@
+"""Write output folders that appear whole or not at all, and never replace a folder that isn't ours."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from batchcast.workloads.errors import InputError, RunError
+
+# Lists what batchcast wrote into a folder, which is all that it may later replace.
+MANIFEST = ".batchcast"
+
+
+def check_replaceable(folder: Path) -> None:
+    """Refuse a folder that holds anything that batchcast didn't write."""
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise InputError(f"{folder} is a file; choose a folder for the output")
+    manifest = folder / MANIFEST
+    ours = manifest.read_text("utf-8").splitlines() if manifest.is_file() else []
+    for name in sorted(set(_contents(folder)) - set(ours)):
+        raise InputError(
+            f"{folder} holds {name}, which is not part of a batchcast result; choose another folder"
+        )
+
+
+@contextmanager
+def output_folder(folder: Path) -> Iterator[Path]:
+    """Yield an empty folder to fill. It takes the place of `folder` when the block succeeds."""
+    check_replaceable(folder)
+    folder = folder.resolve()
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(prefix=f".{folder.name}.", dir=folder.parent))
+    except OSError as error:
+        raise InputError(f"cannot write {folder}: {error.strerror}") from error
+    new, old = scratch / "new", scratch / "old"
+    try:
+        new.mkdir()
+        yield new
+        add_to_manifest(new, *_contents(new))
+        check_replaceable(folder)
+        if folder.exists():
+            folder.rename(old)
+        new.rename(folder)
+    except OSError as error:
+        raise RunError(f"cannot write {folder}: {error.strerror or error}") from error
+    finally:
+        if old.exists() and not folder.exists():
+            old.rename(folder)
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def add_to_manifest(folder: Path, *names: str) -> None:
+    """Record files that batchcast has added to one of its folders, such as a report or an export."""
+    with (folder / MANIFEST).open("a", encoding="utf-8") as manifest:
+        manifest.writelines(f"{name}\n" for name in names)
+
+
+def _contents(folder: Path) -> list[str]:
+    files = (path for path in folder.rglob("*") if not path.is_dir() and path.name != MANIFEST)
+    return sorted(path.relative_to(folder).as_posix() for path in files)

@@ -1,0 +1,70 @@
+"""Durations and sizes as people type them in scenarios, and the field types that accept them."""
+
+import re
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+MINUTE, HOUR, DAY, WEEK = 60, 3_600, 86_400, 604_800
+GIB = 1_024  # in MiB, the unit of memory everywhere
+
+_SECONDS = {
+    spelling: seconds
+    for seconds, spellings in {
+        1: "s sec secs second seconds",
+        MINUTE: "m min mins minute minutes",
+        HOUR: "h hr hrs hour hours",
+        DAY: "d day days",
+        WEEK: "w week weeks",
+        365 * DAY: "y year years",
+    }.items()
+    for spelling in spellings.split()
+}
+_NUMBER = r"(\d+\.?\d*|\.\d+)"
+
+
+def parse_duration(value: object) -> object:
+    """Seconds from "90", "5min", "1h 30min" or "1-12:00:00". Anything but text passes through."""
+    if not isinstance(value, str):
+        return value
+    text = value.strip().lower()
+    if re.fullmatch(f"{_NUMBER}|inf", text):
+        return float(text)
+    if clock := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", text):
+        return sum(int(n or 0) * unit for n, unit in zip(clock.groups(), (DAY, HOUR, MINUTE, 1), strict=True))
+    term = rf"{_NUMBER}\s*([a-z]+)\s*"
+    terms = re.findall(term, text)
+    if not terms or re.sub(term, "", text) or any(unit not in _SECONDS for _, unit in terms):
+        raise ValueError(f'{value!r} is not a duration; write it like "90s", "5min", "2h" or "7d"')
+    return sum(float(number) * _SECONDS[unit] for number, unit in terms)
+
+
+def parse_size(value: object) -> object:
+    """MiB from "512", "96G" or "1.5 TiB". Sizes are binary, as in Slurm. Anything but text passes through."""
+    if not isinstance(value, str):
+        return value
+    size = re.fullmatch(rf"{_NUMBER}\s*(?:([kmgtp])(?:i?b)?)?", value.strip().lower())
+    if not size:
+        raise ValueError(f'{value!r} is not a size; write it like "512MiB" or "96GiB"')
+    return float(size[1]) * 1024.0 ** ("kmgtp".index(size[2] or "m") - 1)
+
+
+def format_duration(seconds: float) -> str:
+    """A duration in the largest unit that keeps it readable."""
+    for unit, name in ((DAY, "d"), (HOUR, "h"), (MINUTE, "min")):
+        if abs(seconds) >= 2 * unit:
+            return f"{round(seconds / unit, 1):,g} {name}"
+    return f"{seconds:.3g} s"
+
+
+def format_size(mib: float) -> str:
+    """A size in the largest unit that keeps it readable."""
+    for unit, name in ((GIB**2, "TiB"), (GIB, "GiB")):
+        if abs(mib) >= unit:
+            return f"{mib / unit:.4g} {name}"
+    return f"{mib:.4g} MiB"
+
+
+Seconds = Annotated[float, Field(ge=0), BeforeValidator(parse_duration)]
+Mebibytes = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(parse_size)]
+Share = Annotated[float, Field(ge=0, le=1)]
