@@ -14,11 +14,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-
-
-@app.callback()
-def _group() -> None:
-    pass
+score = typer.Typer(help="Score predictors on a log, walk-forward.", no_args_is_help=True)
+app.add_typer(score, name="score")
 
 
 @cache
