@@ -1,0 +1,145 @@
+"""Find log files, and read them, compressed or not, in blocks of lines of bounded size."""
+
+import bz2
+import glob
+import gzip
+import hashlib
+import io
+import lzma
+import os
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from batchcast.workloads import archive, limits
+from batchcast.workloads.errors import InputError
+
+BLOCK_CHARS = 4 * 2**20
+HEAD_CHARS = 2**18
+
+# A line's place is one number: its file's position times this, plus its line number.
+LINES_PER_FILE = 2**40
+
+_OPENERS: dict[bytes, Callable[[Path], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+    b"\x28\xb5\x2f\xfd": lambda path: pa.input_stream(path, "zstd"),
+    b"": lambda path: path.open("rb"),
+}
+
+
+@dataclass
+class LogFile:
+    """One file of a log."""
+
+    path: Path
+    position: int = 0
+    open_line: int | None = None  # the place of a last line that no line break ends, once it has been read
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @cached_property
+    def head(self) -> str:
+        """The opening text, which tells the format."""
+        return next(self.chunks(HEAD_CHARS), "")
+
+    def sha256(self) -> str:
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    def chunks(self, size: int = BLOCK_CHARS) -> Iterator[str]:
+        """The text, in pieces. Bytes that aren't UTF-8 are spelled out, so unlike names stay unlike."""
+        try:
+            with self.path.open("rb") as file:
+                magic = file.read(8)
+            opener = next(opener for start, opener in _OPENERS.items() if magic.startswith(start))
+            most, total = max(2**27, limits.MAX_COMPRESSION * self.path.stat().st_size), 0
+            with io.TextIOWrapper(opener(self.path), "utf-8-sig", "backslashreplace") as text:
+                while chunk := text.read(size):
+                    if (total := total + len(chunk)) > limits.MAX_FILE_BYTES:
+                        raise InputError(
+                            f"{self}: over the limit of {limits.MAX_FILE_BYTES >> 30} GiB of text"
+                        )
+                    if total > most:
+                        raise InputError(f"{self}: unpacks to over {limits.MAX_COMPRESSION} times its size")
+                    yield chunk
+        except EOFError:
+            raise InputError(f"{self}: the compressed file is truncated") from None
+        except (OSError, zlib.error, lzma.LZMAError) as error:
+            cause = getattr(error, "strerror", None) or f"the compressed file is damaged ({error})"
+            raise InputError(f"{self}: {cause}") from None
+
+    def lines(self) -> Iterator[tuple[pa.Array, int]]:
+        """Runs of whole lines, each with the place of its first."""
+        place, rest = self.position * LINES_PER_FILE + 1, ""
+        for chunk in self.chunks():
+            end = chunk.find("\n")
+            if len(rest) + (len(chunk) if end < 0 else end) > limits.MAX_LINE_BYTES:
+                raise InputError(
+                    f"{self}, line {place % LINES_PER_FILE}: "
+                    f"longer than the limit of {limits.MAX_LINE_BYTES >> 20} MiB"
+                )
+            lines = pc.split_pattern(pa.array([rest + chunk], pa.large_string()), "\n").values
+            rest = lines[-1].as_py()
+            yield lines[:-1], place
+            place += len(lines) - 1
+        if rest:
+            self.open_line = place
+            yield pa.array([rest], pa.large_string()), place
+
+
+def blocks(*files: LogFile) -> Iterator[pd.Series]:
+    """The trimmed lines that aren't blank, a few megabytes at a time, indexed by their places."""
+    texts, places, size = [], [], 0
+    for file in files:
+        for lines, first in file.lines():
+            if size >= BLOCK_CHARS / 2 and len(lines) > 1:
+                yield _block(texts, places)
+                texts, places, size = [], [], 0
+            texts.append(lines)
+            places.append(np.arange(first, first + len(lines)))
+            size += lines.nbytes
+    if texts:
+        yield _block(texts, places)
+
+
+def _block(texts: list[pa.Array], places: list[np.ndarray]) -> pd.Series:
+    lines = pd.Series(pc.ascii_trim(pa.concat_arrays(texts), " "), np.concatenate(places), "str")
+    blank = (lines == "") | lines.str.isspace()
+    return lines[~blank] if blank.any() else lines
+
+
+def find_files(paths: Iterable[str | os.PathLike[str]]) -> list[LogFile]:
+    """The files behind paths, folders, globs and archive names, each once."""
+    found = {path.resolve(): path for text in paths for path in _expand(os.fspath(text))}
+    return [LogFile(path, position) for position, path in enumerate(found.values())]
+
+
+def _expand(text: str) -> list[Path]:
+    if text.startswith(archive.PREFIX):
+        return [archive.fetch(text.removeprefix(archive.PREFIX))]
+    path = Path(os.path.expanduser(text))  # noqa: PTH111
+    if not text or not os.path.exists(path):  # noqa: PTH110
+        matches = sorted(set(glob.glob(str(path), recursive=True)) - {str(path), "."})  # noqa: PTH207
+        if not matches:
+            raise InputError(f"{text}: no such file or folder")
+        return [file for match in matches for file in _contents(Path(match))]
+    if not (files := _contents(path)):
+        raise InputError(f"{text}: {'the folder is empty' if path.is_dir() else 'not a regular file'}")
+    return files
+
+
+def _contents(path: Path) -> list[Path]:
+    """A file, or the files under a folder that aren't hidden."""
+    inside = (file for file in path.rglob("*") if "/." not in f"/{file.relative_to(path).as_posix()}")
+    return [file for file in (sorted(inside) if path.is_dir() else [path]) if file.is_file()]

@@ -1,0 +1,50 @@
+"""What a scenario's [workload] may say about how to read a log."""
+
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+
+def check_timezone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f'{name!r} is not a time zone; write it like "Europe/Berlin"') from None
+
+
+def _split_columns(value: object) -> object:
+    """A list from "JobID,State", or a mapping from "cores=ncpu,submit=queued"."""
+    if not isinstance(value, str):
+        return value
+    names = [name.strip() for name in value.split(",")]
+    return dict(name.partition("=")[::2] for name in names) if "=" in value else names
+
+
+_lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+_unit = BeforeValidator(lambda value: value.upper().replace("IB", "B") if isinstance(value, str) else value)
+Format = Literal["swf", "sacct", "sacct-json", "pbs", "lsf", "gridengine", "batsim", "csv", "parquet"]
+
+
+class ReadOptions(BaseModel):
+    """Each option overrides something that is otherwise worked out from the log."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    format: Annotated[Format | None, _lower] = Field(None, description="The log's format")
+    columns: Annotated[list[str] | dict[str, str] | None, BeforeValidator(_split_columns)] = Field(
+        None, description="The columns of a file without a header, or a mapping from our names to a table's"
+    )
+    memory: Annotated[Literal["resident", "virtual"] | None, _lower] = Field(
+        None, description="Which peak to use; by default, the kind that the jobs requested"
+    )
+    memory_unit: Annotated[Literal["B", "KB", "MB", "GB", "TB"] | None, _unit] = Field(
+        None, description="The unit of bare memory figures, in LSF requests and in tables"
+    )
+    memory_scope: Annotated[Literal["job", "node", "core"] | None, _lower] = Field(
+        None, description="What a memory request is for, in LSF, Grid Engine and tables"
+    )
+    timezone: Annotated[str, AfterValidator(check_timezone)] | None = Field(
+        None, description="The site's time zone"
+    )
+    date_format: str | None = Field(None, description='The layout of dates, such as "%d/%m/%Y %H:%M"')

@@ -1,0 +1,115 @@
+"""The Standard Workload Format of the Parallel Workloads Archive."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from batchcast.workloads.machine import Stated
+from batchcast.workloads.readers.fields import Fields
+from batchcast.workloads.readers.files import LogFile, blocks
+from batchcast.workloads.readers.options import ReadOptions, check_timezone
+from batchcast.workloads.readers.values import NUMBER, UNITS, label, numbers
+from batchcast.workloads.records import UNREADABLE, Facts
+
+FIELDS = (
+    *("job", "submit", "wait", "runtime", "cores", "cpu_time", "used_kib", "asked_cores", "time_limit"),
+    *("asked_kib", "status", "user", "group", "program", "queue", "partition", "preceding", "think_time"),
+)
+STATUS = {"failed": 0, "completed": 1, "cancelled": 5}
+_UNUSED = ("cpu_time", "preceding")
+_PART_CONTINUED, _PART_COMPLETED, _PART_FAILED = 2, 3, 4
+
+
+def recognises(head: str) -> bool:
+    record = rf"^[ \t]*{NUMBER}(?:[ \t]+{NUMBER}){{17}}"
+    return bool(
+        re.search(rf"^[ \t]*;[ \t]*(?:MaxProcs|MaxNodes|MaxJobs|UnixStartTime):|{record}", head, re.M)
+    )
+
+
+def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[pd.DataFrame]:
+    for file in files:
+        header = _header(file.head)
+        epoch = _whole(header.get("unixstarttime"))
+        if facts.epoch is None:
+            facts.epoch = epoch
+        offset = epoch - facts.epoch if epoch and facts.epoch else 0
+        with suppress(ValueError):
+            facts.timezone = check_timezone(header.get("timezonestring", "").partition(" ")[0])
+        nodes = _whole(header.get("maxnodes"))
+        if cores := _whole(header.get("maxprocs")) or nodes:
+            facts.stated = Stated(cores, nodes)
+        exit_codes = False
+        for lines in blocks(file):
+            table, whole = _table(lines)
+            exit_codes |= bool((table["status"] > STATUS["cancelled"]).mean() > 0.01)
+            summaries = header.get("preemption", "").lower().startswith("double")
+            yield _records(table, whole, offset, exit_codes, summaries)
+
+
+def _header(head: str) -> dict[str, str]:
+    pairs = re.findall(r"^[ \t]*;[ \t]*(\w+)[ \t]*:[ \t]*(\S.*)", head, re.M)
+    return {key.lower(): value.strip() for key, value in reversed(pairs)}
+
+
+def _whole(text: str | None) -> int | None:
+    """The positive number that a header's value begins with, as in "1664 (72, 1368, 224)"."""
+    match = re.match(r"[0-9]{1,3}(?:,[0-9]{3}){1,5}\b|[0-9]{1,18}", text or "")
+    return int(match[0].replace(",", "")) or None if match else None
+
+
+def _table(lines: pd.Series) -> tuple[pd.DataFrame, np.ndarray]:
+    """The records' fields, with NaN for -1, and which records are whole."""
+    comment = lines.str.startswith((";", "#", "\t;"))
+    fields = Fields(lines[~comment] if comment.any() else lines)
+    table, whole = {"job": fields[0]}, np.ones(len(fields.counts), bool)
+    for position, name in enumerate(FIELDS):
+        if position and name not in _UNUSED:
+            values = numbers(fields[position]).to_numpy()
+            whole &= ~np.isnan(values)
+            table[name] = np.where(values >= 0, values, np.nan)
+    return pd.DataFrame(table, copy=False), whole
+
+
+def _records(
+    table: pd.DataFrame, whole: np.ndarray, offset: float, exit_codes: bool, summaries: bool
+) -> pd.DataFrame:
+    status, submit = table["status"], table["submit"] + offset
+    cores = table["cores"].where(table["cores"] > 0, table["asked_cores"])
+    part = status.between(_PART_CONTINUED, _PART_FAILED)
+    if exit_codes:
+        state = label({"completed": status == 0, "failed": status > 0})
+    else:
+        meant = (
+            status.replace({_PART_CONTINUED: 1, _PART_COMPLETED: 1, _PART_FAILED: 0})
+            if part.any()
+            else status
+        )
+        state = label({name: meant == code for name, code in STATUS.items()})
+    return pd.DataFrame(
+        {
+            "job_id": table["job"],
+            "submit": submit,
+            "start": submit + table["wait"],
+            "runtime": table["runtime"],
+            "time_limit": table["time_limit"],
+            "cores": cores,
+            "memory_requested_mib": table["asked_kib"] * cores * UNITS["K"],
+            "memory_peak_mib": table["used_kib"] * cores * UNITS["K"],
+            "user": _names(table["user"]),
+            "account": _names(table["group"]),
+            "name": _names(table["program"]),
+            "partition": _names(table["partition"].fillna(table["queue"])),
+            "state": state,
+            "skip": label({UNREADABLE: ~whole, "part of another record": part & summaries}),
+        },
+        copy=False,
+    )
+
+
+def _names(ids: pd.Series) -> pd.Categorical:
+    codes, distinct = ids.factorize()
+    return pd.Categorical.from_codes(codes, pd.Index([repr(n).removesuffix(".0") for n in distinct], "str"))
