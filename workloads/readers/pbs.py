@@ -14,6 +14,7 @@ from batchcast.workloads.records import NEVER_RAN, UNREADABLE, Facts
 
 _STAMP = r"\d\d/\d\d/\d{4} \d\d:\d\d:\d\d(?:\.\d+)?;[A-Za-z];"
 _QUOTED = re.compile(r"""=(?:"([^"]*)"|'([^']*)')(?= |$)""")
+_LONGEST_EPILOGUE_S = 1_800
 _BLANK = "\x1f"  # stands for a blank inside quotes while a line is split
 
 
@@ -64,7 +65,7 @@ def _records(ids: pd.Series, text: pd.Series, options: ReadOptions, facts: Facts
             "submit": _moment(job["ctime"]).fillna(_moment(job["qtime"])).fillna(start),
             "eligible": _moment(job["etime"]),
             "start": start,
-            "runtime": durations(job["resources_used.walltime"]).fillna(end - start),
+            "runtime": _runtimes(end - start, durations(job["resources_used.walltime"])),
             "time_limit": durations(job["Resource_List.walltime"]),
             "cores": cores,
             "nodes": numbers(job["unique_node_count"]).fillna(hosts.str.count(",") + 1),
@@ -88,6 +89,11 @@ def _records(ids: pd.Series, text: pd.Series, options: ReadOptions, facts: Facts
     )
 
 
+def _runtimes(held: pd.Series, walltime: pd.Series) -> pd.Series:
+    """A job holds its nodes for a little longer than its wall time. A long difference is a suspension."""
+    return held.where((held >= 0) & ~(held - walltime > _LONGEST_EPILOGUE_S), walltime)
+
+
 def _memory(job: Pairs, cores: pd.Series, options: ReadOptions, facts: Facts) -> tuple[pd.Series, pd.Series]:
     """Each job's request, and its peak of the same kind unless the options name a kind."""
     resident, virtual = (
@@ -99,9 +105,9 @@ def _memory(job: Pairs, cores: pd.Series, options: ReadOptions, facts: Facts) ->
     )
     if virtual.notna().any():
         facts.assume(
-            "Jobs request virtual memory (vmem), but their peaks are resident, as if that were limited instead."
+            "Jobs request virtual memory (vmem), but their peaks are the resident ones."
             if options.memory == "resident"
-            else 'Jobs that request virtual memory (vmem) have virtual peaks; memory = "resident" changes that.'
+            else 'Jobs that request virtual memory have virtual peaks; memory = "resident" changes that.'
         )
     peak = sizes(job["resources_used.vmem"].where(is_virtual, job["resources_used.mem"]))
     return virtual.fillna(resident), peak
