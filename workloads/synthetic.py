@@ -27,9 +27,9 @@ ORIGIN = 1_704_067_200  # Monday, 1 January 2024, 00:00 UTC
 
 _JOBS_PER_APPLICATION = 45
 _CODES = ("md", "dft", "cfd", "align", "assemble", "train", "mc", "climate", "fem", "stats", "render", "scan")
-_WIDTHS = {1: 30, 2: 6, 4: 11, 8: 10, 12: 6, 24: 15, 48: 9, 96: 6, 192: 4, 384: 2, 768: 0.7, 1536: 0.3}
+_WIDTHS = {1: 34, 2: 6, 4: 9, 8: 6, 12: 4, 24: 11, 48: 8, 96: 8, 192: 7, 384: 4, 768: 2.2, 1536: 0.8}
 _TIME_LIMITS = np.array([0.25, 0.5, 1, 2, 4, 8, 12, 24, 48, 72, 120, 168]) * HOUR
-_MEMORY_PER_CORE = np.array([0.25, 0.5, 1, 2, 3, 4, 8, 16, 32, 64]) * GIB
+_MEMORY_PER_CORE = np.array([1, 2, 3, 4, 8, 16, 32, 64]) * GIB
 
 
 def generate(days: float | None = None, jobs: int | None = None, seed: int = 0) -> Workload:
@@ -67,7 +67,8 @@ def _applications(rng: Generator, count: int) -> pd.DataFrame:
     """What each application needs, and the habits of the user who runs it."""
     user = _choose(rng, 1 / np.arange(3, USERS + 3), count)
     cores = np.array(list(_WIDTHS))[_choose(rng, np.array(list(_WIDTHS.values())), count)]
-    hungry = (rng.random(count) < 0.09) & (cores <= 8)
+    hungry = (rng.random(count) < 0.08) & (cores <= 8)
+    ordinary_mib = np.where(cores < NODE_CORES, 70, 450)
     codes = rng.integers(len(_CODES), size=count)
     return pd.DataFrame(
         {
@@ -78,11 +79,13 @@ def _applications(rng: Generator, count: int) -> pd.DataFrame:
             "born": rng.random(count),  # as a share of the log
             "lifetime": rng.lognormal(np.log(10 * DAY), 1.0, count),
             "cores": cores,
-            "runtime": np.minimum(rng.lognormal(np.log(1.3 * HOUR), 1.5, count), DAY),
-            "runtime_spread": rng.uniform(0.1, 1.3, count),
+            "runtime": np.minimum(rng.lognormal(np.log(HOUR * cores**0.25), 1.8, count), 2 * DAY),
+            "runtime_spread": rng.uniform(0.05, 1.0, count),
             "time_padding": 1.3 + rng.lognormal(0.8, 1.0, USERS)[user],
             "mib_per_core": np.where(
-                hungry, rng.lognormal(np.log(6 * GIB), 0.7, count), rng.lognormal(np.log(220), 1.1, count)
+                hungry,
+                rng.lognormal(np.log(6 * GIB), 0.7, count),
+                rng.lognormal(np.log(ordinary_mib), 1.1, count),
             ),
             "most_mib_per_core": np.where(hungry, 64 * GIB, 4 * GIB),
             "memory_spread": rng.lognormal(np.log(0.25), 0.9, count).clip(max=1.2),
@@ -95,8 +98,8 @@ def _applications(rng: Generator, count: int) -> pd.DataFrame:
 def _bursts(rng: Generator, applications: pd.DataFrame, jobs: int, span: float) -> pd.DataFrame:
     """Runs of like jobs, `jobs` in all. Each has its own input, and so its own time and memory."""
     bursts = applications.iloc[_choose(rng, applications["popularity"].to_numpy(), jobs // 2 + 1)]
-    longest = np.clip(1_500 // bursts["cores"], 2, min(250, jobs // 25 + 2))
-    ends = np.minimum(1 + 2.2 * rng.pareto(1.25, len(bursts)), longest).astype(int).cumsum().to_numpy()
+    longest = np.clip(400 // bursts["cores"], 3, min(250, jobs // 25 + 2))
+    ends = np.minimum(1 + 3 * rng.pareto(1.15, len(bursts)), longest).astype(int).cumsum().to_numpy()
     count = min(np.searchsorted(ends, jobs) + 1, len(bursts))
     bursts = bursts.iloc[:count].reset_index(drop=True)
     bursts["size"] = np.diff(ends[: count - 1], prepend=0, append=jobs)

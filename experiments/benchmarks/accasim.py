@@ -1,0 +1,92 @@
+"""`batchcast run` beside AccaSim, whole process against whole process, with EASY on the same log and nodes.
+
+Install AccaSim in an environment of its own, and name that one's interpreter in ACCASIM_PYTHON.
+"""
+
+import gzip
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+# The reference schedules' logs, cleaned so that both simulators run every job: nodes, and cores per node.
+SHAPES = {"kth": (100, 1), "gaia": (167, 12)}
+SKIPPED = {
+    "case": "skipped: AccaSim is not installed (see ACCASIM_PYTHON)",
+    "value": float("nan"),
+    "unit": "",
+    "target": "",
+}
+
+_DRIVER = """
+import collections, collections.abc
+collections.Mapping = collections.abc.Mapping  # AccaSim 1.1.3 predates Python 3.10
+from accasim.base.allocator_class import FirstFit
+from accasim.base.scheduler_class import EASYBackfilling
+from accasim.base.simulator_class import Simulator
+Simulator("log.swf", "system.json", EASYBackfilling(FirstFit()), RESULTS_FOLDER_PATH="out").start_simulation()
+"""
+
+
+def measure(data: Path) -> Iterator[dict]:
+    if not accasim_installed():
+        yield SKIPPED
+        return
+    for name, (nodes, cores) in SHAPES.items():
+        log = data / "schedules" / f"{name}.swf.gz"
+        theirs = accasim_seconds(data, name)
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "scenario.toml").write_text(f"[[cluster.nodes]]\ncount = {nodes}\ncores = {cores}\n")
+            command = [
+                Path(sys.executable).with_name("batchcast"),
+                "run",
+                "scenario.toml",
+                "--trace",
+                log.resolve(),
+            ]
+            _wall_seconds([*command, "--out", "warm-up"], folder)  # fills the compile cache
+            ours = _wall_seconds([*command, "--out", "out"], folder)
+        yield {"case": f"{name}: AccaSim", "value": theirs, "unit": "s", "target": ""}
+        yield {"case": f"{name}: batchcast run", "value": ours, "unit": "s", "target": ""}
+        yield {
+            "case": f"{name}: speed against AccaSim",
+            "value": theirs / ours,
+            "unit": "x",
+            "target": ">= 8",
+        }
+
+
+def accasim_installed() -> bool:
+    return (
+        subprocess.run([_python(), "-c", "import accasim"], capture_output=True, check=False).returncode == 0
+    )
+
+
+def accasim_seconds(data: Path, name: str) -> float:
+    """The wall time of one AccaSim process, which writes its schedule and statistics as by default."""
+    nodes, cores = SHAPES[name]
+    log = gzip.decompress((data / "schedules" / f"{name}.swf.gz").read_bytes())
+    system = {"groups": {"compute": {"core": cores}}, "resources": {"compute": nodes}}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "log.swf").write_bytes(log)
+        Path(folder, "system.json").write_text(json.dumps(system))
+        seconds = _wall_seconds([_python(), "-c", _DRIVER], folder)
+        scheduled = len(Path(folder, "out", "sched-log.swf").read_bytes().splitlines())
+    jobs = sum(not line.startswith(b";") for line in log.splitlines())
+    if scheduled != jobs:
+        raise RuntimeError(f"AccaSim scheduled {scheduled:,} of the {jobs:,} jobs of {name}")
+    return seconds
+
+
+def _python() -> str:
+    return os.environ.get("ACCASIM_PYTHON", sys.executable)
+
+
+def _wall_seconds(command: list, folder: str) -> float:
+    started = time.perf_counter()
+    subprocess.run(command, cwd=folder, capture_output=True, check=True)
+    return time.perf_counter() - started
