@@ -1,0 +1,84 @@
+"""What a sweep found, and its folder."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from batchcast.workloads.errors import InputError
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Advice:
+    """The variant picked on the earlier part of the log, and how it did on the later part."""
+
+    goal: str  # a metric
+    variant: str | None  # None if no variant keeps the limits
+    confirmed: bool  # on the later part it keeps the limits, and beats the baseline
+    best_timeout: str | None  # the plain timeout that savings are also shown against
+    sentences: list[str]  # the whole answer, in words
+    slurm_conf: list[str]  # lines for slurm.conf; comments say what Slurm can't do
+    evidence: list[dict[str, Any]]  # variant, part, metric, value, baseline, limit and kept
+
+
+@dataclass(frozen=True, eq=False)
+class SweepResult:
+    """`runs` has a row for each variant and repeat.
+
+    Its columns are `variant`, `repeat`, `seed`, the varied `keys` (as text), `error` (null for a finished
+    run) and the `metrics`. Each metric also has `<metric>_diff`, from the baseline's run with the same seed,
+    and with repeats `<metric>_diff_low` and `_diff_high`, the paired 95% interval of the variant's mean.
+    """
+
+    runs: pd.DataFrame
+    baseline: str  # a variant
+    keys: list[str]
+    metrics: list[str]
+    best: str | None = None  # the advised variant, or else the one with the least energy
+    advice: Advice | None = None
+    scenario: dict[str, Any] = field(default_factory=dict)  # reproduces the sweep
+    notes: list[str] = field(default_factory=list)
+    results: dict[str, Path] = field(default_factory=dict)  # result folders of first repeats, by variant
+
+    @property
+    def failures(self) -> pd.DataFrame:
+        return self.runs.loc[self.runs["error"].notna(), ["variant", "repeat", "error"]]
+
+    def means(self) -> pd.DataFrame:
+        """A row for each variant with a finished run: its keys, and the means of the other columns."""
+        variants = self.runs[self.runs["error"].isna()].groupby("variant", sort=False)
+        numbers = self.runs.columns.drop(["variant", "repeat", "seed", "error", *self.keys])
+        return variants[self.keys].first().join(variants[list(numbers)].mean())
+
+    def save(self, folder: Path) -> None:
+        """Write the table and its description. `results` must be relative to the folder."""
+        self.runs.to_parquet(folder / "runs.parquet", index=False)
+        about = {name: value for name, value in vars(self).items() if name != "runs"}
+        about["advice"] = self.advice and asdict(self.advice)
+        about["results"] = {variant: path.as_posix() for variant, path in self.results.items()}
+        text = json.dumps({"format": FORMAT} | about, indent=2, default=str)
+        (folder / "sweep.json").write_text(text + "\n", "utf-8")
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "SweepResult":
+        folder = Path(folder)
+        try:
+            about = json.loads((folder / "sweep.json").read_text("utf-8"))
+            if (found := about.pop("format")) != FORMAT:
+                raise ValueError(f"its format is {found}, and this version reads {FORMAT}")
+            about["advice"] = about["advice"] and Advice(**about["advice"])
+            about["results"] = {variant: folder / path for variant, path in about["results"].items()}
+            return cls(pd.read_parquet(folder / "runs.parquet"), **about)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{folder} is not a finished sweep: {error}") from error
+
+    @staticmethod
+    def is_sweep(folder: str | Path) -> bool:
+        return (Path(folder) / "sweep.json").is_file()
+
+    def _repr_html_(self) -> str:
+        return self.means()[self.keys + self.metrics].to_html()
