@@ -1,5 +1,7 @@
 """Write output folders that appear whole or not at all, and never replace a folder that isn't ours."""
 
+import itertools
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -62,3 +64,10 @@ def add_to_manifest(folder: Path, *names: str) -> None:
 def _contents(folder: Path) -> list[str]:
     files = (path for path in folder.rglob("*") if not path.is_dir() and path.name != MANIFEST)
     return sorted(path.relative_to(folder).as_posix() for path in files)
+
+
+def fresh_folder(name: str) -> Path:
+    """A folder under ./results that doesn't exist yet, for output that was given no place."""
+    name = re.sub(r"[^\w.-]+", "-", name).strip(".-")[:80] or "run"
+    names = (name if number == 1 else f"{name}-{number}" for number in itertools.count(1))
+    return next(folder for name in names if not (folder := Path("results", name)).exists())

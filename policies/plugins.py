@@ -38,8 +38,10 @@ def available(kind: str) -> dict[str, str]:
     return {entry.name: entry.value for entry in entry_points(group=f"batchcast.{kind}")} | built_in(kind)
 
 
-def find(kind: str, name: str) -> type:
+def find(kind: str, name: str | type) -> type:
     """The class behind a short name, "file.py:Class" or "module:Class"."""
+    if isinstance(name, type):
+        return name
     path = built_in(kind).get(name.lower()) or (name if set(name) & set(":.") else available(kind).get(name))
     if path is None:
         raise InputError(f"unknown {kind.replace('_', ' ')} {name!r}; {suggest(name, available(kind))}")
@@ -69,7 +71,7 @@ def parameters(cls: type) -> dict[str, tuple[Any, Any]]:
     return {name: (hints.get(name, Any), default) for name, default in defaults.items()}
 
 
-def build(kind: str, name: str, settings: Mapping[str, Any] | None = None, *, seed: int = 0) -> Any:
+def build(kind: str, name: str | type, settings: Mapping[str, Any] | None = None, *, seed: int = 0) -> Any:
     """A plug-in with validated settings. Its `seed` or `random_state`, if it has one, defaults to `seed`."""
     cls = find(kind, name)
     known = parameters(cls)

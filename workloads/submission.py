@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from itertools import chain
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-_CHUNK = 8_192
+_CHUNK = 16_384  # rows made into Python objects at a time
 
 
 @dataclass(slots=True, eq=False)
@@ -28,10 +30,13 @@ class Submission:
     partition: str | None
 
 
-def submission_rows(jobs: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
-    """The fields of each job's Submission, converted a chunk at a time to keep memory flat."""
-    names = [field.name for field in fields(Submission)[1:]]
-    for first in range(0, len(jobs), _CHUNK):
-        chunk = jobs.iloc[first : first + _CHUNK]
-        columns = [chunk[name].astype(object).where(chunk[name].notna(), None).tolist() for name in names]
-        yield from zip(chunk.index.tolist(), *columns, strict=True)
+def submission_rows(jobs: pd.DataFrame, order: np.ndarray | None = None) -> Iterator[tuple[Any, ...]]:
+    """The fields of each job's Submission, in the table's order or in that of these rows."""
+    order = np.arange(len(jobs)) if order is None else order
+    chunks = (jobs.take(order[first : first + _CHUNK]) for first in range(0, len(order), _CHUNK))
+    return chain.from_iterable(map(_rows, chunks))
+
+
+def _rows(jobs: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
+    columns = (jobs[field.name].to_numpy(object, na_value=None) for field in fields(Submission)[1:])
+    return zip(jobs.index.tolist(), *(column.tolist() for column in columns), strict=True)

@@ -1,0 +1,64 @@
+"""Cost and CO2, from a constant or a time series, with the facility's overhead."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from batchcast.experiments.sections import EnergySection
+from batchcast.sim.tables import JOULES_PER_KWH
+from batchcast.workloads.errors import InputError
+from batchcast.workloads.moments import moment_seconds, parse_moment
+from batchcast.workloads.table import Workload
+
+Rate = tuple[np.ndarray, np.ndarray]  # times, and the value that holds from each
+
+
+def read_rates(section: EnergySection, workload: Workload, window: tuple[float, float]) -> dict[str, Rate]:
+    """The rate for each of the metrics "cost" and "co2_kg" that the scenario gives one for."""
+    given = {"cost": section.price_per_kwh, "co2_kg": section.co2_kg_per_kwh}
+    return {
+        metric: _read_series(Path(rate), workload, window)
+        if isinstance(rate, str)
+        else (np.zeros(1), np.array([rate]))
+        for metric, rate in given.items()
+        if rate is not None
+    }
+
+
+def costs(rates: dict[str, Rate], pue: float, timeline: pd.DataFrame) -> dict[str, float]:
+    """The facility's energy, and what each rate makes of it. Power is even within a row of the timeline."""
+    edges = np.append(timeline["time"], timeline["time"].iloc[-1] + timeline["duration"].iloc[-1])
+    kwh_so_far = (
+        np.append(0, (timeline["power_watts"] * timeline["duration"]).cumsum()) * pue / JOULES_PER_KWH
+    )
+    totals = {
+        metric: float((np.diff(np.interp(np.append(times, np.inf), edges, kwh_so_far)) * values).sum())
+        for metric, (times, values) in rates.items()
+    }
+    return {"facility_energy_kwh": float(kwh_so_far[-1]), **totals}
+
+
+def _read_series(file: Path, workload: Workload, window: tuple[float, float]) -> Rate:
+    """A CSV file of times and values. Lines before the first of those are a title or a header."""
+    try:
+        lines = file.read_text("utf-8-sig", errors="replace").splitlines()
+    except OSError as error:
+        raise InputError(f"energy: {file}: {error.strerror}; a rate is a number or a CSV file") from None
+    last = next((line for line in reversed(lines) if line.strip(" ,;\t")), "")
+    separator = next((mark for mark in ";\t" if mark in last), ",")
+    points: dict[float, float] = {}
+    for number, row in enumerate(csv.reader(lines, delimiter=separator), 1):
+        cells = [cell.strip() for cell in row if cell.strip()]
+        if cells and (points or cells[0][0].isdigit()):
+            try:
+                time, value = cells
+                points[moment_seconds(workload, parse_moment(time), "time")] = float(value.replace(",", "."))
+            except ValueError as error:
+                raise InputError(f"{file}, line {number}: expected a time and a number: {error}") from None
+    times = np.array(sorted(points))
+    values = np.array([points[time] for time in times])
+    if not len(times) or times[0] > window[0] or not np.isfinite(values).all():
+        raise InputError(f"{file}: needs a finite value from the start of the measured window on")
+    return times, values

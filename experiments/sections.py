@@ -1,0 +1,129 @@
+"""The tables of a scenario, with every key's type and default."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, model_validator
+
+from batchcast.sim.spec import Failures, NodeGroup, NodeTraits
+from batchcast.workloads.errors import suggest
+from batchcast.workloads.moments import Moment
+from batchcast.workloads.readers.options import ReadOptions
+from batchcast.workloads.transforms import Transforms
+from batchcast.workloads.units import Seconds
+
+_lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, serialize_by_alias=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, keys: Any) -> Any:
+        """Keys may be in any letter case. An unknown one is named with the nearest that is known."""
+        if not isinstance(keys, dict):
+            return keys
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        lowered = {
+            str(key).lower() if str(key).lower() in known else key: value for key, value in keys.items()
+        }
+        if len(lowered) < len(keys):
+            raise ValueError("a key is given twice, in different letter case")
+        for key in lowered:
+            if key not in known and cls.model_config["extra"] == "forbid":
+                raise ValueError(f"unknown key {key!r}; {suggest(str(key), known)}")
+        return lowered
+
+
+class WorkloadSection(Section, Transforms, ReadOptions):
+    trace: str | list[str] | None = None
+    days: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None  # of the synthetic workload
+    jobs: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if self.trace and (self.days or self.jobs):
+            raise ValueError('days and jobs size the synthetic workload; to cut a log, set until = "30d"')
+        return self
+
+
+class NodesSection(Section, NodeGroup):
+    pass
+
+
+class ClusterSection(Section, NodeTraits):
+    """Its traits are the defaults of every group."""
+
+    preset: Annotated[Literal["9000-core"] | None, _lower] = None
+    nodes: list[NodesSection] = []
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if self.preset and self.nodes:
+            raise ValueError("give either a preset or nodes")
+        return self
+
+
+class PluginSection(Section):
+    """Its other keys are the parameters of its policy, or of that policy's predictor."""
+
+    model_config = ConfigDict(extra="allow")
+    kinds: ClassVar[tuple[str, str | None]]
+
+
+class SchedulerSection(PluginSection):
+    kinds = ("scheduler", None)
+
+    policy: Any = "easy"
+    enforce_limits: bool = False
+    max_jobs_per_user: Annotated[int, Field(ge=1, le=2**40)] | None = None
+    max_cores_per_user: Annotated[int, Field(ge=1, le=2**40)] | None = None
+
+
+class RuntimeSection(PluginSection):
+    kinds = ("runtime_predictor", None)
+
+    predictor: Any = "limit"
+
+
+class PowerSection(PluginSection):
+    kinds = ("power_policy", "load_predictor")
+
+    policy: Any = "always-on"
+
+
+class MemorySection(PluginSection):
+    kinds = ("memory_policy", "memory_predictor")
+
+    policy: Any = "requested"
+    kill_at: float = Field(0.5, gt=0, le=1)
+    retry: Annotated[Literal["request", "double", "node"], _lower] = "request"
+    checkpoint: Annotated[Seconds, Field(gt=0, allow_inf_nan=False)] | None = None
+
+
+class MaintenanceSection(Section):
+    start: Moment = Field(alias="from")
+    end: Moment = Field(alias="to")
+    groups: tuple[str, ...] = ()
+
+
+class FailuresSection(Section, Failures):
+    pass
+
+
+class EventsSection(Section):
+    maintenance: list[MaintenanceSection] = []
+    failures: FailuresSection = FailuresSection()
+
+
+class EnergySection(Section):
+    pue: float = Field(1.0, ge=1, le=10)
+    price_per_kwh: Amount | str | None = None  # a number, or a CSV file of times and numbers
+    co2_kg_per_kwh: Amount | str | None = None
+    currency: str = ""
+
+
+class MeasureSection(Section):
+    start: Moment | None = Field(None, alias="from")
+    end: Moment | None = Field(None, alias="to")

@@ -1,0 +1,74 @@
+"""The built-in schedulers: a queue order and a backfill rule, which combine freely."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from batchcast.policies.scheduling import backfill
+from batchcast.policies.scheduling.order import ORDERS, Order
+from batchcast.sim import Cluster
+from batchcast.workloads.units import WEEK, Seconds
+
+BackfillRule = Literal["none", "easy", "shortest", "conservative"]
+Weight = Annotated[float, Field(allow_inf_nan=False)]
+Period = Annotated[Seconds, Field(gt=0, allow_inf_nan=False)]
+
+_RULES = {"none": backfill.NONE, "easy": backfill.IN_ORDER, "shortest": backfill.SHORTEST_FIRST}
+
+
+@dataclass
+class Easy:
+    """Start jobs in order, and let later ones jump ahead if they don't delay the first that waits."""
+
+    order: Literal["submission", "shortest", "smallest", "multifactor"] = "submission"
+    backfill: BackfillRule = "easy"
+    depth: Annotated[int, Field(ge=1)] | None = None  # how many jobs conservative backfilling plans for
+    # Slurm's multifactor priority
+    age_weight: Annotated[Weight, Field(ge=0)] = 1_000
+    max_age: Period = WEEK
+    size_weight: Weight = 1_000
+    fair_share_weight: Weight = 10_000
+    half_life: Period = WEEK
+    partition_priority: dict[str, Weight] = field(default_factory=dict)
+
+    @property
+    def lanes_by(self) -> tuple[str, ...]:
+        """What sets jobs of one shape apart in this order, besides their arrival and estimate."""
+        return ("user", "partition") if self.order == "multifactor" else ()
+
+    def setup(self, cluster: Cluster) -> None:
+        state = cluster.state
+        order = Order(kind=ORDERS.index(self.order), age_weight=self.age_weight, max_age=self.max_age)
+        order.size_weight, order.fair_share_weight = self.size_weight, self.fair_share_weight
+        if self.order == "multifactor":
+            state.usage_half_life = self.half_life
+            order.resize(fair_shares=len(state.users))
+            order.partition_priorities = [
+                self.partition_priority.get(name, 0) for name in cluster.lane_partitions
+            ]
+        if self.backfill == "conservative":
+            from batchcast.policies.scheduling.conservative import planner
+
+            self._pass = planner(state, order, self.depth)
+        else:
+            rule = backfill.Backfill(rule=_RULES[self.backfill])
+            rule.resize(offers=len(state.lanes) + 1)
+            self._pass = state.bind(backfill.schedule, order, rule)
+
+    def schedule(self, cluster: Cluster) -> None:
+        self._pass()
+
+
+@dataclass
+class Fcfs(Easy):
+    """Start jobs strictly in order."""
+
+    backfill: BackfillRule = "none"
+
+
+@dataclass
+class Conservative(Easy):
+    """Plan a start for every waiting job, and let a job jump ahead only if it delays none of them."""
+
+    backfill: BackfillRule = "conservative"

@@ -1,0 +1,43 @@
+"""An ordered set of whole numbers. Each level's bits tell which words of the level below aren't empty."""
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from batchcast.sim.struct import Array, kernel
+
+ONE = np.uint64(1)
+
+
+def empty(size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The words of a set for numbers up to `size`, and where each level starts in them."""
+    lengths = [size // 64 + 2]
+    while lengths[-1] > 2:
+        lengths.append(lengths[-1] // 64 + 2)
+    return np.zeros(sum(lengths), np.uint64), np.cumsum([0, *lengths[:-1]])
+
+
+@kernel
+def toggle(words: Array[np.uint64], levels: Array[int], number: int) -> None:
+    """Add a number that is absent, or remove one that is present."""
+    for level in range(len(levels)):
+        position = levels[level] + (number >> 6)
+        before = words[position]
+        after = before ^ (ONE << np.uint64(number & 63))
+        words[position] = after
+        if before and after:
+            return
+        number >>= 6
+
+
+@kernel
+def following(words: Array[np.uint64], levels: Array[int], number: int) -> int:
+    """The least member that is at least `number`, or -1."""
+    for level in range(len(levels)):
+        word = words[levels[level] + (number >> 6)] >> np.uint64(number & 63)
+        if word:
+            number += np.int64(trailing_zeros(word))  # type: ignore[assignment]
+            for below in range(level - 1, -1, -1):
+                number = (number << 6) + np.int64(trailing_zeros(words[levels[below] + number]))  # type: ignore[assignment]
+            return number
+        number = (number >> 6) + 1
+    return -1

@@ -1,0 +1,92 @@
+"""Tell Python policies of ended attempts, and ask them about arriving jobs."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from batchcast.sim.admission import admit
+from batchcast.sim.policy import PolicyError
+from batchcast.sim.state import FINISHED, OUTCOMES, RUNNING, WAITING
+from batchcast.sim.views import Attempt, Job
+from batchcast.workloads.limits import MAX_SPAN_S
+
+if TYPE_CHECKING:
+    from batchcast.sim.simulation import Simulation
+
+
+class Hooks:
+    def __init__(self, simulation: "Simulation") -> None:
+        self._simulation, self._policies = simulation, simulation.policies
+        self._state, self._truth, self._jobs = simulation.state, simulation.truth, simulation.jobs
+        self._listeners = self._policies.methods("attempt_ended")
+        self._reserve = getattr(self._policies.memory, "reserve", None)
+        self._estimate = getattr(self._policies.estimator, "estimate", None)
+        self._told = 0
+        self._arrival = self._truth.arrivals[:].item
+        self._default_estimate = self._state.jobs["estimate"].item
+        self._peak_mib = self._truth.jobs["peak_mib"].item
+        self._truth.admits = not (self._reserve or self._estimate)
+        self.needed = bool(self._listeners) or not self._truth.admits
+
+    def run(self, now: float) -> None:
+        """Do both for this instant."""
+        truth, cluster = self._truth, self._simulation.cluster
+        while self._listeners and self._told < truth.ended_count:
+            attempt = self.attempt(truth.ended.item(self._told))  # type: ignore[attr-defined]
+            self._told += 1
+            for listener in self._listeners:
+                listener(attempt, cluster)
+        while truth.next_arrival <= now:
+            job = self._jobs[self._arrival(truth.arrived)]
+            job.estimate, job.memory_mib = self._default_estimate(job.index), job.memory_requested_mib
+            if self._estimate and (seconds := self._estimate(job, cluster)) is not None:
+                job.estimate = _checked(seconds, job, self._policies.estimator, "s", MAX_SPAN_S)
+            if self._reserve and (mib := self._reserve(job, cluster)) is not None:
+                job.memory_mib = _checked(mib, job, self._policies.memory, "MiB", 2**40)
+            self._admit(job.estimate, job.memory_mib or math.nan)
+
+    def attempt(self, index: int) -> Attempt:
+        row, number, allocated, start, expected_end, end, reserved, *_, outcome, _ = (
+            self._state.attempts.item(index)
+        )  # type: ignore[attr-defined]
+        attempt = Attempt(
+            self._jobs[row],
+            number,
+            start,
+            start - allocated,
+            expected_end,
+            reserved if reserved > 0 else None,
+        )
+        if outcome >= 0:
+            attempt.end, attempt.outcome = end, OUTCOMES[outcome]
+        else:
+            attempt.job.estimate, attempt.job.memory_mib = self._default_estimate(row), attempt.reserved_mib
+        if outcome == FINISHED:
+            peak = self._peak_mib(row)
+            attempt.peak_mib, attempt.state = peak if peak > 0 else None, self._logged_states[row]
+        return attempt
+
+    def forget_done(self) -> None:
+        """Let go of the Python objects of jobs that are done. Call it between instants."""
+        if len(self._jobs) > 2 * (self._state.waiting + self._state.running_count) + 10_000:
+            status = self._state.jobs["status"].item
+            for index in [index for index in self._jobs if status(index) not in (WAITING, RUNNING)]:
+                del self._jobs[index]
+
+    @cached_property
+    def _admit(self) -> Callable[[float, float], None]:
+        return self._state.bind(admit, self._truth, float, float)
+
+    @cached_property
+    def _logged_states(self) -> Any:
+        return self._simulation.workload.jobs["state"].to_numpy(object, na_value=None)
+
+
+def _checked(value: Any, job: Job, policy: Any, unit: str, most: float) -> float:
+    try:
+        if 0 < value < math.inf:
+            return float(value if value < most else most)
+    except (TypeError, ValueError):
+        pass
+    raise PolicyError(f"gave job {job.job_id} {value!r} {unit}; it must be a positive number or None", policy)

@@ -1,0 +1,175 @@
+"""Records and structs that Python and compiled code both use by field name.
+
+A struct reaches compiled code as one pointer, and its arrays carry no reference counts. That keeps a call
+from Python near 100 ns, which Numba's own containers exceed several times over.
+"""
+
+import ctypes
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Annotated, Any, ClassVar, Protocol, TypeVar, get_args, get_origin, get_type_hints, overload
+
+import numba
+import numpy as np
+from numba.core import cgutils, types
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    NativeValue,
+    infer_getattr,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+    typeof_impl,
+    unbox,
+)
+
+from batchcast.workloads.compiled import Function, compiled
+
+Item = TypeVar("Item", covariant=True)
+Int32 = Annotated[int, np.int32]
+Int8 = Annotated[int, np.int8]
+
+
+class Array(Protocol[Item]):
+    """The annotation of a struct's field that is a NumPy array of numbers or records."""
+
+    @overload
+    def __getitem__(self, index: int) -> Item: ...
+    @overload
+    def __getitem__(self, index: str | slice | np.ndarray) -> Any: ...
+    def __getitem__(self, index: Any) -> Any: ...
+    def __setitem__(self, index: Any, value: Any) -> None: ...
+    def __len__(self) -> int: ...
+
+
+@cache
+def dtype(hint: Any) -> np.dtype:
+    """The NumPy type of a number, or of a record: a class with annotated fields."""
+    if get_origin(hint) is Annotated:
+        return np.dtype(get_args(hint)[1])
+    if hint in (int, float, bool) or issubclass(hint, np.generic):
+        return np.dtype(hint)
+    fields = get_type_hints(hint, include_extras=True)
+    return np.dtype([(name, dtype(field)) for name, field in fields.items()], align=True)
+
+
+class Struct(ctypes.Structure):
+    """Numbers and arrays. Subclasses annotate their fields and are decorated with `struct`."""
+
+    _numba_type_: ClassVar["StructType"]
+    _arrays: ClassVar[dict[str, np.dtype]]
+
+    def __init__(self, **values: Any) -> None:
+        self._address = ctypes.addressof(self)
+        for name, value in (dict.fromkeys(self._arrays, ()) | values).items():
+            setattr(self, name, value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self._arrays:
+            value = np.ascontiguousarray(
+                value if len(value) else np.zeros(0, self._arrays[name]), self._arrays[name]
+            )
+            setattr(self, f"_{name}", (ctypes.c_int64 * 2)(value.ctypes.data, len(value)))
+        super().__setattr__(name, value)
+
+    def resize(self, **lengths: int) -> None:
+        """Lengthen arrays with zeros."""
+        for name, length in lengths.items():
+            old, new = getattr(self, name), np.zeros(length, self._arrays[name])
+            new[: len(old)] = old
+            setattr(self, name, new)
+
+    def bind(self, function: Any, *rest: Any) -> Callable[..., Any]:
+        """A kernel with this struct as its first argument, to call without Numba's type dispatch.
+
+        The rest are further structs to bind, then the types (int, float) of the arguments that remain.
+        """
+        structs = [self, *(argument for argument in rest if isinstance(argument, Struct))]
+        numbers = [numba.from_dtype(np.dtype(kind)) for kind in rest[len(structs) - 1 :]]
+        return partial(function.compile((*(each._numba_type_ for each in structs), *numbers)), *structs)
+
+
+def struct(cls: type[Item]) -> type[Item]:
+    """Lay out a subclass of Struct from its annotations."""
+    layout: Any = cls
+    layout._arrays, fields, kinds = {}, [], {}
+    for name, hint in cls.__annotations__.items():
+        if get_origin(hint) is Array:
+            layout._arrays[name] = dtype(get_args(hint)[0])
+            kinds[name] = types.Array(numba.from_dtype(layout._arrays[name]), 1, "C")
+            fields.append((f"_{name}", ctypes.c_int64 * 2))
+        else:
+            kinds[name] = numba.from_dtype(dtype(hint))
+            fields.append((name, np.ctypeslib.as_ctypes_type(dtype(hint))))
+    layout._fields_ = fields
+    offsets = [getattr(cls, name).offset for name, _ in fields]
+    members = dict(zip(kinds, zip(kinds.values(), offsets, strict=True), strict=True))
+    layout._numba_type_ = StructType(f"{cls.__module__}.{cls.__name__}", members)
+    return cls
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function over structs and records. It can't allocate."""
+    dispatcher: Any = compiled(_nrt=False)(function)
+    resolve = dispatcher.get_call_template
+    # Numba would compile it again for each integer width and each literal that a caller passes.
+    dispatcher.get_call_template = lambda args, kwargs: resolve([_widen(arg) for arg in args], kwargs)
+    return dispatcher
+
+
+def _widen(kind: types.Type) -> types.Type:
+    return types.int64 if isinstance(kind, types.Integer) else types.unliteral(kind)
+
+
+class StructType(types.Type):
+    """How Numba sees a struct: a pointer, with each member's type and offset."""
+
+    def __init__(self, name: str, members: dict[str, tuple[types.Type, int]]) -> None:
+        super().__init__(name)
+        self.members = members
+
+
+register_model(StructType)(models.OpaqueModel)
+typeof_impl.register(Struct)(lambda value, context: value._numba_type_)
+
+
+@infer_getattr
+class _Members(AttributeTemplate):
+    key = StructType
+
+    def generic_resolve(self, kind: StructType, name: str) -> types.Type | None:
+        return kind.members[name][0] if name in kind.members else None
+
+
+@unbox(StructType)
+def _unbox(kind: StructType, value: Any, c: Any) -> NativeValue:
+    address = c.pyapi.object_getattr_string(value, "_address")
+    pointer = c.pyapi.long_as_voidptr(address)
+    c.pyapi.decref(address)
+    return NativeValue(pointer)
+
+
+def _member(context: Any, builder: Any, pointer: Any, kind: types.Type, offset: int) -> Any:
+    return builder.bitcast(cgutils.gep(builder, pointer, offset), context.get_data_type(kind).as_pointer())
+
+
+@lower_getattr_generic(StructType)
+def _get(context: Any, builder: Any, kind: StructType, pointer: Any, name: str) -> Any:
+    member, offset = kind.members[name]
+    if not isinstance(member, types.Array):
+        return context.unpack_value(builder, member, _member(context, builder, pointer, member, offset))
+    array = context.make_array(member)(context, builder)
+    data = builder.load(_member(context, builder, pointer, types.voidptr, offset))
+    length = builder.load(_member(context, builder, pointer, types.intp, offset + 8))
+    size = context.get_constant(types.intp, context.get_abi_sizeof(context.get_data_type(member.dtype)))
+    data = builder.bitcast(data, array.data.type)
+    context.populate_array(array, data=data, shape=[length], strides=[size], itemsize=size, meminfo=None)
+    return array._getvalue()
+
+
+@lower_setattr_generic(StructType)
+def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
+    member, offset = signature.args[0].members[name]
+    value = context.cast(builder, args[1], signature.args[1], member)
+    context.pack_value(builder, member, value, _member(context, builder, args[0], member, offset))
