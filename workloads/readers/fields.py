@@ -33,6 +33,14 @@ class Fields:
         indices = pa.array(self.first + position, mask=missing if missing.any() else None)
         return pd.Series(self.values.take(indices), self.places, "str")
 
+    def joined(self, position: np.ndarray, count: np.ndarray, separator: str) -> pd.Series:
+        """So many fields of each line from a position on, as one text."""
+        count = np.clip(np.minimum(count, self.counts - position), 0, None)
+        offsets = np.concatenate([[0], count.cumsum()])
+        indices = np.repeat(self.first + position - offsets[:-1], count) + np.arange(offsets[-1])
+        lists = pa.LargeListArray.from_arrays(offsets, self.values.take(indices))
+        return pd.Series(pc.binary_join(lists, pa.scalar(separator, pa.large_string())), self.places, "str")
+
 
 class Pairs:
     """The values in lines of key=value fields."""

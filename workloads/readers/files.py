@@ -21,12 +21,10 @@ import pyarrow.compute as pc
 
 from batchcast.workloads import archive, limits
 from batchcast.workloads.errors import InputError
+from batchcast.workloads.facts import LINES_PER_FILE
 
 BLOCK_CHARS = 4 * 2**20
 HEAD_CHARS = 2**18
-
-# A line's place is one number: its file's position times this, plus its line number.
-LINES_PER_FILE = 2**40
 
 _OPENERS: dict[bytes, Callable[[Path], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -43,6 +41,8 @@ class LogFile:
 
     path: Path
     position: int = 0
+    named: bool = True  # the user named this very file, rather than a folder or a pattern
+    unit: str = "line"  # what its places count
     open_line: int | None = None  # the place of a last line that no line break ends, once it has been read
 
     def __str__(self) -> str:
@@ -52,6 +52,10 @@ class LogFile:
     def head(self) -> str:
         """The opening text, which tells the format."""
         return next(self.chunks(HEAD_CHARS), "")
+
+    @property
+    def first_place(self) -> int:
+        return self.position * LINES_PER_FILE + 1
 
     def sha256(self) -> str:
         with self.path.open("rb") as file:
@@ -81,7 +85,7 @@ class LogFile:
 
     def lines(self) -> Iterator[tuple[pa.Array, int]]:
         """Runs of whole lines, each with the place of its first."""
-        place, rest = self.position * LINES_PER_FILE + 1, ""
+        place, rest = self.first_place, ""
         for chunk in self.chunks():
             end = chunk.find("\n")
             if len(rest) + (len(chunk) if end < 0 else end) > limits.MAX_LINE_BYTES:
@@ -98,31 +102,35 @@ class LogFile:
             yield pa.array([rest], pa.large_string()), place
 
 
-def blocks(*files: LogFile) -> Iterator[pd.Series]:
-    """The trimmed lines that aren't blank, a few megabytes at a time, indexed by their places."""
-    texts, places, size = [], [], 0
+def blocks(*files: LogFile, start: int = 1) -> Iterator[pd.Series]:
+    """The lines from `start` on that aren't blank, a few megabytes at a time, indexed by their places."""
+    texts: list[pa.Array] = []
+    places: list[np.ndarray] = []
+    size = 0
     for file in files:
         for lines, first in file.lines():
             if size >= BLOCK_CHARS / 2 and len(lines) > 1:
-                yield _block(texts, places)
+                yield _block(texts, places, start)
                 texts, places, size = [], [], 0
             texts.append(lines)
             places.append(np.arange(first, first + len(lines)))
             size += lines.nbytes
     if texts:
-        yield _block(texts, places)
+        yield _block(texts, places, start)
 
 
-def _block(texts: list[pa.Array], places: list[np.ndarray]) -> pd.Series:
-    lines = pd.Series(pc.ascii_trim(pa.concat_arrays(texts), " "), np.concatenate(places), "str")
-    blank = (lines == "") | lines.str.isspace()
+def _block(texts: list[pa.Array], places: list[np.ndarray], start: int) -> pd.Series:
+    lines = pd.Series(pc.ascii_rtrim(pa.concat_arrays(texts), " "), np.concatenate(places), "str")
+    blank = (lines == "") | lines.str.isspace() | (lines.index % LINES_PER_FILE < start)
     return lines[~blank] if blank.any() else lines
 
 
 def find_files(paths: Iterable[str | os.PathLike[str]]) -> list[LogFile]:
     """The files behind paths, folders, globs and archive names, each once."""
-    found = {path.resolve(): path for text in paths for path in _expand(os.fspath(text))}
-    return [LogFile(path, position) for position, path in enumerate(found.values())]
+    found = {
+        path.resolve(): (path, path == Path(text)) for text in paths for path in _expand(os.fspath(text))
+    }
+    return [LogFile(path, position, named) for position, (path, named) in enumerate(found.values())]
 
 
 def _expand(text: str) -> list[Path]:

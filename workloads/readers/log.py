@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib import import_module
@@ -14,13 +15,14 @@ from pydantic import ValidationError
 
 from batchcast.workloads import archive
 from batchcast.workloads.errors import InputError, suggest
-from batchcast.workloads.readers.files import LINES_PER_FILE, LogFile, find_files
+from batchcast.workloads.facts import LINES_PER_FILE, UNREADABLE, Facts
+from batchcast.workloads.readers.files import HEAD_CHARS, LogFile, find_files
 from batchcast.workloads.readers.options import ReadOptions
-from batchcast.workloads.records import UNREADABLE, Facts, build, gather
+from batchcast.workloads.records import build, gather
 from batchcast.workloads.table import Workload
 
 # Each is a module here with `recognises(head)` and `read(files, options, facts)`. They are tried in order.
-FORMATS = ("swf", "pbs")
+FORMATS = ("parquet", "sacct-json", "batsim", "lsf", "pbs", "swf", "gridengine", "sacct", "csv")
 
 
 def read_log(paths: list[str | os.PathLike[str]], settings: dict[str, Any]) -> Workload:
@@ -30,8 +32,16 @@ def read_log(paths: list[str | os.PathLike[str]], settings: dict[str, Any]) -> W
     files = find_files(paths)
     facts = Facts(_name(paths, files), lambda place: _where(files, place))
     records = gather(_records(files, options, facts), _title(paths))
-    facts.timezone = options.timezone or facts.timezone
-    return replace(build(records, facts), inputs={str(file): file.sha256() for file in files})
+    if len(files) > 1:
+        facts.period = None
+    workload = build(records, facts)
+    if len(files) == 1 and facts.stored:
+        stored = facts.stored[0]
+        stored["dropped"] = dict(Counter(stored["dropped"]) + Counter(workload.dropped))
+        stored["machine"] = stored["machine"] or workload.machine
+        workload = replace(workload, **stored)
+    inputs = {str(file): file.sha256() for file in files}
+    return replace(workload, timezone=options.timezone or workload.timezone, inputs=inputs)
 
 
 def _options(settings: dict[str, Any]) -> ReadOptions:
@@ -45,26 +55,57 @@ def _options(settings: dict[str, Any]) -> ReadOptions:
 
 
 def _records(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[pd.DataFrame]:
-    formats: dict[str, list[LogFile]] = {}
-    for file in files:
-        if file.head.strip():
-            formats.setdefault(options.format or _format(file), []).append(file)
-        elif len(files) == 1:
-            raise InputError(f"{file}: the file is empty")
-    for name, group in formats.items():
+    """Every file's records, with times that count from one epoch."""
+    epochs: list[float | None] = []
+    for name, group in _by_format(files, options, facts).items():
         for records in _reader(name).read(group, options, facts):
             if "skip" in records:
                 unreadable = records.index[records["skip"] == UNREADABLE]
                 for place in unreadable.intersection([file.open_line for file in group if file.open_line]):
                     raise InputError(f"{facts.where(place)}: the file is truncated in this record")
+            if "submit" in records and records["submit"].notna().any():
+                epochs = epochs or [facts.epoch]
+                if (facts.epoch is None) != (epochs[0] is None):
+                    raise InputError(
+                        f"{facts.where(records.index[0])}: times with and without dates are mixed"
+                    )
+                if shift := (facts.epoch or 0) - (epochs[0] or 0):
+                    records[records.columns.intersection(["submit", "eligible", "start"])] += shift
             yield records
+    facts.epoch = epochs[0] if epochs else None
 
 
-def _format(file: LogFile) -> str:
-    for name in FORMATS:
-        if _reader(name).recognises(file.head):
-            return name
-    raise InputError(f"{file}: not a job log in a known format ({', '.join(FORMATS)})")
+def _by_format(files: list[LogFile], options: ReadOptions, facts: Facts) -> dict[str, list[LogFile]]:
+    """The files of each format. Empty ones, and other things that lie in a folder of logs, are left out."""
+    formats: dict[str | None, list[LogFile]] = {}
+    for file in files:
+        if file.head.strip() or len(file.head) == HEAD_CHARS:
+            formats.setdefault(options.format or _format(file.head, options), []).append(file)
+    if not formats:
+        raise InputError(f"{files[0]}: the file is empty")
+    strangers = formats.pop(None, [])
+    for file in strangers:
+        if file.named or not formats:
+            raise InputError(f"{file}: {_why_unknown(file.head)}")
+    if strangers:
+        facts.assume(f"Files left out as not job logs: {len(strangers):,}, the first {strangers[0]}.")
+    return {str(name): group for name, group in formats.items()}
+
+
+def _format(head: str, options: ReadOptions) -> str | None:
+    if isinstance(options.columns, list) and not head.startswith("PAR1"):
+        return "sacct" if _reader("sacct_layout").are_sacct_names(options.columns) else "csv"
+    if isinstance(options.columns, dict):
+        return "parquet" if _reader("parquet").recognises(head) else "csv"
+    return next((name for name in FORMATS if _reader(name).recognises(head)), None)
+
+
+def _why_unknown(head: str) -> str:
+    if head.startswith("PK\x03\x04") or "ustar" in head[250:270]:
+        return "an archive or a workbook; unpack it, or save it as CSV"
+    if "\0" in head:
+        return "not UTF-8 text (UTF-16, perhaps); save it as UTF-8"
+    return f"not a job log in a known format ({', '.join(sorted(FORMATS))}); for a table, set columns"
 
 
 def _reader(name: str) -> ModuleType:
@@ -73,7 +114,7 @@ def _reader(name: str) -> ModuleType:
 
 def _where(files: list[LogFile], place: int) -> str:
     position, line = divmod(int(place), LINES_PER_FILE)
-    return f"{files[position]}, line {line}"
+    return f"{files[position]}, {files[position].unit} {line}"
 
 
 def _title(paths: list[str | os.PathLike[str]]) -> str:

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from batchcast.workloads.facts import NEVER_RAN, UNREADABLE, Facts
 from batchcast.workloads.readers.fields import Fields, Pairs
 from batchcast.workloads.readers.files import LogFile, blocks
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.values import durations, each, label, numbers, sizes
-from batchcast.workloads.records import NEVER_RAN, UNREADABLE, Facts
 
 _STAMP = r"\d\d/\d\d/\d{4} \d\d:\d\d:\d\d(?:\.\d+)?;[A-Za-z];"
 _QUOTED = re.compile(r"""=(?:"([^"]*)"|'([^']*)')(?= |$)""")
@@ -34,7 +34,7 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
         ended.append(ids[kind == "E"])
         # A rerun record with usage is an earlier attempt, which held its nodes too.
         rerun = (kind == "R") & text.where(kind == "R", "").str.contains("resources_used.walltime=")
-        facts.dropped["rerun, with no record of the attempt"] += ((kind == "R") & ~rerun).sum()
+        facts.dropped["rerun (earlier attempt not recorded)"] += ((kind == "R") & ~rerun).sum()
         ran = (kind == "E") | rerun
         if ran.any():
             yield _records(ids[ran], text[ran], options, facts)

@@ -7,12 +7,12 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from batchcast.workloads.facts import UNREADABLE, Facts
 from batchcast.workloads.machine import Stated
 from batchcast.workloads.readers.fields import Fields
 from batchcast.workloads.readers.files import LogFile, blocks
 from batchcast.workloads.readers.options import ReadOptions, check_timezone
 from batchcast.workloads.readers.values import NUMBER, UNITS, label, numbers
-from batchcast.workloads.records import UNREADABLE, Facts
 
 FIELDS = (
     *("job", "submit", "wait", "runtime", "cores", "cpu_time", "used_kib", "asked_cores", "time_limit"),
@@ -33,21 +33,20 @@ def recognises(head: str) -> bool:
 def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[pd.DataFrame]:
     for file in files:
         header = _header(file.head)
-        epoch = _whole(header.get("unixstarttime"))
-        if facts.epoch is None:
-            facts.epoch = epoch
-        offset = epoch - facts.epoch if epoch and facts.epoch else 0
+        facts.epoch = _whole(header.get("unixstarttime"))
         with suppress(ValueError):
             facts.timezone = check_timezone(header.get("timezonestring", "").partition(" ")[0])
         nodes = _whole(header.get("maxnodes"))
         if cores := _whole(header.get("maxprocs")) or nodes:
             facts.stated = Stated(cores, nodes)
+        if period := re.search(r"^; Note: covers seconds (\d{1,9}) to (\d{1,9})$", file.head, re.M):
+            facts.period = (float(period[1]), float(period[2])) if int(period[1]) < int(period[2]) else None
         exit_codes = False
         for lines in blocks(file):
             table, whole = _table(lines)
             exit_codes |= bool((table["status"] > STATUS["cancelled"]).mean() > 0.01)
             summaries = header.get("preemption", "").lower().startswith("double")
-            yield _records(table, whole, offset, exit_codes, summaries)
+            yield _records(table, whole, exit_codes, summaries)
 
 
 def _header(head: str) -> dict[str, str]:
@@ -63,7 +62,7 @@ def _whole(text: str | None) -> int | None:
 
 def _table(lines: pd.Series) -> tuple[pd.DataFrame, np.ndarray]:
     """The records' fields, with NaN for -1, and which records are whole."""
-    comment = lines.str.startswith((";", "#", "\t;"))
+    comment = lines.str.match(r"\s*[;#]")
     fields = Fields(lines[~comment] if comment.any() else lines)
     table, whole = {"job": fields[0]}, np.ones(len(fields.counts), bool)
     for position, name in enumerate(FIELDS):
@@ -74,10 +73,8 @@ def _table(lines: pd.Series) -> tuple[pd.DataFrame, np.ndarray]:
     return pd.DataFrame(table, copy=False), whole
 
 
-def _records(
-    table: pd.DataFrame, whole: np.ndarray, offset: float, exit_codes: bool, summaries: bool
-) -> pd.DataFrame:
-    status, submit = table["status"], table["submit"] + offset
+def _records(table: pd.DataFrame, whole: np.ndarray, exit_codes: bool, summaries: bool) -> pd.DataFrame:
+    status, submit = table["status"], table["submit"]
     cores = table["cores"].where(table["cores"] > 0, table["asked_cores"])
     part = status.between(_PART_CONTINUED, _PART_FAILED)
     if exit_codes:

@@ -81,3 +81,8 @@ def label(cases: Mapping[str, Any], default: str | None = None) -> pd.Categorica
     tests = [np.asarray(test, bool) for test in cases.values()]
     codes = np.select(tests, list(range(len(cases))), names.index(default) if default else -1)
     return pd.Categorical.from_codes(codes, pd.Index(names, "str"))
+
+
+def whole_job(mib: pd.Series, scope: str, cores: pd.Series, nodes: pd.Series) -> pd.Series:
+    """A job's total, from a figure for the "job", each "node" or each "core"."""
+    return mib * {"job": 1, "node": nodes.where(nodes > 0).fillna(1), "core": cores}[scope]

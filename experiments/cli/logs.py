@@ -1,0 +1,129 @@
+"""`batchcast inspect` and `batchcast convert`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from batchcast.experiments.cli.app import app, note, printable
+from batchcast.workloads.errors import InputError
+from batchcast.workloads.readers import read
+
+if TYPE_CHECKING:
+    from batchcast.workloads.table import Workload
+
+Logs = Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders, globs or archive:NAME.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="How to read the log, such as timezone=Europe/Berlin."),
+]
+
+
+@app.command()
+def inspect(
+    paths: Logs,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    settings: Settings = None,
+) -> None:
+    """Show what a log holds, what was dropped and why, and which what-ifs it supports."""
+    from batchcast.workloads import inspection
+
+    workload = _read(paths, settings)
+    found = inspection.inspect(workload)
+    if as_json:
+        typer.echo(json.dumps(found, indent=2))
+        return
+    for heading, lines in _sections(found, workload).items():
+        for position, line in enumerate(lines):
+            typer.echo(f"{'' if position else heading:<12}{printable(line)}")
+
+
+@app.command()
+def convert(
+    paths: Logs,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .parquet, .csv or .swf file.")],
+    anonymise: Annotated[bool, typer.Option("--anonymise", help="Replace names by pseudonyms.")] = False,
+    settings: Settings = None,
+) -> None:
+    """Write a log's job table as Parquet, CSV or SWF."""
+    from batchcast.workloads import anonymise as pseudonyms
+    from batchcast.workloads import writers
+
+    writers.check_suffix(out)
+    workload = _read(paths, settings)
+    if out.is_dir() or (out.exists() and any(out.samefile(path) for path in workload.inputs)):
+        raise InputError(f"{out} is {'a folder' if out.is_dir() else 'the log itself'}; choose another file")
+    writers.write(pseudonyms.anonymise(workload) if anonymise else workload, out)
+    for sentence in workload.assumptions:
+        note(sentence)
+    note(f"Wrote {len(workload.jobs):,} jobs to {out}. Dropped: {_listed(workload.dropped) or 'none'}.")
+
+
+def _read(paths: list[str], settings: list[str] | None) -> "Workload":
+    """Read a log with options that are spelled as in a scenario, with or without "workload."."""
+    import tomllib
+
+    options: dict[str, Any] = {}
+    for setting in settings or ():
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise InputError(f"--set {setting}: write it as KEY=VALUE")
+        try:
+            parsed = tomllib.loads(f"value = {value}")["value"]
+        except tomllib.TOMLDecodeError:
+            parsed = value
+        key, _, column = key.strip().removeprefix("workload.").partition(".")
+        options[key] = {**options.get(key, {}), column: parsed} if column else parsed
+    return read(paths, **options)
+
+
+def _sections(found: dict[str, Any], workload: "Workload") -> dict[str, list[str]]:
+    from batchcast.workloads.machine import describe
+    from batchcast.workloads.units import format_duration
+
+    dates = f", {found['from'][:10]} to {found['to'][:10]} ({found['timezone']})" if found["from"] else ""
+    if found["wait_mean_s"] is None:
+        waits = "not recorded"
+    else:
+        waits = f"mean {format_duration(found['wait_mean_s'])}, p95 {format_duration(found['wait_p95_s'])}"
+    return {
+        "Log": [found["name"] + (" (synthetic)" if found["synthetic"] else "")],
+        "Period": [format_duration(found["period"][1] - found["period"][0]) + dates],
+        "Jobs": [f"{found['jobs']:,}" + (f" from {found['users']:,} users" if found["users"] > 1 else "")],
+        "Ended as": [_listed(found["states"]) or "not recorded"],
+        "Partitions": [_listed(found["partitions"]) or "not recorded"],
+        "Cluster": [f"{found['cores']:,} cores: {describe(workload.machine)}"],
+        "Load": [
+            f"{found['utilisation'] or 0:.0%} of the cores, {found['core_hours']:,.0f} core-hours, "
+            f"at most {found['peak_cores']:,} cores at once"
+        ],
+        "Run times": [
+            f"median {format_duration(found['runtime_median_s'])}; "
+            f"{found['share_with_time_limit']:.0%} of jobs have a time limit"
+        ],
+        "Waits": [waits],
+        "Memory": _memory(found),
+        "Dropped": [f"{count:,} {reason}" for reason, count in found["dropped"].items()] or ["nothing"],
+        "Assumed": found["assumptions"],
+        "What-ifs": [
+            f"yes  {study}" if what["supported"] else f"no   {study}: needs {' and '.join(what['needs'])}"
+            for study, what in found["what_ifs"].items()
+        ],
+    }
+
+
+def _memory(found: dict[str, Any]) -> list[str]:
+    requested, measured = found["share_with_memory_request"], found["share_with_memory_peak"]
+    lines = [f"requested by {requested:.0%} of jobs, measured for {measured:.0%}"]
+    if found["peak_to_request_median"] is not None:
+        lines.append(
+            f"the median peak is {found['peak_to_request_median']:.0%} of the request; "
+            f"{found['memory_unused_gib_h']:,.0f} GiB-hours went unused"
+        )
+    return lines
+
+
+def _listed(counts: dict[str, int], most: int = 8) -> str:
+    items = [f"{name} {count:,}" for name, count in counts.items()]
+    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")

@@ -1,0 +1,76 @@
+"""Batsim's JSON workloads."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from batchcast.workloads.errors import InputError
+from batchcast.workloads.facts import UNREADABLE, Facts
+from batchcast.workloads.machine import Stated
+from batchcast.workloads.readers.documents import pieces
+from batchcast.workloads.readers.files import LogFile
+from batchcast.workloads.readers.options import ReadOptions
+from batchcast.workloads.readers.values import label, numbers
+
+_KEYS = ["id", "subtime", "walltime", "res", "profile", "user"]
+_DEEPEST_SEQUENCE = 50
+
+
+def recognises(head: str) -> bool:
+    return bool(re.match(r"\s*\{", head) and re.search(r'"(subtime|nb_res|profiles)"\s*:', head))
+
+
+def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[pd.DataFrame]:
+    facts.epoch = None
+    for file in files:
+        file.unit, parts = "job", []
+        rest: dict[str, Any] = {}
+        for piece in pieces(file):
+            listed = [job if isinstance(job, dict) else {} for job in piece.pop("jobs")]
+            parts.append(pd.DataFrame({key: [job.get(key) for job in listed] for key in _KEYS}, dtype="str"))
+            rest |= piece
+        jobs = pd.concat(parts)
+        jobs.index = pd.RangeIndex(file.first_place, file.first_place + len(jobs))
+        if isinstance(resources := rest.get("nb_res"), int) and resources > 0:
+            facts.stated = Stated(resources, resources)
+        if not isinstance(profiles := rest.get("profiles"), dict):
+            raise InputError(f'{file}: the workload has no "profiles"')
+        lengths: dict[str, float] = {}
+        runtime = (
+            jobs["profile"].map({name: _length(name, profiles, lengths) for name in profiles}).astype(float)
+        )
+        submit, cores = numbers(jobs["subtime"]), numbers(jobs["res"])
+        skip = {
+            UNREADABLE: submit.isna() | cores.isna() | ~jobs["profile"].astype(object).isin(list(profiles)),
+            "not a delay profile, so the run time depends on Batsim's platform": runtime.isna(),
+        }
+        yield pd.DataFrame(
+            {
+                "job_id": jobs["id"],
+                "submit": submit,
+                "runtime": runtime,
+                "time_limit": numbers(jobs["walltime"]),
+                "cores": cores,
+                "user": jobs["user"],
+                "skip": label(skip),
+            }
+        )
+
+
+def _length(name: str, profiles: dict[str, Any], known: dict[str, float], depth: int = 0) -> float:
+    """The seconds that a delay, or a sequence of delays, takes. NaN for any other profile."""
+    if name not in known and depth < _DEEPEST_SEQUENCE:
+        known[name] = math.nan
+        try:
+            profile = profiles[name]
+            if "delay" in profile:
+                known[name] = float(profile["delay"])
+            else:
+                parts = (_length(str(part), profiles, known, depth + 1) for part in profile["seq"])
+                known[name] = sum(parts) * float(profile.get("repeat", profile.get("nb", 1)))
+        except (LookupError, TypeError, ValueError, OverflowError):
+            pass
+    return known.get(name, math.nan)

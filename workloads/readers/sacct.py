@@ -1,0 +1,190 @@
+"""Text dumps of Slurm's `sacct`: a row for each job, followed by rows for its steps."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from batchcast.workloads.errors import InputError
+from batchcast.workloads.facts import Facts
+from batchcast.workloads.readers import slurm
+from batchcast.workloads.readers.fields import extract
+from batchcast.workloads.readers.files import LogFile
+from batchcast.workloads.readers.options import ReadOptions
+from batchcast.workloads.readers.sacct_layout import USED, Layout, find_layout
+from batchcast.workloads.readers.times import Clock
+from batchcast.workloads.readers.values import durations, each, numbers, size_mib, sizes
+from batchcast.workloads.units import MINUTE
+
+# A dump needs all of one alternative of each.
+_NEEDS = {
+    "JobID": [{"jobid"}, {"jobidraw"}],
+    "Submit": [{"submit"}],
+    "Elapsed": [{"elapsed"}, {"elapsedraw"}, {"start", "end"}],
+    "NCPUS": [{"ncpus"}, {"alloccpus"}, {"alloctres"}, {"reqcpus"}, {"reqtres"}],
+}
+_PER_CPU_FLAG = 2**31  # old versions leave this bit in a request that is per CPU
+
+
+def recognises(head: str) -> bool:
+    headerless = re.match(
+        r"(?=.*\|\d{4}-\d\d-\d\dT)(?=.*\b(COMPLETED|FAILED|CANCELLED|TIMEOUT|OUT_OF_))", head
+    )
+    return bool(headerless or find_layout(head))
+
+
+def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[pd.DataFrame]:
+    measured = False
+    for file in files:
+        layout, clock = _layout(file, options), Clock(options, facts)
+        for rows in _whole_jobs(_tidy(rows, layout, facts) for rows in layout.rows(file)):
+            facts.epoch, records = 0, _records(rows, layout, clock, options, facts)
+            measured |= records["memory_peak_mib"].any()
+            yield records
+    if not measured:
+        facts.assume(f"The dump has no steps with measured memory. To get them, run: {slurm.COMMAND}")
+
+
+def _layout(file: LogFile, options: ReadOptions) -> Layout:
+    layout = find_layout(file.head, options.columns if isinstance(options.columns, list) else None)
+    if layout is None:
+        raise InputError(
+            f'{file}: a sacct dump without a header; name its columns (columns = "JobID,Submit,..."), '
+            f"or make a new one: {slurm.COMMAND}"
+        )
+    missing = [name for name, ways in _NEEDS.items() if not any(way <= set(layout.names) for way in ways)]
+    if missing:
+        raise InputError(f"{file}: the dump lacks {', '.join(missing)}; make a new one: {slurm.COMMAND}")
+    return layout
+
+
+def _tidy(rows: pd.DataFrame, layout: Layout, facts: Facts) -> pd.DataFrame:
+    """Rows with every column, null where blank or cut short, and with a `step` that is null for jobs."""
+    rows = rows.where(rows != "")
+    ids = rows.get("jobid", rows.get("jobidraw")).fillna("")
+    if layout.spans:
+        ids = rows.get("jobidraw", ids).fillna("") if ids.str.fullmatch(r"[^.\[]*\+").any() else ids
+        for place in ids.index[ids.str.fullmatch(r"[^.\[]*\+")][:1]:
+            raise InputError(
+                f"{facts.where(place)}: sacct cut the JobID short; make a new dump: {slurm.COMMAND}"
+            )
+        for name in rows.columns.difference(["state", "user", "account", "partition", "jobname"]):
+            rows[name] = rows[name].mask(rows[name].str.endswith("+"))
+    blank = pd.Series(None, rows.index, "str")
+    columns = {name: rows.get(name, blank) for name in USED}
+    columns |= {"jobid": extract(ids, r"^(?P<value>[^.]*)"), "step": extract(ids, r"^[^.]*\.(?P<value>.*)")}
+    return pd.DataFrame(columns, copy=False)
+
+
+def _whole_jobs(blocks: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """The same rows, in blocks that part no job from its steps."""
+    held: list[pd.DataFrame] = []
+    for rows in blocks:
+        is_job = rows["step"].isna().to_numpy()
+        if held and is_job.any():
+            cut = is_job.argmax()
+            yield pd.concat([*held, rows[:cut]])
+            held, rows = [], rows[cut:]
+        held.append(rows)
+    if held:
+        yield pd.concat(held)
+
+
+def _records(
+    rows: pd.DataFrame, layout: Layout, clock: Clock, options: ReadOptions, facts: Facts
+) -> pd.DataFrame:
+    is_job = rows["step"].isna()
+    job = rows[is_job]
+    elapsed = durations(job["elapsedraw"].fillna(job["elapsed"]))
+    times = clock.read({name: job[name] for name in ("submit", "eligible", "start", "end")}, elapsed)
+    tres = job["alloctres"].fillna(job["reqtres"])
+    cores = _counts(
+        job["ncpus"].fillna(job["alloccpus"]).fillna(_resource(tres, "cpu")).fillna(job["reqcpus"])
+    )
+    nodes = _counts(
+        job["nnodes"].fillna(job["allocnodes"]).fillna(_resource(tres, "node")).fillna(job["reqnodes"])
+    )
+    jobs = {
+        "job_id": job["jobid"],
+        **times,
+        "unstarted": times["start"].isna() if "start" in layout.names else elapsed == 0,
+        "runtime": elapsed,
+        "time_limit": durations(job["timelimitraw"].fillna(job["timelimit"]), MINUTE),
+        "cores": cores,
+        "nodes": nodes,
+        "gpus": each(tres, _gpus).fillna(
+            numbers(extract(job["allocgres"], r"gpu:(?:\w+:)?(?P<value>\d+)")) * nodes
+        ),
+        "memory_requested_mib": _requests(job, cores, nodes),
+        "memory_peak_mib": _peaks(rows, is_job, clock, options, facts),
+        "user": job["user"].fillna(job["uid"]),
+        "account": job["account"],
+        "name": job["jobname"],
+        "partition": job["partition"],
+        "state": job["state"].mask(job["state"].isna() & (job["end"] == "Unknown"), "RUNNING"),
+        "hosts": job["nodelist"],
+        "cluster": job["cluster"],
+    }
+    unreadable = ~job["jobid"].str.match(r"\d") | times["submit"].isna()
+    return slurm.finish(pd.DataFrame(jobs, copy=False), unreadable, facts)
+
+
+def _resource(tres: pd.Series, name: str) -> pd.Series:
+    return extract(tres, f"(?:^|,){name}=(?P<value>[^,]+)")
+
+
+def _counts(texts: pd.Series) -> pd.Series:
+    """Counts, which sacct may print like sizes: 1536 as "1.50K"."""
+    return each(texts, lambda text: size_mib(text) * 2**20).round()
+
+
+def _gpus(tres: str) -> float:
+    """The total, or else the sum over the kinds of GPU."""
+    counts = dict(re.findall(r"gres/gpu(:[^=,]*)?=(\d{1,9})", tres))
+    return int(counts[""]) if "" in counts else sum(map(int, counts.values()))
+
+
+def _requests(job: pd.DataFrame, cores: pd.Series, nodes: pd.Series) -> pd.Series:
+    """What the job was given, or else ReqMem: per CPU ("c"), per node ("n"), or for the whole job."""
+    asked = sizes(job["reqmem"].str.rstrip("cn"), "M")
+    flagged = asked >= _PER_CPU_FLAG
+    per_core, per_node = job["reqmem"].str.endswith("c") | flagged, job["reqmem"].str.endswith("n")
+    factor = np.select([per_core, per_node], [cores, nodes.fillna(1)], 1)
+    given, requested = (sizes(_resource(job[name], "mem"), "M") for name in ("alloctres", "reqtres"))
+    return given.fillna(asked.mask(flagged, asked - _PER_CPU_FLAG) * factor).fillna(requested)
+
+
+def _peaks(
+    rows: pd.DataFrame, is_job: pd.Series, clock: Clock, options: ReadOptions, facts: Facts
+) -> np.ndarray:
+    total, mean, most = (
+        ("vmem", "avevmsize", "maxvmsize") if options.memory == "virtual" else ("mem", "averss", "maxrss")
+    )
+    owners = _owners(rows["jobid"], is_job.to_numpy())
+    facts.dropped["step without its job"] += int(np.isnan(owners).sum())
+    tasks = numbers(rows["ntasks"])
+    peak = sizes(_resource(rows["tresusageintot"], total))
+    peak = peak.fillna(sizes(rows[mean].where(peak.isna())) * tasks)
+    largest = sizes(rows[most].where(peak.isna()))
+    helper = ~rows["step"].str.match(r"\d")
+    if (largest.notna() & ~helper & (tasks != 1)).any():
+        facts.assume(
+            "Without TRESUsageInTot, a step's peak is MaxRSS times NTasks, which may be too high."
+            if tasks.notna().any()
+            else "Without TRESUsageInTot or NTasks, a step's peak is MaxRSS, which may be too low."
+        )
+    peak = peak.fillna(largest * tasks.where(tasks > 0).fillna(1)).fillna(
+        sizes(rows[mean].where(peak.isna()))
+    )
+    timed = ~helper & peak.notna()
+    times = clock.read({name: rows[name][timed] for name in ("start", "end")})
+    steps = pd.DataFrame({"job": owners, "peak": peak, "helper": helper}).assign(**times)
+    return slurm.job_peaks(steps.dropna(subset="job"), int(is_job.sum()))
+
+
+def _owners(ids: pd.Series, is_job: np.ndarray) -> np.ndarray:
+    """For each row, the position among the jobs of the nearest job row with its id, before it if possible."""
+    positions = pd.Series(np.where(is_job, is_job.cumsum() - 1, np.nan))
+    same_id = positions.groupby(ids.factorize()[0])
+    return same_id.ffill().fillna(same_id.bfill()).to_numpy()

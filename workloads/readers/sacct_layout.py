@@ -1,0 +1,170 @@
+"""The shapes of sacct's text: delimited or fixed in width, with a header or without."""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from batchcast.workloads.readers import slurm
+from batchcast.workloads.readers.fields import Fields
+from batchcast.workloads.readers.files import LogFile, blocks
+
+USED = """jobid jobidraw cluster user uid account partition jobname state submit eligible start end elapsed
+    elapsedraw timelimit timelimitraw ncpus alloccpus reqcpus nnodes allocnodes reqnodes ntasks nodelist
+    reqmem reqtres alloctres allocgres maxrss averss maxvmsize avevmsize tresusageintot""".split()  # noqa: SIM905
+XDMOD = """jobid jobidraw cluster partition qos account group gid user uid submit eligible start end elapsed
+    exitcode state nnodes ncpus reqcpus reqmem reqtres alloctres timelimit nodelist jobname""".split()  # noqa: SIM905
+
+# Slurm neither quotes nor escapes these, so they may hold the delimiter or a line break.
+_FREE_TEXT = re.compile(r"jobname|constraints|submitline|workdir|extra|\w*comment|std(in|out|err)")
+_UNUSED = re.compile(
+    r"(ave|max|min)(cpu|disk|pages|rss|vmsize)\w*|tresusage\w+|reqcpufreq\w*|consumedenergy\w*|cputime(raw)?"
+    r"|(total|user|system)cpu|(derived)?exitcode|qos\w*|gid|group|priority|reason|reserv\w+|resvcpu\w*|flags"
+    r"|planned\w*|suspended|wckey\w*|associd|blockid|container|dbindex|layout|mcslabel|reqgres|licenses|sluid"
+)
+_TIME = r"\d{4}-\d\d-\d\dT[\d:]{8}|\d{9,10}|Unknown|None"
+_SEPARATOR = "\x1f"
+
+
+def key(name: str) -> str:
+    """A column's name as we know it, without the width in "JobName%30"."""
+    return re.sub(r"%.*|[\s\"]", "", name.lower())
+
+
+def are_sacct_names(names: list[str]) -> bool:
+    keys = [key(name) for name in names if key(name)]
+    known = [name for name in keys if name in USED or _UNUSED.fullmatch(name) or _FREE_TEXT.fullmatch(name)]
+    return len(known) >= max(2, 0.75 * len(keys)) and not {"runtime", "cores"} & set(keys)
+
+
+@dataclass
+class Layout:
+    """How one file's lines split into named columns."""
+
+    names: list[str]
+    delimiter: str = _SEPARATOR
+    header: tuple[str, ...] = ()  # lines that come again where dumps were joined
+    first_line: int = 1
+    spans: tuple[tuple[int, int], ...] = ()  # of a fixed-width dump, in bytes
+
+    def rows(self, file: LogFile) -> Iterator[pd.DataFrame]:
+        """The columns that we use, as text. A row that can't be split has no `jobid`."""
+        for lines in blocks(file, start=self.first_line):
+            lines = lines[~lines.isin(self.header) & ~lines.str.startswith(("sacct: ", "#"))]
+            fields = Fields(self._cut(lines) if self.spans else lines, self.delimiter)
+            odd = fields.counts != len(self.names)
+            if self.delimiter in (",", ";", "\t"):
+                odd |= lines.str.contains('"', regex=False).to_numpy()
+            if odd.any():
+                fields = Fields(self._repair(lines, odd), _SEPARATOR)
+            columns = {name: fields[at].str.strip() for at, name in enumerate(self.names) if name in USED}
+            rows = pd.DataFrame(columns)
+            yield rows[(rows != "").any(axis=1)]
+
+    def _cut(self, lines: pd.Series) -> pd.Series:
+        if lines.str.isascii().all():
+            first, *rest = (lines.str[start:end] for start, end in self.spans)
+            return sum((_SEPARATOR + column for column in rest), first)
+        cut = (b"\x1f".join(raw[start:end] for start, end in self.spans) for raw in lines.str.encode("utf-8"))
+        return pd.Series([raw.decode(errors="ignore") for raw in cut], lines.index, "str")
+
+    def _repair(self, lines: pd.Series, odd: np.ndarray) -> pd.Series:
+        """Lines with a separator of our own, and with rows that a line break had split joined up again."""
+        texts: list[str | None] = lines.tolist()
+        mended = lines.str.replace(self.delimiter, _SEPARATOR, regex=False).tolist()
+        ends_in_text = bool(_FREE_TEXT.fullmatch(self.names[-1]))
+        row, count = -1, 0
+        parts: list[str] = []
+        rows: dict[int, list[str]] = {}
+        for at in np.flatnonzero(odd).tolist():
+            text = texts[at] or ""
+            more = text.count(self.delimiter)
+            follows = at == row + len(parts) and at > 0
+            if follows and count < len(self.names) and (count + more <= len(self.names) or count > 1):
+                parts.append(text)
+                count, mended[at] = count + more, None
+            elif ends_in_text and not more and at > 0:
+                if not follows:
+                    row, parts, count = at - 1, [texts[at - 1] or ""], len(self.names)
+                parts.append(text)
+                rows[row], mended[at] = parts, None
+            else:
+                row, parts, count = at, [text], more + 1
+                rows[row] = parts
+        for row, parts in rows.items():
+            mended[row] = _SEPARATOR.join(self._split("\n".join(parts)))
+        return pd.Series(mended, lines.index, "str").dropna()
+
+    def _split(self, text: str) -> list[str]:
+        """A row's fields. Surplus delimiters belong to a free-text column, if it is clear which."""
+        if self.delimiter in (",", ";", "\t") and '"' in text and len(text) < csv.field_size_limit():
+            quoted = next(
+                csv.reader([text.replace("\n", "\0")], delimiter=self.delimiter, skipinitialspace=True)
+            )
+            if len(quoted) == len(self.names):
+                return [field.replace("\0", "\n") for field in quoted]
+        fields = text.split(self.delimiter)
+        surplus = len(fields) - len(self.names)
+        if surplus <= 0:
+            return fields if surplus == 0 else ["?"]
+        readings = {}
+        free = [at for at, name in enumerate(self.names) if _FREE_TEXT.fullmatch(name)]
+        for at in sorted(free, key=lambda at: self.names[at] == "constraints" and "[" in text):
+            row = [
+                *fields[:at],
+                self.delimiter.join(fields[at : at + surplus + 1]),
+                *fields[at + surplus + 1 :],
+            ]
+            used = {name: value for name, value in zip(self.names, row, strict=True) if name in USED}
+            if len(free) == 1 or all(_fits(name, value) for name, value in used.items()):
+                readings[tuple(value for name, value in used.items() if name != "jobname")] = row
+        return next(iter(readings.values())) if len(readings) == 1 else ["?"]
+
+
+def _fits(name: str, value: str) -> bool:
+    if name == "state":
+        return slurm.state(value) is not None
+    if name in ("submit", "eligible", "start", "end"):
+        return bool(re.fullmatch(_TIME, value))
+    return (
+        name not in ("jobid", "ncpus", "alloccpus", "nnodes", "elapsed", "elapsedraw") or value[:1].isdigit()
+    )
+
+
+def find_layout(head: str, columns: list[str] | None = None) -> Layout | None:
+    """The layout that a file's opening lines show, or else the one that `columns` names."""
+    lines = [line.rstrip(" ")[:20_000] for line in head.split("\n", 50)[:50]]
+    for number, (line, following) in enumerate(pairwise([*lines, ""]), start=1):
+        if re.fullmatch(r"-+( -+)+", following):
+            spans = tuple(dashes.span() for dashes in re.finditer("-+", following))
+            names = [re.sub("^timelimitr$", "timelimitraw", key(line[start:end])) for start, end in spans]
+            if are_sacct_names(names):
+                return Layout(names, header=(line, following), first_line=number + 2, spans=spans)
+        first = re.match(r'\s*"?[A-Za-z]+"?([^A-Za-z"]+)', line)
+        if first and are_sacct_names(names := line.split(delimiter := first[1].strip(" ") or " ")):
+            return Layout([key(name) for name in names], delimiter, (line,), number + 1)
+    rows = [line for line in lines if line.strip()]
+    if columns:
+        return _headerless([key(name) for name in columns], rows)
+    for names in (XDMOD, [name for name in XDMOD if name != "qos"]):
+        fields = (rows or [""])[0].split("|")
+        if len(fields) >= len(names) and all(map(_fits, names, fields)):
+            return _headerless(names, rows)
+    return None
+
+
+def _headerless(names: list[str], rows: list[str]) -> Layout:
+    """The delimiter is the run of punctuation that gives the right number of fields."""
+    text = "\n".join(rows)
+    runs = sorted(set(re.findall(r"[^\w\n:.=/()\[\] -]{1,4}", text)), key=lambda run: (-len(run), run))
+    wanted = len(names) - 1
+    exact = [
+        run for run in runs if any(row.count(run) in (wanted, wanted + row.endswith(run)) for row in rows)
+    ]
+    delimiter = next(iter(exact), "|")
+    closed = all(row.endswith(delimiter) and row.count(delimiter) > wanted for row in rows[:3])
+    return Layout([*names, ""] if closed else names, delimiter)
