@@ -87,7 +87,7 @@ def verdict(comparison: pd.DataFrame) -> str:
     far_use = abs(overall["simulated_utilisation"] - overall["recorded_utilisation"]) > FAR_UTILISATION
     if far_use or (high > FAR_FACTOR * low and high - low > FAR_WAIT_S):
         return (
-            f"The replay is far from the log: {figures} Unless that is the change being tried, don't read its "
-            "waits as the site's: add the site's limits and priorities, or use scheduler.policy = \"recorded\"."
+            f"The replay is far from the log: {figures} Unless your changes explain that, don't read its "
+            "waits as the site's: add the site's limits and priorities, or set scheduler.policy=recorded."
         )
     return f"The replay is near the log: {figures}"

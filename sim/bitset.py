@@ -1,8 +1,8 @@
 """An ordered set of whole numbers. Each level's bits tell which words of the level below aren't empty."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
+from batchcast.sim.intrinsics import lowest_bit
 from batchcast.sim.struct import Array, kernel
 
 ONE = np.uint64(1)
@@ -35,9 +35,9 @@ def following(words: Array[np.uint64], levels: Array[int], number: int) -> int:
     for level in range(len(levels)):
         word = words[levels[level] + (number >> 6)] >> np.uint64(number & 63)
         if word:
-            number += np.int64(trailing_zeros(word))  # type: ignore[assignment]
+            number += lowest_bit(word)
             for below in range(level - 1, -1, -1):
-                number = (number << 6) + np.int64(trailing_zeros(words[levels[below] + number]))  # type: ignore[assignment]
+                number = (number << 6) + lowest_bit(words[levels[below] + number])
             return number
         number = (number >> 6) + 1
     return -1

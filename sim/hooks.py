@@ -33,7 +33,7 @@ class Hooks:
         """Do both for this instant."""
         truth, cluster = self._truth, self._simulation.cluster
         while self._listeners and self._told < truth.ended_count:
-            attempt = self.attempt(truth.ended.item(self._told))  # type: ignore[attr-defined]
+            attempt = self.attempt(truth.ended.item(self._told))
             self._told += 1
             for listener in self._listeners:
                 listener(attempt, cluster)
@@ -49,7 +49,7 @@ class Hooks:
     def attempt(self, index: int) -> Attempt:
         row, number, allocated, start, expected_end, end, reserved, *_, outcome, _ = (
             self._state.attempts.item(index)
-        )  # type: ignore[attr-defined]
+        )
         attempt = Attempt(
             self._jobs[row],
             number,

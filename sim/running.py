@@ -5,13 +5,10 @@ where the last pass left it, so a pass costs what has changed, not the size of t
 """
 
 import math
-from typing import Any
-
-from numba.core import cgutils, types
-from numba.extending import intrinsic
 
 from batchcast.sim.fit import open_groups, room
 from batchcast.sim.heap import precedes
+from batchcast.sim.intrinsics import move
 from batchcast.sim.state import Job, Node, State
 from batchcast.sim.struct import kernel
 
@@ -23,7 +20,7 @@ EXTENSIONS_S = (60, 300, 900, 1_800, 3_600, 7_200, 18_000, 36_000, 72_000, 180_0
 def add_running(state: State, index: int) -> None:
     attempt = state.attempts[index]
     position = _position(state, index)
-    _move(state.running, position + 1, position, state.running_count - position)
+    move(state.running, position + 1, position, state.running_count - position)
     state.running_count += 1
     entry = state.running[position]
     entry.expected_end, entry.attempt, entry.held_cores = attempt.expected_end, index, attempt.held_cores
@@ -38,7 +35,7 @@ def remove_running(state: State, index: int) -> None:
     position = _position(state, index)
     _count_as_ended(state, position, -int(position < state.released))
     state.running_count -= 1
-    _move(state.running, position, position + 1, state.running_count - position)
+    move(state.running, position, position + 1, state.running_count - position)
 
 
 @kernel
@@ -173,16 +170,3 @@ def _position(state: State, attempt: int) -> int:
         else:
             high = middle
     return low
-
-
-@intrinsic
-def _move(_: Any, array: Any, target: Any, source: Any, count: Any) -> Any:
-    """array[target : target + count] = array[source : source + count], as one memmove."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        items = context.make_array(array)(context, builder, args[0])
-        target, source = (builder.gep(items.data, [index]) for index in args[1:3])
-        cgutils.raw_memmove(builder, target, source, args[3], items.itemsize)
-        return context.get_dummy_value()
-
-    return types.none(array, types.intp, types.intp, types.intp), generate

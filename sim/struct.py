@@ -7,7 +7,18 @@ from Python near 100 ns, which Numba's own containers exceed several times over.
 import ctypes
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Annotated, Any, ClassVar, Protocol, TypeVar, get_args, get_origin, get_type_hints, overload
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    ClassVar,
+    Generic,
+    TypeVar,
+    get_args,
+    get_origin,
+    get_type_hints,
+    overload,
+)
 
 import numba
 import numpy as np
@@ -31,16 +42,21 @@ Int32 = Annotated[int, np.int32]
 Int8 = Annotated[int, np.int8]
 
 
-class Array(Protocol[Item]):
+class Array(Generic[Item]):
     """The annotation of a struct's field that is a NumPy array of numbers or records."""
 
-    @overload
-    def __getitem__(self, index: int) -> Item: ...
-    @overload
-    def __getitem__(self, index: str | slice | np.ndarray) -> Any: ...
-    def __getitem__(self, index: Any) -> Any: ...
-    def __setitem__(self, index: Any, value: Any) -> None: ...
-    def __len__(self) -> int: ...
+    if TYPE_CHECKING:
+
+        @overload
+        def __getitem__(self, index: int) -> Item: ...
+        @overload
+        def __getitem__(self, index: str | slice | np.ndarray) -> Any: ...
+        def __getitem__(self, index: Any) -> Any: ...
+        def __setitem__(self, index: Any, value: Any) -> None: ...
+        def __len__(self) -> int: ...
+        def __getattr__(self, name: str) -> Any: ...
+        def __get__(self, owner: Any, kind: Any) -> "Array[Item]": ...
+        def __set__(self, owner: Any, values: Any) -> None: ...
 
 
 @cache
@@ -125,7 +141,7 @@ def _widen(kind: types.Type) -> types.Type:
 class StructType(types.Type):
     """How Numba sees a struct: a pointer, with each member's type and offset."""
 
-    def __init__(self, name: str, members: dict[str, tuple[types.Type, int]]) -> None:
+    def __init__(self, name: str, members: dict[str, tuple[Any, int]]) -> None:
         super().__init__(name)
         self.members = members
 
@@ -138,7 +154,7 @@ typeof_impl.register(Struct)(lambda value, context: value._numba_type_)
 class _Members(AttributeTemplate):
     key = StructType
 
-    def generic_resolve(self, kind: StructType, name: str) -> types.Type | None:
+    def generic_resolve(self, kind: StructType, name: str) -> Any:  # type: ignore[override]
         return kind.members[name][0] if name in kind.members else None
 
 
