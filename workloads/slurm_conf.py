@@ -1,6 +1,7 @@
 """Read the nodes, partitions and settings of a slurm.conf, by the rules of its manual page."""
 
 import math
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -34,9 +35,10 @@ class SlurmConf:
     groups: tuple[SlurmNodes, ...]
     settings: Pairs  # from the lines that describe no node or partition
     partitions: dict[str, Pairs]
+    node_sets: dict[str, list[str]]
 
 
-def read_slurm_conf(path: str | Path) -> SlurmConf:
+def read_slurm_conf(path: str | os.PathLike[str]) -> SlurmConf:
     """Parse a slurm.conf and the files that it includes."""
     parser = _Parser()
     for place, line in _lines(Path(path), ()):
@@ -47,7 +49,8 @@ def read_slurm_conf(path: str | Path) -> SlurmConf:
     if not parser.nodes:
         raise InputError(f"{path}: no NodeName line defines a node; is this a slurm.conf?")
     try:
-        return SlurmConf(parser.groups(), parser.settings, parser.partitions)
+        node_sets = {name: list(parser.members(name, "slurm.conf")) for name in parser.node_sets}
+        return SlurmConf(parser.groups(), parser.settings, parser.partitions, node_sets)
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -129,7 +132,7 @@ class _Parser:
         """Nodes that can run jobs: not those in no partition, such as login nodes, nor future ones."""
         member_of = defaultdict(list)
         for name, pairs in self.partitions.items():
-            for host in dict.fromkeys(self._members(pairs.get("nodes", ""), f"partition {name}")):
+            for host in dict.fromkeys(self.members(pairs.get("nodes", ""), f"partition {name}")):
                 member_of[host].append(name)
         alike = defaultdict(list)
         for host, (shape, pairs) in self.nodes.items():
@@ -140,7 +143,7 @@ class _Parser:
         names = _names([hosts[0] for hosts in alike.values()])
         return tuple(self._group(*group, name) for group, name in zip(alike.items(), names, strict=True))
 
-    def _members(self, text: str, owner: str) -> Iterator[str]:
+    def members(self, text: str, owner: str) -> Iterator[str]:
         for name in expand(text) if text.strip() else ():
             if name in self.nodes:
                 yield name
@@ -148,7 +151,7 @@ class _Parser:
                 yield from self.nodes
             elif name in self.node_sets and owner != "a NodeSet":
                 node_set = self.node_sets[name]
-                yield from self._members(node_set.get("nodes", ""), "a NodeSet")
+                yield from self.members(node_set.get("nodes", ""), "a NodeSet")
                 for host, (_, pairs) in self.nodes.items():
                     if node_set.get("feature") in pairs.get("features", pairs.get("feature", "")).split(","):
                         yield host

@@ -1,37 +1,21 @@
 """Reshape a workload for a what-if: cut it, filter it, and change its load, size or timing."""
 
 from dataclasses import replace
-from datetime import date
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from batchcast.workloads import resampling
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.filters import Conditions, matches
 from batchcast.workloads.limits import MAX_CORES, MAX_SPAN_S
+from batchcast.workloads.moments import Moment, moment_seconds
 from batchcast.workloads.table import NodeShape, Workload
-from batchcast.workloads.units import Seconds, format_duration, parse_duration
+from batchcast.workloads.units import Seconds, format_duration
 
-
-def _parse_moment(value: Any) -> Any:
-    """A date as ISO text, or a duration in seconds."""
-    if isinstance(value, date):
-        return value.isoformat()
-    try:
-        if isinstance(value, str) and value.count("-") >= 2:
-            return pd.to_datetime(value.strip(), format="ISO8601").isoformat()
-        if (seconds := float(parse_duration(value))) >= 0:  # type: ignore[arg-type]
-            return seconds
-    except (TypeError, ValueError):
-        pass
-    raise ValueError(f'{value!r} is neither a duration like "30d" nor a date like "2024-03-01"')
-
-
-Moment = Annotated[float | str, BeforeValidator(_parse_moment)]
 Cores = Annotated[int, Field(gt=0, le=MAX_CORES)]
 
 
@@ -87,8 +71,8 @@ class Transforms(BaseModel):
 def _window(workload: Workload, since: float | str | None, until: float | str | None) -> Workload:
     """Cut the period. Earlier jobs that reach into it stay, so that the cluster doesn't start empty."""
     first, last = workload.period
-    begin = first if since is None else max(_seconds(workload, since, "since"), first)
-    end = last if until is None else min(_seconds(workload, until, "until"), last)
+    begin = first if since is None else max(moment_seconds(workload, since, "workload.since", first), first)
+    end = last if until is None else min(moment_seconds(workload, until, "workload.until", first), last)
     if begin >= end:
         raise InputError(
             f"workload.since and until leave none of the {format_duration(last - first)} of {workload.name}"
@@ -105,17 +89,6 @@ def _window(workload: Workload, since: float | str | None, until: float | str | 
         period=(max(begin - zero, 0.0), end - zero),
         origin=None if workload.origin is None else workload.origin + zero,
     )
-
-
-def _seconds(workload: Workload, moment: float | str, key: str) -> float:
-    if not isinstance(moment, str):
-        return workload.period[0] + moment
-    if workload.origin is None:
-        raise InputError(f'workload.{key}: {workload.name} has no dates; give a duration like "30d"')
-    time = pd.Timestamp(moment)
-    if time.tzinfo is None:
-        time = time.tz_localize(workload.timezone, ambiguous=True, nonexistent="shift_forward")
-    return time.timestamp() - workload.origin
 
 
 def _scale_load(workload: Workload, load: float, cores: int | None, rng: Generator) -> Workload:

@@ -1,0 +1,1 @@
+"""Run many variants of a scenario, compare them, and pick one. The entry point is `runner.sweep`."""

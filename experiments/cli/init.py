@@ -1,0 +1,25 @@
+"""`batchcast init`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from batchcast.experiments.cli.app import app
+from batchcast.experiments.cli.logs import Logs, Settings
+
+
+@app.command()
+def init(
+    paths: Logs,
+    slurm_conf: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Take nodes, partitions and policies from a slurm.conf."),
+    ] = None,
+    settings: Settings = None,
+) -> None:
+    """Print a commented scenario for a log."""
+    from batchcast.experiments.init import init
+    from batchcast.experiments.scenario import parse_settings
+
+    typer.echo(init(paths, slurm_conf, parse_settings(settings or [])), nl=False)

@@ -1,0 +1,104 @@
+"""Run tasks in processes on this machine."""
+
+import os
+import pickle
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import TYPE_CHECKING
+
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+
+if TYPE_CHECKING:
+    from batchcast.experiments.sweeps.inputs import Inputs
+    from batchcast.experiments.sweeps.work import Outcome, Task
+
+_ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
+_TRIES = 3
+
+_inputs: "Inputs"  # in a worker
+
+
+class LocalWorkers:
+    """Each worker is a pool of one process, so a death is known to be one task's and disturbs no other."""
+
+    def __init__(self, inputs: "Inputs", count: int) -> None:
+        self._inputs, self._count = inputs, count
+        self._pools: list[ProcessPoolExecutor] = []
+
+    def run(self, tasks: Sequence["Task"]) -> Iterator["Outcome"]:
+        """The outcomes, as they come. A task whose worker dies is tried again on a new one."""
+        from batchcast.experiments.sweeps.work import Outcome
+
+        waiting, idle = deque((task, 1) for task in tasks), list(self._pools)
+        busy: dict[Future, tuple[ProcessPoolExecutor, Task, int]] = {}
+        outcomes: list[Outcome] = []
+        while waiting or busy:
+            while waiting and len(busy) < self._count:
+                pool, (task, tries) = idle.pop() if idle else self._start(), waiting.popleft()
+                busy[_submit(pool, task)] = pool, task, tries
+            yield from outcomes  # only now, so that no worker waits while they are stored
+            outcomes = []
+            for future in wait(busy, return_when=FIRST_COMPLETED).done:
+                pool, task, tries = busy.pop(future)
+                if (error := future.exception()) is None:
+                    outcomes.append(future.result())
+                    idle.append(pool)
+                    continue
+                self._pools.remove(pool)
+                pool.shutdown(kill_workers=True)
+                if tries < _TRIES:
+                    waiting.appendleft((task, tries + 1))
+                else:
+                    died = (
+                        f"its worker died {tries} times; it may have run out of memory, or a plug-in crashed"
+                    )
+                    outcomes.append(
+                        Outcome(task.key, died if isinstance(error, BrokenProcessPool) else str(error))
+                    )
+        yield from outcomes
+
+    def close(self) -> None:
+        for pool in self._pools:
+            pool.shutdown(kill_workers=True)
+
+    def _start(self) -> ProcessPoolExecutor:
+        pool = ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD)
+        pool.submit(_receive, pickle.dumps(self._inputs))
+        self._pools.append(pool)
+        return pool
+
+
+def _submit(pool: ProcessPoolExecutor, task: "Task") -> Future:
+    try:
+        return pool.submit(_perform, task)
+    except BrokenProcessPool as error:  # its worker died while idle
+        future: Future = Future()
+        future.set_exception(error)
+        return future
+
+
+def _follow(parent: int) -> None:
+    """Leave Ctrl-C to the sweep's own process, and end with it, however it ends."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _receive(inputs: bytes) -> None:
+    global _inputs
+    _inputs = pickle.loads(inputs)
+
+
+def _perform(task: "Task") -> "Outcome":
+    from batchcast.experiments.sweeps.work import perform
+
+    return perform(task, _inputs)

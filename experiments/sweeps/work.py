@@ -1,0 +1,110 @@
+"""One run of a sweep, as a worker does it."""
+
+import json
+import math
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from batchcast.experiments.costs import costs
+from batchcast.experiments.result import Result
+from batchcast.experiments.runner import Replay, prepare
+from batchcast.experiments.scenario import Scenario
+from batchcast.experiments.sweeps.inputs import Inputs, named_files
+from batchcast.sim.metrics import measure
+from batchcast.workloads.errors import InputError, RunError
+
+Metrics = dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class Task:
+    key: str  # the hash of its inputs and code
+    scenario: Scenario
+    whole: bool  # whether to send back the result folder too
+
+
+@dataclass
+class Outcome:
+    key: str
+    error: str | None = None
+    metrics: Metrics = field(default_factory=dict)
+    halves: dict[str, Metrics] = field(default_factory=dict)  # the "earlier" and the "later"
+    resolved: dict[str, Any] = field(default_factory=dict)  # the scenario, with every default
+    seconds: float = 0.0
+    files: dict[str, bytes] = field(default_factory=dict)
+
+
+class Workers(Protocol):
+    def run(self, tasks: Sequence[Task]) -> Iterator[Outcome]:
+        """The outcomes, as they come."""
+
+    def close(self) -> None: ...
+
+
+def perform(task: Task, inputs: Inputs) -> Outcome:
+    """Run a task. Whatever goes wrong becomes its error, so that the other runs go on."""
+    started = time.perf_counter()
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            outcome = _replay(task, inputs, scratch)
+        except (Exception, SystemExit) as error:
+            cause = (
+                str(error) if isinstance(error, InputError | RunError) else f"{type(error).__name__}: {error}"
+            )
+            outcome = Outcome(task.key, error=cause.replace(scratch, ""))
+    outcome.seconds = time.perf_counter() - started
+    return outcome
+
+
+def _replay(task: Task, inputs: Inputs, scratch: str) -> Outcome:
+    scenario = _with_copied_files(task.scenario, inputs, scratch)
+    replay = prepare(scenario, trace=inputs.log(scenario), workers=1)
+    with replay.simulation as simulation:
+        started = time.perf_counter()
+        simulation.run()
+        replay.timing["simulate_s"] = time.perf_counter() - started
+        result = replay.result()
+    result.summary = json.loads(json.dumps(result.summary).replace(scratch, ""))
+    outcome = Outcome(task.key, None, result.metrics, _halves(replay, result), result.summary["scenario"])
+    if task.whole:
+        result.write(folder := Path(scratch, ".result"))
+        outcome.files = {file.name: file.read_bytes() for file in folder.iterdir()}
+    return outcome
+
+
+def _with_copied_files(scenario: Scenario, inputs: Inputs, scratch: str) -> Scenario:
+    """Where this machine lacks a file, or has another version of it, use a copy of the sweep's."""
+    settings = {}
+    for key, path in named_files(scenario).items():
+        try:
+            if Path(path).read_bytes() == inputs.files[path]:
+                continue
+        except OSError:
+            pass
+        copy = Path(scratch, *Path(path).parts[1:])
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(inputs.files[path])
+        section, name = key.split(".")
+        settings[key] = getattr(getattr(scenario, section), name).replace(path, str(copy))
+    return scenario.with_settings(settings)
+
+
+def _halves(replay: Replay, result: Result) -> dict[str, Metrics]:
+    """The metrics of each half of the measured window, cut between two rows of the timeline."""
+    timeline, (begin, end), middle = result.timeline, replay.simulation.window, len(result.timeline) // 2
+    if not middle:
+        return {}
+    cut = float(timeline["time"].iloc[middle])
+    halves = {
+        "earlier": (timeline.iloc[:middle], (begin, math.nextafter(cut, 0))),
+        "later": (timeline.iloc[middle:], (cut, end)),
+    }
+    return {
+        name: measure(result.jobs, result.attempts, rows, replay.simulation.groups, window)
+        | costs(replay.rates, replay.scenario.energy.pue, rows)
+        for name, (rows, window) in halves.items()
+    }

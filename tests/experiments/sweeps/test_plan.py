@@ -1,0 +1,88 @@
+import pytest
+
+from batchcast.experiments import load_scenario
+from batchcast.experiments.sweeps.inputs import Inputs, sees_the_future
+from batchcast.experiments.sweeps.plan import plan
+from batchcast.workloads.errors import InputError
+
+
+def planned(sweep, with_timeouts=False, **tables):
+    return plan(load_scenario({"sweep": sweep, **tables}), with_timeouts)
+
+
+def test_variants_cross_the_grid_and_their_own():
+    variants = {
+        "fcfs": {"scheduler": {"policy": "fcfs"}, "workload.load": 2},
+        "sleep": {"power.policy": "timeout", "grid": {"power": {"idle_time": ["5min", 60]}}},
+    }
+    found = {
+        v.name: v.scenario
+        for v in planned({"variants": variants, "grid": {"workload.load": [1, 1.5]}}).variants
+    }
+    assert list(found) == [
+        "baseline",
+        "fcfs",
+        "sleep load=1, idle_time=5min",
+        "sleep load=1, idle_time=60",
+        "sleep load=1.5, idle_time=5min",
+        "sleep load=1.5, idle_time=60",
+    ]
+    last = found["sleep load=1.5, idle_time=60"]
+    assert (last.workload.load, last.power.policy, last.power.idle_time) == (1.5, "timeout", 60)
+    assert found["baseline"].power.policy == "always-on"
+
+
+def test_a_variant_can_be_the_baseline():
+    variants = planned({"grid": {"workload.load": [1, 2]}, "baseline": "load=2"}).variants
+    assert [variant.name for variant in variants] == ["load=2", "load=1"]
+
+
+def test_plain_timeouts_are_added_once_and_keep_the_sites_exclusions():
+    variants = {
+        "mine": {"power.idle_time": 300},
+        "spare": {"power.spare_nodes": 2},
+        "busy": {"workload.load": 2},
+    }
+    found = planned({"variants": variants}, True, power={"policy": "timeout", "exclude": [0]})
+    assert found.plain_timeouts[:4] == ["baseline", "mine", "plain timeout 1min", "plain timeout 30min"]
+    assert found.variants[-1].scenario.power.exclude == [0]
+
+
+@pytest.mark.parametrize(
+    ("sweep", "message"),
+    [
+        ({}, "nothing to sweep"),
+        ({"repeat": 3}, "did you mean 'repeats'"),
+        ({"grid": {"power.idle_time": "5min"}}, "give a list"),
+        (
+            {"grid": {"power.idle_tim": [1]}},
+            "variant 'idle_tim=1': power.idle_tim: .*did you mean 'idle_time'",
+        ),
+        ({"grid": {"seed": [1, 1]}}, "occurs twice"),
+        ({"variants": {"a": {}}, "baseline": "b"}, "no variant is named 'b'"),
+        ({"grid": {key: list(range(1_000)) for key in "abcdef"}}, "more than the limit"),
+        ({"repeats": 10**9}, "more than the limit"),
+    ],
+)
+def test_mistakes_stop_the_sweep_before_it_starts(sweep, message):
+    with pytest.raises(InputError, match=message):
+        planned(sweep)
+
+
+def test_a_runs_hash_follows_its_keys_and_the_text_of_its_files(tmp_path):
+    log, plugin = tmp_path / "jobs.csv", tmp_path / "mine.py"
+    log.write_text("job_id,submit,runtime,cores\n1,0,100,1\n")
+    plugin.write_text("")
+    scenario = load_scenario({"workload": {"trace": str(log)}, "power": {"policy": f"{plugin}:Mine"}})
+    hashes = [Inputs().add(scenario)]
+    assert Inputs().add(scenario.with_settings({"name": "other"})) == hashes[0]
+    hashes += [Inputs().add(scenario.with_settings({"seed": 1})), Inputs(code="later").add(scenario)]
+    for file, line in ((log, "2,5,100,1\n"), (plugin, "# changed\n")):
+        file.write_text(file.read_text() + line)
+        hashes.append(Inputs().add(scenario))
+    assert len(set(hashes)) == 5
+
+
+def test_oracles_are_recognised():
+    assert sees_the_future(load_scenario({"runtime": {"predictor": "oracle"}}))
+    assert not sees_the_future(load_scenario({"power": {"policy": "forecast", "predictor": "current"}}))
