@@ -1,0 +1,82 @@
+"""What a report is about: variants, and which of them are the baseline, the subject and the yardstick."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from batchcast.experiments.result import Result
+from batchcast.experiments.sweeps.result import Advice, SweepResult
+
+MAX_SHOWN = 4  # variants that are drawn in detail
+NOTABLE_ENERGY = 0.005  # with smaller differences, a comparison is about something else
+
+
+@dataclass(eq=False)
+class Variant:
+    name: str
+    metrics: dict[str, Any]  # without those that are unknown
+    settings: dict[str, str] = field(default_factory=dict)  # the keys that set it apart
+    result: Result | None = None  # a sweep keeps only some
+    mismatch: str = ""  # why its totals can't be set against the baseline's
+    saves_power: bool = False
+    plain_timeout: bool = False  # it is the baseline under an idle timeout, and nothing more
+
+    def change(self, metric: str, other: "Variant") -> float | None:
+        """Its metric as a share above another's, or None where that would mean nothing."""
+        if self.mismatch or other.mismatch or metric not in self.metrics or not other.metrics.get(metric):
+            return None
+        return self.metrics[metric] / other.metrics[metric] - 1
+
+    def interval(self, metric: str) -> tuple[float, float] | None:
+        """The paired 95% interval of its difference from the baseline, in a sweep with repeats."""
+        low, high = (self.metrics.get(f"{metric}_diff_{end}") for end in ("low", "high"))
+        return None if low is None or high is None else (low, high)
+
+
+@dataclass(eq=False)
+class Comparison:
+    """A single run is a comparison of one variant, which is both its baseline and its subject."""
+
+    variants: list[Variant]
+    baseline: Variant
+    subject: Variant  # the one that the answer is about
+    timeout: Variant | None = None  # the plain timeout with the least energy
+    sweep: SweepResult | None = None
+
+    @property
+    def advice(self) -> Advice | None:
+        return self.sweep.advice if self.sweep else None
+
+    @property
+    def leading(self) -> list[Variant]:
+        """The baseline, the best plain timeout and the subject, each once."""
+        return list(dict.fromkeys(filter(None, (self.baseline, self.timeout, self.subject))))
+
+    def some(self, count: int, among: list[Variant] | None = None) -> list[Variant]:
+        """The leading variants and others up to a count, evenly spread and in their own order."""
+        among = self.variants if among is None else among
+        chosen = {variant for variant in self.leading if variant in among}
+        others = [variant for variant in among if variant not in chosen]
+        room = min(count - len(chosen), len(others))
+        chosen |= {others[index * len(others) // room] for index in range(room)}
+        return [variant for variant in among if variant in chosen]
+
+    @property
+    def results(self) -> dict[Variant, Result]:
+        """The results that are drawn in detail."""
+        kept = self.some(MAX_SHOWN, [variant for variant in self.variants if variant.result])
+        return {variant: variant.result for variant in kept if variant.result}
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The baseline's summary, which describes the workload and the cluster."""
+        return (self.baseline.result or next(iter(self.results.values()))).summary
+
+    @property
+    def watts_assumed(self) -> bool:
+        return any(variant.result.summary["watts_assumed"] for variant in self.variants if variant.result)
+
+    @property
+    def synthetic(self) -> bool:
+        return any(
+            variant.result.summary["workload"]["synthetic"] for variant in self.variants if variant.result
+        )

@@ -1,0 +1,18 @@
+"""The report's plots. Each takes what `report` takes, and returns a Matplotlib figure, or None without data."""
+
+from batchcast.experiments.reporting.replay_plots import replay_by_week, replay_waits
+from batchcast.experiments.reporting.time_plots import forecast, load, memory, nodes
+from batchcast.experiments.reporting.total_plots import energy, trade_off, waits_by_size, waits_by_user
+
+__all__ = [
+    "energy",
+    "forecast",
+    "load",
+    "memory",
+    "nodes",
+    "replay_by_week",
+    "replay_waits",
+    "trade_off",
+    "waits_by_size",
+    "waits_by_user",
+]

@@ -1,0 +1,70 @@
+"""Tell resolved scenarios apart."""
+
+from pathlib import PurePath
+from typing import Any
+
+from batchcast.workloads.units import format_duration, format_size
+
+Keys = dict[str, Any]
+
+
+def differences(flat: list[Keys]) -> list[dict[str, str]]:
+    """For each scenario, the dotted keys that set it apart from the first, with their values as text.
+
+    A policy's own parameters are left out where every scenario that has them agrees.
+    """
+    values: dict[str, set[str]] = {}
+    for keys in flat:
+        for key, value in keys.items():
+            values.setdefault(key, set()).add(repr(value))
+
+    def tells(key: str, keys: Keys) -> bool:
+        policy = f"{key.partition('.')[0]}.policy"
+        if keys is flat[0]:
+            return key == policy and len(values[key]) > 1
+        if keys[key] == flat[0].get(key):
+            return False
+        return len(values[key]) > 1 or keys.get(policy) == flat[0].get(policy) or key.endswith(".predictor")
+
+    return [
+        {key: _text(key, value) for key, value in keys.items() if key != "name" and tells(key, keys)}
+        for keys in flat
+    ]
+
+
+def is_plain_timeout(keys: Keys, baseline: Keys) -> bool:
+    """Whether these dotted keys are the baseline's, but for an idle timeout with no nodes kept on."""
+    ours, theirs = (
+        {key: value for key, value in each.items() if key != "name" and not key.startswith("power.")}
+        for each in (keys, baseline)
+    )
+    spares = any(str(keys.get(f"power.{key}", 0)) != "0" for key in ("spare_nodes", "min_nodes"))
+    return str(keys.get("power.policy")).lower() == "timeout" and not spares and ours == theirs
+
+
+def novelty(scenario: Keys) -> tuple[int, bool, bool]:
+    """A sort key that puts what sites already run first."""
+    power = {"always-on": 0, "timeout": 1}.get(scenario["power"]["policy"], 2)
+    return power, scenario["memory"]["policy"] != "requested", scenario["scheduler"]["policy"] != "easy"
+
+
+def flatten(table: Keys, prefix: str = "") -> Keys:
+    """A scenario's dotted keys. Groups of nodes go by their number, as for --set."""
+    flat = {}
+    for key, value in table.items():
+        if f"{prefix}{key}" == "cluster.nodes":
+            value = dict(enumerate(value))
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat
+
+
+def _text(key: str, value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(_text(key, item) for item in value) or "none"
+    if isinstance(value, dict):
+        return " ".join(f"{name} {_text(name, item)}" for name, item in value.items())
+    if isinstance(value, str):
+        return PurePath(value).name or value
+    if key.endswith("_time"):
+        return format_duration(value)
+    return format_size(value) if key.endswith(".memory") else str(value).lower().removesuffix(".0")

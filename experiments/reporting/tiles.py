@@ -1,0 +1,108 @@
+"""The large figures under the answer."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from batchcast.experiments.reporting.amounts import CO2, SAME, amount, count, share, signed
+from batchcast.experiments.reporting.comparison import Comparison
+
+
+class Tile(NamedTuple):
+    label: str
+    value: str
+    details: list[str]
+    tone: str = ""  # "better" or "worse" than the baseline
+
+
+def tiles(comparison: Comparison) -> list[Tile]:
+    subject = comparison.subject
+    makers = (_energy, _costs, _waits, _utilisation, _memory, _failures)
+    if subject.mismatch:
+        comparison = Comparison([subject], subject, subject)
+    return [tile for make in makers for tile in make(comparison)]
+
+
+def _change(comparison: Comparison, metric: str) -> float | None:
+    subject, baseline = comparison.subject, comparison.baseline
+    return None if subject is baseline else subject.change(metric, baseline)
+
+
+def _total(comparison: Comparison, label: str, metric: str, *details: str) -> Tile:
+    """A total that is better lower. Beside a baseline, it leads with the change."""
+    currency = comparison.summary["scenario"]["energy"]["currency"]
+    new, old = (
+        amount(metric, v.metrics.get(metric), currency) for v in (comparison.subject, comparison.baseline)
+    )
+    if (change := _change(comparison, metric)) is None:
+        return Tile(label, new, list(details))
+    tone = "" if abs(change) < SAME else "worse" if change > 0 else "better"
+    return Tile(label, signed(change), [f"{new}, from {old}", *details], tone)
+
+
+def _level(comparison: Comparison, label: str, metric: str, *details: str) -> Tile:
+    """A figure that reads best as it is, with the baseline's below."""
+    subject, baseline = comparison.subject, comparison.baseline
+    new, old = (amount(metric, variant.metrics.get(metric)) for variant in (subject, baseline))
+    before = ["unchanged" if new == old else f"from {old}"] * (subject is not baseline)
+    return Tile(label, new, [*before, *details])
+
+
+def _energy(comparison: Comparison) -> Iterator[Tile]:
+    metrics, assumed = comparison.subject.metrics, comparison.watts_assumed
+    if assumed and _change(comparison, "energy_kwh") is None and (total := metrics["energy_kwh"]):
+        idle = share(metrics["energy_idle_kwh"] / total)
+        yield Tile("Energy spent idle", idle, [f"of {amount('energy_kwh', total)}", "at assumed watts"])
+    else:
+        yield _total(comparison, "Energy", "energy_kwh", "at assumed watts" if assumed else "at the nodes")
+
+
+def _costs(comparison: Comparison) -> Iterator[Tile]:
+    result = comparison.subject.result
+    summary = result.summary if result else comparison.summary
+    section, example = summary["scenario"]["energy"], "an example " * summary.get("example_rates", False)
+    for label, metric, key, unit in (
+        ("Cost", "cost", "price_per_kwh", section["currency"]),
+        (CO2, "co2_kg", "co2_kg_per_kwh", "kg"),
+    ):
+        if metric in comparison.subject.metrics:
+            rate = section.get(key)
+            details = [
+                f"at {example}{rate:g} {unit}/kWh" if isinstance(rate, int | float) else "at varying rates"
+            ]
+            details += [f"with a PUE of {section['pue']:g}"] * (section["pue"] != 1)
+            details += ["and assumed watts"] * (
+                comparison.watts_assumed and _change(comparison, metric) is None
+            )
+            yield _total(comparison, label, metric, *details)
+
+
+def _waits(comparison: Comparison) -> Iterator[Tile]:
+    metrics = comparison.subject.metrics
+    if "wait_mean_s" in metrics:
+        p95 = amount("wait_p95_s", metrics["wait_p95_s"])
+        yield _level(comparison, "Mean wait", "wait_mean_s", f"95% start within {p95}")
+    if metrics.get("boot_wait_share"):
+        boots = f"{metrics['boots_per_node_day']:.2g} boots a node a day"
+        yield _level(comparison, "Mean wait for boots", "boot_wait_mean_s", boots)
+
+
+def _utilisation(comparison: Comparison) -> Iterator[Tile]:
+    work = amount("work_core_h", comparison.subject.metrics["work_core_h"])
+    yield _level(comparison, "Core utilisation", "core_utilisation", f"{work} of work")
+
+
+def _memory(comparison: Comparison) -> Iterator[Tile]:
+    metrics, metric = comparison.subject.metrics, "memory_waste_gib_h"
+    if (waste := metrics.get(metric)) and (reserved := metrics["memory_reserved_gib_h"]):
+        wasted = share(waste / reserved)
+        if _change(comparison, metric) is None:
+            yield Tile("Memory wasted", wasted, ["of what jobs reserve", amount(metric, waste)])
+        else:
+            yield _total(comparison, "Memory wasted", metric, f"{wasted} of what is reserved")
+
+
+def _failures(comparison: Comparison) -> Iterator[Tile]:
+    metrics = comparison.subject.metrics
+    kills = count(metrics["oom_kills"], "memory kill")
+    lost = [f"{share(metrics['lost_work_share'])} of work lost"] if metrics.get("lost_work_share") else []
+    yield _level(comparison, "Failed jobs", "jobs_failed", ", ".join([kills, *lost]))
