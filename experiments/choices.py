@@ -9,16 +9,6 @@ from batchcast.policies import plugins
 from batchcast.sim.policy import Policies
 from batchcast.workloads.errors import InputError, suggest
 
-# A plug-in has at least one of the methods of its kind.
-_METHODS = {
-    "scheduler": ("schedule",),
-    "power_policy": ("manage", "setup"),
-    "memory_policy": ("reserve",),
-    "load_predictor": ("predict",),
-    "memory_predictor": ("predict",),
-    "runtime_predictor": ("predict",),
-}
-
 
 @dataclasses.dataclass
 class Choices:
@@ -39,26 +29,24 @@ class Choices:
 
     def _section(self, name: str) -> Any:
         section: PluginSection = getattr(self.scenario, name)
-        (kind, predictor_kind), keys = (
-            section.kinds,
-            {key.lower(): value for key, value in (section.model_extra or {}).items()},
-        )
+        kind, predictor_kind = section.kinds
+        keys = {key.lower(): value for key, value in (section.model_extra or {}).items()}
         key = "predictor" if name == "runtime" else "policy"
         choice, self.resolved[name], known = getattr(section, key), {}, set(type(section).model_fields)
         try:
             fields = self._fields(kind, choice, key)
-            own = {key: keys.pop(key) for key in list(keys) if key.lower() in fields}
-            if predictor_kind and "predictor" in fields:
-                predictor = own.get("predictor", fields["predictor"][1])
+            own = _take(keys, fields)
+            predictor = own.get("predictor", fields.get("predictor", (Any, None))[1])
+            if predictor_kind and predictor is not None and predictor is not ...:
                 predictor_fields = self._fields(predictor_kind, predictor, "predictor")
-                settings = {key: keys.pop(key) for key in list(keys) if key in predictor_fields}
+                settings = _take(keys, predictor_fields)
                 own["predictor"] = self._make(name, "predictor", predictor_kind, predictor, settings)
                 known |= predictor_fields.keys()
             for unused in keys:
-                self._pass_over(name, unused, known | fields.keys())
+                self._pass_over(name, unused, known | fields.keys(), [choice, own.get("predictor")])
             return self._make(name, key, kind, choice, own)
         except InputError as error:
-            raise self.scenario.error(f"{name}.{error}") from None
+            raise self.scenario.error(f"{name}.{error}") from error.__cause__
 
     def _fields(self, kind: str, choice: Any, key: str) -> dict[str, tuple[Any, Any]]:
         try:
@@ -74,10 +62,6 @@ class Choices:
             plugin = plugins.build(kind, choice, settings | override, seed=self.scenario.seed)
         else:
             plugin = plugins.adapt(kind, choice)
-        if not _is_built_in(plugin) and not any(hasattr(plugin, method) for method in _METHODS[kind]):
-            raise InputError(
-                f"{key}: {choice!r} is no {kind.replace('_', ' ')}; it needs a method {_METHODS[kind][0]}()"
-            )
         cls = choice if isinstance(choice, type) else type(choice)
         values = {
             name: getattr(plugin, name, settings.get(name))
@@ -89,10 +73,12 @@ class Choices:
         self.resolved[section] = {key: name} | self.resolved[section] | values
         return plugin
 
-    def _pass_over(self, name: str, key: str, known: set[str]) -> None:
+    def _pass_over(self, name: str, key: str, known: set[str], choices: list[Any]) -> None:
         """Note a key that is for another built-in plug-in, since variants share sections. Refuse others."""
-        section = getattr(self.scenario, name)
-        for kind in filter(None, section.kinds):
+        for given in (choice for choice in choices if not isinstance(choice, str | type | None)):
+            if key in map(str.lower, plugins.parameters(type(given))):
+                raise InputError(f"{key}: {type(given).__name__} is already made; pass its class to set keys")
+        for kind in filter(None, getattr(self.scenario, name).kinds):
             for other in plugins.built_in(kind):
                 fields = plugins.parameters(plugins.find(kind, other))
                 if key in fields:
@@ -102,5 +88,6 @@ class Choices:
         raise InputError(f"{key}: unknown key; {suggest(key, sorted(known))}")
 
 
-def _is_built_in(plugin: Any) -> bool:
-    return type(plugin).__module__.startswith("batchcast.")
+def _take(keys: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
+    """Remove the keys that name these fields in any letter case, and return them as the fields spell them."""
+    return {name: keys.pop(name.lower()) for name in fields if name.lower() in keys}

@@ -1,6 +1,5 @@
 """Find a policy or predictor by name, and build it from a scenario's keys."""
 
-import dataclasses
 import hashlib
 import inspect
 import sys
@@ -8,10 +7,12 @@ import types
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import Any, get_type_hints
+from traceback import walk_tb
+from typing import Any
 
-from pydantic import ConfigDict, ValidationError, create_model
-
+from batchcast.policies.parameters import explain as explain
+from batchcast.policies.parameters import has_constructor, needs_parsing, validated
+from batchcast.policies.parameters import parameters as parameters
 from batchcast.workloads.errors import InputError, suggest
 
 # Each kind of plug-in, with the module and table that name its built-in ones as "module:Class".
@@ -24,6 +25,19 @@ KINDS = {
     "runtime_predictor": ("batchcast.predictors.jobs", "RUNTIME_PREDICTORS"),
 }
 
+# The methods that each kind needs, and those that it may have, with their arguments.
+_JOB_PREDICTOR = {"predict": "job, requested", "observe": "ended"}
+METHODS = {
+    "scheduler": {"schedule": "cluster"},
+    "power_policy": {"manage": "cluster"},  # or `setup`
+    "memory_policy": {"reserve": "job, cluster"},
+    "load_predictor": {"predict": "history", "fit": "history"},
+    "memory_predictor": _JOB_PREDICTOR,
+    "runtime_predictor": _JOB_PREDICTOR,
+}
+_PREDICTOR_HOOKS = {"reveal": "workload", "close": ""}
+_POLICY_HOOKS = _PREDICTOR_HOOKS | {"setup": "cluster", "attempt_ended": "attempt, cluster", "report": ""}
+
 
 def built_in(kind: str) -> dict[str, str]:
     """The import path of each plug-in of this kind that ships with batchcast, by name."""
@@ -32,78 +46,109 @@ def built_in(kind: str) -> dict[str, str]:
 
 
 def available(kind: str) -> dict[str, str]:
-    """The built-in plug-ins, and those that installed packages offer as `batchcast.<kind>` entry points."""
+    """The built-in plug-ins, then those that installed packages offer as `batchcast.<kind>` entry points."""
     from importlib.metadata import entry_points
 
-    return {entry.name: entry.value for entry in entry_points(group=f"batchcast.{kind}")} | built_in(kind)
+    offered = {
+        entry.name: f"{entry.module}:{entry.attr}" for entry in entry_points(group=f"batchcast.{kind}")
+    }
+    return built_in(kind) | dict(sorted(offered.items())) | built_in(kind)
 
 
 def find(kind: str, name: str | type) -> type:
     """The class behind a short name, "file.py:Class" or "module:Class"."""
     if isinstance(name, type):
         return name
-    path = built_in(kind).get(name.lower()) or (name if set(name) & set(":.") else available(kind).get(name))
-    if path is None:
-        raise InputError(f"unknown {kind.replace('_', ' ')} {name!r}; {suggest(name, available(kind))}")
+    path = built_in(kind).get(name.strip().lower()) or (
+        name if ":" in name else available(kind).get(name, name)
+    )
+    if path.endswith(".py"):
+        raise InputError(f"{path}: name the class too, as in {Path(path).name}:MyClass")
     source, _, attribute = path.rpartition(":" if ":" in path else ".")
+    if not source:
+        raise InputError(f"unknown {kind.replace('_', ' ')} {name!r}; {suggest(name, available(kind))}")
     try:
         module = _load_file(Path(source)) if source.endswith(".py") else import_module(source)
-    except Exception as error:
-        raise InputError(f"cannot load {path}: {type(error).__name__}: {error}") from error
-    classes = {key: value for key, value in vars(module).items() if isinstance(value, type)}
+    except (Exception, SystemExit) as error:
+        raise InputError(f"cannot load {source}: {_load_failure(error, source)}") from error
     found = getattr(module, attribute, None)
     if not isinstance(found, type):
-        raise InputError(f"{source} has no class {attribute!r}; {suggest(attribute, classes)}")
+        classes = {key: value for key, value in vars(module).items() if isinstance(value, type)}
+        own = [key for key, value in classes.items() if value.__module__ == module.__name__]
+        raise InputError(f"{source} has no class {attribute!r}; {suggest(attribute, own or classes)}")
     return found
-
-
-def parameters(cls: type) -> dict[str, tuple[Any, Any]]:
-    """The type and default of each of a class's parameters. A required one has `...` as its default."""
-    hints = get_type_hints(cls if dataclasses.is_dataclass(cls) else cls.__init__, include_extras=True)  # type: ignore[misc]
-    defaults = {
-        name: ... if parameter.default is parameter.empty else parameter.default
-        for name, parameter in inspect.signature(cls).parameters.items()
-        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-    }
-    for field in dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ():
-        if field.init and field.default_factory is not dataclasses.MISSING:
-            defaults[field.name] = field.default_factory()
-    return {name: (hints.get(name, Any), default) for name, default in defaults.items()}
 
 
 def build(kind: str, name: str | type, settings: Mapping[str, Any] | None = None, *, seed: int = 0) -> Any:
     """A plug-in with validated settings. Its `seed` or `random_state`, if it has one, defaults to `seed`."""
     cls = find(kind, name)
+    check_methods(kind, cls)
     known = parameters(cls)
-    settings = {key: seed for key in ("seed", "random_state") if key in known} | dict(settings or {})
-    for key in settings.keys() - known.keys():
-        raise InputError(f"{key}: not a parameter of {name}; {suggest(key, known)}")
-    checked = {key: field for key, field in known.items() if key in settings or field[1] is ...}
+    values = {key: seed for key in ("seed", "random_state") if key in known}
+    values |= {key: default for key, (hint, default) in known.items() if needs_parsing(hint, default)}
+    for key, value in (values | dict(settings or {})).items():
+        if key not in known:
+            raise InputError(f"{key}: not a parameter of {cls.__name__}; {suggest(key, known)}")
+        values[key] = value if key == "predictor" else validated(key, known[key][0], value)
+    for key in (key for key, (_, default) in known.items() if default is ... and key not in values):
+        raise InputError(f"{key}: {cls.__name__} needs a value for it")
     try:
-        config = ConfigDict(arbitrary_types_allowed=True, protected_namespaces=())
-        values = create_model(cls.__name__, __config__=config, **checked)(**settings)  # type: ignore[call-overload]
-        return adapt(kind, cls(**dict(values)))
-    except ValidationError as error:
-        raise InputError(explain(error)) from None
-    except ValueError as error:
-        raise InputError(str(error)) from None
+        return adapt(kind, _construct(cls, values))
+    except InputError:
+        raise
+    except Exception as error:
+        if str(error).partition(" ")[0].rstrip(":") in known:
+            raise InputError(str(error)) from error
+        key = "predictor" if kind.endswith("predictor") else "policy"
+        raise InputError(f"{key}: cannot make {cls.__name__}: {type(error).__name__}: {error}") from error
 
 
 def adapt(kind: str, plugin: Any) -> Any:
-    """Wrap a scikit-learn regressor as a predictor of this kind. Any other plug-in passes through."""
-    if kind.endswith("predictor") and hasattr(plugin, "__sklearn_tags__"):
+    """An object as a plug-in of this kind: a scikit-learn regressor is wrapped, and any other is checked."""
+    if isinstance(plugin, type):
+        return build(kind, plugin)
+    if _is_regressor(kind, plugin):
         return import_module(KINDS[kind][0]).from_regressor(plugin)
+    check_methods(kind, plugin)
     return plugin
 
 
-def explain(error: ValidationError) -> str:
-    """The first of pydantic's complaints as "key: cause"."""
-    first = error.errors()[0]
-    key = ".".join(str(part) for part in first["loc"] if str(part).replace("_", "").isalnum())
-    cause = first["msg"].removeprefix("Value error, ")
-    if first["type"] not in ("value_error", "missing"):
-        cause = f"{cause[0].lower()}{cause[1:]}, not {first['input']!r}"
-    return f"{key}: {cause}" if key else cause
+def check_methods(kind: str, plugin: Any) -> None:
+    """Refuse a class or object that lacks a method of its kind, or whose methods take other arguments."""
+    cls, role = plugin if isinstance(plugin, type) else type(plugin), kind.rpartition("_")[2]
+    if _is_regressor(kind, plugin) or f"{cls.__module__}:{cls.__name__}" in built_in(kind).values():
+        return
+    key, hooks = ("predictor", _PREDICTOR_HOOKS) if role == "predictor" else ("policy", _POLICY_HOOKS)
+    name = getattr(plugin, "__name__", repr(plugin) if cls.__module__ == "builtins" else cls.__name__)
+    optional = {*hooks, "manage"} if hasattr(plugin, "setup") else hooks
+    for method, arguments in (METHODS[kind] | hooks).items():
+        wanted = f"a plain method {method}({f'self, {arguments}'.rstrip(', ')})"
+        if not hasattr(plugin, method) and method not in optional:
+            raise InputError(f"{key}: {name} is no {kind.replace('_', ' ')}; it needs {wanted}")
+        if plugin is not cls and hasattr(plugin, method) and not _takes(getattr(plugin, method), arguments):
+            raise InputError(f"{key}: {name}.{method} must be {wanted}")
+
+
+def _takes(method: Any, arguments: str) -> bool:
+    if inspect.isgeneratorfunction(method) or inspect.iscoroutinefunction(method):
+        return False
+    try:
+        inspect.signature(method).bind(*arguments.split())
+    except TypeError:
+        return False
+    return True
+
+
+def _is_regressor(kind: str, plugin: Any) -> bool:
+    return kind.endswith("predictor") and hasattr(plugin, "__sklearn_tags__")
+
+
+def _construct(cls: type, values: dict[str, Any]) -> Any:
+    if has_constructor(cls):
+        return cls(**values)
+    plugin = cls()
+    vars(plugin).update(values)
+    return plugin
 
 
 def _load_file(path: Path) -> types.ModuleType:
@@ -119,3 +164,13 @@ def _load_file(path: Path) -> types.ModuleType:
             del sys.modules[name]
             raise
     return sys.modules[name]
+
+
+def _load_failure(error: BaseException, source: str) -> str:
+    if isinstance(error, OSError) and error.filename == str(Path(source)):
+        return str(error.strerror)
+    lines = [line for frame, line in walk_tb(error.__traceback__) if frame.f_code.co_filename == source]
+    cause = f"{type(error).__name__}: {error}" + (f" (line {lines[-1]})" if lines else "")
+    if isinstance(error, ModuleNotFoundError):
+        return f"{cause}; install it or put it on PYTHONPATH" + ("" if lines else ", or write FILE.py:Class")
+    return cause

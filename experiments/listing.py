@@ -1,0 +1,107 @@
+"""Describe the plug-ins and their parameters."""
+
+import inspect
+import json
+import math
+from collections.abc import Iterator
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import pandas as pd
+
+from batchcast.policies import plugins
+from batchcast.workloads.errors import InputError, suggest
+from batchcast.workloads.units import DAY, GIB, HOUR, MINUTE, parse_duration, parse_size
+
+COLUMNS = ["kind", "name", "summary", "parameter", "default", "type"]
+_NOUNS = {
+    **{bool: "true or false", int: "integer", float: "number", str: "text", Any: "any value"},
+    **{list: "list", tuple: "list", dict: "table", parse_duration: "duration", parse_size: "size"},
+}
+_UNITS = {"duration": {"d": DAY, "h": HOUR, "min": MINUTE}, "size": {"GiB": GIB}}
+_BOUNDS = {"gt": "above", "ge": "from", "lt": "below", "le": "to"}
+
+
+def list_plugins(name: str | None = None) -> pd.DataFrame:
+    """A row for each parameter of each plug-in, or of those that a name or "file.py:Class" stands for.
+
+    A plug-in without parameters has one row. Defaults are written as in a scenario.
+    """
+    if name is None:
+        chosen = [(kind, each) for kind in plugins.KINDS for each in plugins.available(kind)]
+    else:
+        chosen = [(kind, name) for kind in kinds_of(name)]
+    return pd.DataFrame([row for kind, each in chosen for row in _rows(kind, each)], columns=COLUMNS)
+
+
+def kinds_of(plugin: Any) -> list[str]:
+    """The kinds that a name, class or object can serve as."""
+    if isinstance(plugin, str) and not set(plugin) & set(":."):
+        names = {kind: plugins.available(kind) for kind in plugins.KINDS}
+        if kinds := [kind for kind in names if names[kind].keys() & {plugin, plugin.lower()}]:
+            return kinds
+        known = dict.fromkeys(name for table in names.values() for name in table)
+        raise InputError(f"no plug-in is named {plugin!r}; {suggest(plugin, known)}")
+    found = plugins.find("scheduler", plugin) if isinstance(plugin, str) else plugin
+    cls = found if isinstance(found, type) else type(found)
+    path = f"{cls.__module__}:{cls.__name__}"
+    if hasattr(cls, "__sklearn_tags__"):
+        return [kind for kind in plugins.KINDS if kind.endswith("predictor")]
+    kinds = (
+        [kind for kind in plugins.KINDS if path in plugins.built_in(kind).values()]
+        or [kind for kind, methods in plugins.METHODS.items() if all(hasattr(found, m) for m in methods)]
+        or ["power_policy"] * hasattr(found, "setup")
+    )
+    if not kinds:
+        raise InputError(
+            f"{cls.__name__} is no plug-in: a policy has a method schedule, manage, setup or reserve, "
+            "and a predictor has predict with fit or observe"
+        )
+    return kinds
+
+
+def _rows(kind: str, name: str) -> Iterator[tuple[str | None, ...]]:
+    try:
+        cls = plugins.find(kind, name)
+    except InputError as error:
+        yield kind, name, str(error), None, None, None
+        return
+    # A dataclass without a docstring is given its signature as one.
+    paragraph = inspect.cleandoc(cls.__doc__ or "").partition("\n\n")[0]
+    summary = "" if paragraph.startswith(f"{cls.__name__}(") else " ".join(paragraph.split())
+    parameters = plugins.parameters(cls)
+    for key, (hint, default) in parameters.items():
+        noun = "a predictor's name" if key == "predictor" else _describe(hint)
+        yield kind, name, summary, key, _as_toml(default, noun), noun
+    if not parameters:
+        yield kind, name, summary, None, None, None
+
+
+def _describe(hint: Any) -> str:
+    """A type in plain words."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin is Literal:
+        return " | ".join(map(str, arguments))
+    if origin in (Union, UnionType):
+        return " or ".join(_describe(option) for option in arguments if option is not NoneType)
+    if origin is not Annotated:
+        return _NOUNS.get(origin or hint) or getattr(hint, "__name__", str(hint))
+    rules = [rule for note in arguments[1:] for rule in getattr(note, "metadata", [note])]
+    for rule in rules:
+        if noun := _NOUNS.get(getattr(rule, "func", None)):
+            return noun
+    bounds = (
+        f"{word} {getattr(r, key):g}" for r in rules for key, word in _BOUNDS.items() if hasattr(r, key)
+    )
+    return " ".join([_describe(arguments[0]), *bounds])
+
+
+def _as_toml(default: Any, noun: str) -> str:
+    if default is ... or default is None:
+        return "(required)" if default is ... else "(none)"
+    if isinstance(default, int | float) and not math.isfinite(default):
+        return str(default)
+    for unit, size in _UNITS.get(noun, {}).items():
+        if isinstance(default, int | float) and default and default % size == 0:
+            return f'"{default // size:g}{unit}"'
+    return json.dumps(default, default=repr)
