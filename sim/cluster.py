@@ -1,22 +1,30 @@
 """The cluster as a policy sees it: the state now, and what may be done to it."""
 
 import math
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from traceback import walk_stack
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from batchcast.sim import operations, outlook
 from batchcast.sim.nodes import RESUME, SUSPEND
-from batchcast.sim.policy import PolicyError
+from batchcast.sim.policy import PolicyError, Timer
 from batchcast.sim.power_saving import allow_sleep, switch
 from batchcast.sim.spec import NodeGroup
 from batchcast.sim.state import MIB, POWER_STATES, State
 from batchcast.sim.views import Attempt, Job, Node, Queue
+from batchcast.workloads.limits import MAX_SPAN_S
 
 if TYPE_CHECKING:
     from batchcast.sim.simulation import Simulation
+
+# A policy is in a loop if it makes this many calls that change nothing, beyond 100 for each job and node,
+SPIN_CALLS = 200_000
+# or if it sets this many timers, beyond two for each job and node and so many for each second.
+SPIN_TIMERS, TIMERS_PER_S = 50_000, 10
 
 
 class Cluster:
@@ -32,6 +40,9 @@ class Cluster:
         self.origin: float | None = simulation.workload.origin  # the Unix time of time 0, if known
         self.timezone: str = simulation.workload.timezone
         self._status = self.state.jobs["status"].item
+        self._saves_power = False
+        self._calls_left, self._last_seen = SPIN_CALLS, (-1.0, 0)
+        self._timers, self._timers_at = 0.0, 0.0
 
     @property
     def now(self) -> float:
@@ -72,7 +83,13 @@ class Cluster:
 
     def try_start(self, job: Job) -> bool:
         """Start a waiting job if it fits now. Nodes that are off count, and are booted for it."""
-        if job.cores > self.state.free_cores and self._status(job.index) == operations.WAITING:
+        if (
+            type(job) is Job
+            and job.cores > self.state.free_cores
+            and self._calls_left
+            and self._status(job.index) == operations.WAITING
+        ):
+            self._calls_left -= 1
             return False
         return bool(self._operate(job, operations.START))
 
@@ -87,6 +104,7 @@ class Cluster:
     def try_backfill(self, job: Job) -> bool:
         """Start a waiting job if it fits now and doesn't delay the reservation made at this instant."""
         if self.state.reserved_at != self.now:
+            self._row(job)
             raise PolicyError(f"called try_backfill on job {job.job_id} before reserve")
         return bool(self._operate(job, operations.BACKFILL))
 
@@ -98,12 +116,28 @@ class Cluster:
     def _operate(self, job: Job, operation: int) -> float:
         answer = self._call(self._row(job), operation)
         if answer < 0:
-            raise PolicyError(f"tried to start job {job.job_id}, which is not waiting")
+            verb = {operations.FIT: "fit", operations.RESERVE: "reserve for"}.get(operation, "start")
+            status = ("is not in the queue yet", "", "has already started", "has ended")[
+                self._status(job.index)
+            ]
+            raise PolicyError(f"tried to {verb} job {job.job_id}, which {status}")
+        self._count_call("job", job.job_id)
         return answer
+
+    def _count_call(self, noun: str, name: object) -> None:
+        """Stop a loop that waits for a job to fit or a node to boot, which can't happen within an instant."""
+        if self._calls_left:
+            self._calls_left -= 1
+            return
+        state, last_seen = self.state, self._last_seen
+        self._last_seen = state.now, state.queue_changes
+        self._calls_left = SPIN_CALLS + 100 * (state.waiting + len(state.nodes))
+        if self._last_seen == last_seen:
+            raise PolicyError(f"keeps trying {noun} {name} in a loop; time passes only once it returns")
 
     def _row(self, job: Job) -> int:
         if not isinstance(job, Job) or not 0 <= job.index < len(self.state.jobs):
-            raise PolicyError(f"passed {job!r} in place of a job from the cluster")
+            raise PolicyError(f"passed {job!r:.40} in place of a job from the cluster")
         return job.index
 
     @cached_property
@@ -114,8 +148,6 @@ class Cluster:
 
     def switch_off(self, node: Node) -> None:
         """Shut down a node that no job holds. One that isn't on stays as it is."""
-        if node.in_use:
-            raise PolicyError(f"switched off node {node.index}, which holds job {self._job_on(node).job_id}")
         self._switch(node, on=False)
 
     def switch_on(self, node: Node) -> None:
@@ -123,9 +155,20 @@ class Cluster:
         self._switch(node, on=True)
 
     def _switch(self, node: Node, on: bool) -> None:
-        if not 0 <= node.index < len(self.state.nodes):
-            raise PolicyError(f"switched node {node.index}, which does not exist")
-        switch(self.state, node.index, on)
+        if not (isinstance(node, Node) and node in self._own_nodes and self._own_nodes[node] == node.index):
+            raise PolicyError(f"passed {node!r:.40} in place of one of cluster.nodes")
+        if node.in_use and not on:
+            raise PolicyError(f"switched off node {node.index}, which holds job {self._job_on(node).job_id}")
+        self._count_call("node", node.index)
+        self._switch_node(node.index, on)
+
+    @cached_property
+    def _own_nodes(self) -> dict[Node, int]:
+        return {node: index for index, node in enumerate(self.nodes)}
+
+    @cached_property
+    def _switch_node(self) -> Callable[[int, bool], None]:
+        return self.state.bind(switch, int, bool)
 
     def _job_on(self, node: Node) -> Job:
         attempts = self.state.shares["attempt"][self.state.shares["node"] == node.index]
@@ -141,11 +184,17 @@ class Cluster:
         self, exclude: Iterable[int] = (), suspend_rate: int = 0, resume_rate: int = 0
     ) -> None:
         """Let `save_power` switch off any but these nodes. Rates are nodes a minute, or 0 for any number."""
-        excluded = set(exclude)
+        excluded, indexes = set(exclude), range(len(self.state.nodes))
+        for node in excluded.difference(indexes):
+            raise PolicyError(f"excluded node {node!r}; nodes are numbered 0 to {indexes[-1]}")
+        for rate in (suspend_rate, resume_rate):
+            if not (rate == 0 or rate >= 1):
+                raise PolicyError(f"set a rate of {rate} nodes a minute; it must be at least 1, or 0 for any")
         allow = self.state.bind(allow_sleep, int, bool)
-        for index in range(len(self.state.nodes)):
+        for index in indexes:
             allow(index, index not in excluded)
-        self.state.rates["limit"][[SUSPEND, RESUME]] = suspend_rate, resume_rate
+        self.state.rates["limit"][[SUSPEND, RESUME]] = min(suspend_rate, 2**31), min(resume_rate, 2**31)
+        self._saves_power = True
 
     def save_power(self, idle_time: Any, spare_nodes: Any = 0, min_nodes: Any = 0) -> None:
         """From now on, switch off nodes that have been idle this long, but keep or wake so many idle ones,
@@ -153,26 +202,51 @@ class Cluster:
         """
         knobs = {"idle_time": idle_time, "spare_nodes": spare_nodes, "min_nodes": min_nodes}
         for name, value in knobs.items():
-            if not np.all(np.greater_equal(value, 0)):
-                raise PolicyError(f"set {name} to {value}")
-            self.state.groups[name] = value
+            numbers = np.asarray(value)
+            shaped = numbers.dtype.kind in "biuf" and numbers.shape in ((), (1,), (len(self.groups),))
+            if not (shaped and numbers.min() >= 0):
+                raise PolicyError(
+                    f"set {name} to {value!r:.40}; give a number from 0 up, or one for each group"
+                )
+            self.state.groups[name] = (
+                numbers if name == "idle_time" else np.minimum(numbers, 2.0**31, dtype=float)
+            )
+        if not self._saves_power:
+            self.start_power_saving()
 
     # Time
 
     def call_at(self, time: float, callback: Callable[["Cluster"], None]) -> None:
         """Call back at a later time, after that instant's events and scheduling."""
-        if not self.now < time < math.inf:
-            raise PolicyError(f"asked to be called at {time}, which is not in the future")
-        self._simulation.call_at(float(time), callback)
+        if not self.now < time <= 2 * MAX_SPAN_S:
+            fault = "beyond any run" if time > self.now else "not in the future"
+            raise PolicyError(f"asked to be called at {time}, which is {fault}")
+        self._set_timer(float(time), self._timer(callback))
 
     def every(self, seconds: float, callback: Callable[["Cluster"], None]) -> None:
         """Call back at this interval until the run is over."""
+        if not 1 <= seconds < math.inf:
+            raise PolicyError(f"asked to be called every {seconds} s; the shortest interval is 1 s")
         first, count = self.now, 1
 
         def tick(cluster: Cluster) -> None:
             nonlocal count
             callback(cluster)
             count += 1
-            self._simulation.call_at(first + count * seconds, tick)
+            self._set_timer(first + count * float(seconds), timer)
 
-        self.call_at(first + seconds, tick)
+        timer = Timer(tick, self._timer(callback).policy)
+        self._set_timer(first + float(seconds), timer)
+
+    def _timer(self, callback: Callable[["Cluster"], None]) -> Timer:
+        if not callable(callback):
+            raise PolicyError(f"passed {callback!r:.40} in place of a function to call back")
+        return Timer(callback, self._simulation.policies.acting(walk_stack(sys._getframe())))
+
+    def _set_timer(self, time: float, timer: Timer) -> None:
+        state = self.state
+        self._timers = max(self._timers - TIMERS_PER_S * (state.now - self._timers_at), 0) + 1
+        self._timers_at = state.now
+        if self._timers > SPIN_TIMERS + 2 * (len(state.jobs) + len(state.nodes)):
+            raise PolicyError(f"keeps setting over {TIMERS_PER_S} timers a second, so time hardly passes")
+        self._simulation.call_at(time, timer)

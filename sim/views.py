@@ -1,5 +1,6 @@
 """Jobs, attempts and nodes as Python policies see them. They are made only when a policy asks."""
 
+import sys
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any, overload
 
 import pandas as pd
 
+from batchcast.sim.policy import PolicyError
 from batchcast.sim.state import ON_IDLE, POWER_STATES, WAITING, State
 from batchcast.sim.state import Node as NodeRecord
 from batchcast.workloads.submission import Submission, submission_rows
@@ -19,6 +21,24 @@ class Job(Submission):
 
     estimate: float = 0.0  # the seconds that it is expected to run
     memory_mib: float | None = None  # its reservation
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Only the simulator changes a job: a policy's change would not reach the compiled state."""
+        if sys._getframe(1).f_globals.get("__package__") != __package__ and (
+            hasattr(self, name) or name not in self.__dataclass_fields__
+        ):
+            raise PolicyError(f"set {name} of job {self.job_id}; jobs are read-only")
+        object.__setattr__(self, name, value)
+
+
+class _NewJob(Job):
+    """Takes its fields at full speed, and then becomes a Job."""
+
+    __slots__ = ()
+    __setattr__ = object.__setattr__
+
+
+set_estimate, set_memory_mib = (vars(Job)[name].__set__ for name in ("estimate", "memory_mib"))
 
 
 @dataclass(slots=True, eq=False)
@@ -77,8 +97,9 @@ class Jobs(dict[int, Job]):
         self._coming: Iterator[Job] | None = None
 
     def __missing__(self, index: int) -> Job:
-        self._coming = self._coming or starmap(Job, submission_rows(self._table, self._arrivals))
+        self._coming = self._coming or starmap(_NewJob, submission_rows(self._table, self._arrivals))
         for job in self._coming:
+            job.__class__ = Job
             self[job.index] = job
             if job.index == index:
                 return job
@@ -128,6 +149,7 @@ class Queue(Sequence[Job]):
                 del self._places[position], self._waiting[position]
             if status(index) == WAITING:
                 job, reserved = self._jobs[index], reserved_mib(index)
-                job.estimate, job.memory_mib = estimate(index), reserved if reserved > 0 else None
+                set_estimate(job, estimate(index))
+                set_memory_mib(job, reserved if reserved > 0 else None)
                 self._places.insert(position, place)
                 self._waiting.insert(position, job)
