@@ -41,12 +41,12 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
             header = Header(0, 0, max(_DELIMITERS[:-1], key=file.head.count), options.columns)
         columns = check_columns(str(file), header.titles, mapping)
         cells = Cells(columns, options, facts, commas=header.delimiter != ";")
-        rows = _rows(file, header, 1 + max(column.position for column in columns.values()), facts)
-        while batch := list(islice(rows, _BATCH)):
-            yield pd.DataFrame({"skip": UNREADABLE}, [place for place, row in batch if not row], dtype="str")
-            if whole := [entry for entry in batch if entry[1]]:
-                texts = {name: [row[at] for _, row in whole] for name, (at, *_) in columns.items()}
-                yield cells.records(pd.DataFrame(texts, [place for place, _ in whole], dtype="str"))
+        width = 1 + max(column.position for column in columns.values())
+        for flat, places, short in _rows(file, header, width, facts):
+            yield pd.DataFrame({"skip": UNREADABLE}, short, dtype="str")
+            if places:
+                texts = {name: flat[column.position :: width] for name, column in columns.items()}
+                yield cells.records(pd.DataFrame(texts, places, dtype="str"))
 
 
 def _find_header(head: str, mapping: dict[str, str]) -> Header:
@@ -61,23 +61,34 @@ def _find_header(head: str, mapping: dict[str, str]) -> Header:
     return max(candidates, key=lambda header: (header.known, header.delimiter != " "))
 
 
-def _rows(file: LogFile, header: Header, needed: int, facts: Facts) -> Iterator[tuple[int, list[str]]]:
-    """Each row after the header with its place. A row with too few cells has none."""
+def _rows(
+    file: LogFile, header: Header, width: int, facts: Facts
+) -> Iterator[tuple[list[str], list[int], list[int]]]:
+    """Batches of rows: their first `width` cells in one list, their places, and shorter rows' places."""
     lines = (line + "\n" for run, _ in file.lines() for line in run.to_pylist())
     reader = csv.reader(
         islice(lines, header.line, None), delimiter=header.delimiter, skipinitialspace=True, strict=True
     )
-    width, place = len(header.titles), file.first_place + header.line
+    place = first = file.first_place + header.line
+    flat: list[str] = []
+    places: list[int] = []
+    short: list[int] = []
     try:
         for row in reader:
-            if len(row) > width and "".join(row[width:]).strip():
-                raise InputError(f"{facts.where(place)}: {len(row)} cells under {width} column names")
-            if len(row) >= needed and row != header.titles and "".join(row).strip(" \t-=_"):
-                yield place, row
-            elif len(row) < needed and "".join(row).strip(" \t-=_") and not row[0].startswith("#"):
-                yield place, []
-            place = file.first_place + header.line + reader.line_num
+            if len(row) > len(header.titles) and "".join(row[len(header.titles) :]).strip():
+                raise InputError(f"{facts.where(place)}: {len(row)} cells under {len(header.titles)} titles")
+            if row == header.titles or not "".join(row).strip(" \t-=_"):
+                pass
+            elif len(row) >= width:
+                flat += row[:width]
+                places.append(place)
+            elif not row[0].startswith("#"):
+                short.append(place)
+            if len(places) + len(short) == _BATCH:
+                yield flat, places, short
+                flat, places, short = [], [], []
+            place = first + reader.line_num
     except csv.Error as error:
-        raise InputError(
-            f"{facts.where(place)}: a quote is not closed, or the file is truncated ({error})"
-        ) from None
+        cause = f"a quote is not closed, or the file is truncated ({error})"
+        raise InputError(f"{facts.where(place)}: {cause}") from None
+    yield flat, places, short

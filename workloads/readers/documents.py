@@ -1,6 +1,5 @@
 """Parse JSON logs, and say where one is cut or damaged."""
 
-import gc
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -18,8 +17,8 @@ def pieces(file: LogFile) -> Iterator[dict[str, Any]]:
     The keys before the list are in the first piece, and those after it in the last.
     """
     held: list[str] = []
-    size, boundary = 0, _boundary(file.head)
-    for chunk in file.chunks(2**20):
+    size, boundary = 0, _boundary(next(file.chunks(), ""))
+    for chunk in file.chunks(2**16):
         cut = chunk.rfind(boundary) if boundary and held else -1
         if cut >= 0 and (piece := _parse("".join([*held, chunk[:cut], "}]}"]), file, strict=False)):
             yield piece
@@ -42,9 +41,6 @@ def _boundary(head: str) -> str:
 
 
 def _parse(text: str, file: LogFile, strict: bool) -> dict[str, Any]:
-    # The collector would walk the growing tree again and again, though it holds no cycles.
-    collecting = gc.isenabled()
-    gc.disable()
     try:
         document = from_json(text, cache_strings="keys")
     except ValueError as error:
@@ -54,9 +50,6 @@ def _parse(text: str, file: LogFile, strict: bool) -> dict[str, Any]:
         raise InputError(
             f"{file}: the JSON is {'truncated' if 'EOF' in cause else f'damaged ({cause})'}"
         ) from None
-    finally:
-        if collecting:
-            gc.enable()
     if not isinstance(document, dict) or not isinstance(document.get("jobs"), list):
         raise InputError(f'{file}: the JSON has no list of "jobs"')
     return document

@@ -48,18 +48,24 @@ class Pairs:
     def __init__(self, fields: Fields) -> None:
         self.places = fields.places
         self.pairs = Fields(pd.Series(fields.values, dtype="str"), "=", most=1)
-        self.codes, keys = self.pairs[0].factorize()
+        codes, keys = self.pairs[0].where(self.pairs.counts == 2).factorize()
+        self.codes = codes.astype(np.min_scalar_type(-len(keys) - 1))
         self.keys = {key: code for code, key in enumerate(keys)}
         self.line = np.repeat(np.arange(len(fields.counts)), fields.counts)
 
     def __getitem__(self, key: str) -> pd.Series:
         indices = np.full(len(self.places), -1)
-        if key in self.keys:
-            found = np.flatnonzero((self.codes == self.keys[key]) & (self.pairs.counts == 2))
-            indices[self.line[found]] = self.pairs.first[found] + 1
+        found = np.flatnonzero(self.codes == self.keys[key]) if key in self.keys else indices[:0]
+        indices[self.line[found]] = self.pairs.first[found] + 1
         return pd.Series(self.pairs.values.take(pa.array(indices, mask=indices < 0)), self.places, "str")
 
 
+def groups(texts: pd.Series, pattern: str) -> list[pd.Series]:
+    """What each named group of a regular expression matches. Null where the whole doesn't match."""
+    matches = pc.extract_regex(arrow(texts), pattern)
+    return [pd.Series(group, texts.index, "str") for group in matches.flatten()]
+
+
 def extract(texts: pd.Series, pattern: str) -> pd.Series:
-    """The text that a regular expression's group `(?P<value>...)` matches, or null."""
-    return pd.Series(pc.struct_field(pc.extract_regex(arrow(texts), pattern), "value"), texts.index, "str")
+    """What a regular expression's one named group matches."""
+    return groups(texts, pattern)[0]

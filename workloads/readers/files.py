@@ -10,7 +10,6 @@ import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +22,8 @@ from batchcast.workloads import archive, limits
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.facts import LINES_PER_FILE
 
-BLOCK_CHARS = 4 * 2**20
-HEAD_CHARS = 2**18
+BLOCK_CHARS = 8 * 2**20
+HEAD_CHARS = 2**16
 
 _OPENERS: dict[bytes, Callable[[Path], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -48,7 +47,7 @@ class LogFile:
     def __str__(self) -> str:
         return str(self.path)
 
-    @cached_property
+    @property
     def head(self) -> str:
         """The opening text, which tells the format."""
         return next(self.chunks(HEAD_CHARS), "")
@@ -61,7 +60,7 @@ class LogFile:
         with self.path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
-    def chunks(self, size: int = BLOCK_CHARS) -> Iterator[str]:
+    def chunks(self, size: int | None = None) -> Iterator[str]:
         """The text, in pieces. Bytes that aren't UTF-8 are spelled out, so unlike names stay unlike."""
         try:
             with self.path.open("rb") as file:
@@ -69,7 +68,7 @@ class LogFile:
             opener = next(opener for start, opener in _OPENERS.items() if magic.startswith(start))
             most, total = max(2**27, limits.MAX_COMPRESSION * self.path.stat().st_size), 0
             with io.TextIOWrapper(opener(self.path), "utf-8-sig", "backslashreplace") as text:
-                while chunk := text.read(size):
+                while chunk := text.read(size or BLOCK_CHARS):
                     if (total := total + len(chunk)) > limits.MAX_FILE_BYTES:
                         raise InputError(
                             f"{self}: over the limit of {limits.MAX_FILE_BYTES >> 30} GiB of text"

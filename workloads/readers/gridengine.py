@@ -13,7 +13,16 @@ from batchcast.workloads.readers.fields import Fields, extract
 from batchcast.workloads.readers.files import LogFile, blocks
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.times import unix_seconds
-from batchcast.workloads.readers.values import UNITS, durations, each, label, numbers, size_mib, whole_job
+from batchcast.workloads.readers.values import (
+    UNITS,
+    durations,
+    each,
+    label,
+    numbers,
+    positive,
+    sizes,
+    whole_job,
+)
 
 # Positions from 0, as in accounting(5). Only Univa's longer rows have `maxrss`.
 _POSITIONS = {
@@ -23,9 +32,10 @@ _POSITIONS = {
     **{"category": 39, "pe_taskid": 41, "maxvmem": 42, "maxrss": 47},
 }
 _NUMBER_TO_TIMES = r"\d+:[^:]*:-?[\d.]+:\d+:\d+:\d+:\d+"
-_REGULAR = rf"(?:[^:]*:){{5}}{_NUMBER_TO_TIMES}:(?:[^:]*:){{28}}[\d.]+:[^:]*:[\d.]+(?::|$)"
+_AFTER_CATEGORY = r"[\d.]+:(?:NONE|\d+\.[^:,= ]*[a-zA-Z][^:,= ]*|):[\d.e+]+(?::|$)"
+_REGULAR = rf"(?:[^:]*:){{5}}{_NUMBER_TO_TIMES}:(?:[^:]*:){{28}}{_AFTER_CATEGORY}"
 _SHIFTED = re.compile(
-    rf"((?:[^:]*:){{4}})(.*?)(:{_NUMBER_TO_TIMES}:(?:[^:]*:){{27}})(.*?)(:[\d.]+:[^:]*:[\d.]+:\d.*)"
+    rf"((?:[^:]*:){{4}})(.*?)(:{_NUMBER_TO_TIMES}:(?:[^:]*:){{27}})(.*?)(:{_AFTER_CATEGORY}.*)"
 )
 _COLON = "\x1f"  # stands for a colon inside a value
 _VIRTUAL, _RESIDENT = (
@@ -117,7 +127,7 @@ def _records(job: pd.DataFrame, options: ReadOptions, facts: Facts) -> pd.DataFr
     limit = durations(_request(job, "h_rt").fillna(_request(job, "s_rt")).str.replace(_COLON, ":"))
     one_host = (slots == 1) | job["granted_pe"].fillna("NONE").str.match(_ONE_HOST, case=False)
     nodes = pd.Series(1, job.index).where(one_host)
-    virtual, resident = (each(_request(job, names), _size_mib) for names in (_VIRTUAL, _RESIDENT))
+    virtual, resident = (_sizes(_request(job, names)) for names in (_VIRTUAL, _RESIDENT))
     asked = virtual.fillna(resident)
     if options.memory_scope is None and (asked * slots > asked).any():
         facts.assume("Memory requests are taken to be per slot; memory_scope changes that.")
@@ -125,7 +135,7 @@ def _records(job: pd.DataFrame, options: ReadOptions, facts: Facts) -> pd.DataFr
     return pd.DataFrame(
         {
             "job_id": job["id"],
-            "submit": submit.where(submit > 0),
+            "submit": positive(submit),
             "start": start,
             "runtime": wallclock.where(wallclock > 0, end - start),
             "time_limit": limit,
@@ -155,6 +165,6 @@ def _request(job: pd.DataFrame, names: str) -> pd.Series:
     return extract(job["category"], f"[ ,](?:{names})=(?P<value>[^ ,]+)")
 
 
-def _size_mib(text: str) -> float:
+def _sizes(texts: pd.Series) -> pd.Series:
     """Lower-case units are powers of 1,000."""
-    return size_mib(text) * (1000 / 1024) ** ("kmgt".find(text[-1]) + 1)
+    return positive(sizes(texts)) * each(texts, lambda text: (1000 / 1024) ** ("kmgt".find(text[-1]) + 1))

@@ -79,8 +79,8 @@ def _by_format(files: list[LogFile], options: ReadOptions, facts: Facts) -> dict
     """The files of each format. Empty ones, and other things that lie in a folder of logs, are left out."""
     formats: dict[str | None, list[LogFile]] = {}
     for file in files:
-        if file.head.strip() or len(file.head) == HEAD_CHARS:
-            formats.setdefault(options.format or _format(file.head, options), []).append(file)
+        if (head := file.head).strip() or len(head) == HEAD_CHARS:
+            formats.setdefault(options.format or _format(head, options), []).append(file)
     if not formats:
         raise InputError(f"{files[0]}: the file is empty")
     strangers = formats.pop(None, [])

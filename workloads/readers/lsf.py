@@ -12,7 +12,7 @@ from batchcast.workloads.readers.fields import Fields, arrow
 from batchcast.workloads.readers.files import LogFile, blocks
 from batchcast.workloads.readers.lsf_memory import parse_requests, resolve_requests
 from batchcast.workloads.readers.options import ReadOptions
-from batchcast.workloads.readers.values import UNITS, each, label, numbers
+from batchcast.workloads.readers.values import UNITS, each, label, numbers, positive
 
 # Positions from the start of a record,
 END, JOB_ID, PROCESSORS, SUBMIT, BEGIN, START, USER, QUEUE, REQUEST, ASKED_HOSTS = (
@@ -38,7 +38,7 @@ _BLANK = "\x1f"  # stands for a blank inside quotes
 
 
 def recognises(head: str) -> bool:
-    return bool(re.search(r'^"JOB_FINISH" "', head, re.M))
+    return '\n"JOB_FINISH" "' in f"\n{head}"
 
 
 def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[pd.DataFrame]:
@@ -52,11 +52,13 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
 
 def _hide_blanks(lines: pd.Series) -> pd.Series:
     """Lines without blanks inside their quotes. A line with an odd number of quotes becomes empty."""
-    text = arrow(lines.where(lines.str.count('"') % 2 == 0, ""))
-    text = pa.concat_arrays([text])
+    text = pa.concat_arrays([arrow(lines)])
     _, offsets, data = text.buffers()
     chars = np.frombuffer(data, np.uint8).copy()
     inside = np.bitwise_xor.accumulate(chars == ord('"'))
+    open_at_end = np.append(False, inside)[np.frombuffer(offsets, np.int64, len(text) + 1)]
+    if open_at_end.any():
+        return _hide_blanks(lines.mask(np.diff(open_at_end), ""))
     chars[inside & (chars <= ord(" "))] = ord(_BLANK)
     return pd.Series(
         pa.LargeStringArray.from_buffers(len(text), offsets, pa.py_buffer(chars)), lines.index, "str"
@@ -86,12 +88,13 @@ def _records(fields: Fields, options: ReadOptions) -> pd.DataFrame:
     limit = np.where(is_text(six + EFFECTIVE_REQUEST) & ~is_text(six) & ~is_text(six + 2), six, five)
     index, start = number(later + INDEX), number(START)
     peak = number(later + (MAX_SWAP if options.memory == "virtual" else MAX_RESIDENT))
-    ended = {name: number(later + EXIT_INFO).isin(codes) for name, codes in _EXIT_INFO.items()}
+    exit_info, outcome = number(later + EXIT_INFO), number(status)
+    ended = {name: exit_info.isin(codes) for name, codes in _EXIT_INFO.items()}
     effective = text(limit + EFFECTIVE_REQUEST)
     records = {
         "job_id": fields[JOB_ID].mask(index > 0, fields[JOB_ID] + "[" + fields[later + INDEX] + "]"),
-        "submit": number(SUBMIT).replace(0, np.nan),
-        "eligible": number(BEGIN).replace(0, np.nan),
+        "submit": positive(number(SUBMIT)),
+        "eligible": positive(number(BEGIN)),
         "start": start,
         "runtime": number(END) - start,
         "time_limit": number(limit),
@@ -103,11 +106,11 @@ def _records(fields: Fields, options: ReadOptions) -> pd.DataFrame:
         "account": text(status + PROJECT).astype("category"),
         "name": text(status + NAME),
         "partition": text(QUEUE).astype("category"),
-        "state": label({"completed": number(status) == _DONE, **ended, "failed": number(status) == _EXITED}),
+        "state": label({"completed": outcome == _DONE, **ended, "failed": outcome == _EXITED}),
         "hosts": hosts.astype("category"),
         "skip": label(
             {
-                UNREADABLE: start.isna() | number(status).isna() | ~is_text(status + NAME) | peak.isna(),
+                UNREADABLE: start.isna() | outcome.isna() | ~is_text(status + NAME) | peak.isna(),
                 NEVER_RAN: start == 0,
             }
         ),
@@ -117,8 +120,10 @@ def _records(fields: Fields, options: ReadOptions) -> pd.DataFrame:
 
 def _hosts(listed: str) -> str:
     """The distinct hosts in a list with an entry for each slot, or with entries like "16*hostA"."""
-    return ",".join(dict.fromkeys(entry.strip('"').rpartition("*")[2] for entry in listed.split(",")))
+    entries = dict.fromkeys(listed.replace('"', "").split(","))
+    return ",".join(dict.fromkeys([entry.rpartition("*")[2] for entry in entries]))
 
 
 def _slots(listed: str) -> int:
-    return listed.count('"') // 2 + sum(int(count) - 1 for count in re.findall(r'"(\d{1,9})\*', listed))
+    counts = re.findall(r'"(\d{1,9})\*', listed) if "*" in listed else []
+    return listed.count('"') // 2 - len(counts) + sum(map(int, counts))

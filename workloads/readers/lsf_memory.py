@@ -9,7 +9,7 @@ import pandas as pd
 from batchcast.workloads.facts import Facts
 from batchcast.workloads.readers.fields import extract
 from batchcast.workloads.readers.options import ReadOptions
-from batchcast.workloads.readers.values import UNITS, each, numbers, whole_job
+from batchcast.workloads.readers.values import UNITS, each, numbers, positive, whole_job
 
 _SCOPES = {"job": "job", "host": "node", "task": "core"}
 
@@ -48,7 +48,7 @@ def resolve_requests(parts: list[pd.DataFrame], options: ReadOptions, facts: Fac
 
 def _guess_unit(asked: pd.DataFrame, facts: Facts) -> str:
     """MB, unless the figures are far too small or too large for that beside the measured peaks."""
-    peaks = asked["memory_peak_mib"].where(asked["memory_peak_mib"] > 0)
+    peaks = positive(asked["memory_peak_mib"])
     ratios = (peaks / asked["cores"] / asked["figure"]).dropna()
     ratio, figure = ratios.median() if len(ratios) else np.nan, asked["figure"].median()
     unit = "MB"

@@ -10,30 +10,33 @@ from batchcast.workloads.facts import NEVER_RAN, UNREADABLE, Facts
 from batchcast.workloads.readers.fields import Fields, Pairs
 from batchcast.workloads.readers.files import LogFile, blocks
 from batchcast.workloads.readers.options import ReadOptions
-from batchcast.workloads.readers.values import durations, each, label, numbers, sizes
+from batchcast.workloads.readers.values import durations, each, label, numbers, positive, sizes
 
-_STAMP = r"\d\d/\d\d/\d{4} \d\d:\d\d:\d\d(?:\.\d+)?;[A-Za-z];"
+_STAMP = r"\d\d/\d\d/\d{4} \d\d:\d\d:\d\d(?:\.\d+)?;"
 _QUOTED = re.compile(r"""=(?:"([^"]*)"|'([^']*)')(?= |$)""")
 _LONGEST_EPILOGUE_S = 1_800
 _BLANK = "\x1f"  # stands for a blank inside quotes while a line is split
 
 
 def recognises(head: str) -> bool:
-    return bool(re.search(f"^{_STAMP}", head, re.M))
+    return bool(re.search(f"^{_STAMP}[A-Za-z];", head, re.M))
 
 
 def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[pd.DataFrame]:
     facts.epoch, facts.coverage = 0, "ended"
     deleted, ended = [], []
     for lines in blocks(*files):
-        stamped = lines.str.match(_STAMP)
-        yield pd.DataFrame({"skip": UNREADABLE}, lines.index[~stamped & ~lines.str.startswith("#")])
+        lines = lines[~lines.str.match(f"#|{_STAMP}[^EDAR];")]
+        stamped = lines.str.match(f"{_STAMP}.;")
+        yield pd.DataFrame({"skip": UNREADABLE}, lines.index[~stamped])
         fields = Fields(lines[stamped], ";", most=3)
         kind, ids, text = fields[1], fields[2], fields[3].fillna("")
         deleted.append(ids[kind.isin(["D", "A"])])
         ended.append(ids[kind == "E"])
         # A rerun record with usage is an earlier attempt, which held its nodes too.
-        rerun = (kind == "R") & text.where(kind == "R", "").str.contains("resources_used.walltime=")
+        rerun = (kind == "R") & text.where(kind == "R", "").str.contains(
+            "resources_used.walltime=", regex=False
+        )
         facts.dropped["rerun (earlier attempt not recorded)"] += ((kind == "R") & ~rerun).sum()
         ran = (kind == "E") | rerun
         if ran.any():
@@ -47,11 +50,12 @@ def _records(ids: pd.Series, text: pd.Series, options: ReadOptions, facts: Facts
     text = text.mask(quoted, each(text[quoted], lambda line: _QUOTED.sub(_unquote, line), "str"))
     job = Pairs(Fields(text, " "))
     start, end = numbers(job["start"]), numbers(job["end"])
-    hosts = each(job["exec_host"], _hosts, "str")
+    hosts = each(job["exec_host"].str.replace("/[^+]*", "", regex=True), _hosts, "str")
+    counted = numbers(job["total_execution_slots"]).fillna(
+        numbers(job["Resource_List.ncpus"]).where(job["Resource_List.nodes"].isna())
+    )
     cores = (
-        numbers(job["total_execution_slots"])
-        .fillna(numbers(job["Resource_List.ncpus"]).where(job["Resource_List.nodes"].isna()))
-        .fillna(each(job["exec_host"], _slots))
+        counted.fillna(each(job["exec_host"].where(counted.isna()), _slots))
         .fillna(each(job["Resource_List.nodes"], lambda spec: _total(spec, "ppn", 1)))
         .fillna(numbers(job["Resource_List.ncpus"].fillna(job["Resource_List.procs"])))
     )
@@ -62,8 +66,8 @@ def _records(ids: pd.Series, text: pd.Series, options: ReadOptions, facts: Facts
     return pd.DataFrame(
         {
             "job_id": ids.str.replace(r"\..*", "", regex=True),
-            "submit": _moment(job["ctime"]).fillna(_moment(job["qtime"])).fillna(start),
-            "eligible": _moment(job["etime"]),
+            "submit": positive(numbers(job["ctime"])).fillna(positive(numbers(job["qtime"]))).fillna(start),
+            "eligible": positive(numbers(job["etime"])),
             "start": start,
             "runtime": _runtimes(end - start, durations(job["resources_used.walltime"])),
             "time_limit": durations(job["Resource_List.walltime"]),
@@ -97,7 +101,7 @@ def _runtimes(held: pd.Series, walltime: pd.Series) -> pd.Series:
 def _memory(job: Pairs, cores: pd.Series, options: ReadOptions, facts: Facts) -> tuple[pd.Series, pd.Series]:
     """Each job's request, and its peak of the same kind unless the options name a kind."""
     resident, virtual = (
-        sizes(job[f"Resource_List.{kind}"]).fillna(sizes(job[f"Resource_List.p{kind}"]) * cores)
+        positive(sizes(job[f"Resource_List.{kind}"]).fillna(sizes(job[f"Resource_List.p{kind}"]) * cores))
         for kind in ("mem", "vmem")
     )
     is_virtual = (
@@ -128,11 +132,6 @@ def _states(job: Pairs) -> pd.Categorical:
     )
 
 
-def _moment(texts: pd.Series) -> pd.Series:
-    times = numbers(texts)
-    return times.where(times > 0)
-
-
 def _unquote(match: re.Match[str]) -> str:
     return "=" + (match[1] or match[2] or "").replace(" ", _BLANK)
 
@@ -141,8 +140,8 @@ def _blanks(texts: pd.Series) -> pd.Series:
     return texts.str.replace(_BLANK, " ")
 
 
-def _hosts(exec_host: str) -> str:
-    return ",".join(dict.fromkeys(part.partition("/")[0] for part in exec_host.split("+")))
+def _hosts(names: str) -> str:
+    return ",".join(dict.fromkeys(names.split("+")))
 
 
 def _slots(exec_host: str) -> float:

@@ -14,7 +14,7 @@ from batchcast.workloads.readers.files import LogFile
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.sacct_layout import USED, Layout, find_layout
 from batchcast.workloads.readers.times import Clock
-from batchcast.workloads.readers.values import durations, each, numbers, size_mib, sizes
+from batchcast.workloads.readers.values import durations, each, numbers, positive, sizes
 from batchcast.workloads.units import MINUTE
 
 # A dump needs all of one alternative of each.
@@ -136,7 +136,7 @@ def _resource(tres: pd.Series, name: str) -> pd.Series:
 
 def _counts(texts: pd.Series) -> pd.Series:
     """Counts, which sacct may print like sizes: 1536 as "1.50K"."""
-    return each(texts, lambda text: size_mib(text) * 2**20).round()
+    return (sizes(texts) * 2**20).round()
 
 
 def _gpus(tres: str) -> float:
@@ -147,11 +147,13 @@ def _gpus(tres: str) -> float:
 
 def _requests(job: pd.DataFrame, cores: pd.Series, nodes: pd.Series) -> pd.Series:
     """What the job was given, or else ReqMem: per CPU ("c"), per node ("n"), or for the whole job."""
-    asked = sizes(job["reqmem"].str.rstrip("cn"), "M")
+    asked = positive(sizes(job["reqmem"].str.rstrip("cn"), "M"))
     flagged = asked >= _PER_CPU_FLAG
     per_core, per_node = job["reqmem"].str.endswith("c") | flagged, job["reqmem"].str.endswith("n")
     factor = np.select([per_core, per_node], [cores, nodes.fillna(1)], 1)
-    given, requested = (sizes(_resource(job[name], "mem"), "M") for name in ("alloctres", "reqtres"))
+    given, requested = (
+        positive(sizes(_resource(job[name], "mem"), "M")) for name in ("alloctres", "reqtres")
+    )
     return given.fillna(asked.mask(flagged, asked - _PER_CPU_FLAG) * factor).fillna(requested)
 
 
@@ -163,10 +165,11 @@ def _peaks(
     )
     owners = _owners(rows["jobid"], is_job.to_numpy())
     facts.dropped["step without its job"] += int(np.isnan(owners).sum())
-    tasks = numbers(rows["ntasks"])
-    peak = sizes(_resource(rows["tresusageintot"], total))
-    peak = peak.fillna(sizes(rows[mean].where(peak.isna())) * tasks)
-    largest = sizes(rows[most].where(peak.isna()))
+    tasks = positive(numbers(rows["ntasks"]))
+    peak = positive(sizes(_resource(rows["tresusageintot"], total)))
+    average = positive(sizes(rows[mean].where(peak.isna())))
+    peak = peak.fillna(average * tasks)
+    largest = positive(sizes(rows[most].where(peak.isna())))
     helper = ~rows["step"].str.match(r"\d")
     if (largest.notna() & ~helper & (tasks != 1)).any():
         facts.assume(
@@ -174,9 +177,7 @@ def _peaks(
             if tasks.notna().any()
             else "Without TRESUsageInTot or NTasks, a step's peak is MaxRSS, which may be too low."
         )
-    peak = peak.fillna(largest * tasks.where(tasks > 0).fillna(1)).fillna(
-        sizes(rows[mean].where(peak.isna()))
-    )
+    peak = peak.fillna(largest * tasks.fillna(1)).fillna(average)
     timed = ~helper & peak.notna()
     times = clock.read({name: rows[name][timed] for name in ("start", "end")})
     steps = pd.DataFrame({"job": owners, "peak": peak, "helper": helper}).assign(**times)

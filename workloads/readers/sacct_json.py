@@ -2,10 +2,12 @@
 
 import math
 import re
+from array import array
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from batchcast.workloads.facts import Facts
@@ -16,12 +18,14 @@ from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.values import UNITS
 from batchcast.workloads.units import MINUTE
 
-_TEXTS = ("job_id", "user", "account", "name", "partition", "state", "hosts", "cluster")
+_TEXT_KEYS = ("user", "account", "name", "partition", "nodes", "cluster")
+_TEXTS = ("job_id", "state", "user", "account", "name", "partition", "hosts", "cluster")
+_TIME_KEYS = ("submission", "eligible", "start", "end", "elapsed")
 _TIMES = ("submit", "eligible", "start", "end")
 _NUMBERS = (*_TIMES, "runtime", "time_limit", "cores", "nodes", "gpus", "memory_requested_mib")
 _STEP = ["job", "peak", "start", "end", "helper"]
 _UNSET = 2**32 - 2  # this and larger numbers stand for "no value" or "infinite"
-_BATCH = 20_000
+_BATCH = 50_000
 
 
 def recognises(head: str) -> bool:
@@ -33,47 +37,58 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
     memory = "vmem" if options.memory == "virtual" else "mem"
     for file in files:
         file.unit, place = "job", file.first_place
-        rows = (_row(job, memory) for piece in pieces(file) for job in piece["jobs"])
-        while batch := list(islice(rows, _BATCH)):
-            places = pd.RangeIndex(place, place := place + len(batch))
-            jobs = pd.DataFrame([row[0] for row in batch], places, _TEXTS, "str")
-            jobs = jobs.join(pd.DataFrame([row[1] for row in batch], places, _NUMBERS, float))
-            steps = [(position, *step) for position, row in enumerate(batch) for step in row[2]]
-            jobs["memory_peak_mib"] = slurm.job_peaks(
-                pd.DataFrame(steps, columns=_STEP, dtype=float), len(jobs)
+        jobs = (job for piece in pieces(file) for job in piece["jobs"])
+        while len(records := _batch(islice(jobs, _BATCH), memory)):
+            records.index = pd.RangeIndex(place, place := place + len(records))
+            yield slurm.finish(records, records["submit"].isna(), facts)
+
+
+def _batch(jobs: Iterator[Any], memory: str) -> pd.DataFrame:
+    """A row for each job. One that isn't shaped like a job is all null."""
+    texts: list[Any] = []
+    numbers, steps = array("d"), array("d")
+    for position, job in enumerate(jobs):
+        try:
+            its_steps = [_step(step, position, memory) for step in job.get("steps") or ()]
+            its_texts, its_numbers = _texts(job), array("d", _numbers(job))
+        except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
+            its_steps, its_texts, its_numbers = (
+                [],
+                [None] * len(_TEXTS),
+                array("d", [math.nan] * len(_NUMBERS)),
             )
-            for name in _TIMES:
-                jobs[name] = jobs[name].where(jobs[name].between(1, _UNSET - 1))
-            jobs["unstarted"] = jobs["start"].isna()
-            yield slurm.finish(jobs, jobs["submit"].isna(), facts)
+        texts += its_texts
+        numbers += its_numbers
+        steps.extend(chain.from_iterable(its_steps))
+    rows = pd.DataFrame(np.reshape(numbers, (-1, len(_NUMBERS))), columns=_NUMBERS)
+    return rows.assign(
+        **{name: pd.array(texts[at :: len(_TEXTS)], "str") for at, name in enumerate(_TEXTS)},
+        **{name: rows[name].where(rows[name].between(1, _UNSET - 1)) for name in _TIMES},
+        unstarted=~rows["start"].between(1, _UNSET - 1),
+        memory_peak_mib=slurm.job_peaks(
+            pd.DataFrame(np.reshape(steps, (-1, len(_STEP))), columns=_STEP), len(rows)
+        ),
+    )
 
 
-def _row(job: Any, memory: str) -> tuple[tuple[Any, ...], tuple[float, ...], list[tuple[float, ...]]]:
-    """A job's texts, numbers and steps. One that isn't shaped like a job has none."""
-    try:
-        time, state, tres = job["time"], job["state"]["current"], job.get("tres") or {}
-        given = _resources(tres.get("allocated") or tres.get("requested"))
-        required = job.get("required") or {}
-        cores = given.get("cpu") or _number(required.get("CPUs"))
-        nodes = given.get("node") or _number(job.get("allocation_nodes"))
-        texts = (
-            _job_id(job),
-            *(job.get(key) for key in ("user", "account", "name", "partition")),
-            state if isinstance(state, str) else state[0],
-            job.get("nodes"),
-            job.get("cluster"),
-        )
-        numbers = (
-            *(_number(time.get(key)) for key in ("submission", "eligible", "start", "end", "elapsed")),
-            _number(time.get("limit")) * MINUTE,
-            cores,
-            nodes,
-            given.get("gpu", given.get("typed gpu", 0)),
-            given.get("mem") or _required_memory(required, cores, nodes),
-        )
-        return texts, numbers, [_step(step, memory) for step in job.get("steps") or ()]
-    except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
-        return (None,) * len(_TEXTS), (math.nan,) * len(_NUMBERS), []
+def _texts(job: dict[str, Any]) -> list[Any]:
+    state = job["state"]["current"]
+    return [_job_id(job), state if type(state) is str else state[0], *map(job.get, _TEXT_KEYS)]
+
+
+def _numbers(job: dict[str, Any]) -> list[float]:
+    time, tres, required = job["time"], job.get("tres") or {}, job.get("required") or {}
+    given = _resources(tres.get("allocated") or tres.get("requested"))
+    cores = given.get("cpu") or _number(required.get("CPUs"))
+    nodes = given.get("node") or _number(job.get("allocation_nodes"))
+    return [
+        *map(_number, map(time.get, _TIME_KEYS)),
+        _number(time.get("limit")) * MINUTE,
+        cores,
+        nodes,
+        given.get("gpu", given.get("typed gpu", 0)),
+        given.get("mem") or _required_memory(required, cores, nodes),
+    ]
 
 
 def _number(value: Any) -> float:
@@ -114,15 +129,15 @@ def _job_id(job: dict[str, Any]) -> str:
     return str(job["job_id"])
 
 
-def _step(step: dict[str, Any], memory: str) -> tuple[float, ...]:
+def _step(step: dict[str, Any], job: int, memory: str) -> tuple[float, ...]:
     """Slurm files a step's measured use under "requested"."""
     use, time = (step.get("tres") or {}).get("requested") or {}, step.get("time") or {}
     peak = _resources(use.get("total")).get(memory)
     if not peak:
         each = _resources(use.get("average")).get(memory) or _resources(use.get("max")).get(memory, 0)
-        peak = each * ((step.get("tasks") or {}).get("count") or 1)
+        peak = each * float((step.get("tasks") or {}).get("count") or 1)
     name = step.get("step") or {}
     number = name.get("id")
     number = number.get("step_id") if isinstance(number, dict) else number
     helper = not str(number).rpartition(".")[2].isdigit()
-    return peak * UNITS["B"], _number(time.get("start")), _number(time.get("end")), helper
+    return job, peak * UNITS["B"], _number(time.get("start")), _number(time.get("end")), helper

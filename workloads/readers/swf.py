@@ -62,7 +62,7 @@ def _whole(text: str | None) -> int | None:
 
 def _table(lines: pd.Series) -> tuple[pd.DataFrame, np.ndarray]:
     """The records' fields, with NaN for -1, and which records are whole."""
-    comment = lines.str.match(r"\s*[;#]")
+    comment = lines.str.match("[ \t]*[;#]")
     fields = Fields(lines[~comment] if comment.any() else lines)
     table, whole = {"job": fields[0]}, np.ones(len(fields.counts), bool)
     for position, name in enumerate(FIELDS):

@@ -9,10 +9,11 @@ import pandas as pd
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.facts import NEVER_RAN, UNFINISHED, Facts
 from batchcast.workloads.readers import slurm
+from batchcast.workloads.readers.fields import extract
 from batchcast.workloads.readers.options import ReadOptions, check_timezone
 from batchcast.workloads.readers.table_names import DURATIONS, SIZES, Column
 from batchcast.workloads.readers.times import Clock
-from batchcast.workloads.readers.values import UNITS, durations, each, label, numbers, size_mib, whole_job
+from batchcast.workloads.readers.values import UNITS, durations, each, label, numbers, sizes, whole_job
 from batchcast.workloads.table import STATES
 
 _MISSING = ["", "-", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "unknown", "\\n"]
@@ -29,7 +30,7 @@ _STATE_WORDS = {state: state for state in STATES} | {
     },
 }
 # What a spreadsheet would take for a formula, or trim. The CSV writer puts an apostrophe before it.
-NEEDS_APOSTROPHE = r"[=+\-@'\s]"
+NEEDS_APOSTROPHE = "[-=+@' \t\r\n]"
 
 
 class Cells:
@@ -79,7 +80,7 @@ class Cells:
         bare = values.astype(float) if texts is None else numbers(texts)
         parse: Callable[[pd.Series], pd.Series] = numbers
         if name in SIZES:
-            unit, parse = self._memory_unit(name, bare), lambda texts: each(texts, size_mib)
+            unit, parse = self._memory_unit(name, bare), sizes
         elif name in DURATIONS:
             parse = durations
         else:
@@ -160,7 +161,7 @@ def _text(values: pd.Series) -> pd.Series:
     if values.dtype.kind == "f" and (values.dropna() % 1 == 0).all() and not values.abs().max() > 2**53:
         values = values.astype("Int64")
     texts = values.astype("str").str.strip()
-    return texts.where(texts != "").mask(texts.str.match(f"'{NEEDS_APOSTROPHE}"), texts.str[1:])
+    return extract(texts, rf"(?s)^'(?P<guarded>{NEEDS_APOSTROPHE}.*)").fillna(texts.where(texts != ""))
 
 
 def _state(text: str) -> str | None:

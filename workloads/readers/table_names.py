@@ -93,7 +93,7 @@ def check_columns(file: str, titles: Sequence[str], mapping: Mapping[str, str]) 
             raise InputError(f"columns: {name!r} is not a column of the job table; {suggest(name, SYNONYMS)}")
         if name not in found:
             raise InputError(f"{file}: no column is called {title!r}; {suggest(title, titles)}")
-    known = set(found) | ({"runtime"} if {"start", "end"} <= set(found) else set())
+    known = set(found) | ({"runtime"} if "end" in found and found.keys() & {"start", "wait"} else set())
     for name in ("submit", "runtime", "cores"):
         if name not in known:
             listed = ", ".join(title[:30] for title in titles[:30])

@@ -1,7 +1,6 @@
 """Numbers, sizes and durations as logs spell them. What can't be read becomes NaN."""
 
 import math
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,15 +9,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from batchcast.workloads.readers.fields import arrow
+from batchcast.workloads.readers.fields import arrow, groups
 from batchcast.workloads.units import DAY, HOUR, MINUTE, parse_duration
 
 # MiB in each unit. Sizes are binary.
 UNITS = {letter: 1024.0 ** (power - 2) for power, letter in enumerate("BKMGTP")}
 
 NUMBER = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
-_SIZE = re.compile(rf"({NUMBER})\s*([KMGTP]?)I?([BW]?)")
-_CLOCK = re.compile(r"(?:(\d+)(?:-| days?,? ))?(?:(\d+):)?(\d+):(\d+(?:\.\d*)?)", re.ASCII)
+_SIZE = rf"^\s*(?P<number>{NUMBER})\s*(?P<suffix>(?i:[KMGTP]i?[BW]?|[BW]?))\s*$"
+_CLOCK = r"^(?:(?P<d>\d+)(?:-| days?,? ))?(?:(?P<h>\d+):)?(?P<m>\d+):(?P<s>\d+(?:\.\d*)?)$"
 
 
 def numbers(texts: pd.Series) -> pd.Series:
@@ -26,7 +25,7 @@ def numbers(texts: pd.Series) -> pd.Series:
     array = arrow(texts)
     try:
         # A cast that fails is slow, so try a few values first.
-        array[:32].cast(pa.float64())
+        array[:: len(array) // 64 + 1].cast(pa.float64())
         floats = array.cast(pa.float64())
     except pa.ArrowInvalid:
         array = pc.ascii_trim_whitespace(array)
@@ -42,37 +41,40 @@ def each(texts: pd.Series, parse: Callable[[Any], Any], dtype: Any = float) -> p
     return pd.Series(parsed.array.take(codes), texts.index)
 
 
-def size_mib(text: str, unit: str = "B") -> float:
-    """MiB from "1.5G", "300kb" or "2mw" (words of 8 bytes). A bare number is in `unit`."""
-    size = _SIZE.fullmatch(text.strip().upper())
-    if not size:
-        return math.nan
-    return float(size[1]) * UNITS[size[2] or ("B" if size[3] else unit[0])] * (8 if size[3] == "W" else 1)
-
-
 def sizes(texts: pd.Series, unit: str = "B") -> pd.Series:
-    """Sizes in MiB. Zero means that nothing was asked or measured."""
-    mib = each(texts, lambda text: size_mib(text, unit))
-    return mib.where(mib > 0)
+    """MiB from "1.5G", "300kb" or "2mw" (words of 8 bytes). A bare number is in `unit`."""
+    codes, distinct = texts.factorize()
+    number, suffix = groups(pd.Series(distinct, dtype="str"), _SIZE)
+    mib = numbers(number) * each(suffix.str.upper(), lambda suffix: _unit_mib(suffix or unit))
+    return pd.Series(np.append(mib, np.nan)[codes], texts.index)
 
 
-def duration_s(text: str) -> float:
-    """Seconds from "2-03:00:00", "100:00:00", "12:30.500" (minutes and seconds) or "2h"."""
-    if clock := _CLOCK.fullmatch(text.strip()):
-        days, hours, minutes, seconds = (float(part or 0) for part in clock.groups())
-        if clock[1] and not clock[2]:
-            hours, minutes, seconds = minutes, seconds, 0
-        return days * DAY + hours * HOUR + minutes * MINUTE + seconds
+def _unit_mib(suffix: str) -> float:
+    return UNITS.get(suffix[0], UNITS["B"]) * (8 if suffix.endswith("W") else 1)
+
+
+def positive(values: pd.Series) -> pd.Series:
+    """For figures where zero means that nothing was asked, measured or recorded."""
+    return values.where(values > 0)
+
+
+def durations(texts: pd.Series, unit_s: float = 1) -> pd.Series:
+    """Seconds from "2-03:00:00", "100:00:00", "12:30.500" or "2h". A bare number is in units of `unit_s`."""
+    codes, distinct = texts.factorize()
+    distinct = pd.Series(distinct, dtype="str")
+    days, hours, minutes, seconds = (numbers(part.where(part != "")) for part in groups(distinct, _CLOCK))
+    # Two parts are minutes and seconds, but after a number of days they are hours and minutes.
+    clock = (minutes * MINUTE + seconds) * np.where(days.notna() & hours.isna(), 60, 1)
+    total = (clock + hours.fillna(0) * HOUR + days.fillna(0) * DAY).fillna(numbers(distinct) * unit_s)
+    total = total.fillna(each(distinct.where(total.isna()), _spelled_duration))
+    return pd.Series(np.append(total, np.nan)[codes], texts.index)
+
+
+def _spelled_duration(text: str) -> float:
     try:
         return float(parse_duration(text[:40]))  # type: ignore[arg-type]
     except ValueError:
         return math.nan
-
-
-def durations(texts: pd.Series, unit_s: float = 1) -> pd.Series:
-    """Durations in seconds. A bare number is in units of `unit_s`."""
-    bare = numbers(texts) * unit_s
-    return bare.fillna(each(texts.where(bare.isna()), duration_s))
 
 
 def label(cases: Mapping[str, Any], default: str | None = None) -> pd.Categorical:

@@ -1,0 +1,196 @@
+"""Dumps of a real Slurm 22.05 (see fixtures/README.md), and made-up ones with known traps."""
+
+import gzip
+import json
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from batchcast.workloads.errors import InputError
+from batchcast.workloads.readers import read, slurm
+
+GIB = 1_024
+DEFAULTS = {
+    "Submit": "2024-03-05T07:00:00",
+    "Start": "2024-03-05T08:00:00",
+    "Elapsed": "00:10:00",
+    "State": "COMPLETED",
+    "NCPUS": "1",
+}
+
+
+def dump(header, *rows):
+    """A dump with these columns last, after whichever of the needed ones they lack."""
+    added = {name: value for name, value in DEFAULTS.items() if name not in header.split("|")}
+    lines = ["|".join([*added, header]), *("|".join([*added.values(), row]) for row in rows)]
+    return "\n".join(lines) + "\n"
+
+
+def test_the_documented_command_made_the_fixture(fixtures):
+    header = (fixtures / "slurm-22.05.txt").read_text().partition("\n")[0]
+    assert slurm.COMMAND.endswith(" " + header.replace("|", ","))
+    assert slurm.COMMAND in (Path(__file__).parents[3] / "docs/guides/own-logs.md").read_text()
+
+
+def test_real_jobs_of_known_memory(fixtures):
+    workload = read(fixtures / "slurm-22.05.txt")
+    jobs = workload.jobs.set_index("job_id")
+    # The MiB that each job held, in how many processes, each with about 8 MiB of Python.
+    held = {"1": (100, 1), "2": (300, 1), "3_1": (100, 1), "3_3": (300, 1), "4": (400, 1), "5": (600, 4)}
+    held |= {"6": (500, 2), "14": (200, 1), "15": (100, 1), "15#2": (300, 1)}
+    for job, (mib, processes) in held.items():
+        assert jobs.loc[job, "memory_peak_mib"] == pytest.approx(mib + 8 * processes, abs=2)
+    assert jobs.loc[["3_2", "5", "6"], "memory_requested_mib"].tolist() == [400, 1_200, 1_000]
+    assert jobs.loc[["1", "7", "14"], "state"].tolist() == ["timed_out", "failed", "cancelled"]
+    assert jobs.loc["7", ["name", "gpus", "partition"]].tolist() == ["left|right", 2, "gpu"]
+    assert jobs.loc["9", "eligible"] - jobs.loc["9", "submit"] == 20
+    assert (len(jobs), workload.dropped) == (16, {"still waiting or running": 1})
+
+
+@pytest.mark.parametrize("name", ["slurm-22.05.json.gz", "slurm-22.05-all.txt.gz"])
+def test_other_dumps_give_the_same_table(fixtures, name):
+    text, other = read(fixtures / "slurm-22.05.txt"), read(fixtures / name)
+    pd.testing.assert_frame_equal(other.jobs, text.jobs, atol=0.01 if "all" in name else 0, rtol=1e-4)
+    assert (other.origin, other.machine, other.dropped) == (text.origin, text.machine, text.dropped)
+
+
+def test_fixed_width_in_local_time(fixtures):
+    text = read(fixtures / "slurm-22.05.txt")
+    fixed = read(fixtures / "slurm-22.05-fixed-width.txt", timezone="Europe/Berlin")
+    pd.testing.assert_frame_equal(fixed.jobs.drop(columns="gpus"), text.jobs.drop(columns="gpus"), rtol=1e-4)
+    assert fixed.origin == text.origin
+
+
+@pytest.mark.parametrize("name", ["slurm-22.05.txt", "slurm-22.05.json.gz"])
+def test_blocks_make_no_difference(fixtures, name, request):
+    whole = read(fixtures / name)
+    request.getfixturevalue("small_blocks")
+    pd.testing.assert_frame_equal(read(fixtures / name).jobs, whole.jobs)
+
+
+def test_the_default_columns_get_the_command(fixtures):
+    with pytest.raises(InputError, match="lacks Submit, Elapsed") as error:
+        read(fixtures / "slurm-22.05-default.txt")
+    assert str(error.value).endswith(slurm.COMMAND)
+
+
+def test_overlapping_dumps_count_a_job_once(fixtures, tmp_path):
+    text = (fixtures / "slurm-22.05.txt").read_text()
+    (tmp_path / "later").write_text(re.sub(r"Unknown\|\d+\|60\|RUNNING", "1798784524|100|60|COMPLETED", text))
+    workload = read([fixtures / "slurm-22.05.txt", fixtures / "slurm-22.05.json.gz", tmp_path / "later"])
+    assert (len(workload.jobs), workload.dropped) == (17, {"duplicate": 34})
+
+
+def test_newer_json(fixtures, load):
+    """From 23.02 on, numbers may be objects; from 23.11 on, states are lists and step ids are text."""
+    document = json.loads(gzip.decompress((fixtures / "slurm-22.05.json.gz").read_bytes()))
+    for job in document["jobs"]:
+        job["state"]["current"] = [job["state"]["current"]]
+        numbers = [(job["time"], "limit"), (job["array"], "task_id"), (job["het"], "job_offset")]
+        for step in job["steps"]:
+            step["step"]["id"] = f"{job['job_id']}.{step['step']['id']}"
+            numbers += [(step["time"], "start"), (step["time"], "end")]
+        for parent, key in numbers:
+            parent[key] = {"set": parent[key] is not None, "infinite": False, "number": parent[key] or 0}
+    pd.testing.assert_frame_equal(load(json.dumps(document)).jobs, read(fixtures / "slurm-22.05.txt").jobs)
+
+
+def test_a_step_is_the_sum_of_its_tasks(load):
+    rows = ["10||16G||", "10.batch|1||20M|mem=20M", "10.0|4||3G|mem=10G"]
+    exact = load(dump("JobID|NTasks|ReqMem|MaxRSS|TRESUsageInTot", *rows))
+    bounded = load(dump("JobID|NTasks|ReqMem|MaxRSS", *(row.rpartition("|")[0] for row in rows)))
+    assert (exact.jobs.memory_peak_mib[0], bounded.jobs.memory_peak_mib[0]) == (10 * GIB, 12 * GIB)
+    assert any("may be too high" in sentence for sentence in bounded.assumptions)
+
+
+def test_steps_in_turn_count_by_the_largest(load):
+    rows = ["11|||100|400", "11.batch|1|8M|100|400", "11.0|1|5G|100|200", "11.1|1|7G|200|400"]
+    rows = [
+        row.replace("|100", "|1709700100").replace("|200", "|1709700200").replace("|400", "|1709700400")
+        for row in rows
+    ]
+    assert load(dump("JobID|NTasks|MaxRSS|Start|End", *rows)).jobs.memory_peak_mib[0] == 7 * GIB
+
+
+def test_virtual_peaks_on_request(load):
+    text = dump("JobID|MaxRSS|MaxVMSize", "1||", "1.batch|1G|3G", "2||", "2.batch|0|0")
+    assert load(text, memory="virtual").jobs.memory_peak_mib.fillna(-1).tolist() == [3 * GIB, -1]
+
+
+def test_request_suffixes(load):
+    requests = ["2Gc", "2Gn", "2G", "0n", "16?", "2147486648Mn", "500"]
+    jobs = load(
+        dump("JobID|NNodes|NCPUS|ReqMem", *(f"{n}|2|8|{text}" for n, text in enumerate(requests)))
+    ).jobs
+    assert jobs.memory_requested_mib.fillna(-1).tolist() == [16 * GIB, 4 * GIB, 2 * GIB, -1, -1, 24_000, 500]
+
+
+def test_words_in_time_limits(load):
+    jobs = load(dump("JobID|Timelimit", "16|UNLIMITED", "17|Partition_Limit", "18|2-03:00:00")).jobs
+    assert jobs.time_limit.fillna(-1).tolist() == [-1, -1, 183_600]
+
+
+def test_jobs_that_never_started_are_counted(load):
+    ran = "2024-03-05T08:00:00|2024-03-05T08:10:00|COMPLETED|10"
+    rows = [
+        "19|None|2024-03-05T10:00:00|CANCELLED by 501|Partition_Limit",
+        "22_[3-9%2]|Unknown|Unknown|PENDING|5",
+    ]
+    workload = load(dump("JobID|Start|End|State|TimelimitRaw", *rows, f"23+1|{ran}"))
+    assert workload.jobs[["job_id", "time_limit"]].to_numpy().tolist() == [["23+1", 600]]
+    assert workload.dropped == {"still waiting or running": 7, "never ran": 1}
+
+
+@pytest.mark.parametrize("end", ["\n", "|\n"])
+def test_delimiters_and_line_breaks_in_names(load, end):
+    middle = dump("JobID|JobName|State", "20|left|right|COMPLETED", "21|first\0second|FAILED")
+    last = dump("JobID|State|JobName", "20|COMPLETED|left|right", "21|FAILED|first\0second")
+    for text in (middle, last):
+        jobs = load(text.replace("\n", end).replace("\0", "\n")).jobs
+        assert jobs.name.tolist() == ["left|right", "first\nsecond"]
+        assert jobs.state.tolist() == ["completed", "failed"]
+
+
+def test_two_free_text_columns(load):
+    rows = ["1|a|b|COMPLETED|x", "2|c|FAILED|[x|y]"]
+    assert load(dump("JobID|JobName|State|Constraints", *rows)).jobs.name.tolist() == ["a|b", "c"]
+
+
+def test_run_time_is_elapsed_not_cpu_time_or_suspension(load):
+    header = "JobID|NCPUS|Start|End|Elapsed|Suspended|CPUTimeRAW|TotalCPU"
+    rows = ["24|4|2024-03-05T08:00:00|2024-03-05T08:10:00|00:10:00|00:00:00|2400|12:30.500"]
+    rows += ["26|1|2024-03-05T08:00:00|2024-03-05T12:00:00|01:00:00|03:00:00|3600|00:01.000"]
+    assert load(dump(header, *rows)).jobs.runtime.tolist() == [600, 3_600]
+
+
+def test_the_hour_that_repeats_in_autumn(load):
+    rows = ["25|2024-10-27T01:00:00|2024-10-27T02:50:00|2024-10-27T02:10:00|00:20:00"]
+    rows += ["26|2024-10-27T01:00:00|2024-10-27T02:50:00|2024-10-27T03:10:00|00:20:00"]
+    workload = load(dump("JobID|Submit|Start|End|Elapsed", *rows), timezone="Europe/Berlin")
+    assert (workload.origin + workload.jobs.start).tolist() == [1_729_990_200, 1_729_993_800]
+    assert workload.jobs.runtime.tolist() == [1_200, 1_200]
+
+
+def test_every_end_state_held_resources(load):
+    jobs = load(dump("JobID|State|Elapsed", "27|TIMEOUT|04:00:00", "28|NODE_FAIL|01:00:00")).jobs
+    assert (jobs.runtime.sum(), jobs.state.tolist()) == (18_000, ["timed_out", "node_failed"])
+
+
+@pytest.mark.parametrize("delimiter", ["|", "^|^", "\t", ";", ",", "|#"])
+def test_any_delimiter_with_or_without_a_header(load, delimiter):
+    header, row = dump("JobID|ReqNodes|JobName", "1|1.50K|x").replace("|1|1|", "|2000|1|").splitlines()
+    row = row.replace("|", delimiter)
+    for jobs in (
+        load(f"{header.replace('|', delimiter)}\n{row}\n").jobs,
+        load(row, columns=header.split("|")).jobs,
+    ):
+        assert jobs[["job_id", "cores", "nodes", "name"]].to_numpy().tolist() == [["1", 2_000, 1_536, "x"]]
+
+
+def test_truncated_dumps(fixtures, load):
+    with pytest.raises(InputError, match=r"line 4: .*truncated"):
+        load((fixtures / "slurm-22.05.txt").read_text()[:530])
+    with pytest.raises(InputError, match="truncated"):
+        load(gzip.decompress((fixtures / "slurm-22.05.json.gz").read_bytes())[:150_000])

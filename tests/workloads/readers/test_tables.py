@@ -1,0 +1,98 @@
+import io
+
+import pandas as pd
+import pytest
+
+from batchcast.workloads.errors import InputError
+from batchcast.workloads.readers import read
+
+CLEAN = """job_id,submit,start,runtime,cores,memory_requested_mib,name
+1,2024-03-13T08:00:00,2024-03-13T08:01:00,3600,2,1536.5,a
+2,2024-04-02T09:00:00,2024-04-02T09:00:00,90,1024,2048,"b, c"
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("\ufeffJobs of March\r\n\r\n" + CLEAN.replace("\n", "\r\n,,,,,,\r\n"), {}),
+        (
+            CLEAN.replace(",", ";")
+            .replace("b; c", "b, c")
+            .replace("1536.5", "1536,5")
+            .replace("2048", "2.048"),
+            {},
+        ),
+        (CLEAN.replace(",", "\t").replace('"b\t c"', "b, c"), {}),
+        (CLEAN.replace("2024-03-13T", "13/03/2024 ").replace("2024-04-02T", "02/04/2024 "), {}),
+        (CLEAN.replace("2024-03-13T", "3/13/24 ").replace("2024-04-02T", "4/2/24 "), {}),
+        (CLEAN.replace("T08:00:00", "T09:00:00+01:00").replace("T09:00:00,", "T11:00:00+02:00,"), {}),
+        (CLEAN.replace("T08", "T09").replace("02T09", "02T11"), {"timezone": "Europe/Berlin"}),
+        (CLEAN.replace("3600", "1:00:00").replace(",90,", ",1.5 min,").replace("2048", "2G"), {}),
+        (
+            CLEAN.replace("runtime,cores", "Elapsed (min),N CPUs")
+            .replace("3600", "60")
+            .replace(",90,", ",1.5,"),
+            {},
+        ),
+        (CLEAN.replace("runtime,cores", "len,width"), {"columns": {"runtime": "len", "cores": "width"}}),
+        (CLEAN.partition("\n")[2], {"columns": CLEAN.partition("\n")[0]}),
+    ],
+)
+def test_spellings_of_one_table(load, text, options):
+    clean, other = load(CLEAN), load(text, **options)
+    pd.testing.assert_frame_equal(other.jobs, clean.jobs)
+    assert other.origin == clean.origin == 1_710_316_800
+    assert clean.jobs.iloc[1][["submit", "runtime", "cores", "name"]].tolist() == [
+        20 * 86_400 + 3_600,
+        90,
+        1_024,
+        "b, c",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("submit,runtime,cores\n01/02/2024 10:00,5,1\n", "line 2: can't tell the day from the month"),
+        ("submit,runtime,cores\n0,5,1\n9,five,1\n", "line 3: runtime 'five' can't be read"),
+        ("submit,runtime,cores\n0,1:30,1\n", "line 2: runtime '1:30' may be hours or minutes"),
+        ("submit;runtime;cores\n0;1.234;1\n", "line 2: runtime '1.234' may have thousands or decimals"),
+        ("submit,runtime,cores\n45364.25,5,1\n", "line 2: .* spreadsheet's day number"),
+        ("submit,runtime,cores\n0,5,1,7\n", "line 2: 4 cells under 3 titles"),
+        ('submit,runtime,cores,name\n0,5,1,"a\n1,5,1,b\n', "line 2: a quote is not closed"),
+        ("submit,runtime,width\n0,5,1\n", "no column for cores among submit, runtime, width"),
+        ("submit,runtime,cores\n", "holds no jobs"),
+        ("submit,runtime,cores\n0,5,1\n1,5", "line 3: the file is truncated"),
+    ],
+)
+def test_unclear_tables_are_refused(load, text, message):
+    with pytest.raises(InputError, match=message):
+        load(text)
+
+
+def test_date_format_settles_the_day(load):
+    workload = load("submit,runtime,cores\n01/02/2024 10:00,5,1\n", date_format="%d/%m/%Y %H:%M")
+    assert workload.origin == pd.Timestamp("2024-02-01 10:00", tz="UTC").timestamp()
+
+
+def test_memory_units_and_scope(load):
+    text = "submit,runtime,cores,mem_req,peak_mem_gb\n0,5,4,2,3\n"
+    assert load(text).jobs.iloc[0][["memory_requested_mib", "memory_peak_mib"]].tolist() == [2, 3_072]
+    assert "mem_req is taken to be in MiB" in load(text).assumptions[0]
+    assert load(text, memory_unit="GB", memory_scope="core").jobs.memory_requested_mib[0] == 8_192
+
+
+def test_batches_make_no_difference(load, request):
+    text = "submit,wait,end,cores,user\n" + "".join(f"{n},1,{n + 9},1,u{n % 3}\n" for n in range(9))
+    whole = load(text)
+    request.getfixturevalue("small_blocks")
+    pd.testing.assert_frame_equal(load(text).jobs, whole.jobs)
+    assert set(whole.jobs.runtime) == {8}
+
+
+def test_a_typed_parquet_table(load, tmp_path):
+    frame = pd.read_csv(io.StringIO(CLEAN), parse_dates=["submit", "start"])
+    frame = frame.assign(runtime=pd.to_timedelta(frame["runtime"], "s"), nodes=[["a"], ["b"]])
+    frame.rename(columns={"cores": "num_cores_alloc"}).astype({"name": "category"}).to_parquet(tmp_path / "t")
+    pd.testing.assert_frame_equal(read(tmp_path / "t").jobs, load(CLEAN).jobs)
