@@ -1,11 +1,17 @@
 """`batchcast report` and `batchcast demo`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from batchcast.experiments.cli.app import app, printable
+from batchcast.experiments.cli.app import app, console, note, printable, progress_bar
+
+if TYPE_CHECKING:
+    from batchcast.experiments.result import Result
+
+# The page's typography, as any terminal's encoding can show it.
+_ASCII = str.maketrans("\u2212\u2013\u2082\u201c\u201d", '--2""')
 
 
 @app.command()
@@ -24,3 +30,41 @@ def report(
     from batchcast.experiments import reporting
 
     typer.echo(printable(reporting.report(folders, out)))
+
+
+@app.command()
+def demo(
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="By default, a new folder under results/.")
+    ] = None,
+) -> None:
+    """Compare always-on nodes, a timeout and the predicted policies on a synthetic workload."""
+    from batchcast.experiments.demo import demo as compare
+    from batchcast.experiments.output import check_replaceable, fresh_folder
+
+    out = out or fresh_folder("demo")
+    check_replaceable(out)
+    note("Replaying a synthetic workload on 9,000 cores under three policies.")
+    note("The first run compiles the simulator, which takes about half a minute.")
+    with progress_bar("Replaying") as progress:
+        results = compare(out, progress)
+    _show(results)
+    typer.echo(f"\nReport: {printable(out / 'report.html')}")
+
+
+def _show(results: dict[str, "Result"]) -> None:
+    """The report's headline and table, with a column for each variant so that it fits a terminal."""
+    from rich.table import Column, Table
+
+    from batchcast.experiments.reporting.answer import headline
+    from batchcast.experiments.reporting.sources import gather
+    from batchcast.experiments.reporting.tables import variants_table
+
+    comparison = gather(results)
+    figures = variants_table(comparison)
+    table = Table("", *(Column(name, justify="right") for name in results), box=None, pad_edge=False)
+    for title, *cells in list(zip(figures.head, *figures.rows, strict=True))[1:]:
+        table.add_row(*(text.translate(_ASCII) for text in (title, *(cell.text for cell in cells))))
+    typer.echo(f"\n{headline(comparison).translate(_ASCII)}.\n")
+    console().print(table)
+    typer.echo("\nThe workload is synthetic, watts are assumed, and the price and CO2 rate are examples.")

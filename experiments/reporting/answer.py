@@ -3,8 +3,18 @@
 from collections.abc import Iterator
 from typing import Any
 
-from batchcast.experiments.reporting.amounts import SAME, amount, count, more_or_less, quoted, share, signed
+from batchcast.experiments.reporting.amounts import (
+    CO2,
+    SAME,
+    amount,
+    count,
+    more_or_less,
+    quoted,
+    share,
+    signed,
+)
 from batchcast.experiments.reporting.comparison import NOTABLE_ENERGY, Comparison, Variant
+from batchcast.workloads.units import format_duration
 
 NOTABLE_CHANGE = 0.02
 MAX_NAMED = 5  # variants that get sentences of their own
@@ -29,23 +39,23 @@ def headline(comparison: Comparison) -> str:
         )
     if subject is baseline or subject.mismatch:
         return "These results measure different things, so no saving can be given"
-    text = f"{quoted(subject)} {_main_change(comparison)} {quoted(baseline)}"
+    metric = _topic(comparison)
+    (verb, noun, _), change = _TOPICS[metric], subject.change(metric, baseline) or 0
+    text = f"{quoted(subject)} {verb} {more_or_less(change, noun)} {quoted(baseline)}"
     if advice and not advice.confirmed:
         return f"{text}, but the later half of the log doesn't confirm the choice"
-    timeout = comparison.timeout
-    if timeout and "less energy" in text and (subject.change("energy_kwh", timeout) or 0) >= SAME:
-        return f"{text}, but a plain timeout saves more"
-    return text
+    loses = comparison.timeout and (subject.change("energy_kwh", comparison.timeout) or 0) >= SAME
+    return text + ", but a plain timeout saves more" * bool(loses and metric == "energy_kwh" and change < 0)
 
 
-def _main_change(comparison: Comparison) -> str:
-    """The change in the advice's goal, or else in the first of energy, memory and waits that moved."""
-    subject, baseline, advice = comparison.subject, comparison.baseline, comparison.advice
-    changes = {metric: subject.change(metric, baseline) or 0 for metric in _TOPICS}
-    moved = [metric for metric, (*_, notable) in _TOPICS.items() if abs(changes[metric]) >= notable]
-    metric = advice.goal if advice and advice.goal in _TOPICS else [*moved, "energy_kwh"][0]
-    verb, noun, _ = _TOPICS[metric]
-    return f"{verb} {more_or_less(changes[metric], noun)}"
+def _topic(comparison: Comparison) -> str:
+    """The advice's goal, or else the first of energy, memory and waits that moved."""
+    if comparison.advice and comparison.advice.goal in _TOPICS:
+        return comparison.advice.goal
+    for metric, (*_, notable) in _TOPICS.items():
+        if abs(comparison.subject.change(metric, comparison.baseline) or 0) >= notable:
+            return metric
+    return "energy_kwh"
 
 
 def sentences(comparison: Comparison) -> list[str]:
@@ -53,73 +63,106 @@ def sentences(comparison: Comparison) -> list[str]:
     subject, baseline = comparison.subject, comparison.baseline
     if subject is baseline or subject.mismatch:
         lead = [f"These figures are those of {quoted(subject)}."] * (len(comparison.variants) > 1)
-        told = [*lead, *_about_run(subject.metrics)]
+        paragraphs = [[*lead, *_about_run(subject.metrics)]]
     else:
-        told = [" ".join(_against_baseline(subject, baseline))]
-    return [text for text in (*told, *_against_timeout(comparison)) if text]
+        paragraphs = [[*_saving(comparison), *_effects(subject, baseline)]]
+    return [" ".join(lines) for lines in (*paragraphs, list(_against_timeout(comparison))) if lines]
 
 
 def _about_run(metrics: dict[str, Any]) -> Iterator[str]:
-    jobs = f"Of {count(metrics['jobs'], 'job')}, {amount('jobs', metrics['jobs_finished'])} ran to their end."
-    if "wait_p95_s" in metrics:
-        jobs += f" 95% of those that ran started within {amount('wait_p95_s', metrics['wait_p95_s'])}."
-    yield " ".join([jobs, *_failures(metrics)])
+    jobs, finished = metrics["jobs"], metrics["jobs_finished"]
+    if not jobs:
+        yield "No job was submitted in the measured window."
+    elif "wait_p95_s" in metrics:
+        done = "Every job ran" if finished == jobs else f"Of {count(jobs, 'job')}, {finished:,.0f} ran"
+        yield f"{done} to the end, and 95% started within {amount('wait_p95_s', metrics['wait_p95_s'])}."
+    yield from _failures(metrics)
     if total := metrics["energy_kwh"]:
-        energy = f"Nodes that are on but idle draw {share(metrics['energy_idle_kwh'] / total)} of the energy."
-        yield " ".join([energy, *_boots(metrics)])
+        yield f"Nodes that are on but idle draw {share(metrics['energy_idle_kwh'] / total)} of the energy."
+    yield from _boots(metrics)
     if (waste := metrics.get("memory_waste_gib_h")) and (reserved := metrics["memory_reserved_gib_h"]):
-        yield f"{share(waste / reserved)} of the memory that jobs reserve is wasted."
+        yield f"Jobs waste {share(waste / reserved)} of the memory that they reserve."
 
 
-def _against_baseline(subject: Variant, baseline: Variant) -> Iterator[str]:
-    if (interval := subject.interval("energy_kwh")) and (energy := baseline.metrics["energy_kwh"]):
-        low, high = (signed(end / energy) for end in interval)
-        chance = ", which may be chance" * (interval[0] <= 0 <= interval[1])
-        yield f"Over the repeats, the change in energy lies between {low} and {high} (95% interval){chance}."
-    if mean := _from_to("wait_mean_s", subject, baseline):
-        yield f"The mean wait {mean}, and the 95th percentile {_from_to('wait_p95_s', subject, baseline)}."
-        if (interval := subject.interval("wait_mean_s")) and interval[0] < 0 < interval[1]:
-            yield "The repeats can't tell that change in the mean from chance."
-    yield from _boots(subject.metrics)
+def _saving(comparison: Comparison) -> Iterator[str]:
+    """What the change in energy amounts to."""
+    subject, baseline, summary = comparison.subject, comparison.baseline, comparison.summary
+    change = subject.change("energy_kwh", baseline) or 0
+    if abs(change) < NOTABLE_ENERGY:
+        return
+    *parts, last = (
+        amount(metric, abs(ours - theirs), comparison.currency) + noun
+        for metric, noun in (
+            ("energy_kwh", ""),
+            ("cost", " in cost" * (not comparison.currency)),
+            ("co2_kg", f" of {CO2}"),
+        )
+        if (ours := subject.metrics.get(metric, 0)) and (theirs := baseline.metrics.get(metric, 0))
+        if metric == "energy_kwh" or (ours - theirs) * change > 0
+    )
+    amounts = f"{', '.join(parts)} and {last}" if parts else last
+    basis = ["assumed watts"] * comparison.watts_assumed + ["example rates"] * comparison.example_rates
+    span, verb = (
+        format_duration(summary["window"][1] - summary["window"][0]),
+        "adds" if change > 0 else "saves",
+    )
+    yield f"Over {span} it {verb} {amounts}" + f", at {' and '.join(basis)}" * bool(basis) + "."
+    if interval := subject.interval("energy_kwh"):
+        low, high = (signed(end / baseline.metrics["energy_kwh"]) for end in interval)
+        chance = ", so it may be chance" * (interval[0] <= 0 <= interval[1])
+        yield f"Over the repeats, the change lies between {low} and {high} (95% interval){chance}."
+
+
+def _effects(subject: Variant, baseline: Variant) -> Iterator[str]:
+    """What users would notice."""
+    if "wait_mean_s" in subject.metrics and "wait_mean_s" in baseline.metrics:
+        mean, p95 = (_from_to(metric, subject, baseline) for metric in ("wait_mean_s", "wait_p95_s"))
+        interval = subject.interval("wait_mean_s")
+        chance = " (which may be chance)" * bool(interval and interval[0] < 0 < interval[1])
+        yield f"The mean wait {mean}{chance}, and the 95th percentile {p95}."
     if abs(waste := subject.change("memory_waste_gib_h", baseline) or 0) >= NOTABLE_CHANGE:
-        yield f"Wasted memory {'rises' if waste > 0 else 'falls'} by {abs(waste):,.0%}."
+        yield f"Wasted memory {'rises' if waste > 0 else 'falls'} by {share(abs(waste))}."
     yield from _failures(subject.metrics)
 
 
 def _against_timeout(comparison: Comparison) -> Iterator[str]:
-    timeout, baseline = comparison.timeout, comparison.baseline
+    subject, timeout, baseline = comparison.subject, comparison.timeout, comparison.baseline
     if not timeout:
+        if subject.saves_power and not baseline.saves_power:
+            yield "No plain timeout is among these results, and one may save as much."
         return
-    rivals = [variant for variant in comparison.some(MAX_NAMED) if variant.saves_power]
-    lines = [
+    rivals = [each for each in comparison.some(MAX_NAMED) if each.saves_power and not each.plain_timeout]
+    verdicts = [
         _verdict(variant, timeout, energy)
-        for variant in dict.fromkeys([comparison.subject, *rivals])
-        if variant is not timeout and (variant is comparison.subject or not variant.plain_timeout)
-        if variant is not baseline and (energy := variant.change("energy_kwh", timeout)) is not None
+        for variant in dict.fromkeys([subject, *rivals])
+        if variant not in (timeout, baseline)
+        and (energy := variant.change("energy_kwh", timeout)) is not None
     ]
-    if lines and timeout is not baseline:
+    if timeout is not subject or verdicts:
+        several = sum(variant.plain_timeout for variant in comparison.variants) > 1
+        which = f"The {'best ' * several}plain timeout, {quoted(timeout)},"
         saving = more_or_less(timeout.change("energy_kwh", baseline) or 0, "energy")
-        lines.insert(0, f"The best plain timeout, {quoted(timeout)}, uses {saving} {quoted(baseline)}.")
-    if lines:
-        yield " ".join(lines)
+        yield (
+            f"{which} is the baseline."
+            if timeout is baseline
+            else f"{which} uses {saving} {quoted(baseline)}."
+        )
+    yield from verdicts
 
 
 def _verdict(variant: Variant, timeout: Variant, energy: float) -> str:
     verb = "matches" if abs(energy) < SAME else "loses to" if energy > 0 else "beats"
-    text = f"{quoted(variant)} {verb} that timeout on energy"
-    text += f", by {share(abs(energy))}" * (verb != "matches")
+    text = f"{quoted(variant)} {verb} it on energy" + f" by {share(abs(energy))}" * (verb != "matches")
     if "wait_mean_s" not in variant.metrics or "wait_mean_s" not in timeout.metrics:
         return f"{text}."
     wait, boot = (
         " against ".join(amount(metric, each.metrics[metric]) for each in (variant, timeout))
         for metric in ("wait_mean_s", "boot_wait_mean_s")
     )
-    return f"{text}; its jobs wait {wait} on average, and {boot} for boots."
+    return f"{text}, with a mean wait of {wait} (for boots, {boot})."
 
 
 def _from_to(metric: str, subject: Variant, baseline: Variant) -> str:
-    if metric not in subject.metrics or metric not in baseline.metrics:
-        return ""
     old, new = (amount(metric, variant.metrics[metric]) for variant in (baseline, subject))
     verb = "rises" if subject.metrics[metric] > baseline.metrics[metric] else "falls"
     return f"stays at {new}" if old == new else f"{verb} from {old} to {new}"
@@ -127,13 +170,12 @@ def _from_to(metric: str, subject: Variant, baseline: Variant) -> str:
 
 def _boots(metrics: dict[str, Any]) -> Iterator[str]:
     if delayed := metrics.get("boot_wait_share"):
-        yield f"{share(delayed)} of jobs wait for a node to boot."
+        yield f"Boots delay {share(delayed)} of jobs."
 
 
 def _failures(metrics: dict[str, Any]) -> Iterator[str]:
-    failed = f"{count(metrics['jobs_failed'], 'job')} failed" if metrics["jobs_failed"] else "no job failed"
-    lost = f"{share(metrics.get('lost_work_share', 0))} of the work is lost"
-    if metrics["oom_kills"]:
-        yield f"With {count(metrics['oom_kills'], 'memory kill')}, {lost}; {failed} for good."
-    elif metrics["lost_core_h"] or metrics["jobs_failed"]:
-        yield f"{lost}, and {failed}."
+    kills, failed, lost = metrics["oom_kills"], metrics["jobs_failed"], metrics.get("lost_work_share")
+    if kills or failed or lost:
+        cause = f"With {count(kills, 'memory kill')}" if kills else "In all"
+        outcome = f"and {count(failed, 'job')} failed" if failed else "but no job fails in the end"
+        yield f"{cause}, {share(lost or 0)} of the work is lost, {outcome}."

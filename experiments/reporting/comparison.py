@@ -76,6 +76,15 @@ class Comparison:
         return any(variant.result.summary["watts_assumed"] for variant in self.variants if variant.result)
 
     @property
+    def currency(self) -> str:
+        return self.summary["scenario"]["energy"]["currency"]
+
+    @property
+    def example_rates(self) -> bool:
+        """Whether the price and the CO2 rate are made up, as in the demo."""
+        return self.summary.get("example_rates", False)
+
+    @property
     def synthetic(self) -> bool:
         return any(
             variant.result.summary["workload"]["synthetic"] for variant in self.variants if variant.result

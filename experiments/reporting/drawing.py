@@ -20,7 +20,7 @@ from batchcast.experiments.reporting.sources import Source, gather
 from batchcast.experiments.result import Result
 from batchcast.workloads.units import DAY, HOUR, MINUTE
 
-WIDE, NARROW = 9.4, 4.45  # inches: the page's whole width, and half of it or a phone's
+WIDE, NARROW = 8.9, 4.15  # inches: the page's whole width, and half of it or a phone's
 MAX_POINTS = 400
 
 INK, MUTED, RULE = "#1c2733", "#5a6775", "#e3e8ee"
@@ -78,7 +78,7 @@ def plot(
         with matplotlib.rc_context(_STYLE):
             figure = draw(comparison, *arguments, **options)
             if figure and comparison.synthetic:
-                figure.supxlabel("synthetic workload", x=0.995, ha="right", size=7.5, color=MUTED)
+                figure.supxlabel("synthetic workload", x=0.995, ha="right", size=8, color=MUTED)
         return figure
 
     return styled
@@ -105,7 +105,8 @@ def legend(figure: Figure, entries: Sequence[tuple[str, Any]]) -> None:
     """A legend above the plot, in as many columns as fit. The figure grows to make room for it."""
     width, height = figure.get_size_inches()
     names, handles = [label(name, 44) for name, _ in entries], [handle for _, handle in entries]
-    for columns in range(len(names), 0, -1):
+    for rows in range(1, len(names) + 1):
+        columns = -(-len(names) // rows)
         drawn = figure.legend(handles, names, loc="outside upper left", ncols=columns)
         box = drawn.get_window_extent()
         if box.width <= 0.98 * width * figure.dpi or columns == 1:
@@ -173,7 +174,7 @@ def grouped_bars(
                     (3, 0),
                     textcoords="offset points",
                     va="center_baseline",
-                    size=8,
+                    size=8.5,
                     color=MUTED,
                 )
         entries.append((str(name), bars))

@@ -1,5 +1,6 @@
 """Fill the page's templates."""
 
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import pandas as pd
 import tomlkit
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from batchcast.experiments.cli.app import printable
 from batchcast.experiments.reporting import answer, pictures, tables
@@ -35,6 +36,7 @@ def page(comparison: Comparison) -> str:
         "page.html",
         comparison,
         sentences=answer.sentences(comparison),
+        has_rates=any(metric in comparison.subject.metrics for metric in ("cost", "co2_kg")),
         advice=comparison.advice,
         evidence=tables.evidence_table(comparison),
         variants=tables.variants_table(comparison) if several else None,
@@ -83,7 +85,7 @@ def _render(template: str, comparison: Comparison, **values: Any) -> str:
 
 @cache
 def _environment() -> Environment:
-    return Environment(
+    environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         finalize=_visible,
@@ -91,6 +93,14 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["unbroken"] = _unbroken
+    return environment
+
+
+def _unbroken(text: str) -> Markup:
+    """Text whose lines can't break between a number and its unit."""
+    unit = r"\d[\d.,]* (?:[kM] )?(?:s|min|h|d|t|kg|[kMG]Wh|GiB-h|core-h)\b"
+    return Markup(re.sub(unit, r'<span class="unbroken">\g<0></span>', str(escape(_visible(text)))))
 
 
 def _visible(value: Any) -> Any:

@@ -38,7 +38,7 @@ SECTIONS = {
         ),
         Picture(
             "Energy by node state",
-            "Only what isn't drawn by busy nodes can be switched off.",
+            "Switching nodes off can save only the idle part.",
             plots.energy,
             True,
         ),

@@ -60,13 +60,14 @@ def variants_table(comparison: Comparison) -> Table:
 def _name(variant: Variant, comparison: Comparison) -> Cell:
     keys = [f"{key}={value}" for key, value in variant.settings.items()]
     keys[4:] = [f"and {len(keys) - 4} more"] * (len(keys) > 4)
-    roles = ["best plain timeout"] * (variant is comparison.timeout)
+    several = sum(each.plain_timeout for each in comparison.variants) > 1
+    roles = ["best plain timeout"] * (variant is comparison.timeout and several)
     return Cell(variant.name, "\n".join([*roles, *keys]))
 
 
 def _cell(variant: Variant, metric: str, comparison: Comparison) -> Cell:
     baseline = comparison.baseline
-    text = amount(metric, variant.metrics.get(metric), comparison.summary["scenario"]["energy"]["currency"])
+    text = amount(metric, variant.metrics.get(metric), comparison.currency)
     if variant is baseline or (change := variant.change(metric, baseline)) is None:
         return Cell(text)
     spread = ""

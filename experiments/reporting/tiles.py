@@ -29,9 +29,9 @@ def _change(comparison: Comparison, metric: str) -> float | None:
 
 def _total(comparison: Comparison, label: str, metric: str, *details: str) -> Tile:
     """A total that is better lower. Beside a baseline, it leads with the change."""
-    currency = comparison.summary["scenario"]["energy"]["currency"]
     new, old = (
-        amount(metric, v.metrics.get(metric), currency) for v in (comparison.subject, comparison.baseline)
+        amount(metric, v.metrics.get(metric), comparison.currency)
+        for v in (comparison.subject, comparison.baseline)
     )
     if (change := _change(comparison, metric)) is None:
         return Tile(label, new, list(details))
@@ -59,7 +59,7 @@ def _energy(comparison: Comparison) -> Iterator[Tile]:
 def _costs(comparison: Comparison) -> Iterator[Tile]:
     result = comparison.subject.result
     summary = result.summary if result else comparison.summary
-    section, example = summary["scenario"]["energy"], "an example " * summary.get("example_rates", False)
+    section, example = summary["scenario"]["energy"], "an example " * comparison.example_rates
     for label, metric, key, unit in (
         ("Cost", "cost", "price_per_kwh", section["currency"]),
         (CO2, "co2_kg", "co2_kg_per_kwh", "kg"),
@@ -82,8 +82,8 @@ def _waits(comparison: Comparison) -> Iterator[Tile]:
         p95 = amount("wait_p95_s", metrics["wait_p95_s"])
         yield _level(comparison, "Mean wait", "wait_mean_s", f"95% start within {p95}")
     if metrics.get("boot_wait_share"):
-        boots = f"{metrics['boots_per_node_day']:.2g} boots a node a day"
-        yield _level(comparison, "Mean wait for boots", "boot_wait_mean_s", boots)
+        boots = f"{share(metrics['boot_wait_share'])} of jobs wait for one"
+        yield _level(comparison, "Wait for boots", "boot_wait_mean_s", boots)
 
 
 def _utilisation(comparison: Comparison) -> Iterator[Tile]:

@@ -40,14 +40,14 @@ def energy(comparison: Comparison, width: float = NARROW) -> Figure | None:
         if shares.max() >= 0.0005:
             bars = axes.barh(range(len(variants)), shares, 0.48, left, color=colour)
             texts = [f"{part:.0%}" if part >= 0.09 * NARROW / width else "" for part in shares]
-            axes.bar_label(bars, texts, label_type="center", size=8)
+            axes.bar_label(bars, texts, label_type="center", size=8.5)
             entries.append((state.replace("_", " "), bars))
         left += shares
     several = len(comparison.variants) > 1
     for place, (variant, total) in enumerate(zip(variants, left, strict=True)):
         axes.text(0, place - 0.31, drawing.label(variant.name) * several)
         text = share(total) if several else amount("energy_kwh", whole)
-        axes.text(total + 0.015, place, text, va="center_baseline", size=8, color=MUTED)
+        axes.text(total + 0.015, place, text, va="center_baseline", size=8.5, color=MUTED)
     axes.set(xticks=[], yticks=[], xlim=(0, 1.17 * left.max()), ylim=(len(variants) - 0.65, -0.6))
     axes.set_xlabel("share of the baseline's energy" if several else "share of the energy", loc="left")
     axes.spines["bottom"].set_visible(False)
@@ -135,4 +135,6 @@ def waits_by_user(comparison: Comparison, width: float = NARROW) -> Figure | Non
     """The mean wait of the users who wait the most hours in all."""
     waits = _waits(comparison, lambda jobs: jobs["user"])
     users = waits["sum"].max(axis="columns").nlargest(MAX_USERS).index
-    return _wait_bars(comparison, waits["mean"].loc[users], "mean wait, by user", width)
+    means = waits["mean"].loc[users]
+    means = means.iloc[np.argsort(-means.max(axis="columns").to_numpy())]
+    return _wait_bars(comparison, means, "mean wait, by user", width)
