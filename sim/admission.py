@@ -35,7 +35,9 @@ def requeue(state: State, job: Job, reserved_mib: float) -> None:
     heavy = job.core_memory > state.light_memory
     if heavy and not could_fit(state, job, job.core_memory):
         job.core_memory = most_core_memory(state, job)
-        job.reserved_mib = job.core_memory * job.cores / MIB
+        # Whole KiB where that comes to the same, so that all of a node's memory is exactly that.
+        most = (job.core_memory + 1) * job.cores - 1
+        job.reserved_mib = max(job.core_memory * job.cores, most - most % 1_024) / MIB
     if state.flat and (heavy or not state.lanes[job.lane].plain):
         state.flat, state.released, state.released_cores = False, 0, 0
     enqueue(state, job)

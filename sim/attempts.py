@@ -7,7 +7,7 @@ from batchcast.sim.nodes import refresh, wake
 from batchcast.sim.placement import pick, ready_time
 from batchcast.sim.running import add_running, remove_running, spare_cores
 from batchcast.sim.state import ON, RUNNING, Attempt, Job, Share, State
-from batchcast.sim.struct import kernel
+from batchcast.sim.struct import inlined, kernel
 from batchcast.sim.users import charge, within_limits
 
 
@@ -99,7 +99,7 @@ def release(state: State, index: int) -> None:
     state.shares[last].next, state.spare_share = state.spare_share, attempt.first_share
 
 
-@kernel
+@inlined
 def _keep_share(state: State, attempt: Attempt, picked: Share) -> Share:
     index = state.spare_share
     if index >= 0:
@@ -115,7 +115,7 @@ def _keep_share(state: State, attempt: Attempt, picked: Share) -> Share:
     return picked
 
 
-@kernel
+@inlined
 def _hold(state: State, job: Job, share: Share, sign: int, running: bool) -> None:
     node = state.nodes[share.node]
     node.attempts += sign

@@ -3,7 +3,7 @@
 import numpy as np
 
 from batchcast.sim.intrinsics import lowest_bit
-from batchcast.sim.struct import Array, kernel
+from batchcast.sim.struct import Array, inlined
 
 ONE = np.uint64(1)
 
@@ -16,7 +16,7 @@ def empty(size: int) -> tuple[np.ndarray, np.ndarray]:
     return np.zeros(sum(lengths), np.uint64), np.cumsum([0, *lengths[:-1]])
 
 
-@kernel
+@inlined
 def toggle(words: Array[np.uint64], levels: Array[int], number: int) -> None:
     """Add a number that is absent, or remove one that is present."""
     for level in range(len(levels)):
@@ -29,7 +29,7 @@ def toggle(words: Array[np.uint64], levels: Array[int], number: int) -> None:
         number >>= 6
 
 
-@kernel
+@inlined
 def following(words: Array[np.uint64], levels: Array[int], number: int) -> int:
     """The least member that is at least `number`, or -1."""
     for level in range(len(levels)):

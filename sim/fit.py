@@ -3,10 +3,10 @@
 import math
 
 from batchcast.sim.state import ON_IDLE, ON_IN_USE, TIERS, Job, Lane, State, Window
-from batchcast.sim.struct import kernel
+from batchcast.sim.struct import inlined, kernel
 
 
-@kernel
+@inlined
 def room(lane: Lane, core_memory: int, cores: int, memory: int, gpus: int) -> tuple[int, int]:
     """What a node with these free resources gives towards a lane's `need` and `big_need`."""
     if cores * core_memory > memory:

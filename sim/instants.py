@@ -102,7 +102,7 @@ def settle(state: State, truth: Truth) -> float:
     time = min(truth.next_arrival, truth.events[0].key if truth.event_count else math.inf)
     measuring = state.mark < len(state.marks)
     if measuring:
-        time = min(time, state.marks[-1])
+        time = min(time, state.marks[len(state.marks) - 1])
     if truth.outage < len(truth.outages) and (measuring or truth.unfinished):
         time = min(time, truth.outages[truth.outage].time)
     return time

@@ -6,8 +6,9 @@ branch. So a scheduler looks at one job for each shape, however many are waiting
 
 import math
 
+from batchcast.sim.heap import precedes
 from batchcast.sim.state import WAITING, Bound, Job, Lane, State
-from batchcast.sim.struct import Array, kernel
+from batchcast.sim.struct import Array, inlined, kernel
 
 
 @kernel
@@ -18,22 +19,16 @@ def enqueue(state: State, job: Job) -> None:
         state.active_lanes[lane.position] = job.lane
         state.active_count += 1
         lane.first = lane.shortest = job.index
-    if lane.first >= 0 and job.slot < state.jobs[lane.first].slot:
-        lane.first = job.index
-    if lane.shortest >= 0 and job.estimate <= state.jobs[lane.shortest].estimate and lane.waiting:
-        lane.shortest = -1
     job.status = WAITING
-    _update(state, job, 1, job.estimate, float(job.core_memory))
+    _count(state, job, 1)
+    show(state, job)
 
 
 @kernel
 def dequeue(state: State, job: Job) -> None:
     lane = state.lanes[job.lane]
-    _update(state, job, -1, math.inf, math.inf)
-    if lane.first == job.index:
-        lane.first = -1
-    if lane.shortest == job.index:
-        lane.shortest = -1
+    _count(state, job, -1)
+    hide(state, job)
     if lane.waiting == 0:
         state.active_count -= 1
         moved = state.active_lanes[state.active_count]
@@ -42,12 +37,40 @@ def dequeue(state: State, job: Job) -> None:
 
 
 @kernel
-def _update(state: State, job: Job, change: int, estimate: float, core_memory: float) -> None:
-    lane = state.lanes[job.lane]
-    lane.waiting += change
+def _count(state: State, job: Job, change: int) -> None:
+    state.lanes[job.lane].waiting += change
     state.waiting += change
     state.queue_log[state.queue_changes] = job.index
     state.queue_changes += 1
+
+
+@kernel
+def show(state: State, job: Job) -> None:
+    """Let searches of its lane find a waiting job."""
+    lane = state.lanes[job.lane]
+    if lane.first >= 0 and job.slot < state.jobs[lane.first].slot:
+        lane.first = job.index
+    if lane.shortest >= 0:
+        shortest = state.jobs[lane.shortest]
+        if precedes(job.estimate, job.slot, shortest.estimate, shortest.slot):
+            lane.shortest = job.index
+    _set_bounds(state, job, job.estimate, float(job.core_memory))
+
+
+@kernel
+def hide(state: State, job: Job) -> None:
+    """Keep searches from a job, so that they find the next."""
+    lane = state.lanes[job.lane]
+    if lane.first == job.index:
+        lane.first = -1
+    if lane.shortest == job.index:
+        lane.shortest = -1
+    _set_bounds(state, job, math.inf, math.inf)
+
+
+@kernel
+def _set_bounds(state: State, job: Job, estimate: float, core_memory: float) -> None:
+    lane = state.lanes[job.lane]
     branch = lane.width + job.slot
     while branch:
         bound, sibling = state.bounds[lane.root + branch], state.bounds[lane.root + (branch ^ 1)]
@@ -141,7 +164,7 @@ def _search(state: State, lane: Lane, refusal: int, slot: int, longest: float) -
             return state.members[lane.first_member + branch - lane.width]
 
 
-@kernel
+@inlined
 def _hopeless(state: State, bound: Bound, index: int, longest: float) -> bool:
     if bound.estimate > longest or bound.estimate == math.inf:
         return True

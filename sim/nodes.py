@@ -24,12 +24,12 @@ from batchcast.sim.state import (
     Rate,
     State,
 )
-from batchcast.sim.struct import kernel
+from batchcast.sim.struct import inlined, kernel
 
 SUSPEND, RESUME = range(2)  # in State.rates
 
 
-@kernel
+@inlined
 def refresh(state: State, node: Node) -> None:
     """Bring the census, the lines, the placement order and the meters up to date with a node."""
     tier, line = _classify(node)
@@ -65,7 +65,7 @@ def order_key(state: State, tier: int, free_cores: int, index: int) -> int:
     return ((tier * state.tier_width + free_cores) << state.node_bits) + index
 
 
-@kernel
+@inlined
 def _classify(node: Node) -> tuple[int, int]:
     """A node's tier, and the line that it belongs in."""
     if node.power == ON:

@@ -5,7 +5,7 @@ from batchcast.sim.fit import open_groups, room
 from batchcast.sim.nodes import RESUME, next_slot, order_key
 from batchcast.sim.running import room_beside
 from batchcast.sim.state import ON, Job, Lane, Node, Share, State
-from batchcast.sim.struct import kernel
+from batchcast.sim.struct import inlined, kernel
 
 
 @kernel
@@ -55,7 +55,7 @@ def _open_cores(state: State, job: Job) -> int:
     return cores
 
 
-@kernel
+@inlined
 def _take(lane: Lane, job: Job, node: Node, need: int, big_need: int, share: Share) -> tuple[int, int]:
     """Fill in a job's share of a node, and return how much of its two needs that meets."""
     small, big = room(lane, job.core_memory, node.free_cores, node.free_memory, node.free_gpus)

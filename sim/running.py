@@ -10,7 +10,7 @@ from batchcast.sim.fit import open_groups, room
 from batchcast.sim.heap import precedes
 from batchcast.sim.intrinsics import move
 from batchcast.sim.state import Job, Node, State
-from batchcast.sim.struct import kernel
+from batchcast.sim.struct import inlined, kernel
 
 # An estimate that runs out grows by these steps in turn, stopping once at the time limit.
 EXTENSIONS_S = (60, 300, 900, 1_800, 3_600, 7_200, 18_000, 36_000, 72_000, 180_000, 360_000)
@@ -118,7 +118,7 @@ def _guard(state: State, job: Job) -> None:
                 recount(state, state.nodes[node])
 
 
-@kernel
+@inlined
 def room_beside(state: State, node: Node, cores: int, memory: int, gpus: int) -> tuple[int, int]:
     """A node's room for the reservation at the shadow time, if this much more of it were taken."""
     if not state.groups[node.group].guarded:
@@ -132,7 +132,7 @@ def room_beside(state: State, node: Node, cores: int, memory: int, gpus: int) ->
     )
 
 
-@kernel
+@inlined
 def recount(state: State, node: Node) -> None:
     small, big = room_beside(state, node, 0, 0, 0)
     state.room += small - node.room

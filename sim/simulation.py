@@ -119,11 +119,11 @@ class Simulation:
         return timer
 
     def _set_alarm(self, time: float) -> None:
-        self._due = time
-        if time < math.inf:
-            delay = time - self.env.now
-            self._alarm = simpy.Timeout(self.env, delay if delay > 0 else 0)
-            self._alarm.callbacks.append(self._on_alarm)
+        self._due, delay = time, time - self.env.now
+        self._alarm = (
+            simpy.Timeout(self.env, delay if delay > 0 else 0) if time < math.inf else self.env.event()
+        )
+        self._alarm.callbacks.append(self._on_alarm)
 
     def _on_alarm(self, alarm: simpy.Event) -> None:
         """One instant. Its exact time is `_due`: SimPy adds up delays, which can be a rounding error off."""
@@ -141,8 +141,6 @@ class Simulation:
         if state.needs_care:
             self._take_care()
         self._set_alarm(due)
-        if due == math.inf:
-            self._alarm = self.env.event()
 
     def _on_timer(self, timer: Any) -> None:
         time, callback = timer.value

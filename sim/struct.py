@@ -22,19 +22,10 @@ from typing import (
 
 import numba
 import numpy as np
-from numba.core import cgutils, types
-from numba.core.typing.templates import AttributeTemplate
-from numba.extending import (
-    NativeValue,
-    infer_getattr,
-    lower_getattr_generic,
-    lower_setattr_generic,
-    models,
-    register_model,
-    typeof_impl,
-    unbox,
-)
+from numba.core import types
+from numba.extending import typeof_impl
 
+from batchcast.sim.lowering import FieldArray, StructType
 from batchcast.workloads.compiled import Function, compiled
 
 Item = TypeVar("Item", covariant=True)
@@ -43,7 +34,10 @@ Int8 = Annotated[int, np.int8]
 
 
 class Array(Generic[Item]):
-    """The annotation of a struct's field that is a NumPy array of numbers or records."""
+    """The annotation of a struct's field that is a NumPy array of numbers or records.
+
+    Kernels index it as C does: unchecked, and a negative index doesn't count from the end.
+    """
 
     if TYPE_CHECKING:
 
@@ -73,11 +67,10 @@ def dtype(hint: Any) -> np.dtype:
 class Struct(ctypes.Structure):
     """Numbers and arrays. Subclasses annotate their fields and are decorated with `struct`."""
 
-    _numba_type_: ClassVar["StructType"]
+    _numba_type_: ClassVar[StructType]
     _arrays: ClassVar[dict[str, np.dtype]]
 
     def __init__(self, **values: Any) -> None:
-        self._address = ctypes.addressof(self)
         for name, value in (dict.fromkeys(self._arrays, ()) | values).items():
             setattr(self, name, value)
 
@@ -106,6 +99,9 @@ class Struct(ctypes.Structure):
         return partial(function.compile((*(each._numba_type_ for each in structs), *numbers)), *structs)
 
 
+typeof_impl.register(Struct)(lambda value, context: value._numba_type_)
+
+
 def struct(cls: type[Item]) -> type[Item]:
     """Lay out a subclass of Struct from its annotations."""
     layout: Any = cls
@@ -113,7 +109,7 @@ def struct(cls: type[Item]) -> type[Item]:
     for name, hint in cls.__annotations__.items():
         if get_origin(hint) is Array:
             layout._arrays[name] = dtype(get_args(hint)[0])
-            kinds[name] = types.Array(numba.from_dtype(layout._arrays[name]), 1, "C")
+            kinds[name] = FieldArray(numba.from_dtype(layout._arrays[name]))
             fields.append((f"_{name}", ctypes.c_int64 * 2))
         else:
             kinds[name] = numba.from_dtype(dtype(hint))
@@ -125,67 +121,19 @@ def struct(cls: type[Item]) -> type[Item]:
     return cls
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, inlined: bool = False) -> Function:
     """Compile a function over structs and records. It can't allocate."""
-    dispatcher: Any = compiled(_nrt=False)(function)
+    dispatcher: Any = compiled(_nrt=False, forceinline=inlined)(function)
     resolve = dispatcher.get_call_template
     # Numba would compile it again for each integer width and each literal that a caller passes.
     dispatcher.get_call_template = lambda args, kwargs: resolve([_widen(arg) for arg in args], kwargs)
     return dispatcher
 
 
+def inlined(function: Function) -> Function:
+    """A kernel that is compiled into its callers: for the steps that are taken once for each node."""
+    return kernel(function, inlined=True)
+
+
 def _widen(kind: types.Type) -> types.Type:
     return types.int64 if isinstance(kind, types.Integer) else types.unliteral(kind)
-
-
-class StructType(types.Type):
-    """How Numba sees a struct: a pointer, with each member's type and offset."""
-
-    def __init__(self, name: str, members: dict[str, tuple[Any, int]]) -> None:
-        super().__init__(name)
-        self.members = members
-
-
-register_model(StructType)(models.OpaqueModel)
-typeof_impl.register(Struct)(lambda value, context: value._numba_type_)
-
-
-@infer_getattr
-class _Members(AttributeTemplate):
-    key = StructType
-
-    def generic_resolve(self, kind: StructType, name: str) -> Any:  # type: ignore[override]
-        return kind.members[name][0] if name in kind.members else None
-
-
-@unbox(StructType)
-def _unbox(kind: StructType, value: Any, c: Any) -> NativeValue:
-    address = c.pyapi.object_getattr_string(value, "_address")
-    pointer = c.pyapi.long_as_voidptr(address)
-    c.pyapi.decref(address)
-    return NativeValue(pointer)
-
-
-def _member(context: Any, builder: Any, pointer: Any, kind: types.Type, offset: int) -> Any:
-    return builder.bitcast(cgutils.gep(builder, pointer, offset), context.get_data_type(kind).as_pointer())
-
-
-@lower_getattr_generic(StructType)
-def _get(context: Any, builder: Any, kind: StructType, pointer: Any, name: str) -> Any:
-    member, offset = kind.members[name]
-    if not isinstance(member, types.Array):
-        return context.unpack_value(builder, member, _member(context, builder, pointer, member, offset))
-    array = context.make_array(member)(context, builder)
-    data = builder.load(_member(context, builder, pointer, types.voidptr, offset))
-    length = builder.load(_member(context, builder, pointer, types.intp, offset + 8))
-    size = context.get_constant(types.intp, context.get_abi_sizeof(context.get_data_type(member.dtype)))
-    data = builder.bitcast(data, array.data.type)
-    context.populate_array(array, data=data, shape=[length], strides=[size], itemsize=size, meminfo=None)
-    return array._getvalue()
-
-
-@lower_setattr_generic(StructType)
-def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
-    member, offset = signature.args[0].members[name]
-    value = context.cast(builder, args[1], signature.args[1], member)
-    context.pack_value(builder, member, value, _member(context, builder, args[0], member, offset))

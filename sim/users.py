@@ -16,7 +16,7 @@ def within_limits(state: State, user: int, cores: int) -> bool:
 @kernel
 def charge(state: State, job: Job, sign: int) -> None:
     """Count a job that starts (1) or ends (-1) against its user, and against everyone."""
-    for index in (job.user + 0, -1):
+    for index in (job.user + 0, len(state.users) - 1):
         user = state.users[index]
         if state.usage_half_life:
             user.usage, user.updated = usage(state, user), state.now

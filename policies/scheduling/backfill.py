@@ -1,5 +1,7 @@
 """Scheduling passes that protect the head of the queue: no backfilling, EASY and first fit."""
 
+from collections.abc import Callable
+
 from batchcast.policies.scheduling.order import SHORTEST, Order, head, rank
 from batchcast.sim.attempts import try_backfill, try_start
 from batchcast.sim.heap import Entry, pop, push
@@ -19,8 +21,15 @@ class Backfill(Struct):
     offer_count: int
 
 
+def scheduler(state: State, order: Order, rule: int) -> Callable[[], None]:
+    """A function that makes one pass."""
+    backfill = Backfill(rule=rule)
+    backfill.resize(offers=len(state.lanes) + 1)
+    return state.bind(_schedule, order, backfill)
+
+
 @kernel
-def schedule(state: State, order: Order, backfill: Backfill) -> None:
+def _schedule(state: State, order: Order, backfill: Backfill) -> None:
     """Start jobs from the head of the queue while they fit, then backfill from the rest."""
     while state.free_cores:
         first = head(state, order)

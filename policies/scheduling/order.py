@@ -51,7 +51,7 @@ def _fair_share(state: State, order: Order, user: int) -> float:
     """Slurm's classic factor, 2 ** (-usage / share), with equal shares for the users seen so far."""
     fair_share = order.fair_shares[user]
     if fair_share.valid_until <= state.now:
-        total = usage(state, state.users[-1])
+        total = usage(state, state.users[len(state.users) - 1])
         used = usage(state, state.users[user]) / total if total > 0 else 0.0
         fair_share.factor = 2.0 ** (-used * state.users_seen)
         fair_share.valid_until = (state.now // FAIR_SHARE_PERIOD_S + 1) * FAIR_SHARE_PERIOD_S

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from batchcast.policies.scheduling.backfill import FIRST_FIT, Backfill, schedule
+from batchcast.policies.scheduling.backfill import FIRST_FIT, scheduler
 from batchcast.policies.scheduling.order import Order
 from batchcast.sim import Cluster
 from batchcast.workloads.errors import InputError
@@ -23,9 +23,7 @@ class Recorded:
         return jobs[["start", "eligible"]].max(axis=1)
 
     def setup(self, cluster: Cluster) -> None:
-        rule = Backfill(rule=FIRST_FIT)
-        rule.resize(offers=len(cluster.state.lanes) + 1)
-        self._pass = cluster.state.bind(schedule, Order(), rule)
+        self._pass = scheduler(cluster.state, Order(), FIRST_FIT)
 
     def schedule(self, cluster: Cluster) -> None:
         self._pass()

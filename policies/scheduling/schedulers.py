@@ -1,9 +1,10 @@
 """The built-in schedulers: a queue order and a backfill rule, which combine freely."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from batchcast.policies.scheduling import backfill
 from batchcast.policies.scheduling.order import ORDERS, Order
@@ -23,7 +24,7 @@ class Easy:
 
     order: Literal["submission", "shortest", "smallest", "multifactor"] = "submission"
     backfill: BackfillRule = "easy"
-    depth: Annotated[int, Field(ge=1)] | None = None  # how many jobs conservative backfilling plans for
+    depth: PositiveInt = 1_000  # the jobs that conservative backfilling plans for: Slurm's bf_max_job_test
     # Slurm's multifactor priority
     age_weight: Annotated[Weight, Field(ge=0)] = 1_000
     max_age: Period = WEEK
@@ -48,13 +49,11 @@ class Easy:
                 self.partition_priority.get(name, 0) for name in cluster.lane_partitions
             ]
         if self.backfill == "conservative":
-            from batchcast.policies.scheduling.conservative import planner
+            from batchcast.policies.scheduling.conservative import Planner
 
-            self._pass = planner(state, order, self.depth)
+            self._pass: Callable[[], None] = Planner(cluster, order, self.depth).schedule
         else:
-            rule = backfill.Backfill(rule=_RULES[self.backfill])
-            rule.resize(offers=len(state.lanes) + 1)
-            self._pass = state.bind(backfill.schedule, order, rule)
+            self._pass = backfill.scheduler(state, order, _RULES[self.backfill])
 
     def schedule(self, cluster: Cluster) -> None:
         self._pass()

@@ -1,0 +1,49 @@
+"""Each scheduler against EASY."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from batchcast.experiments.benchmarks.timing import Row, row, shipped, simulation
+from batchcast.sim import Cluster
+from batchcast.workloads.readers import read
+
+
+@dataclass
+class ShortestFirst:
+    """A policy in plain Python: start the shortest waiting jobs that fit."""
+
+    depth: int = 100
+
+    def schedule(self, cluster: Cluster) -> None:
+        for job in sorted(cluster.queue[: self.depth], key=lambda job: job.estimate):
+            cluster.try_start(job)
+
+
+VARIANTS = {
+    "FCFS": ({"scheduler.policy": "fcfs"}, 3),
+    "shortest order": ({"scheduler.order": "shortest"}, 3),
+    "smallest order": ({"scheduler.order": "smallest"}, 3),
+    "multifactor order": ({"scheduler.order": "multifactor"}, 3),
+    "shortest backfilled first": ({"scheduler.backfill": "shortest"}, 3),
+    "EASY++": ({"scheduler.backfill": "shortest", "runtime.predictor": "last-two"}, 3),
+    "true run times": ({"scheduler.backfill": "shortest", "runtime.predictor": "oracle"}, 3),
+    "recorded": ({"scheduler.policy": "recorded"}, None),
+    "conservative": ({"scheduler.policy": "conservative"}, None),
+    "ShortestFirst in Python": ({"scheduler.policy": ShortestFirst}, 10),
+}
+
+
+def measure(data: Path) -> Iterator[Row]:
+    for name in ("unilu-gaia", "cea-curie"):
+        scenario, workload = shipped(name)
+        easy = simulation(scenario, workload)
+        for variant, (settings, most) in VARIANTS.items():
+            seconds = simulation(scenario, workload, settings, repeats=2)
+            yield row(
+                f"{name}: {variant}, against EASY", seconds / easy, "x", f"at most {most}" if most else ""
+            )
+    for name in ("kth", "gaia"):
+        workload = read(data / "schedules" / f"{name}.swf.gz")
+        seconds = simulation(None, workload, {"scheduler.policy": "conservative"}, repeats=2)
+        yield row(f"{name} schedule: conservative", len(workload.jobs) / seconds, "jobs/s", "at least 10,000")

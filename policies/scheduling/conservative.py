@@ -1,0 +1,154 @@
+"""Conservative backfilling: every waiting job has a planned start, which no later job may delay.
+
+Plans are made on sums over the nodes. A job whose time has come may still lack the right nodes; the first
+such job gets EASY's reservation, so that it can't starve.
+"""
+
+import math
+
+import numpy as np
+
+from batchcast.policies.scheduling.order import SHORTEST, SUBMISSION, Order, rank
+from batchcast.policies.scheduling.profile import Profile, book, clear, earliest, want_job
+from batchcast.sim import Cluster
+from batchcast.sim.attempts import try_backfill, try_start
+from batchcast.sim.heap import Entry, pop, push
+from batchcast.sim.lanes import front, hide, show
+from batchcast.sim.running import reserve
+from batchcast.sim.state import Job, Lane, State
+from batchcast.sim.struct import Array, Struct, kernel, struct
+from batchcast.sim.users import within_limits
+
+
+@struct
+class Plan(Struct):
+    starts: Array[float]  # by job; infinite if it has none
+    jobs: Array[int]  # the first so many of the queue
+    count: int
+    fronts: Array[Entry]
+    front_count: int
+    guarding: bool
+    ended: int  # how many attempts had, at the last pass
+
+
+class Planner:
+    """Plans for the first `depth` jobs of the queue."""
+
+    def __init__(self, cluster: Cluster, order: Order, depth: int) -> None:
+        state, self._cluster, self._timer = cluster.state, cluster, math.inf
+        depth, partitions = min(depth, len(state.jobs)), len(state.partitions) // len(state.groups)
+        plan, profile = Plan(starts=np.full(len(state.jobs), math.inf)), Profile(partitions=partitions)
+        plan.resize(jobs=depth, fronts=len(state.lanes) + 1)
+        steps = len(state.running) + 6 * depth + 2 * len(state.windows) + 2
+        profile.resize(times=steps, free=steps * (partitions + 2), demand=partitions + 2)
+        self._pass = state.bind(_schedule, order, plan, profile)
+
+    def schedule(self, _: Cluster | None = None) -> None:
+        while (due := self._pass()) < 0:
+            pass
+        if self._cluster.now < due < math.inf and due != self._timer:
+            self._timer = due
+            self._cluster.call_at(due, self.schedule)
+
+
+@kernel
+def _schedule(state: State, order: Order, plan: Plan, profile: Profile) -> float:
+    """Make one pass. Return the next planned start that no end comes before, or -1 to be called again."""
+    if order.kind != SUBMISSION and not state.free_cores:
+        return math.inf
+    _take_first(state, order, plan)
+    clear(state, profile)
+    # Where priorities can reorder the queue, each pass plans anew, as Slurm does.
+    if order.kind != SUBMISSION or not _book_plans(state, plan, profile):
+        clear(state, profile)
+        for position in range(plan.count):
+            plan.starts[plan.jobs[position]] = math.inf
+    ended = state.attempt_count - state.running_count
+    improve, plan.ended, plan.guarding = ended > plan.ended, ended, False
+    started, due = state.attempt_count, math.inf
+    for position in range(plan.count):
+        job = state.jobs[plan.jobs[position]]
+        if improve or not state.now < plan.starts[job.index] < math.inf:
+            _plan_job(state, plan, profile, job)
+        due = min(due, plan.starts[job.index])
+    if state.attempt_count > started and plan.count == len(plan.jobs) and state.waiting and state.free_cores:
+        return -1  # others have moved up into the depth
+    return due if state.running_count == 0 or due < state.running[0].expected_end else math.inf
+
+
+@kernel
+def _take_first(state: State, order: Order, plan: Plan) -> None:
+    """Merge the lanes into the first jobs of the queue."""
+    plan.count = plan.front_count = 0
+    for position in range(state.active_count):
+        lane = state.lanes[state.active_lanes[position]]
+        if within_limits(state, lane.user, lane.cores):
+            _push_front(state, order, plan, lane)
+    while plan.front_count and plan.count < len(plan.jobs):
+        job = state.jobs[plan.fronts[0].tie & 0xFFFF_FFFF]
+        plan.front_count = pop(plan.fronts, plan.front_count)
+        plan.jobs[plan.count] = job.index
+        plan.count += 1
+        hide(state, job)
+        _push_front(state, order, plan, state.lanes[job.lane])
+    for position in range(plan.count):
+        show(state, state.jobs[plan.jobs[position]])
+
+
+@kernel
+def _push_front(state: State, order: Order, plan: Plan, lane: Lane) -> None:
+    index = front(state, lane, order.kind == SHORTEST)
+    if index >= 0:
+        job = state.jobs[index]
+        plan.front_count = push(
+            plan.fronts, plan.front_count, rank(state, order, job), (job.place << 32) + index
+        )
+
+
+@kernel
+def _book_plans(state: State, plan: Plan, profile: Profile) -> bool:
+    """Book the last pass's plans, and return whether they hold. Overruns, boots and failures break them."""
+    for position in range(plan.count):
+        job = state.jobs[plan.jobs[position]]
+        start = plan.starts[job.index]
+        if start < math.inf:
+            want_job(state, profile, job)
+            if start < state.now or not book(profile, start, start + job.estimate, 1):
+                return False
+    return True
+
+
+@kernel
+def _plan_job(state: State, plan: Plan, profile: Profile, job: Job) -> None:
+    """Move a job to its earliest time beside all other plans, and start it if that is now."""
+    want_job(state, profile, job)
+    start, plan.starts[job.index] = plan.starts[job.index], math.inf
+    if start < math.inf:
+        book(profile, start, start + job.estimate, -1)
+    start = earliest(profile, state.now, job.estimate)
+    if start == state.now:
+        if try_backfill(state, job) if plan.guarding else try_start(state, job):
+            book(profile, start, state.attempts[state.attempt_count - 1].expected_end, 1)
+            return
+        start = _not_before(state, plan, job)
+        start = earliest(profile, start, job.estimate) if start < math.inf else start
+    elif (
+        not (state.flat or plan.guarding)
+        and job.index == plan.jobs[0]
+        and _not_before(state, plan, job) > start
+    ):
+        start = earliest(profile, state.shadow, job.estimate) if state.shadow < math.inf else math.inf
+    if start < math.inf:
+        plan.starts[job.index] = start
+        book(profile, start, start + job.estimate, 1)
+
+
+@kernel
+def _not_before(state: State, plan: Plan, job: Job) -> float:
+    """When a job that lacks the right nodes now might next have them."""
+    if not within_limits(state, job.user, job.cores):
+        return math.inf
+    if plan.guarding:
+        return state.running[0].expected_end if state.running_count else math.inf
+    plan.guarding = True
+    return reserve(state, job)
