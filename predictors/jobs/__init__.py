@@ -1,0 +1,27 @@
+"""Predictors of a job's peak memory or run time. Both kinds have the interface in `interface.py`."""
+
+from typing import Any
+
+_HERE = "batchcast.predictors.jobs"
+
+MEMORY_PREDICTORS = {
+    "two-stage": f"{_HERE}.two_stage:TwoStageMemory",
+    "two-stage-paper": f"{_HERE}.paper:TwoStagePaper",
+    "single-forest": f"{_HERE}.paper:SingleForest",
+    "recent-max": f"{_HERE}.baselines:RecentMax",
+    "oracle": f"{_HERE}.oracle:MemoryOracle",
+}
+
+RUNTIME_PREDICTORS = {
+    "limit": f"{_HERE}.baselines:Limit",
+    "last-two": f"{_HERE}.baselines:LastTwo",
+    "two-stage": f"{_HERE}.two_stage:TwoStageRuntime",
+    "oracle": f"{_HERE}.oracle:RuntimeOracle",
+}
+
+
+def from_regressor(regressor: Any) -> Any:
+    """A predictor that trains a scikit-learn regressor on the features of `two-stage`."""
+    from batchcast.predictors.jobs.regressor import Regressor
+
+    return Regressor(regressor)

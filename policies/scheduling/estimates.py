@@ -1,0 +1,45 @@
+"""Give the scheduler predicted run times in place of time limits."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from batchcast.policies import plugins
+from batchcast.predictors.jobs.interface import JobPredictor, Observation, checked_prediction
+from batchcast.sim.policy import Report
+from batchcast.workloads.submission import Submission
+
+if TYPE_CHECKING:
+    from batchcast.sim.cluster import Cluster
+    from batchcast.sim.views import Attempt
+
+
+@dataclass
+class PredictedRuntime:
+    """Estimate each job's run time with a predictor that learns from the jobs that have ended."""
+
+    predictor: JobPredictor | str = "last-two"
+
+    def __post_init__(self) -> None:
+        make: Any = plugins.build if isinstance(self.predictor, str) else plugins.adapt
+        self._model = make("runtime_predictor", self.predictor)
+        self._predictions = 0
+        if hasattr(self._model, "reveal"):
+            self.reveal = self._model.reveal
+
+    def estimate(self, job: Submission, cluster: "Cluster") -> float | None:
+        prediction = checked_prediction(self._model, job, job.time_limit)
+        if prediction is None:
+            return None
+        self._predictions += 1
+        return max(prediction.value, 1.0)
+
+    def attempt_ended(self, attempt: "Attempt", cluster: "Cluster") -> None:
+        # An attempt that is run again says little, and its retry will say more.
+        if attempt.outcome in ("finished", "timed_out") and attempt.end is not None:
+            job, runtime = attempt.job, max(attempt.end - attempt.start, 1.0)
+            failed = attempt.outcome != "finished" or attempt.state not in (None, "completed")
+            self._model.observe(Observation(job, job.time_limit, runtime, runtime, failed))
+
+    def report(self) -> Report:
+        fits = getattr(self._model, "fits", 0)
+        return Report({"runtime_fits": fits, "runtime_predictions": self._predictions})

@@ -1,0 +1,76 @@
+"""What a predictor of memory or run time is told, and what it answers.
+
+A value is a peak in MiB or a run time in seconds. `requested` is the user's own figure for it, or None.
+"""
+
+from dataclasses import dataclass
+from math import inf
+from numbers import Real
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
+
+from batchcast.workloads.errors import RunError
+from batchcast.workloads.submission import Submission
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+@dataclass(slots=True)
+class Observation:
+    """An attempt that has ended. A job that was killed is observed again when its retry ends."""
+
+    job: Submission
+    requested: float | None
+    value: float
+    runtime: float
+    failed: bool = False  # it failed in the log, so a whole run might have needed more
+    killed: bool = False  # the simulation stopped it, so the true value is above `value`
+
+
+@dataclass(slots=True)
+class Distribution:
+    """What a job may turn out to need, in buckets."""
+
+    values: "np.ndarray"  # the top of each bucket, ascending
+    chances: "np.ndarray"  # sums to 1
+    seconds: "np.ndarray"  # each chance times the mean run time in that case, so it sums to the mean run time
+
+    def __post_init__(self) -> None:
+        if not len(self.values) == len(self.chances) == len(self.seconds):
+            raise ValueError("a distribution's values, chances and seconds must have the same length")
+
+
+@dataclass(slots=True)
+class Prediction:
+    """A best guess, with whatever more the predictor knows."""
+
+    value: float
+    large: bool | None = None  # the first stage's verdict
+    distribution: Distribution | None = None
+
+
+@runtime_checkable
+class JobPredictor(Protocol):
+    """Predicts each job once, when it becomes eligible, from the jobs that have ended by then."""
+
+    def predict(self, job: Submission, requested: float | None) -> Prediction | float | None:
+        """The job's value, or None to leave the request as it is."""
+
+    def observe(self, ended: Observation) -> None:
+        """Learn from an attempt."""
+
+
+def checked_prediction(
+    predictor: JobPredictor, job: Submission, requested: float | None
+) -> Prediction | None:
+    """Ask a predictor, and stop the run if its answer can't be a size or a time."""
+    answer = predictor.predict(job, requested)
+    if answer is None:
+        return None
+    prediction = answer if isinstance(answer, Prediction) else Prediction(answer)
+    if isinstance(prediction.value, (float, Real)) and 0 <= prediction.value < inf:
+        return prediction
+    raise RunError(
+        f"{type(predictor).__name__} predicted {prediction.value} for job {job.job_id} "
+        f"at {job.eligible:.0f} s; a prediction must be a finite number, at least 0, or None"
+    )

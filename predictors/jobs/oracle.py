@@ -1,0 +1,44 @@
+"""Predictors that are shown the truth. They bound what any other can gain."""
+
+from dataclasses import dataclass
+from math import isnan
+
+import numpy as np
+
+from batchcast.predictors.jobs.interface import Distribution, Observation, Prediction
+from batchcast.workloads.submission import Submission
+from batchcast.workloads.table import Workload
+
+_CERTAIN = np.ones(1)
+
+
+@dataclass
+class RuntimeOracle:
+    """Each job's true run time."""
+
+    def reveal(self, workload: Workload) -> None:
+        self._runtimes = workload.jobs["runtime"].to_numpy()
+
+    def predict(self, job: Submission, requested: float | None) -> float:
+        return self._runtimes.item(job.index)
+
+    def observe(self, ended: Observation) -> None:
+        pass
+
+
+@dataclass
+class MemoryOracle:
+    """Each job's true peak."""
+
+    def reveal(self, workload: Workload) -> None:
+        self._peaks = workload.jobs["memory_peak_mib"].to_numpy()
+        self._runtimes = workload.jobs["runtime"].to_numpy()
+
+    def predict(self, job: Submission, requested: float | None) -> Prediction | None:
+        peak, runtime = self._peaks.item(job.index), self._runtimes.item(job.index)
+        if isnan(peak):
+            return None
+        return Prediction(peak, distribution=Distribution(np.array([peak]), _CERTAIN, np.array([runtime])))
+
+    def observe(self, ended: Observation) -> None:
+        pass
