@@ -76,7 +76,7 @@ def load_checks(
     paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], update: bool
 ) -> list[Scenario]:
     """Every scenario, validated before the first one runs."""
-    scenarios = []
+    scenarios: list[Scenario] = []
     for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
         files = sorted(path.glob("*.toml")) if path.is_dir() else [path]
         if not files:

@@ -46,7 +46,8 @@ def power_table(conf: SlurmConf) -> dict[str, Any]:
 
 def _exempt(conf: SlurmConf) -> tuple[list[str | int], int]:
     """The groups and node numbers that stay on, and how many of any nodes do."""
-    hosts, min_nodes = set(), 0
+    hosts: set[str] = set()
+    min_nodes = 0
     for names, count in re.findall(r"([^:]+)(?::(\d+))?", conf.settings.get("suspendexcnodes", "")):
         terms = re.split(r",(?![^\[]*\])", names)
         if int(count or 0):

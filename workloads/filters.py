@@ -1,6 +1,6 @@
 """Conditions on the job table's columns, written as data: nothing in a scenario is evaluated."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
@@ -13,7 +13,7 @@ from batchcast.workloads.table import COLUMNS
 from batchcast.workloads.units import parse_duration, parse_size
 
 _TEXT = ("job_id", "user", "account", "name", "partition", "state")
-_NUMBERS = {
+_NUMBERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("runtime", "time_limit"), parse_duration),
     **dict.fromkeys(("memory_requested_mib", "memory_peak_mib"), parse_size),
     **dict.fromkeys(("cores", "nodes", "gpus"), float),
@@ -43,7 +43,7 @@ def _tidy(conditions: dict[str, Any]) -> dict[str, Any]:
 
 def _number(column: str, value: Any) -> float:
     try:
-        return float(_NUMBERS[column](value))  # type: ignore[operator]
+        return float(_NUMBERS[column](value))
     except (TypeError, ValueError):
         raise ValueError(f"{column}: cannot read {value!r} as an amount") from None
 

@@ -100,7 +100,7 @@ def _bursts(rng: Generator, applications: pd.DataFrame, jobs: int, span: float) 
     bursts = applications.iloc[_choose(rng, applications["popularity"].to_numpy(), jobs // 2 + 1)]
     longest = np.clip(400 // bursts["cores"], 3, min(250, jobs // 25 + 2))
     ends = np.minimum(1 + 3 * rng.pareto(1.15, len(bursts)), longest).astype(int).cumsum().to_numpy()
-    count = min(np.searchsorted(ends, jobs) + 1, len(bursts))
+    count = min(int(np.searchsorted(ends, jobs)) + 1, len(bursts))
     bursts = bursts.iloc[:count].reset_index(drop=True)
     bursts["size"] = np.diff(ends[: count - 1], prepend=0, append=jobs)
     progress = (bursts["born"] + rng.random(count) * bursts["lifetime"] / span) % 1

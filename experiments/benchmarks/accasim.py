@@ -13,14 +13,11 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from batchcast.experiments.benchmarks.timing import Row, process, row
+
 # The reference schedules' logs, cleaned so that both simulators run every job: nodes, and cores per node.
 SHAPES = {"kth": (100, 1), "gaia": (167, 12)}
-SKIPPED = {
-    "case": "skipped: AccaSim is not installed (see ACCASIM_PYTHON)",
-    "value": float("nan"),
-    "unit": "",
-    "target": "",
-}
+SKIPPED = row("skipped: AccaSim is not installed (see ACCASIM_PYTHON)", float("nan"), "")
 
 _DRIVER = """
 import collections, collections.abc
@@ -32,7 +29,7 @@ Simulator("log.swf", "system.json", EASYBackfilling(FirstFit()), RESULTS_FOLDER_
 """
 
 
-def measure(data: Path) -> Iterator[dict]:
+def measure(data: Path) -> Iterator[Row]:
     if not accasim_installed():
         yield SKIPPED
         return
@@ -41,23 +38,12 @@ def measure(data: Path) -> Iterator[dict]:
         theirs = accasim_seconds(data, name)
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "scenario.toml").write_text(f"[[cluster.nodes]]\ncount = {nodes}\ncores = {cores}\n")
-            command = [
-                Path(sys.executable).with_name("batchcast"),
-                "run",
-                "scenario.toml",
-                "--trace",
-                log.resolve(),
-            ]
-            _wall_seconds([*command, "--out", "warm-up"], folder)  # fills the compile cache
-            ours = _wall_seconds([*command, "--out", "out"], folder)
-        yield {"case": f"{name}: AccaSim", "value": theirs, "unit": "s", "target": ""}
-        yield {"case": f"{name}: batchcast run", "value": ours, "unit": "s", "target": ""}
-        yield {
-            "case": f"{name}: speed against AccaSim",
-            "value": theirs / ours,
-            "unit": "x",
-            "target": ">= 8",
-        }
+            ours, _ = process(
+                "run", "scenario.toml", "--trace", log.resolve(), "--out", "out", repeats=2, cwd=folder
+            )
+        yield row(f"{name}: AccaSim", theirs, "s")
+        yield row(f"{name}: batchcast run, warm compile cache", ours, "s")
+        yield row(f"{name}: speed against AccaSim", theirs / ours, "x", ">= 8")
 
 
 def accasim_installed() -> bool:
@@ -74,7 +60,9 @@ def accasim_seconds(data: Path, name: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "log.swf").write_bytes(log)
         Path(folder, "system.json").write_text(json.dumps(system))
-        seconds = _wall_seconds([_python(), "-c", _DRIVER], folder)
+        started = time.perf_counter()
+        subprocess.run([_python(), "-c", _DRIVER], cwd=folder, capture_output=True, check=True)
+        seconds = time.perf_counter() - started
         scheduled = len(Path(folder, "out", "sched-log.swf").read_bytes().splitlines())
     jobs = sum(not line.startswith(b";") for line in log.splitlines())
     if scheduled != jobs:
@@ -84,9 +72,3 @@ def accasim_seconds(data: Path, name: str) -> float:
 
 def _python() -> str:
     return os.environ.get("ACCASIM_PYTHON", sys.executable)
-
-
-def _wall_seconds(command: list, folder: str) -> float:
-    started = time.perf_counter()
-    subprocess.run(command, cwd=folder, capture_output=True, check=True)
-    return time.perf_counter() - started

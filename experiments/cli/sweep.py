@@ -54,7 +54,9 @@ def sweep(
     if result.advice:
         for line in ("", *result.advice.sentences, "", *result.advice.slurm_conf):
             typer.echo(printable(line))
-    typer.echo(f"\nResult: {printable(out)}")
+    typer.echo(f"\nTable   {printable(out / 'runs.parquet')}")
+    if (page := out / "report.html").exists():
+        typer.echo(f"Report  {printable(page)}")
     for variant, repeat, error in result.failures.itertuples(index=False):
         note(f"error: {variant}, repeat {repeat}: {error}")
     if len(result.failures):

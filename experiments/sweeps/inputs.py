@@ -23,11 +23,23 @@ _OUTSIDE_RUNS = ("cli", "reporting", "benchmarks", "studies")
 _LIBRARIES = ("simpy", "numba", "numpy", "pandas", "scikit-learn")
 
 
+@cache
+def code_version() -> str:
+    """A hash of the source that runs use, and of the numerical libraries' versions."""
+    digest = hashlib.sha256(" ".join(map(version, _LIBRARIES)).encode())
+    for package in _PACKAGES:
+        folder = Path(str(import_module(f"batchcast.{package}").__file__)).parent
+        for file in sorted(folder.rglob("*.py")):
+            if file.parent.name not in _OUTSIDE_RUNS:
+                digest.update(file.read_bytes())
+    return digest.hexdigest()[:16]
+
+
 @dataclass
 class Inputs:
     """All that a worker needs besides a scenario. It reads nothing from the sweep's own disk."""
 
-    code: str = field(default_factory=lambda: code_version())
+    code: str = field(default_factory=code_version)
     logs: dict[str, Workload] = field(default_factory=dict)  # by how they were read
     files: dict[str, bytes] = field(default_factory=dict)  # plug-ins and time series, by path
 
@@ -75,18 +87,6 @@ def sees_the_future(scenario: Scenario) -> bool:
         if hasattr(plugin, "reveal") and not passes_it_on:
             return True
     return False
-
-
-@cache
-def code_version() -> str:
-    """A hash of the source that runs use, and of the numerical libraries' versions."""
-    digest = hashlib.sha256(" ".join(map(version, _LIBRARIES)).encode())
-    for package in _PACKAGES:
-        folder = Path(str(import_module(f"batchcast.{package}").__file__)).parent
-        for file in sorted(folder.rglob("*.py")):
-            if file.parent.name not in _OUTSIDE_RUNS:
-                digest.update(file.read_bytes())
-    return digest.hexdigest()[:16]
 
 
 def _log_key(scenario: Scenario) -> str:

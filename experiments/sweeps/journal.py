@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from batchcast.experiments.output import add_to_manifest, check_replaceable
@@ -61,7 +62,7 @@ class Journal:
             shutil.copytree(self.folder / result_path(key), folder / result_path(key))
 
     def _remember(self, record: dict) -> None:
-        self.outcomes[record["key"]] = Outcome(**record | {"files": {}})
+        self.outcomes[record["key"]] = replace(Outcome(**record), files={})
         self._files[record["key"]] = record["files"]
 
 

@@ -3,6 +3,7 @@
 import os
 import pickle
 import signal
+import sys
 import threading
 import time
 from collections import deque
@@ -10,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import TYPE_CHECKING
 
-from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor, process_executor
 
 if TYPE_CHECKING:
     from batchcast.experiments.sweeps.inputs import Inputs
@@ -66,36 +67,33 @@ class LocalWorkers:
             pool.shutdown(kill_workers=True)
 
     def _start(self) -> ProcessPoolExecutor:
-        pool = ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD)
-        pool.submit(_receive, pickle.dumps(self._inputs))
-        self._pools.append(pool)
-        return pool
+        arguments = os.getpid(), pickle.dumps(self._inputs)  # as bytes, so that we don't wait for its imports
+        self._pools.append(ProcessPoolExecutor(1, initializer=_begin, initargs=arguments, env=_ONE_THREAD))
+        return self._pools[-1]
 
 
 def _submit(pool: ProcessPoolExecutor, task: "Task") -> Future:
     try:
         return pool.submit(_perform, task)
-    except BrokenProcessPool as error:  # its worker died while idle
+    except (BrokenProcessPool, BrokenPipeError) as error:  # its worker died while idle or starting
         future: Future = Future()
         future.set_exception(error)
         return future
 
 
-def _follow(parent: int) -> None:
-    """Leave Ctrl-C to the sweep's own process, and end with it, however it ends."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
-
-
-def _receive(inputs: bytes) -> None:
+def _begin(parent: int, inputs: bytes) -> None:
+    """Set a worker up. It leaves Ctrl-C to the sweep's own process, and ends with that, however it ends."""
     global _inputs
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with, args=[parent], daemon=True).start()
+    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize  # loky takes a larger run for a leak, and restarts
     _inputs = pickle.loads(inputs)
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
 
 
 def _perform(task: "Task") -> "Outcome":

@@ -25,7 +25,7 @@ _SITE_POWER_KEYS = ("exclude", "suspend_rate", "resume_rate")  # constraints tha
 
 def _dotted(table: dict[str, Any]) -> dict[str, Any]:
     """TOML nests `power.policy = ...` and keeps `"power.policy" = ...` flat. Both mean the same."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         inner = _dotted(value) if isinstance(value, dict) else {}
         flat |= {f"{key}.{name}": item for name, item in inner.items()} or {key: value}

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from distributed import Client, KilledWorker, WorkerPlugin, as_completed, get_worker
 
@@ -20,7 +21,7 @@ class _Delivery(WorkerPlugin):
 
 
 class DaskWorkers:
-    def __init__(self, inputs: Inputs, address: str) -> None:
+    def __init__(self, inputs: Inputs, address: Any) -> None:
         try:
             self._client = Client(address, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
         except (OSError, ValueError) as error:

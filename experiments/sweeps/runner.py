@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from joblib import cpu_count
 
 from batchcast.experiments.bounds import read_table
 from batchcast.experiments.output import output_folder
+from batchcast.experiments.reporting import report
 from batchcast.experiments.runner import Progress
 from batchcast.experiments.scenario import Scenario, Settings, load_scenario
 from batchcast.experiments.sweeps import table
@@ -34,12 +36,13 @@ def sweep(
     out: str | os.PathLike[str],
     settings: Settings | None = None,
     workers: int | None = None,
-    dask: str | None = None,
+    dask: Any = None,
     progress: Progress | None = None,
 ) -> SweepResult:
     """Run every variant and repeat that `out` doesn't hold yet, and write the table and the report there.
 
-    Runs go to `workers` local processes, by default one a core, or to the Dask scheduler at `dask`.
+    Runs go to `workers` local processes, by default one a core, or to `dask`: a scheduler's address,
+    or a cluster object.
     """
     if workers is not None and (workers < 1 or dask):
         raise InputError("workers must be 1 or more, and can't go with Dask, whose cluster has its own")
@@ -55,10 +58,12 @@ def sweep(
     with output_folder(out) as folder:
         journal.copy(folder, (path.name for path in result.results.values()))
         result.save(folder)
+    if result.runs["error"].isna().any():
+        report([out])
     return SweepResult.load(out)
 
 
-def _workers(inputs: Inputs, count: int | None, address: str | None) -> Workers:
+def _workers(inputs: Inputs, count: int | None, address: Any) -> Workers:
     if not address:
         return LocalWorkers(inputs, count or cpu_count())
     try:

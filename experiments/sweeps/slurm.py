@@ -9,10 +9,12 @@ from batchcast.workloads.units import MINUTE
 Tables = dict[str, Any]  # a resolved scenario, or a part of one
 
 _NO_SETTING = {
-    "runtime": "Slurm plans by users' time limits. It has no setting for predicted run times.",
-    "memory": "Slurm has no setting for this memory policy. A job_submit plug-in can change requests, "
-    "but nothing in Slurm requeues a killed job with more memory.",
-    "cluster": "This variant has other nodes: change the NodeName and PartitionName lines to match.",
+    "runtime": ["Slurm plans by users' time limits. It has no setting for predicted run times."],
+    "memory": [
+        "Slurm has no setting for this memory policy. A job_submit plug-in can change requests,",
+        "but requeuing a killed job with more memory takes a script of your own.",
+    ],
+    "cluster": ["This variant has other nodes: change the NodeName and PartitionName lines to match."],
 }
 
 
@@ -23,7 +25,9 @@ def slurm_lines(scenario: Tables, baseline: Tables) -> list[str]:
         lines += _power(scenario["power"], scenario["cluster"]["nodes"])
     if scenario["scheduler"] != baseline["scheduler"]:
         lines += _scheduler(scenario["scheduler"], baseline["scheduler"])
-    lines += (f"# {text}" for name, text in _NO_SETTING.items() if scenario[name] != baseline[name])
+    for name, comments in _NO_SETTING.items():
+        if scenario[name] != baseline[name]:
+            lines += (f"# {comment}" for comment in comments)
     return [" ".join(line.split()) for line in lines]  # no name may start a line of its own
 
 
@@ -87,7 +91,7 @@ def _priority(scheduler: Tables) -> Iterator[str]:
             "fair_share_weight": 0,
             "partition_priority": {},
         }
-        factors = scheduler | (smallest if order == "smallest" else {})
+        factors: Tables = scheduler | (smallest if order == "smallest" else {})
         yield "PriorityType=priority/multifactor"
         yield "PriorityFlags=NO_FAIR_TREE"
         yield f"PriorityWeightAge={factors['age_weight']:.0f}"

@@ -37,6 +37,12 @@ def test_the_seed_decides_the_table():
     assert not generate(days=3, seed=1).jobs.equals(generate(days=3, seed=2).jobs)
 
 
+def test_the_table_is_the_same_on_any_machine():
+    """The regression scenarios rest on this. If it fails alone, NumPy has changed its random streams."""
+    totals = generate(days=7).jobs[["submit", "runtime", "cores", "memory_peak_mib"]].sum()
+    assert totals.tolist() == [1_147_919_779, 245_117_746, 146_069, 91_816_383]
+
+
 @pytest.mark.parametrize(("days", "jobs"), [(2, None), (None, 1_000), (300, 200_000), (1, 50_000)])
 def test_any_size_keeps_the_load(days, jobs):
     workload = generate(days, jobs)
