@@ -68,7 +68,7 @@ def _warming_up() -> Iterator[subprocess.Popen[bytes]]:
 
 
 def warm_up() -> None:
-    """Fill the disk caches of Matplotlib's fonts and of the LSTM's compiled code, by a fit on an idle week."""
+    """Fill the disk caches of Matplotlib's fonts and, by a fit on an idle week, of the LSTM's code."""
     import matplotlib.font_manager  # noqa: F401
     import numpy as np
 

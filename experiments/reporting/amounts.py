@@ -34,7 +34,7 @@ def count(number: float, noun: str) -> str:
 
 
 def signed(change: float) -> str:
-    return "0.0%" if abs(change) < SAME else f"{change:+,.1%}".replace("-", MINUS)
+    return "+0.0%" if abs(change) < SAME else f"{change:+,.1%}".replace("-", MINUS)
 
 
 def more_or_less(change: float, noun: str) -> str:

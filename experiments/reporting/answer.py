@@ -90,15 +90,11 @@ def _saving(comparison: Comparison) -> Iterator[str]:
     change = subject.change("energy_kwh", baseline) or 0
     if abs(change) < NOTABLE_ENERGY:
         return
+    nouns = {"energy_kwh": "", "cost": " in cost" * (not comparison.currency), "co2_kg": f" of {CO2}"}
     *parts, last = (
-        amount(metric, abs(ours - theirs), comparison.currency) + noun
-        for metric, noun in (
-            ("energy_kwh", ""),
-            ("cost", " in cost" * (not comparison.currency)),
-            ("co2_kg", f" of {CO2}"),
-        )
-        if (ours := subject.metrics.get(metric, 0)) and (theirs := baseline.metrics.get(metric, 0))
-        if metric == "energy_kwh" or (ours - theirs) * change > 0
+        amount(metric, abs(subject.metrics[metric] - baseline.metrics[metric]), comparison.currency) + noun
+        for metric, noun in nouns.items()
+        if (subject.change(metric, baseline) or 0) * change > 0
     )
     amounts = f"{', '.join(parts)} and {last}" if parts else last
     basis = ["assumed watts"] * comparison.watts_assumed + ["example rates"] * comparison.example_rates
@@ -120,6 +116,8 @@ def _effects(subject: Variant, baseline: Variant) -> Iterator[str]:
         interval = subject.interval("wait_mean_s")
         chance = " (which may be chance)" * bool(interval and interval[0] < 0 < interval[1])
         yield f"The mean wait {mean}{chance}, and the 95th percentile {p95}."
+    if (work := subject.change("work_core_h", baseline) or 0) >= NOTABLE_CHANGE:
+        yield f"The cluster does {share(work)} more work."
     if abs(waste := subject.change("memory_waste_gib_h", baseline) or 0) >= NOTABLE_CHANGE:
         yield f"Wasted memory {'rises' if waste > 0 else 'falls'} by {share(abs(waste))}."
     yield from _failures(subject.metrics)
@@ -139,8 +137,7 @@ def _against_timeout(comparison: Comparison) -> Iterator[str]:
         and (energy := variant.change("energy_kwh", timeout)) is not None
     ]
     if timeout is not subject or verdicts:
-        several = sum(variant.plain_timeout for variant in comparison.variants) > 1
-        which = f"The {'best ' * several}plain timeout, {quoted(timeout)},"
+        which = f"The {comparison.timeout_role}, {quoted(timeout)},"
         saving = more_or_less(timeout.change("energy_kwh", baseline) or 0, "energy")
         yield (
             f"{which} is the baseline."

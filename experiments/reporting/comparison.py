@@ -39,12 +39,19 @@ class Comparison:
     variants: list[Variant]
     baseline: Variant
     subject: Variant  # the one that the answer is about
-    timeout: Variant | None = None  # the plain timeout with the least energy
+    timeout: Variant | None = None  # the plain timeout with the least energy, or that the advice picked
     sweep: SweepResult | None = None
 
     @property
     def advice(self) -> Advice | None:
         return self.sweep.advice if self.sweep else None
+
+    @property
+    def timeout_role(self) -> str:
+        """In what sense `timeout` is the best."""
+        if self.advice and self.advice.best_timeout:
+            return "plain timeout that best suits the limits"
+        return "best " * (sum(variant.plain_timeout for variant in self.variants) > 1) + "plain timeout"
 
     @property
     def leading(self) -> list[Variant]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate, Literal, ParamSpec
 from zoneinfo import ZoneInfo
 
 import matplotlib
@@ -115,8 +115,10 @@ def legend(figure: Figure, entries: Sequence[tuple[str, Any]]) -> None:
     figure.set_size_inches(width, height + box.height / figure.dpi)
 
 
-def value_axis(axes: Axes, axis: str, text: Callable[[float], str] = "{:,g}".format, ticks: int = 4) -> None:
-    """Give the "x" or "y" axis a few round ticks, with grid lines."""
+def value_axis(
+    axes: Axes, axis: Literal["x", "y"], text: Callable[[float], str] = "{:,g}".format, ticks: int = 4
+) -> None:
+    """Give an axis a few round ticks, with grid lines."""
     chosen = getattr(axes, f"{axis}axis")
     chosen.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 2.5, 5, 10]))
     chosen.set_major_formatter(FuncFormatter(lambda value, _: text(round(value, 9) + 0)))
@@ -138,7 +140,7 @@ def time_axis(axes: Axes, result: Result, start: float, end: float) -> Callable[
     else:
         unit, origin = DAY, workload["origin"] + dates.date2num(np.datetime64(0, "s")) * DAY
         zone = ZoneInfo(workload["timezone"])
-        locator = dates.AutoDateLocator(zone, minticks=2, maxticks=most)
+        locator = dates.AutoDateLocator(zone, minticks=most // 2 - 1, maxticks=most)
         axes.xaxis.set_major_locator(locator)
         axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
     axes.set_xlim((origin + start) / unit, (origin + end) / unit)

@@ -1,4 +1,4 @@
-"""The report's plots. Each takes what `report` takes, and returns a Matplotlib figure, or None without data."""
+"""The report's plots. Each takes what `report` takes, and gives a Matplotlib figure, or None."""
 
 from batchcast.experiments.reporting.replay_plots import replay_by_week, replay_waits
 from batchcast.experiments.reporting.time_plots import forecast, load, memory, nodes

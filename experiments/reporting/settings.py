@@ -50,7 +50,7 @@ def novelty(scenario: Keys) -> tuple[int, bool, bool]:
 
 def flatten(table: Keys, prefix: str = "") -> Keys:
     """A scenario's dotted keys. Groups of nodes go by their number, as for --set."""
-    flat = {}
+    flat: Keys = {}
     for key, value in table.items():
         if f"{prefix}{key}" == "cluster.nodes":
             value = dict(enumerate(value))

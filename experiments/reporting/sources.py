@@ -19,7 +19,7 @@ Item = Folder | Result | SweepResult
 Source = Item | Sequence[Item] | Mapping[str, Item] | Comparison
 
 # Keys that change what a sweep's variant measures, where it kept no summary that would show it.
-_SCOPE = ("measure.", "workload.trace", "workload.from", "workload.until", "workload.days", "workload.jobs")
+_SCOPE = ("measure.", "workload.trace", "workload.since", "workload.until", "workload.days", "workload.jobs")
 
 
 def items(source: Source) -> list[Any]:
@@ -66,10 +66,20 @@ def _open(item: Item) -> Iterator[tuple[Path | None, Result | SweepResult]]:
     elif SweepResult.is_sweep(folder):
         yield folder, SweepResult.load(folder)
     elif (folder / "summary.json").exists() or not (inside := sorted(folder.glob("*/summary.json"))):
-        yield folder, Result.load(folder)
+        yield folder, _load(folder)
     else:
-        pairs = [(file.parent, Result.load(file.parent)) for file in inside]
+        pairs = [(file.parent, _load(file.parent)) for file in inside]
         yield from sorted(pairs, key=lambda pair: settings.novelty(pair[1].summary["scenario"]))
+
+
+def _load(folder: Path) -> Result:
+    result = Result.load(folder)
+    for key in ("name", "scenario", "workload", "inputs", "window", "metrics", "assumptions", "notes"):
+        if key not in result.summary:
+            raise InputError(
+                f"{folder / 'summary.json'}: cannot be read as part of a result: it has no {key!r}"
+            )
+    return result
 
 
 def _of_sweep(sweep: SweepResult) -> Comparison:
@@ -77,7 +87,7 @@ def _of_sweep(sweep: SweepResult) -> Comparison:
     variants = []
     for name in sorted(rows, key=lambda name: name != sweep.baseline):
         keys = _known({key: rows[name].pop(key) for key in sweep.keys})
-        result = Result.load(sweep.results[name]) if name in sweep.results else None
+        result = _load(sweep.results[name]) if name in sweep.results else None
         variants.append(Variant(name, _known(rows[name]), keys, result))
     if not any(variant.result for variant in variants):
         raise InputError("no run of the sweep finished, so there is nothing to report")
@@ -140,7 +150,8 @@ def _log(summary: dict[str, Any]) -> object:
     """What tells a result's log from another, wherever its files lay."""
     scenario, workload = summary["scenario"], summary["workload"]
     if workload["synthetic"]:
-        return scenario["seed"], scenario["workload"].get("days"), scenario["workload"].get("jobs")
+        seeds = [line for line in summary["assumptions"] if line.startswith("The workload is synthetic")]
+        return seeds, scenario["workload"].get("days"), scenario["workload"].get("jobs")
     rates = scenario["energy"].values()
     hashes = {
         sha for path, sha in summary["inputs"].items() if not path.endswith(".py") and path not in rates

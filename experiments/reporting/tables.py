@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from batchcast.experiments.reporting.amounts import CO2, UNKNOWN, amount, signed
+from batchcast.experiments.reporting.amounts import CO2, SAME, amount, signed
 from batchcast.experiments.reporting.comparison import Comparison, Variant
 
-MAX_ROWS = 25
+MAX_ROWS = 20
 
 _COLUMNS = {
     "energy_kwh": "Energy",
@@ -27,6 +27,7 @@ _TOTALS = ("energy_kwh", "cost", "co2_kg", "work_core_h", "memory_waste_gib_h") 
 class Cell(NamedTuple):
     text: str
     detail: str = ""
+    alarming: bool = False
 
 
 @dataclass
@@ -42,14 +43,15 @@ class Table:
 
 def variants_table(comparison: Comparison) -> Table:
     shown, sweep = comparison.some(MAX_ROWS), comparison.sweep
-    columns = [metric for metric in _COLUMNS if any(variant.metrics.get(metric) for variant in shown)]
+    columns = [metric for metric in _COLUMNS if _tells(metric, shown)]
     rows = [
         [_name(variant, comparison), *(_cell(variant, metric, comparison) for metric in columns)]
         for variant in shown
     ]
     notes = ["Percentages are changes from the baseline, in the first row."]
     if sweep and (repeats := sweep.runs["repeat"].nunique()) > 1:
-        notes.append(f"Figures are means over {repeats} repeats; brackets hold paired 95% intervals.")
+        notes.append(f"Figures are means over {repeats} repeats, and the plots over time show the first.")
+        notes.append("± gives the paired 95% interval, in percentage points.")
     if len(shown) < len(comparison.variants):
         notes.append(f"These are {len(shown)} of {len(comparison.variants):,} variants.")
         notes += ["runs.parquet has them all."] * bool(sweep)
@@ -57,12 +59,27 @@ def variants_table(comparison: Comparison) -> Table:
     return Table(head, rows, " ".join(notes), marked=shown.index(comparison.subject))
 
 
+def _tells(metric: str, variants: list[Variant]) -> bool:
+    """Whether a column is worth its room: it isn't all zeros, or a lesser total that nothing changed."""
+    changes = [variant.change(metric, variants[0]) for variant in variants]
+    unmoved = all(change is not None and abs(change) < SAME for change in changes)
+    lesser = metric in ("work_core_h", "memory_waste_gib_h")
+    return any(variant.metrics.get(metric) for variant in variants) and not (lesser and unmoved)
+
+
 def _name(variant: Variant, comparison: Comparison) -> Cell:
-    keys = [f"{key}={value}" for key, value in variant.settings.items()]
+    """A variant's name, over the settings that the name doesn't give."""
+    words = variant.name.replace(",", "").split(" ")
+    keys = [
+        f"{key}={value}"
+        for key, value in variant.settings.items()
+        if f"{key.rpartition('.')[2]}={value}" not in words and (value != words[0] or len(words) == 1)
+    ]
     keys[4:] = [f"and {len(keys) - 4} more"] * (len(keys) > 4)
-    several = sum(each.plain_timeout for each in comparison.variants) > 1
-    roles = ["best plain timeout"] * (variant is comparison.timeout and several)
-    return Cell(variant.name, "\n".join([*roles, *keys]))
+    role = [comparison.timeout_role] * (
+        variant is comparison.timeout and comparison.timeout_role != "plain timeout"
+    )
+    return Cell(variant.name, "\n".join([*role, *keys]))
 
 
 def _cell(variant: Variant, metric: str, comparison: Comparison) -> Cell:
@@ -70,12 +87,12 @@ def _cell(variant: Variant, metric: str, comparison: Comparison) -> Cell:
     text = amount(metric, variant.metrics.get(metric), comparison.currency)
     if variant is baseline or (change := variant.change(metric, baseline)) is None:
         return Cell(text)
-    spread = ""
+    moved = signed(change)
     if (interval := variant.interval(metric)) and metric in ("energy_kwh", "wait_mean_s", "wait_p95_s"):
-        spread = "\n[{}, {}]".format(*(signed(end / baseline.metrics[metric]) for end in interval))
+        moved += f" ±{50 * (interval[1] - interval[0]) / baseline.metrics[metric]:,.1f}"
     if metric in _TOTALS:
-        return Cell(signed(change), text + spread)
-    return Cell(text, signed(change) + spread if metric.endswith("_s") else "")
+        return Cell(moved, text)
+    return Cell(text, moved * metric.endswith("_s"))
 
 
 def evidence_table(comparison: Comparison) -> Table | None:
@@ -86,11 +103,14 @@ def evidence_table(comparison: Comparison) -> Table | None:
     for row in comparison.advice.evidence:
         if row["variant"] == comparison.subject.name:
             metric = row["metric"]
-            limit = f"{'' if row['kept'] else 'breaks the limit of '}{row['limit']}" or "the goal"
+            limit = (row["limit"] or "the goal") if row["kept"] else f"broken: {row['limit']}"
             cells = rows.setdefault(
                 metric, [Cell(_COLUMNS.get(metric, metric.replace("_", " ").capitalize()))]
             )
-            cells += [Cell(amount(metric, row["baseline"])), Cell(amount(metric, row["value"]), limit)]
+            cells += [
+                Cell(amount(metric, row["baseline"])),
+                Cell(amount(metric, row["value"]), limit, not row["kept"]),
+            ]
     head = [
         "",
         "Earlier half, baseline",

@@ -1,6 +1,7 @@
 """The large figures under the answer."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from batchcast.experiments.reporting.amounts import CO2, SAME, amount, count, share, signed
@@ -18,31 +19,23 @@ def tiles(comparison: Comparison) -> list[Tile]:
     subject = comparison.subject
     makers = (_energy, _costs, _waits, _utilisation, _memory, _failures)
     if subject.mismatch:
-        comparison = Comparison([subject], subject, subject)
+        comparison = replace(comparison, baseline=subject)
     return [tile for make in makers for tile in make(comparison)]
 
 
 def _change(comparison: Comparison, metric: str) -> float | None:
+    """The subject's change from the baseline, if there is one to speak of."""
+    change = comparison.subject.change(metric, comparison.baseline)
+    return change if change and abs(change) >= SAME else None
+
+
+def _tile(comparison: Comparison, label: str, metric: str, *details: str, total: bool = False) -> Tile:
+    """The subject's figure over the baseline's. A total, which is better lower, leads with its change."""
     subject, baseline = comparison.subject, comparison.baseline
-    return None if subject is baseline else subject.change(metric, baseline)
-
-
-def _total(comparison: Comparison, label: str, metric: str, *details: str) -> Tile:
-    """A total that is better lower. Beside a baseline, it leads with the change."""
-    new, old = (
-        amount(metric, v.metrics.get(metric), comparison.currency)
-        for v in (comparison.subject, comparison.baseline)
-    )
-    if (change := _change(comparison, metric)) is None:
-        return Tile(label, new, list(details))
-    tone = "" if abs(change) < SAME else "worse" if change > 0 else "better"
-    return Tile(label, signed(change), [f"{new}, from {old}", *details], tone)
-
-
-def _level(comparison: Comparison, label: str, metric: str, *details: str) -> Tile:
-    """A figure that reads best as it is, with the baseline's below."""
-    subject, baseline = comparison.subject, comparison.baseline
-    new, old = (amount(metric, variant.metrics.get(metric)) for variant in (subject, baseline))
+    new, old = (amount(metric, each.metrics.get(metric), comparison.currency) for each in (subject, baseline))
+    if total and (change := _change(comparison, metric)):
+        tone = "worse" if change > 0 else "better"
+        return Tile(label, signed(change), [f"{new}, from {old}", *details], tone)
     before = ["unchanged" if new == old else f"from {old}"] * (subject is not baseline)
     return Tile(label, new, [*before, *details])
 
@@ -53,7 +46,8 @@ def _energy(comparison: Comparison) -> Iterator[Tile]:
         idle = share(metrics["energy_idle_kwh"] / total)
         yield Tile("Energy spent idle", idle, [f"of {amount('energy_kwh', total)}", "at assumed watts"])
     else:
-        yield _total(comparison, "Energy", "energy_kwh", "at assumed watts" if assumed else "at the nodes")
+        basis = "at assumed watts" if assumed else "at the nodes"
+        yield _tile(comparison, "Energy", "energy_kwh", basis, total=True)
 
 
 def _costs(comparison: Comparison) -> Iterator[Tile]:
@@ -66,29 +60,28 @@ def _costs(comparison: Comparison) -> Iterator[Tile]:
     ):
         if metric in comparison.subject.metrics:
             rate = section.get(key)
-            details = [
+            basis = (
                 f"at {example}{rate:g} {unit}/kWh" if isinstance(rate, int | float) else "at varying rates"
-            ]
-            details += [f"with a PUE of {section['pue']:g}"] * (section["pue"] != 1)
-            details += ["and assumed watts"] * (
-                comparison.watts_assumed and _change(comparison, metric) is None
             )
-            yield _total(comparison, label, metric, *details)
+            details = [basis] + [f"with a PUE of {section['pue']:g}"] * (section["pue"] != 1)
+            if comparison.watts_assumed and not _change(comparison, metric):
+                details.append("and assumed watts")
+            yield _tile(comparison, label, metric, *details, total=True)
 
 
 def _waits(comparison: Comparison) -> Iterator[Tile]:
     metrics = comparison.subject.metrics
     if "wait_mean_s" in metrics:
         p95 = amount("wait_p95_s", metrics["wait_p95_s"])
-        yield _level(comparison, "Mean wait", "wait_mean_s", f"95% start within {p95}")
+        yield _tile(comparison, "Mean wait", "wait_mean_s", f"95% start within {p95}")
     if metrics.get("boot_wait_share"):
         boots = f"{share(metrics['boot_wait_share'])} of jobs wait for one"
-        yield _level(comparison, "Wait for boots", "boot_wait_mean_s", boots)
+        yield _tile(comparison, "Wait for boots", "boot_wait_mean_s", boots)
 
 
 def _utilisation(comparison: Comparison) -> Iterator[Tile]:
     work = amount("work_core_h", comparison.subject.metrics["work_core_h"])
-    yield _level(comparison, "Core utilisation", "core_utilisation", f"{work} of work")
+    yield _tile(comparison, "Core utilisation", "core_utilisation", f"{work} of work")
 
 
 def _memory(comparison: Comparison) -> Iterator[Tile]:
@@ -98,11 +91,11 @@ def _memory(comparison: Comparison) -> Iterator[Tile]:
         if _change(comparison, metric) is None:
             yield Tile("Memory wasted", wasted, ["of what jobs reserve", amount(metric, waste)])
         else:
-            yield _total(comparison, "Memory wasted", metric, f"{wasted} of what is reserved")
+            yield _tile(comparison, "Memory wasted", metric, f"{wasted} of what is reserved", total=True)
 
 
 def _failures(comparison: Comparison) -> Iterator[Tile]:
     metrics = comparison.subject.metrics
     kills = count(metrics["oom_kills"], "memory kill")
     lost = [f"{share(metrics['lost_work_share'])} of work lost"] if metrics.get("lost_work_share") else []
-    yield _level(comparison, "Failed jobs", "jobs_failed", ", ".join([kills, *lost]))
+    yield _tile(comparison, "Failed jobs", "jobs_failed", ", ".join([kills, *lost]))

@@ -40,7 +40,8 @@ def load(comparison: Comparison, width: float = WIDE) -> Figure | None:
         if result is first or not variant.mismatch
     }
     figure, panels = drawing.canvas(width, 1.2 + 1.05 * len(results), len(results))
-    position, entries = drawing.time_axis(panels[-1], first, *first.summary["window"]), {}
+    position = drawing.time_axis(panels[-1], first, *first.summary["window"])
+    entries: dict[str, object] = {}
     for axes, (variant, result) in zip(panels, results.items(), strict=True):
         nodes, cores = cluster_size(result)
         states = [s for s in ("busy", "idle", "booting", "down") if result.timeline[f"nodes_{s}"].any()]
@@ -74,8 +75,8 @@ def forecast(comparison: Comparison, width: float = WIDE) -> Figure | None:
     figure, (axes,) = drawing.canvas(width, 2.4)
     times = drawing.time_axis(axes, result, *rows["time"].iloc[[0, -1]])(rows["time"])
     entries: list[tuple[str, object]] = [
-        ("actual demand", *axes.plot(times, rows["demand_cores"], color=INK, linewidth=0.9, zorder=3)),
-        ("forecast", *axes.plot(times, rows["forecast_cores"], color=TEAL)),
+        ("actual demand", axes.plot(times, rows["demand_cores"], color=INK, linewidth=0.9, zorder=3)[0]),
+        ("forecast", axes.plot(times, rows["forecast_cores"], color=TEAL)[0]),
     ]
     if "forecast_upper_cores" in rows:
         ends = rows["forecast_cores"], rows["forecast_upper_cores"]
@@ -99,7 +100,7 @@ def memory(comparison: Comparison, width: float = WIDE) -> Figure | None:
     times = drawing.time_axis(axes, result, *result.summary["window"])(table.index)
     entries: list[tuple[str, object]] = []
     if table[columns["requested"]].any():
-        entries.append(("requested", *axes.plot(times, table[columns["requested"]] / scale, color=NAVY)))
+        entries.append(("requested", axes.plot(times, table[columns["requested"]] / scale, color=NAVY)[0]))
     for name, colour in (("reserved", AMBER), ("used", BLUE)):
         if (mib := table[columns[name]]).any():
             entries.append((name, axes.fill_between(times, mib / scale, color=colour, linewidth=0)))
@@ -130,7 +131,8 @@ def nodes(comparison: Comparison, width: float = WIDE) -> Figure | None:
 
     figure, (axes,) = drawing.canvas(width, 3.0)
     start, end = samples["time"].min(), samples["time"].max()
-    extent = (*drawing.time_axis(axes, result, start, end)([start, end]), -0.5, cluster_size(result)[0] - 0.5)
+    left, right = drawing.time_axis(axes, result, start, end)([start, end])
+    extent = left, right, -0.5, cluster_size(result)[0] - 0.5
     picture = pixels.reshape(samples["node"].nunique(), -1, 3)
     axes.imshow(picture, aspect="auto", interpolation="none", origin="lower", extent=extent)
     axes.set(title=title, ylabel="node")

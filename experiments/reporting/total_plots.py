@@ -82,7 +82,7 @@ def trade_off(comparison: Comparison, metric: str = "wait_mean_s", width: float 
             errors = np.ptp(up) / 2 / unit, 100 * np.ptp(across) / 2 / baseline.metrics["energy_kwh"]
             axes.errorbar(x, y / unit, *errors, color=named[variant], linewidth=0.8)
         dot = axes.plot(x, y / unit, "o", color=named[variant], ms=8, mec="white", zorder=4, clip_on=False)
-        entries.append((variant.name, *dot))
+        entries.append((variant.name, dot[0]))
     rest = [variant for variant in comparison.some(MAX_DOTS, list(known)) if variant not in named]
     for name, plain, colour in (
         ("plain timeouts", True, drawing.VIOLET),
@@ -91,13 +91,13 @@ def trade_off(comparison: Comparison, metric: str = "wait_mean_s", width: float 
         if dots := [known[variant] for variant in rest if variant.plain_timeout == plain]:
             across_up = np.divide(dots, (1, unit)).T
             entries.append(
-                (name, *axes.plot(*across_up, "o", color=colour, ms=4, mew=0, alpha=0.6, clip_on=False))
+                (name, axes.plot(*across_up, "o", color=colour, ms=4, mew=0, alpha=0.6, clip_on=False)[0])
             )
     if len(best := front(np.divide(list(known.values()), (1, unit)))) > 1:
-        entries.append(("front", *axes.plot(*best.T, ":", color=MUTED, zorder=1)))
+        entries.append(("front", axes.plot(*best.T, ":", color=MUTED, zorder=1)[0]))
     axes.set(xlabel="change in energy from the baseline", ylabel=f"{_WAITS.get(metric, metric)}, {unit_name}")
     axes.margins(0.08)
-    axes.set_ylim(0, max(axes.get_ylim()[1], 1.1 * longest / unit))
+    axes.set_ylim(bottom=max(axes.get_ylim()[0], 0))
     drawing.value_axis(axes, "x", lambda change: f"{change:+g}%".replace("-", MINUS) if change else "0%")
     drawing.value_axis(axes, "y")
     drawing.legend(figure, entries)

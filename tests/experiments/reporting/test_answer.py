@@ -1,0 +1,131 @@
+"""What a report says, on runs whose energy is worked out in conftest.py."""
+
+import pandas as pd
+import pytest
+
+from batchcast.experiments import run
+from batchcast.experiments.reporting import amounts, answer
+from batchcast.experiments.reporting.cautions import cautions
+from batchcast.experiments.reporting.sources import gather
+from batchcast.experiments.reporting.tables import variants_table
+from batchcast.experiments.reporting.tiles import tiles
+
+FORECAST = {"power": {"policy": "forecast"}}
+
+
+def said(*results):
+    comparison = gather(results)
+    return " ".join([answer.headline(comparison), *answer.sentences(comparison), *cautions(comparison)])
+
+
+def tile_values(*results):
+    return {tile.label: tile.value.replace(amounts.MINUS, "-") for tile in tiles(gather(results))}
+
+
+def test_a_run_is_described_by_its_own_figures(always_on):
+    assert "The cluster is 50% used, and jobs wait 20 min on average" in said(always_on)
+    assert "idle draw 33.3% of the energy" in said(always_on)
+    values = tile_values(always_on)
+    assert (values["Energy"], values["Cost"], values[amounts.CO2]) == ("3.00 kWh", "1.50 EUR", "0.750 kg")
+
+
+def test_assumed_watts_lead_with_a_percentage(replay):
+    values = tile_values(replay("guessed", {"cluster.nodes": [{"count": 2, "cores": 32}]}))
+    assert "Energy" not in values
+    assert values["Energy spent idle"].endswith("%")
+
+
+def test_a_saving_is_given_in_energy_money_and_co2(always_on, timeout):
+    text = said(always_on, timeout(1))
+    assert "“1h” uses 26.7% less energy than “on”" in text
+    assert "saves 0.800 kWh, 0.400 EUR and 0.200 kg" in text
+    assert tile_values(always_on, timeout(1))["Cost"] == "-26.7%"
+
+
+def test_a_policy_that_loses_to_the_best_timeout_is_said_to(always_on, timeout, altered):
+    clever = altered(timeout(1), "clever", FORECAST, energy_kwh=2.31)
+    text = said(always_on, timeout(2), clever, timeout(1))
+    assert text.startswith("“clever” uses 23.0% less energy than “on”, but a plain timeout saves more")
+    assert "The best plain timeout, “1h”, uses 26.7% less energy" in text
+    assert "“clever” loses to it on energy by 5.0%" in text
+
+
+def test_a_policy_that_beats_the_timeout_is_said_to(always_on, timeout, altered):
+    text = said(always_on, timeout(1), altered(timeout(1), "clever", FORECAST, energy_kwh=2.09))
+    assert "“clever” beats it on energy by 5.0%" in text
+    assert "saves more" not in text
+
+
+def test_a_missing_timeout_is_pointed_out(always_on, timeout, altered):
+    assert "No plain timeout is among" in said(always_on, altered(timeout(1), "clever", FORECAST))
+
+
+@pytest.mark.parametrize("extra", [{"power.spare_nodes": 1}, {"scheduler.policy": "fcfs"}])
+def test_a_timeout_with_more_to_it_is_no_yardstick(always_on, replay, extra):
+    assert gather([always_on, replay("more", {"power.policy": "timeout"} | extra)]).timeout is None
+
+
+def test_an_oracle_is_not_the_answer(always_on, timeout, altered):
+    real = altered(timeout(1), "real", FORECAST, energy_kwh=2.1)
+    oracle = altered(real, "bound", {"power": {"policy": "forecast", "predictor": "oracle"}}, energy_kwh=2)
+    assert gather([always_on, oracle, real]).subject.name == "real"
+
+
+def test_without_a_change_in_energy_the_answer_is_about_waits(always_on, altered):
+    slow, quick = (altered(always_on, str(wait), wait_mean_s=wait) for wait in (1_500, 600))
+    assert said(always_on, slow, quick).startswith("“600” has 50.0% less waiting than “on”")
+
+
+def test_no_saving_is_claimed_over_another_window(always_on, replay):
+    short = replay("short", {"measure.to": "5h"})
+    text = said(always_on, short)
+    assert "“short” is measured over a different window (0 s to 5 h, not 0 s to 10 h)" in text
+    assert "less energy" not in text
+    assert variants_table(gather([always_on, short])).rows[1][1].text == "2.00 kWh"
+
+
+def test_logs_are_told_apart_by_content_and_not_by_path(tmp_path, jobs, replay):
+    for name, table in (("a", jobs), ("copy", jobs), ("b", jobs.assign(runtime=60))):
+        (tmp_path / name).mkdir()
+        table.to_csv(tmp_path / name / "log.csv", index=False)
+    a, copy, b = (replay(name, trace=tmp_path / name / "log.csv") for name in ("a", "copy", "b"))
+    assert "different log" not in said(a, copy)
+    assert "“b” replays a different log" in said(a, b)
+    assert "no saving can be given" in said(a, b)
+
+
+def test_synthetic_workloads_differ_by_seed():
+    first, second = (run(settings={"workload.days": 1, "seed": seed}) for seed in (0, 1))
+    assert "different log" in said(first, second)
+
+
+def test_a_saving_from_rejecting_work_is_exposed(jobs, replay):
+    wide = pd.DataFrame({"job_id": ["wide"], "submit": 21_600, "runtime": 9_000, "cores": 2})
+    log = pd.concat([jobs, wide])
+    text = said(replay("two", trace=log), replay("one", {"cluster.nodes.0.count": 1}, log))
+    assert "“one” rejected 1 job" in text
+    # 2 kWh for 10 core-hours, against 3.5 kWh for 15.
+    assert "“one” did 33.3% less work in the window" in text
+    assert "For each core-hour of work it uses 14.3% less energy" in text
+
+
+def test_results_of_one_name_are_named_by_what_differs(replay):
+    comparison = gather([replay("same"), replay("same", {"power.policy": "timeout"})])
+    assert [variant.name for variant in comparison.variants] == ["always-on", "timeout"]
+    assert comparison.variants[1].settings == {"power.policy": "timeout"}
+
+
+@pytest.mark.parametrize(
+    ("metric", "value", "text"),
+    [
+        ("energy_kwh", 78_349, "78.3 MWh"),
+        ("energy_kwh", 0, "0 kWh"),
+        ("co2_kg", 999, "999 kg"),
+        ("cost", 1_234_567, "1,230,000"),
+        ("lost_work_share", 0.0001, "<0.1%"),
+        ("oom_kills", 12_345_678, "12,345,678"),
+        ("oom_kills", 2 / 3, "0.7"),
+    ],
+)
+def test_amounts(metric, value, text):
+    assert amounts.amount(metric, value) == text

@@ -1,0 +1,171 @@
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from batchcast.experiments import run
+from batchcast.experiments.output import check_replaceable, output_folder
+from batchcast.experiments.reporting import files, report
+from batchcast.experiments.reporting.sources import gather
+from batchcast.experiments.sweeps.runner import sweep
+from batchcast.workloads.errors import InputError, RunError
+
+HOSTILE = ["<script>", "$x^$", "=1+1", '"><img src=x>', "{{7*7}}", "名前"]
+
+
+@pytest.fixture
+def quick(monkeypatch):
+    """A page without plots, for tests about where it goes."""
+    monkeypatch.setattr("batchcast.experiments.reporting.pictures.SECTIONS", {})
+
+
+def test_hostile_names_stay_text_and_nothing_is_loaded(jobs, replay, parse, tmp_path):
+    log = jobs.loc[[0, 1, 2, 2, 2, 2]].assign(job_id=HOSTILE, user=HOSTILE, name=HOSTILE, partition=HOSTILE)
+    log = log.assign(start=20_000, memory_requested_mib=1_024, memory_peak_mib=100)
+    results = [replay(name, {"energy.currency": "<i>"}, log) for name in ("</title><b>\x1b\u202e", "$x^$")]
+    html = report(results, tmp_path / "page.html").read_text("utf-8")
+    page = parse(html)
+    assert not {"script", "img", "i"} & {tag for tag, _ in page.elements}
+    assert set(HOSTILE) <= set(page.plot_texts)
+    assert "</title><b>\\x1b\\u202e" in page.text
+    assert "\x1b" not in html
+    links = [
+        value for _, found in page.elements for key, value in found.items() if key.endswith(("href", "src"))
+    ]
+    assert links
+    assert all(link.startswith(("#", "data:")) for link in links)
+    assert "http" not in html.replace("http-equiv", "")
+    ids = [found["id"] for _, found in page.elements if "id" in found]
+    assert len(ids) == len(set(ids))
+
+
+def test_the_scenario_on_the_page_reproduces_the_run(parse, tmp_path, quick):
+    result = run(
+        settings={"workload.days": 2, "power.policy": "timeout", "seed": 3, "name": 'a "<b>" \u202e'}
+    )
+    page = parse(report(result, tmp_path / "page.html").read_text("utf-8"))
+    assert "Synthetic workload" in page.text
+    assert run(tomllib.loads(*page.scenarios)).metrics == result.metrics
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"measure.from": "8h"},
+        {"cluster.nodes.0.idle_watts": 0, "cluster.nodes.0.peak_watts": 0},
+        {"measure.to": 1},
+    ],
+    ids=["no jobs", "no energy", "one second"],
+)
+def test_degenerate_runs_give_a_page(replay, parse, tmp_path, settings):
+    results = [replay("a", settings), replay("b", settings | {"power.policy": "timeout"})]
+    for source in (results[0], results):
+        text = parse(report(source, tmp_path / "page.html").read_text("utf-8")).text
+        assert "Core utilisation" in text
+        assert not {"nan", "nan%", "None", "inf"} & set(text.split())
+
+
+def test_a_notebook_shows_the_figures_and_a_plot(always_on, parse):
+    page = parse(always_on._repr_html_())
+    assert "3.00 kWh" in page.text
+    assert "nodes idle" in page.plot_texts
+    assert not {"html", "body", "script"} & {tag for tag, _ in page.elements}
+
+
+def test_a_sweep_gives_its_advice_intervals_and_failures(parse, tmp_path):
+    (tmp_path / "broken.py").write_text("class Broken:\n    def schedule(self, cluster):\n        1 / 0\n")
+    variants = {
+        "nap": {"power.policy": "timeout"},
+        "broken": {"scheduler.policy": f"{tmp_path}/broken.py:Broken"},
+    }
+    scenario = {
+        "workload": {"days": 2, "jitter": "5min"},
+        "sweep": {"repeats": 2, "variants": variants},
+        "advice": {"minimise": "energy_kwh"},
+    }
+    result = sweep(scenario, out=tmp_path / "sweep", workers=1)
+    page = parse((tmp_path / "sweep" / "report.html").read_text("utf-8"))
+    energy = result.means()["energy_kwh"]
+    saving = 1 - energy[result.advice.variant] / energy["baseline"]
+    assert f"“{result.advice.variant}” uses {saving:.1%} less energy" in page.text
+    for text in (*result.advice.sentences, *result.advice.slurm_conf):
+        assert text in page.text
+    for text in ("95% interval", "2 runs failed", "ZeroDivisionError"):
+        assert text in page.text
+    assert "plain timeouts" in page.plot_texts
+    assert tomllib.loads(*page.scenarios)["sweep"] == scenario["sweep"]
+    with pytest.raises(InputError, match="on its own"):
+        report([tmp_path / "sweep", result.results["baseline"]])
+
+
+def test_the_page_goes_in_the_first_folder_which_stays_replaceable(always_on, timeout, tmp_path, quick):
+    always_on.save(tmp_path / "a")
+    timeout(1).save(tmp_path / "b")
+    for _ in range(2):
+        assert report([tmp_path / "a", tmp_path / "b"]) == tmp_path / "a" / "report.html"
+    always_on.save(tmp_path / "a")
+    assert not (tmp_path / "a" / "report.html").exists()
+
+
+def test_a_folder_of_results_is_a_comparison_from_always_on(always_on, timeout, tmp_path, quick):
+    with output_folder(tmp_path / "both") as folder:
+        timeout(1).write(folder / "a")
+        always_on.write(folder / "b")
+    assert [variant.name for variant in gather(tmp_path / "both").variants] == ["on", "1h"]
+    report(tmp_path / "both")
+    report(tmp_path / "both" / "a")
+    check_replaceable(tmp_path / "both")
+
+
+def test_a_page_named_with_out_is_the_users_to_keep(always_on, tmp_path, quick):
+    always_on.save(tmp_path / "a")
+    report(tmp_path / "a", tmp_path / "a" / "for-the-board.html")
+    with pytest.raises(InputError, match="for-the-board"):
+        always_on.save(tmp_path / "a")
+
+
+def test_a_result_in_memory_gets_a_new_folder(always_on, tmp_path, monkeypatch, quick):
+    monkeypatch.chdir(tmp_path)
+    assert [report(always_on).parent for _ in range(2)] == [Path("results/report"), Path("results/report-2")]
+
+
+@pytest.mark.parametrize("out", [None, "report.html"])
+def test_a_file_that_is_no_report_is_never_replaced(always_on, tmp_path, out):
+    always_on.write(tmp_path)
+    (tmp_path / "report.html").write_text("<html>mine</html>")
+    with pytest.raises(InputError, match="is not a batchcast report"):
+        report(tmp_path, out and tmp_path / out)
+    assert (tmp_path / "report.html").read_text() == "<html>mine</html>"
+
+
+def test_a_full_disk_leaves_the_earlier_page(always_on, timeout, tmp_path, monkeypatch, quick):
+    earlier = report(always_on, tmp_path / "page.html").read_bytes()
+
+    def write_half(path, text, encoding):
+        path.write_bytes(text[:100].encode())
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(files.Path, "write_text", write_half)
+    with pytest.raises(RunError, match="No space"):
+        report(timeout(1), tmp_path / "page.html")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [earlier]
+
+
+def test_the_command(always_on, batchcast, tmp_path):
+    always_on.save(tmp_path / "a")
+    done = batchcast("report", "a", "--out", "pages/a.html")
+    assert (done.returncode, done.stdout.strip(), done.stderr) == (0, str(Path("pages/a.html")), "")
+    assert "<svg" in (tmp_path / "pages" / "a.html").read_text("utf-8")
+    done = batchcast("report", "pages")
+    assert (done.returncode, done.stderr) == (
+        2,
+        "error: pages is not a batchcast result: it has no summary.json\n",
+    )
+
+
+@pytest.mark.parametrize("summary", ['{"format": 1}', "[]", "{"])
+def test_a_damaged_summary_is_named(always_on, tmp_path, summary):
+    always_on.write(tmp_path)
+    (tmp_path / "summary.json").write_text(summary)
+    with pytest.raises(InputError, match=r"summary\.json"):
+        report(tmp_path)
