@@ -1,0 +1,74 @@
+"""The upper bound: a predictor that is shown the whole log."""
+
+import heapq
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from batchcast.predictors.load.baselines import Untrained
+from batchcast.predictors.load.history import History
+from batchcast.predictors.load.snapshot import job_records
+from batchcast.workloads.load import slot_loads
+
+if TYPE_CHECKING:
+    from batchcast.workloads.table import Workload
+
+DEPTH = 200  # waiting jobs that the look ahead considers
+
+
+@dataclass
+class Oracle(Untrained):
+    """Knows every arrival and run time. Exact on a recorded schedule; in a replay, it plans ahead."""
+
+    def reveal(self, workload: "Workload") -> None:
+        self._jobs = job_records(workload)
+        self._runtime = self._jobs["end"] - self._jobs["start"]
+        self._by_arrival = np.argsort(self._jobs["eligible"], kind="stable")
+        self._arrivals = self._jobs["eligible"][self._by_arrival]
+
+    def predict(self, history: History) -> float:
+        now, running, waiting, _ = history.snapshot
+        edges = np.array([now, now + history.slot_s])
+        arriving = self._by_arrival[slice(*np.searchsorted(self._arrivals, edges, side="right"))]
+        if history.live:
+            ends = np.maximum(running["start"] + self._runtime[running["index"]], now + 1)
+            later = np.concatenate([waiting["index"][:DEPTH], arriving])
+            starts, ends, cores = self._look_ahead(history, ends, later)
+        else:
+            jobs = self._jobs[np.concatenate([running["index"], waiting["index"], arriving])]
+            starts, ends, cores = jobs["start"], jobs["end"], jobs["cores"]
+        mean, peak = slot_loads(starts, ends, cores, history.cores, edges)
+        return (mean if history.target == "load" else peak).item()
+
+    def _look_ahead(self, history: History, ends: np.ndarray, later: np.ndarray) -> np.ndarray:
+        """The starts, ends and cores of a first-fit schedule on cores alone.
+
+        A job that is waiting now was passed over by the real scheduler, so it needs an end to get its turn.
+        """
+        now, cores = history.snapshot.time, history.snapshot.running["cores"]
+        until, free = now + history.slot_s, history.cores - cores.sum()
+        soon = ends < until
+        schedule = [(now, until, cores[~soon].sum())]
+        schedule += [(now, end, size) for end, size in zip(ends[soon], cores[soon], strict=True)]
+        events = [(end, -1, size) for _, end, size in schedule[1:]]
+        jobs = list(
+            zip(later.tolist(), self._jobs["eligible"][later], self._jobs["cores"][later], strict=True)
+        )
+        events += [(eligible, index, size) for index, eligible, size in jobs if eligible > now]
+        queue = [(index, size) for index, eligible, size in jobs if eligible <= now]
+        heapq.heapify(events)
+        while events and events[0][0] < until:
+            time, index, size = heapq.heappop(events)
+            if index < 0:
+                free, tried, queue = free + size, queue[:DEPTH], []
+            else:
+                tried = [(index, size)]
+            for index, size in tried:
+                if size <= free:
+                    free -= size
+                    schedule.append((time, time + self._runtime[index], size))
+                    heapq.heappush(events, (time + self._runtime[index], -1, size))
+                else:
+                    queue.append((index, size))
+        return np.array(schedule).T

@@ -1,0 +1,62 @@
+"""What each user's jobs have done lately, and what that suggests about their other jobs."""
+
+import math
+
+import numpy as np
+
+from batchcast.predictors.load.snapshot import Snapshot
+from batchcast.workloads.compiled import compiled
+
+USERS = 2**12  # further users share records
+RECENT = 32  # ended jobs kept for each user
+OTHER_LIMIT, OTHER_SIZE, OLDER, PRIOR = 0.1, 0.3, 0.9, 0.3  # weights beside the latest like job's 1
+GRACE_S = 60  # by which jobs that hit their limit overrun it
+
+USER = np.dtype(
+    [(name, "f8", RECENT) for name in ("runtime", "time_limit", "cores")]
+    + [(name, "f8") for name in ("last_start", "last_end", "last_wait", "busy", "ending", "ahead")]
+    + [("ended", "i8")]
+)
+
+
+@compiled(_nrt=False)
+def note_jobs(users: np.ndarray, snapshot: Snapshot) -> None:
+    """Remember the starts and ends that a snapshot shows, and count each user's busy cores."""
+    for jobs in (snapshot.ended, snapshot.running, snapshot.waiting):
+        for job in jobs:
+            user = users[job.user % USERS]
+            user.busy = user.ending = user.ahead = 0
+            if user.last_start < job.start <= snapshot.time:
+                user.last_start, user.last_wait = job.start, job.start - job.eligible
+    for job in snapshot.running:
+        users[job.user % USERS].busy += job.cores
+    for job in snapshot.ended:
+        user = users[job.user % USERS]
+        k = user.ended % RECENT
+        user.runtime[k], user.time_limit[k], user.cores[k] = job.end - job.start, job.time_limit, job.cores
+        user.last_end = max(user.last_end, job.end)
+        user.ended += 1
+
+
+@compiled(_nrt=False)
+def allowed_s(job: np.record, age_s: float, slot_s: float) -> float:
+    """How much of the next slot the job's time limit allows. A limit that has passed says nothing."""
+    left_s = job.time_limit + GRACE_S - age_s
+    return min(left_s, slot_s) if left_s > 0 else slot_s
+
+
+@compiled(_nrt=False)
+def like_jobs(user: np.record, job: np.record, age_s: float, span_s: float) -> tuple[float, float]:
+    """The share of the next `span_s` that the user's recent jobs ran from this age, and their weight."""
+    recency, total_s, evidence = 1.0, 0.0, 0.0
+    for back in range(min(user.ended, RECENT)):
+        k = (user.ended - 1 - back) & (RECENT - 1)
+        weight = recency * (user.runtime[k] > age_s)
+        weight *= 1 if user.time_limit[k] == job.time_limit else OTHER_LIMIT
+        weight *= 1 if user.cores[k] == job.cores else OTHER_SIZE
+        evidence += weight
+        total_s += weight * min(user.runtime[k] - age_s, span_s)
+        recency *= OLDER
+    scale_s = age_s + 300  # without evidence, run times have a Pareto tail
+    prior_s = 2 * scale_s * (math.sqrt(1 + span_s / scale_s) - 1)
+    return (total_s + PRIOR * prior_s) / (evidence + PRIOR) / span_s, evidence

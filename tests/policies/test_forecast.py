@@ -1,0 +1,174 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from batchcast.experiments import run
+from batchcast.experiments.runner import prepare
+from batchcast.workloads.errors import InputError, RunError
+
+HOUR, DAY = 3_600, 86_400
+NODES = [{"count": 40, "cores": 4}]
+
+
+def replay(jobs, nodes=NODES, detail=False, **power):
+    power = {"policy": "forecast", "predictor": "current"} | power
+    return run({"cluster": {"nodes": nodes}, "power": power}, trace=pd.DataFrame(jobs), detail=detail)
+
+
+def late_boot_wait(result):
+    return result.jobs["boot_wait"][result.jobs["submit"] > 14 * DAY].mean()
+
+
+@pytest.fixture(scope="module")
+def office():
+    """Four weeks in which jobs of one or two nodes come by day, and a few of 24 nodes at any time."""
+    rng = np.random.default_rng(0)
+    submit = np.sort(rng.integers(0, 28 * DAY, 8_000))
+    large = rng.random(len(submit)) < 0.02
+    cores = np.where(large, 96, rng.choice([4, 8], len(submit)))
+    jobs = pd.DataFrame(
+        {"submit": submit, "runtime": rng.integers(60, 2 * HOUR, len(submit)), "cores": cores}
+    )
+    return jobs[large | (submit % DAY < 8 * HOUR)]
+
+
+@pytest.fixture(scope="module")
+def forecast(office):
+    return replay(office, predictor="lstm2d", workers=1)
+
+
+@pytest.fixture(scope="module")
+def timeout(office):
+    return replay(office, policy="timeout")
+
+
+def test_it_spares_boot_waits_at_a_timeouts_energy(forecast, timeout):
+    assert forecast.metrics["energy_kwh"] <= timeout.metrics["energy_kwh"]
+    assert late_boot_wait(forecast) < 0.75 * late_boot_wait(timeout)
+
+
+def test_the_dial_trades_energy_against_boot_waits(office):
+    short, long = (replay(office, idle_time=time).metrics for time in ("5min", "1h"))
+    assert short["energy_kwh"] < long["energy_kwh"]
+    assert long["energy_kwh"] <= replay(office, policy="timeout", idle_time="1h").metrics["energy_kwh"]
+    assert short["boot_wait_mean_s"] > 1.5 * long["boot_wait_mean_s"]
+
+
+def test_it_reports_the_predictors_work(forecast):
+    metrics, timeline = forecast.metrics, forecast.timeline.dropna(subset="forecast_cores")
+    assert metrics["load_fits"] >= 3
+    assert metrics["load_forecasts"] == pytest.approx(21 * 288, rel=0.02)
+    assert metrics["load_forecast_rmse_cores"] < metrics["load_current_rmse_cores"]
+    assert metrics["load_forecast_coverage"] == pytest.approx(0.9, abs=0.05)
+    assert timeline["time"].min() == pytest.approx(7 * DAY, abs=2 * HOUR)
+    assert (timeline["forecast_upper_cores"] >= timeline["forecast_cores"]).all()
+    assert timeline["forecast_cores"].corr(timeline["demand_cores"]) > 0.9
+
+
+def test_it_is_the_timeout_until_it_has_history(office):
+    jobs = office[office["submit"] < 5 * DAY]
+    young = replay(jobs, predictor="lstm2d")
+    assert young.attempts.equals(replay(jobs, policy="timeout").attempts)
+    assert young.metrics["load_fits"] == 0
+    assert any("plain timeout" in note for note in young.summary["notes"])
+
+
+def test_a_better_forecast_spares_more_waits(office):
+    oracle = replay(office, predictor="oracle")
+    assert oracle.metrics["load_forecast_rmse_cores"] < 0.3 * oracle.metrics["load_current_rmse_cores"]
+    assert late_boot_wait(oracle) < 0.8 * late_boot_wait(replay(office))
+
+
+def test_only_an_oracle_is_shown_the_log(office):
+    def policy(predictor):
+        settings = {"power.policy": "forecast", "power.predictor": predictor}
+        return prepare(trace=office, settings=settings).simulation.policies.power
+
+    assert hasattr(policy("oracle"), "reveal")
+    assert not hasattr(policy("lstm2d"), "reveal")
+
+
+def test_the_future_changes_no_earlier_decision(office, forecast):
+    cut = office["submit"].iloc[0] + 20 * DAY
+    changed = replay(
+        office.assign(cores=office["cores"].where(office["submit"] < cut, 12)), predictor="lstm2d", workers=2
+    )
+    before, after = (each.attempts.query("start < 20 * 86_400") for each in (forecast, changed))
+    assert before[["job_id", "start"]].equals(after[["job_id", "start"]])
+
+
+def test_it_wakes_nodes_for_the_queues_planned_starts():
+    """A job of one node holds up one of all 40, for exactly its time limit, at irregular times."""
+    rng = np.random.default_rng(0)
+    begin, limit = 8 * HOUR * np.arange(84) + rng.integers(0, HOUR, 84), rng.integers(2 * HOUR, 5 * HOUR, 84)
+    first = pd.DataFrame({"submit": begin, "runtime": limit, "time_limit": limit, "cores": 4})
+    jobs = pd.concat([first, first.assign(submit=begin + 600, runtime=900, cores=160)]).sort_values("submit")
+
+    def wide_wait(result):
+        return result.attempts.query("cores == 160").tail(40)["boot_wait"].mean()
+
+    assert wide_wait(replay(jobs, policy="timeout")) == 300
+    assert wide_wait(replay(jobs)) < 200
+
+
+def test_it_wakes_the_kind_of_node_that_is_needed(office):
+    nodes = [{"name": "cpu", "count": 40, "cores": 4}, {"name": "gpu", "count": 40, "cores": 4, "gpus": 1}]
+    jobs = office.assign(nodes=office["cores"] // 4, gpus=office["cores"] // 4)
+    result = replay(jobs, nodes, detail=True)
+    assert result.node_states.query("state == 'booting'")["node"].min() >= 40
+    assert late_boot_wait(result) < 0.75 * late_boot_wait(replay(jobs, nodes, policy="timeout"))
+
+
+def test_nodes_stay_on_through_gaps_shorter_than_the_break_even_time():
+    """A boot costs over two hours of idling here, and the gaps last 20 minutes, so even a dial of 0 keeps them."""
+    jobs = {"submit": HOUR * np.arange(24 * 21), "runtime": 2_400, "cores": 16}
+    nodes = [{"count": 4, "cores": 4, "idle_watts": 100, "boot_watts": 3_000}]
+    assert late_boot_wait(replay(jobs, nodes, policy="timeout", idle_time=0)) == 300
+    assert late_boot_wait(replay(jobs, nodes, idle_time=0)) == 0
+
+
+def test_excluded_nodes_stay_on(office):
+    states = replay(office, detail=True, exclude=[0, 39]).node_states
+    assert set(states.query("node in (0, 39)")["state"]) == {"on"}
+
+
+def test_it_rests_through_a_long_gap(office):
+    jobs = office.assign(submit=office["submit"] + 365 * DAY * (office["submit"] > 14 * DAY))
+    result, timeout = replay(jobs, predictor="ridge"), replay(jobs, policy="timeout")
+    assert result.metrics["load_forecasts"] == pytest.approx(23 * 288, rel=0.05)
+    assert result.metrics["energy_kwh"] <= timeout.metrics["energy_kwh"]
+    assert late_boot_wait(result) < 0.75 * late_boot_wait(timeout)
+
+
+@pytest.mark.parametrize(
+    "traits",
+    [
+        {"boot_time": 0, "shutdown_time": 0},
+        {"off_watts": 500},
+        {"boot_time": "3h"},
+        {"count": 1, "cores": 96},
+    ],
+)
+def test_odd_nodes_lose_no_job(office, traits):
+    jobs = office[office["submit"] < 9 * DAY]
+    assert (replay(jobs, [NODES[0] | traits]).jobs["outcome"] == "finished").all()
+
+
+def test_a_negative_forecast_stops_the_run(office):
+    @dataclass
+    class Gloomy:
+        def fit(self, history):
+            pass
+
+        def predict(self, history):
+            return -0.5
+
+    with pytest.raises(RunError, match=r"Gloomy.*at 605,100 s.*-0.5"):
+        replay(office, predictor=Gloomy())
+
+
+def test_a_slot_must_divide_a_day(office):
+    with pytest.raises(InputError, match=r"power.slot: .*divide a day"):
+        replay(office, slot="7min")
