@@ -18,6 +18,7 @@ from batchcast.experiments import assembly, trust
 from batchcast.experiments.assumptions import assumptions, watts_are_assumed
 from batchcast.experiments.choices import Choices
 from batchcast.experiments.costs import costs, read_rates
+from batchcast.experiments.memory_advice import memory_advice
 from batchcast.experiments.output import check_replaceable
 from batchcast.experiments.result import FORMAT, Result
 from batchcast.experiments.scenario import Scenario, Settings, load_scenario
@@ -134,6 +135,7 @@ class Replay:
             notes += report.notes
             for name, (times, values) in report.series.items():
                 timeline[name] = _by_row(timeline, np.asarray(times, float), np.asarray(values, float))
+        result.memory_advice = memory_advice(jobs, attempts, window)
         result.replay = trust.compare(jobs, simulation.state.total_cores, window)
         if result.replay is not None:
             metrics |= trust.metrics(result.replay, jobs, window)

@@ -6,9 +6,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from batchcast.sim.admission import admit
+from batchcast.sim.intake import DEFAULT_ESTIMATE_S
 from batchcast.sim.policy import PolicyError
-from batchcast.sim.state import FINISHED, OUTCOMES, RUNNING, WAITING
-from batchcast.sim.views import Attempt, Job
+from batchcast.sim.state import FINISHED, OUTCOMES, RUNNING, WAITING, State
+from batchcast.sim.struct import kernel
+from batchcast.sim.truth import Truth
+from batchcast.sim.views import Attempt, Job, set_estimate, set_memory_mib
 from batchcast.workloads.limits import MAX_SPAN_S
 
 if TYPE_CHECKING:
@@ -23,49 +26,50 @@ class Hooks:
         self._reserve = getattr(self._policies.memory, "reserve", None)
         self._estimate = getattr(self._policies.estimator, "estimate", None)
         self._told = 0
-        self._arrival = self._truth.arrivals[:].item
-        self._default_estimate = self._state.jobs["estimate"].item
-        self._peak_mib = self._truth.jobs["peak_mib"].item
+        self._arrival = self._truth.arrivals.item
         self._truth.admits = not (self._reserve or self._estimate)
         self.needed = bool(self._listeners) or not self._truth.admits
 
     def run(self, now: float) -> None:
         """Do both for this instant."""
         truth, cluster = self._truth, self._simulation.cluster
-        while self._listeners and self._told < truth.ended_count:
+        while self._told < truth.ended_count and self._listeners:
             attempt = self.attempt(truth.ended.item(self._told))
             self._told += 1
             for listener in self._listeners:
                 listener(attempt, cluster)
         while truth.next_arrival <= now:
             job = self._jobs[self._arrival(truth.arrived)]
-            job.estimate, job.memory_mib = self._default_estimate(job.index), job.memory_requested_mib
+            set_estimate(job, job.time_limit or DEFAULT_ESTIMATE_S)
+            set_memory_mib(job, job.memory_requested_mib)
             if self._estimate and (seconds := self._estimate(job, cluster)) is not None:
-                job.estimate = _checked(seconds, job, self._policies.estimator, "s", MAX_SPAN_S)
+                set_estimate(job, _checked(seconds, job, self._policies.estimator, "s", MAX_SPAN_S))
             if self._reserve and (mib := self._reserve(job, cluster)) is not None:
-                job.memory_mib = _checked(mib, job, self._policies.memory, "MiB", 2**40)
+                set_memory_mib(job, _checked(mib, job, self._policies.memory, "MiB", 2**40))
             self._admit(job.estimate, job.memory_mib or math.nan)
 
     def attempt(self, index: int) -> Attempt:
-        row, number, allocated, start, expected_end, end, reserved, *_, outcome, _ = (
-            self._state.attempts.item(index)
+        row, number, start, boot_wait, expected_end, reserved, estimate, end, outcome, peak = self._describe(
+            index
         )
-        attempt = Attempt(
-            self._jobs[row],
+        job, reserved = self._jobs[row], reserved or None
+        if outcome < 0:
+            set_estimate(job, estimate)
+            set_memory_mib(job, reserved)
+            return Attempt(job, number, start, boot_wait, expected_end, reserved)
+        logged = self._logged_states[row] if outcome == FINISHED else None
+        return Attempt(
+            job,
             number,
             start,
-            start - allocated,
+            boot_wait,
             expected_end,
-            reserved if reserved > 0 else None,
+            reserved,
+            end,
+            OUTCOMES[outcome],
+            peak or None,
+            logged,
         )
-        if outcome >= 0:
-            attempt.end, attempt.outcome = end, OUTCOMES[outcome]
-        else:
-            attempt.job.estimate, attempt.job.memory_mib = self._default_estimate(row), attempt.reserved_mib
-        if outcome == FINISHED:
-            peak = self._peak_mib(row)
-            attempt.peak_mib, attempt.state = peak if peak > 0 else None, self._logged_states[row]
-        return attempt
 
     def forget_done(self) -> None:
         """Let go of the Python objects of jobs that are done. Call it between instants."""
@@ -79,8 +83,31 @@ class Hooks:
         return self._state.bind(admit, self._truth, float, float)
 
     @cached_property
-    def _logged_states(self) -> Any:
-        return self._simulation.workload.jobs["state"].to_numpy(object, na_value=None)
+    def _describe(self) -> Callable[[int], tuple]:
+        return self._state.bind(_describe, self._truth, int)
+
+    @cached_property
+    def _logged_states(self) -> list[str | None]:
+        return self._simulation.workload.jobs["state"].to_numpy(object, na_value=None).tolist()
+
+
+@kernel
+def _describe(state: State, truth: Truth, index: int) -> tuple:
+    """What a policy may know of an attempt, with 0 for no reservation or no known peak."""
+    attempt = state.attempts[index]
+    peak = truth.jobs[attempt.job].peak_mib
+    return (
+        attempt.job,
+        attempt.number,
+        attempt.start,
+        attempt.start - attempt.allocated,
+        attempt.expected_end,
+        attempt.reserved_mib if attempt.reserved_mib > 0 else 0.0,
+        state.jobs[attempt.job].estimate,
+        attempt.end,
+        attempt.outcome,
+        peak if attempt.outcome == FINISHED and peak > 0 else 0.0,
+    )
 
 
 def _checked(value: Any, job: Job, policy: Any, unit: str, most: float) -> float:
