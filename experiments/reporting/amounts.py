@@ -8,6 +8,7 @@ from batchcast.workloads.units import format_duration
 MINUS = "\N{MINUS SIGN}"
 UNKNOWN = "\N{EN DASH}"
 CO2 = "CO\N{SUBSCRIPT TWO}"
+MAX_NAME = 70  # characters
 SAME = 0.0005  # a smaller change rounds to nothing
 
 
@@ -34,6 +35,8 @@ def count(number: float, noun: str) -> str:
 
 
 def signed(change: float) -> str:
+    if change >= 9:
+        return f"{1 + change:,.0f} times"
     return "+0.0%" if abs(change) < SAME else f"{change:+,.1%}".replace("-", MINUS)
 
 
@@ -64,7 +67,7 @@ def amount(metric: str, value: float | None, currency: str = "") -> str:
 
 
 def quoted(variant: Variant) -> str:
-    return f"\N{LEFT DOUBLE QUOTATION MARK}{shortened(variant.name, 80)}\N{RIGHT DOUBLE QUOTATION MARK}"
+    return f"\N{LEFT DOUBLE QUOTATION MARK}{shortened(variant.name, MAX_NAME)}\N{RIGHT DOUBLE QUOTATION MARK}"
 
 
 def shortened(name: str, length: int) -> str:

@@ -30,7 +30,8 @@ def headline(comparison: Comparison) -> str:
     if len(comparison.variants) == 1:
         text = f"The cluster is {subject.metrics['core_utilisation']:.0%} used"
         wait = subject.metrics.get("wait_mean_s")
-        return text if wait is None else f"{text}, and jobs wait {amount('wait_mean_s', wait)} on average"
+        waits = f"jobs wait {amount('wait_mean_s', wait)} on average" if wait else "no job waits"
+        return text if wait is None else f"{text}, and {waits}"
     if advice and subject is baseline:
         return (
             "Change nothing: no variant does better within the limits"
@@ -42,6 +43,8 @@ def headline(comparison: Comparison) -> str:
     metric = _topic(comparison)
     (verb, noun, _), change = _TOPICS[metric], subject.change(metric, baseline) or 0
     text = f"{quoted(subject)} {verb} {more_or_less(change, noun)} {quoted(baseline)}"
+    if subject.shirks(baseline):
+        return f"{text}, but does {share(-(subject.change('work_core_h', baseline) or 0))} less work"
     if advice and not advice.confirmed:
         return f"{text}, but the later half of the log doesn't confirm the choice"
     loses = comparison.timeout and (subject.change("energy_kwh", comparison.timeout) or 0) >= SAME
@@ -74,8 +77,12 @@ def _about_run(metrics: dict[str, Any]) -> Iterator[str]:
     if not jobs:
         yield "No job was submitted in the measured window."
     elif "wait_p95_s" in metrics:
-        done = "Every job ran" if finished == jobs else f"Of {count(jobs, 'job')}, {finished:,.0f} ran"
-        yield f"{done} to the end, and 95% started within {amount('wait_p95_s', metrics['wait_p95_s'])}."
+        done = (
+            "No job fails in the replay"
+            if finished == jobs
+            else f"Of {count(jobs, 'job')}, {finished:,.0f} finish"
+        )
+        yield f"{done}, and 95% start within {amount('wait_p95_s', metrics['wait_p95_s'])}."
     yield from _failures(metrics)
     if total := metrics["energy_kwh"]:
         yield f"Nodes that are on but idle draw {share(metrics['energy_idle_kwh'] / total)} of the energy."
@@ -174,5 +181,9 @@ def _failures(metrics: dict[str, Any]) -> Iterator[str]:
     kills, failed, lost = metrics["oom_kills"], metrics["jobs_failed"], metrics.get("lost_work_share")
     if kills or failed or lost:
         cause = f"With {count(kills, 'memory kill')}" if kills else "In all"
-        outcome = f"and {count(failed, 'job')} failed" if failed else "but no job fails in the end"
+        outcome = (
+            f"and {count(failed, 'job')} fail{'s' * (failed == 1)}"
+            if failed
+            else "but no job fails in the end"
+        )
         yield f"{cause}, {share(lost or 0)} of the work is lost, {outcome}."

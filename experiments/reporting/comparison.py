@@ -7,6 +7,7 @@ from batchcast.experiments.result import Result
 from batchcast.experiments.sweeps.result import Advice, SweepResult
 
 MAX_SHOWN = 4  # variants that are drawn in detail
+MAX_WORK_DROP = 0.02
 NOTABLE_ENERGY = 0.005  # with smaller differences, a comparison is about something else
 
 
@@ -25,6 +26,10 @@ class Variant:
         if self.mismatch or other.mismatch or metric not in self.metrics or not other.metrics.get(metric):
             return None
         return self.metrics[metric] / other.metrics[metric] - 1
+
+    def shirks(self, baseline: "Variant") -> bool:
+        """Whether it does so much less work that any saving is suspect."""
+        return (self.change("work_core_h", baseline) or 0) < -MAX_WORK_DROP
 
     def interval(self, metric: str) -> tuple[float, float] | None:
         """The paired 95% interval of its difference from the baseline, in a sweep with repeats."""

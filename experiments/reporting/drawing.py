@@ -11,6 +11,8 @@ import pandas as pd
 from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from batchcast.experiments.cli.app import printable
@@ -35,6 +37,10 @@ STATE_COLOURS = {
     "down": "#3b3340",
 }
 _OTHER_COLOURS = ("#4a90c9", "#c9699a", "#8a8f2a")
+
+# For ticks from years to seconds apart, and for one that starts a larger unit.
+_DATES = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"]
+_FIRST_DATES = ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M:%S"]
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # so that a user named $x^$ stays text
@@ -90,8 +96,13 @@ def canvas(width: float, height: float, rows: int = 1) -> tuple[Figure, list[Axe
     return figure, list(figure.subplots(rows, sharex=True, squeeze=False)[:, 0])
 
 
-def label(name: object, length: int = 40) -> str:
-    return shortened(printable(name), length)
+def label(name: object, inches: float = NARROW - 1.1) -> str:
+    """A name that is printable, and shortened to fit."""
+    text, font = printable(name), FontProperties(size=9)
+    shorter = (shortened(text, length) for length in range(80, 0, -2))
+    return next(
+        t for t in shorter if text_to_path.get_text_width_height_descent(t, font, False)[0] <= 72 * inches
+    )
 
 
 def colours(comparison: Comparison) -> dict[Variant, str]:
@@ -104,7 +115,7 @@ def colours(comparison: Comparison) -> dict[Variant, str]:
 def legend(figure: Figure, entries: Sequence[tuple[str, Any]]) -> None:
     """A legend above the plot, in as many columns as fit. The figure grows to make room for it."""
     width, height = figure.get_size_inches()
-    names, handles = [label(name, 44) for name, _ in entries], [handle for _, handle in entries]
+    names, handles = [label(name, width - 0.5) for name, _ in entries], [handle for _, handle in entries]
     for rows in range(1, len(names) + 1):
         columns = -(-len(names) // rows)
         drawn = figure.legend(handles, names, loc="outside upper left", ncols=columns)
@@ -142,7 +153,9 @@ def time_axis(axes: Axes, result: Result, start: float, end: float) -> Callable[
         zone = ZoneInfo(workload["timezone"])
         locator = dates.AutoDateLocator(zone, minticks=most // 2 - 1, maxticks=most)
         axes.xaxis.set_major_locator(locator)
-        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
+        axes.xaxis.set_major_formatter(
+            dates.ConciseDateFormatter(locator, zone, _DATES, _FIRST_DATES, show_offset=False)
+        )
     axes.set_xlim((origin + start) / unit, (origin + end) / unit)
     return lambda seconds: (origin + np.asarray(seconds)) / unit
 
@@ -180,7 +193,7 @@ def grouped_bars(
                     color=MUTED,
                 )
         entries.append((str(name), bars))
-    axes.set_yticks(range(len(table)), [label(name, 18) for name in table.index], color=INK)
+    axes.set_yticks(range(len(table)), [label(name, width / 3) for name in table.index], color=INK)
     axes.set(xticks=[], xlim=(0, 1.2 * (np.nanmax(table.to_numpy()) or 1)), ylim=(len(table) - 0.5, -0.5))
     axes.set_xlabel(title, loc="left")
     axes.spines["bottom"].set_visible(False)

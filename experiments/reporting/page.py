@@ -48,6 +48,7 @@ def page(comparison: Comparison) -> str:
         assumptions=_remarks(comparison, "assumptions"),
         notes=_remarks(comparison, "notes") + (comparison.sweep.notes if comparison.sweep else []),
         scenarios=_scenarios(comparison),
+        jobs_from_python=not (comparison.synthetic or summary["scenario"]["workload"].get("trace")),
         inputs={path: sha for result in results for path, sha in result.summary["inputs"].items()},
         versions=summary["versions"],
     )

@@ -7,6 +7,8 @@ from batchcast.workloads.units import format_duration, format_size
 
 Keys = dict[str, Any]
 
+_DURATIONS = ("_time", "_every", "mtbf", "jitter", "slot", "checkpoint", "from", ".to", "since", "until")
+
 
 def differences(flat: list[Keys]) -> list[dict[str, str]]:
     """For each scenario, the dotted keys that set it apart from the first, with their values as text.
@@ -65,6 +67,6 @@ def _text(key: str, value: Any) -> str:
         return " ".join(f"{name} {_text(name, item)}" for name, item in value.items())
     if isinstance(value, str):
         return PurePath(value).name or value
-    if key.endswith("_time"):
+    if key.endswith(_DURATIONS):
         return format_duration(value)
     return format_size(value) if key.endswith(".memory") else str(value).lower().removesuffix(".0")

@@ -103,7 +103,9 @@ def _of_sweep(sweep: SweepResult) -> Comparison:
     if sweep.advice:
         comparison.subject = named.get(sweep.advice.variant or "", baseline)
         comparison.timeout = named.get(sweep.advice.best_timeout or "", comparison.timeout)
-    elif (best := named.get(sweep.best or "")) and _moves_energy(best, baseline):
+    elif (
+        (best := named.get(sweep.best or "")) and _moves_energy(best, baseline) and not best.shirks(baseline)
+    ):
         comparison.subject = best
     return comparison
 
@@ -113,13 +115,22 @@ def _compare(variants: list[Variant], scenarios: list[settings.Keys]) -> Compari
     for variant, keys in zip(variants, scenarios, strict=True):
         variant.saves_power = str(keys.get("power.policy", "always-on")).lower() != "always-on"
         variant.plain_timeout = not variant.mismatch and settings.is_plain_timeout(keys, scenarios[0])
-    baseline, others = variants[0], [variant for variant in variants[1:] if not variant.mismatch]
-    # Plain timeouts and oracles are yardsticks: the answer is about one only if nothing else was tried.
-    real = [variant for variant in others if "oracle" not in variant.settings.values()]
-    tried = [variant for variant in real if not variant.plain_timeout] or real or others or [baseline]
+    baseline = variants[0]
+    tried = [variant for variant in variants[1:] if not variant.mismatch] or [baseline]
+    # The answer is about an oracle, a variant that does less work or a plain timeout only for want of others.
+    for unfit in (
+        _is_oracle,
+        lambda variant: variant.shirks(baseline),
+        lambda variant: variant.plain_timeout,
+    ):
+        tried = [variant for variant in tried if not unfit(variant)] or tried
     goal = "energy_kwh" if any(_moves_energy(variant, baseline) for variant in tried) else "wait_mean_s"
     timeout = _least([variant for variant in variants if variant.plain_timeout], "energy_kwh")
     return Comparison(variants, baseline, _least(tried, goal) or tried[0], timeout)
+
+
+def _is_oracle(variant: Variant) -> bool:
+    return "oracle" in variant.settings.values()
 
 
 def _moves_energy(variant: Variant, baseline: Variant) -> bool:

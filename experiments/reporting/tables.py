@@ -1,12 +1,15 @@
 """The tables of a report, as text, for the page and for the terminal."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from batchcast.experiments.reporting.amounts import CO2, SAME, amount, signed
+import pandas as pd
+
+from batchcast.experiments.reporting.amounts import CO2, MAX_NAME, SAME, UNKNOWN, amount, shortened, signed
 from batchcast.experiments.reporting.comparison import Comparison, Variant
+from batchcast.workloads.units import format_size
 
-MAX_ROWS = 20
+MAX_ROWS, MAX_APPLICATIONS = 20, 8
 
 _COLUMNS = {
     "energy_kwh": "Energy",
@@ -79,7 +82,7 @@ def _name(variant: Variant, comparison: Comparison) -> Cell:
     role = [comparison.timeout_role] * (
         variant is comparison.timeout and comparison.timeout_role != "plain timeout"
     )
-    return Cell(variant.name, "\n".join([*role, *keys]))
+    return Cell(shortened(variant.name, MAX_NAME), "\n".join([*role, *keys]))
 
 
 def _cell(variant: Variant, metric: str, comparison: Comparison) -> Cell:
@@ -88,7 +91,11 @@ def _cell(variant: Variant, metric: str, comparison: Comparison) -> Cell:
     if variant is baseline or (change := variant.change(metric, baseline)) is None:
         return Cell(text)
     moved = signed(change)
-    if (interval := variant.interval(metric)) and metric in ("energy_kwh", "wait_mean_s", "wait_p95_s"):
+    if (
+        moved.endswith("%")
+        and (interval := variant.interval(metric))
+        and metric in ("energy_kwh", "wait_mean_s", "wait_p95_s")
+    ):
         moved += f" ±{50 * (interval[1] - interval[0]) / baseline.metrics[metric]:,.1f}"
     if metric in _TOTALS:
         return Cell(moved, text)
@@ -132,4 +139,32 @@ def failures_table(comparison: Comparison) -> Table | None:
 
 
 def memory_table(comparison: Comparison) -> Table | None:
-    return None
+    """The applications that leave the most requested memory unused."""
+    results = (variant.result for variant in (comparison.subject, *comparison.variants) if variant.result)
+    advice = next((result.memory_advice for result in results if result.memory_advice is not None), None)
+    if advice is None or (top := advice[advice["unused_gib_h"] > 0].head(MAX_APPLICATIONS)).empty:
+        return None
+    columns = {"user": "User", "application": "Application"}
+    names = {column: title for column, title in columns.items() if top[column].notna().any()} or columns
+    numbers = {
+        "jobs": "Jobs",
+        "unused_gib_h": "Unused",
+        "median_request_mib": "Usual request",
+        "largest_peak_mib": "Largest peak",
+        "suggested_request_mib": "Suggested request",
+        "jobs_over_suggestion": "Jobs above it",
+    } | ({"oom_kills": "Memory kills"} if top["oom_kills"].any() else {})
+
+    def cell(column: str, value: Any) -> Cell:
+        if pd.isna(value):
+            return Cell(UNKNOWN)
+        if column in names:
+            return Cell(shortened(str(value), 30))
+        return Cell(format_size(value) if column.endswith("_mib") else amount(column, value))
+
+    rows = [[cell(column, row[column]) for column in names | numbers] for row in top.to_dict("records")]
+    held = top["unused_gib_h"].sum() / advice["unused_gib_h"].sum()
+    note = (
+        f"These hold {held:.0%} of the requested memory that goes unused. memory_advice.parquet has them all."
+    )
+    return Table(list((names | numbers).values()), rows, note, labels=len(names))

@@ -61,7 +61,7 @@ def _costs(comparison: Comparison) -> Iterator[Tile]:
         if metric in comparison.subject.metrics:
             rate = section.get(key)
             basis = (
-                f"at {example}{rate:g} {unit}/kWh" if isinstance(rate, int | float) else "at varying rates"
+                f"at {example}{rate:g} {unit} a kWh" if isinstance(rate, int | float) else "at varying rates"
             )
             details = [basis] + [f"with a PUE of {section['pue']:g}"] * (section["pue"] != 1)
             if comparison.watts_assumed and not _change(comparison, metric):

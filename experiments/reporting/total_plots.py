@@ -33,7 +33,7 @@ def energy(comparison: Comparison, width: float = NARROW) -> Figure | None:
     )
     if not whole:
         return None
-    figure, (axes,) = drawing.canvas(width, 0.8 + 0.52 * len(variants))
+    figure, (axes,) = drawing.canvas(width, 0.45 + 0.5 * len(variants) + 0.2 * comparison.synthetic)
     left, entries = np.zeros(len(variants)), []
     for state, colour in (STATE_COLOURS | {"off": GREY}).items():
         shares = np.array([variant.metrics[f"energy_{state}_kwh"] for variant in variants]) / whole

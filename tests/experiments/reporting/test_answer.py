@@ -103,6 +103,7 @@ def test_a_saving_from_rejecting_work_is_exposed(jobs, replay):
     wide = pd.DataFrame({"job_id": ["wide"], "submit": 21_600, "runtime": 9_000, "cores": 2})
     log = pd.concat([jobs, wide])
     text = said(replay("two", trace=log), replay("one", {"cluster.nodes.0.count": 1}, log))
+    assert text.startswith("“one” uses 42.9% less energy than “two”, but does 33.3% less work")
     assert "“one” rejected 1 job" in text
     # 2 kWh for 10 core-hours, against 3.5 kWh for 15.
     assert "“one” did 33.3% less work in the window" in text

@@ -7,6 +7,7 @@ from batchcast.experiments import run
 from batchcast.experiments.output import check_replaceable, output_folder
 from batchcast.experiments.reporting import files, report
 from batchcast.experiments.reporting.sources import gather
+from batchcast.experiments.reporting.tables import memory_table
 from batchcast.experiments.sweeps.runner import sweep
 from batchcast.workloads.errors import InputError, RunError
 
@@ -63,6 +64,15 @@ def test_degenerate_runs_give_a_page(replay, parse, tmp_path, settings):
         text = parse(report(source, tmp_path / "page.html").read_text("utf-8")).text
         assert "Core utilisation" in text
         assert not {"nan", "nan%", "None", "inf"} & set(text.split())
+
+
+def test_unused_memory_is_listed_by_user(jobs, replay, parse, tmp_path):
+    result = replay(
+        "memory", trace=jobs.assign(memory_requested_mib=4_096, memory_peak_mib=[1_024, 4_096, 4_096])
+    )
+    (row,) = memory_table(gather(result)).rows
+    assert [cell.text for cell in row[:5]] == ["ann", "1", "15.0 GiB-h", "4 GiB", "1 GiB"]
+    assert "15.0 GiB-h" in parse(report(result, tmp_path / "page.html").read_text("utf-8")).text
 
 
 def test_a_notebook_shows_the_figures_and_a_plot(always_on, parse):
