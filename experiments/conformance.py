@@ -113,7 +113,7 @@ def _repeats(scenario: dict[str, Any], workload: Workload, start: Start) -> str:
 
 def _ignores_the_future(start: Start) -> str:
     workload = _ordinary()
-    if any(map(_is_oracle, vars(start(ORDINARY, workload).simulation.policies).values())):
+    if start(ORDINARY, workload).simulation.policies.methods("reveal"):
         return "skipped: reveal() makes it an oracle"
     for now in (burst + 10 * MINUTE for burst in BURSTS):
         before = _decisions(start(ORDINARY, workload), now)
@@ -121,13 +121,6 @@ def _ignores_the_future(start: Start) -> str:
         if difference := _difference(before, after):
             raise CheckError(f"what happens after {now:,.0f} s changed earlier decisions, in {difference}")
     return "passed"
-
-
-def _is_oracle(policy: Any) -> bool:
-    """A built-in policy only passes the truth on to its predictor."""
-    predictor = getattr(policy, "predictor", "")
-    passes_it_on = type(policy).__module__.startswith("batchcast.") and not isinstance(predictor, str)
-    return hasattr(predictor if passes_it_on else policy, "reveal")
 
 
 def _decisions(replay: Replay, now: float) -> dict[str, pd.DataFrame]:

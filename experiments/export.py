@@ -40,7 +40,8 @@ def export(
     if format.lower() not in formats:
         raise InputError(f"unknown format {format!r}; {suggest(format, formats)}")
     if not isinstance(result, Result):
-        result, out = Result.load(result), result if out is None else out
+        out = result if out is None else out
+        result = Result.load(result)
     if out is None:
         raise InputError("out: say where to export a result that is not a folder")
     writers, folder = formats[format.lower()](result), Path(out)

@@ -14,7 +14,7 @@ from batchcast.workloads.errors import InputError, suggest
 from batchcast.workloads.units import DAY, GIB, HOUR, MINUTE, parse_duration, parse_size
 
 COLUMNS = ["kind", "name", "summary", "parameter", "default", "type"]
-_NOUNS = {
+_NOUNS: dict[Any, str] = {
     **{bool: "true or false", int: "integer", float: "number", str: "text", Any: "any value"},
     **{list: "list", tuple: "list", dict: "table", parse_duration: "duration", parse_size: "size"},
 }

@@ -84,7 +84,7 @@ def build(kind: str, name: str | type, settings: Mapping[str, Any] | None = None
     cls = find(kind, name)
     check_methods(kind, cls)
     known = parameters(cls)
-    values = {key: seed for key in ("seed", "random_state") if key in known}
+    values: dict[str, Any] = {key: seed for key in ("seed", "random_state") if key in known}
     values |= {key: default for key, (hint, default) in known.items() if needs_parsing(hint, default)}
     for key, value in (values | dict(settings or {})).items():
         if key not in known:
@@ -119,6 +119,7 @@ def check_methods(kind: str, plugin: Any) -> None:
     if _is_regressor(kind, plugin) or f"{cls.__module__}:{cls.__name__}" in built_in(kind).values():
         return
     key, hooks = ("predictor", _PREDICTOR_HOOKS) if role == "predictor" else ("policy", _POLICY_HOOKS)
+    hooks = hooks | {"arrivals": "workload"} if kind == "scheduler" else hooks
     name = getattr(plugin, "__name__", repr(plugin) if cls.__module__ == "builtins" else cls.__name__)
     optional = {*hooks, "manage"} if hasattr(plugin, "setup") else hooks
     for method, arguments in (METHODS[kind] | hooks).items():

@@ -241,7 +241,10 @@ class Cluster:
     def _timer(self, callback: Callable[["Cluster"], None]) -> Timer:
         if not callable(callback):
             raise PolicyError(f"passed {callback!r:.40} in place of a function to call back")
-        return Timer(callback, self._simulation.policies.acting(walk_stack(sys._getframe())))
+        policies, owner = self._simulation.policies, getattr(callback, "__self__", None)
+        if owner is None or not (owner is policies.power or owner is policies.scheduler):
+            owner = policies.acting(walk_stack(sys._getframe()))
+        return Timer(callback, owner)
 
     def _set_timer(self, time: float, timer: Timer) -> None:
         state = self.state

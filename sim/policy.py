@@ -10,7 +10,7 @@ Any policy may also have these methods:
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
 from pathlib import Path
@@ -23,6 +23,7 @@ import numpy as np
 
 from batchcast.workloads.errors import InputError, RunError
 from batchcast.workloads.submission import Submission
+from batchcast.workloads.table import Workload
 
 if TYPE_CHECKING:
     from batchcast.sim.cluster import Cluster
@@ -61,6 +62,8 @@ class Policies:
     def methods(self, name: str) -> list[Any]:
         """This method of each policy that has it."""
         policies = {id(policy): policy for policy in vars(self).values() if hasattr(policy, name)}
+        if name == "reveal":
+            return [partial(_reveal, policy) for policy in policies.values()]
         if name in ("report", "close"):
             return [partial(self._call_after_run, policy, name) for policy in policies.values()]
         return [getattr(policy, name) for policy in policies.values()]
@@ -88,6 +91,11 @@ class Policies:
             if owner is not None and any(owner is plugin for plugin in plugins):
                 return owner
         return None
+
+
+def _reveal(policy: Any, workload: Workload) -> None:
+    """Show a copy of the job table, since the result is made from the original."""
+    policy.reveal(replace(workload, jobs=workload.jobs.copy(deep=False)))
 
 
 @dataclass

@@ -35,7 +35,7 @@ class _NewJob(Job):
     """Takes its fields at full speed, and then becomes a Job."""
 
     __slots__ = ()
-    __setattr__ = object.__setattr__
+    __setattr__ = object.__setattr__  # type: ignore[assignment]
 
 
 set_estimate, set_memory_mib = (vars(Job)[name].__set__ for name in ("estimate", "memory_mib"))

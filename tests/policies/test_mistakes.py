@@ -201,7 +201,7 @@ def test_a_bad_forecast_names_the_predictor_and_the_time(answer):
             return answer()
 
     with pytest.raises(RunError, match=r"Wild.* at [\d,]+ s"):
-        replay(power__policy="forecast", power__predictor=Wild(), measure__to="16d")
+        run({"workload": {"days": 10, "jobs": 200}, "power": {"policy": "forecast", "predictor": Wild()}})
 
 
 @pytest.mark.parametrize(
@@ -226,6 +226,16 @@ def test_the_policys_own_exception_is_kept_for_debugging():
     with pytest.raises(PolicyError) as raised:
         replay(scheduler__policy=Careless(complain))
     assert isinstance(raised.value.__cause__, ValueError)
+
+
+def test_an_oracle_cannot_change_the_log():
+    class Vandal(Careless):
+        def reveal(self, workload):
+            workload.jobs.loc[:, "cores"] = 1
+            workload.jobs["job_id"] = "z"
+
+    jobs = replay(scheduler__policy=Vandal(lambda *_: None)).jobs
+    assert jobs[["job_id", "cores", "start"]].to_numpy().tolist() == [["a", 6, 0], ["b", 8, 1_000]]
 
 
 def test_a_job_can_be_copied():
