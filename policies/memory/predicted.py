@@ -30,18 +30,18 @@ class Predicted:
 
     def __post_init__(self) -> None:
         make: Any = plugins.build if isinstance(self.predictor, str) else plugins.adapt
-        self._model = make("memory_predictor", self.predictor)
+        self.model = make("memory_predictor", self.predictor)
         self._calibration = Calibration()
         self._measured = self._predictions = self._trimmed = 0
-        if hasattr(self._model, "reveal"):
-            self.reveal = self._model.reveal
+        if hasattr(self.model, "reveal"):
+            self.reveal = self.model.reveal
 
     def setup(self, cluster: "Cluster") -> None:
         self._sizer = LeastCost(self.budget, self.kill_budget, cluster.kill_at)
 
     def reserve(self, job: Submission, cluster: "Cluster") -> float | None:
         requested = job.memory_requested_mib
-        prediction = checked_prediction(self._model, job, requested)
+        prediction = checked_prediction(self.model, job, requested)
         if prediction is None:
             return None
         self._predictions += 1
@@ -79,12 +79,12 @@ class Predicted:
             self._sizer.settle(job)
 
     def _observe(self, ended: Observation) -> None:
-        self._model.observe(ended)
+        self.model.observe(ended)
         self._calibration.observe(ended)
 
     def report(self) -> Report:
         metrics = {
-            "memory_fits": getattr(self._model, "fits", 0),
+            "memory_fits": getattr(self.model, "fits", 0),
             "memory_predictions": self._predictions,
             "memory_jobs_trimmed": self._trimmed,
         }

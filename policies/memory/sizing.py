@@ -114,7 +114,7 @@ def cheapest(
 ) -> tuple[float, float, float, float]:
     """The reservation that saves most over the fallback, with its kill chance, seconds at risk and in all.
 
-    A killed attempt wastes its reservation and its cores, which are worth `cores_mib`, and costs `kill_mib_s`.
+    A kill costs `kill_mib_s`, and wastes the reservation and the cores, which are worth `cores_mib`.
     """
     mean_s = 0.0
     for bucket in range(len(values)):

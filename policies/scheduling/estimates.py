@@ -21,13 +21,13 @@ class PredictedRuntime:
 
     def __post_init__(self) -> None:
         make: Any = plugins.build if isinstance(self.predictor, str) else plugins.adapt
-        self._model = make("runtime_predictor", self.predictor)
+        self.model = make("runtime_predictor", self.predictor)
         self._predictions = 0
-        if hasattr(self._model, "reveal"):
-            self.reveal = self._model.reveal
+        if hasattr(self.model, "reveal"):
+            self.reveal = self.model.reveal
 
     def estimate(self, job: Submission, cluster: "Cluster") -> float | None:
-        prediction = checked_prediction(self._model, job, job.time_limit)
+        prediction = checked_prediction(self.model, job, job.time_limit)
         if prediction is None:
             return None
         self._predictions += 1
@@ -38,8 +38,8 @@ class PredictedRuntime:
         if attempt.outcome in ("finished", "timed_out") and attempt.end is not None:
             job, runtime = attempt.job, max(attempt.end - attempt.start, 1.0)
             failed = attempt.outcome != "finished" or attempt.state not in (None, "completed")
-            self._model.observe(Observation(job, job.time_limit, runtime, runtime, failed))
+            self.model.observe(Observation(job, job.time_limit, runtime, runtime, failed))
 
     def report(self) -> Report:
-        fits = getattr(self._model, "fits", 0)
+        fits = getattr(self.model, "fits", 0)
         return Report({"runtime_fits": fits, "runtime_predictions": self._predictions})

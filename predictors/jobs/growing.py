@@ -4,6 +4,7 @@ scikit-learn's own forests reset the process's warning filters for each tree, wh
 threads. Bagging here also lets each tree draw its own biased sample.
 """
 
+import math
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ class Stage:
     targets: np.ndarray
     bias: np.ndarray  # how likely each row is to be drawn, in proportion
     features: float | str  # how many of them each split may choose from
+    share: float = 1.0  # how much of the sample its rows make up
 
 
 @dataclass(kw_only=True)
@@ -47,7 +49,7 @@ class ForestLearner(Learner):
     def _grow_tree(self, stage: Stage, seed: int) -> Any:
         from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-        draws = min(self.sample, len(stage.rows))
+        draws = min(math.ceil(self.sample * stage.share), len(stage.rows))
         counts = np.random.default_rng(seed).multinomial(draws, stage.bias / stage.bias.sum())
         drawn = np.flatnonzero(counts)
         kind = DecisionTreeClassifier if stage.targets.dtype == bool else DecisionTreeRegressor
@@ -57,5 +59,5 @@ class ForestLearner(Learner):
 
 def favouring_large(large: np.ndarray) -> np.ndarray:
     """A bias under which large jobs make up at least a third of a sample."""
-    share = large.mean() if large.size else 0.0
+    share = large.mean()
     return np.where(large, max(1.0, (1 - share) / (2 * share)) if share else 1.0, 1.0)

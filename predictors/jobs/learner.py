@@ -49,7 +49,7 @@ class Learner:
             raise ValueError(f"history: must be at least min_history, which is {self.min_history}")
         self.features: Features = HistoryFeatures()
         self.rng = np.random.default_rng(self.seed)
-        self.fits, self.fit_s = 0, 0.0
+        self.fits, self.last_fit_s = 0, 0.0
         self._unended: Latest[int, np.ndarray] = Latest()
         self._ended: Latest[int, tuple[np.ndarray, float, float, float]] = Latest(self.history)
         self._seen = self._seen_at_fit = 0
@@ -90,5 +90,5 @@ class Learner:
         began = perf_counter()
         self.fit(self.examples())
         self.fits += 1
-        self.fit_s += perf_counter() - began
+        self.last_fit_s = perf_counter() - began
         self._seen_at_fit, self._fitted_at = self._seen, now

@@ -31,15 +31,13 @@ class SingleForest(ForestLearner):
             super().observe(ended)
 
     def fit(self, examples: Examples) -> None:
-        (trees,) = self.grow(self._regression(examples))
+        bias = favouring_large(examples.values > self.large)
+        (trees,) = self.grow(Stage(examples.rows, examples.values, bias, 1.0))
         self._regressor = MeanForest(trees)
 
     def infer(self, row: np.ndarray, job: Submission, requested: float | None) -> Prediction:
         value = self._regressor(row)
         return Prediction(value, value > self.large)
-
-    def _regression(self, examples: Examples) -> Stage:
-        return Stage(examples.rows, examples.values, favouring_large(examples.values > self.large), 1.0)
 
 
 @dataclass(kw_only=True)
@@ -48,8 +46,10 @@ class TwoStagePaper(SingleForest):
 
     def fit(self, examples: Examples) -> None:
         large = examples.values > self.large
+        bias = favouring_large(large)
         first, second = self.grow(
-            Stage(examples.rows, large, favouring_large(large), "sqrt"), self._regression(examples[large])
+            Stage(examples.rows, large, bias, "sqrt"),
+            Stage(examples.rows[large], examples.values[large], bias[large], 1.0, bias @ large / bias.sum()),
         )
         self._classifier = MeanForest(first)
         if second:

@@ -52,8 +52,8 @@ class TwoStage(ForestLearner):
             Stage(examples.rows, is_large, favouring_large(is_large) * examples.runtimes**0.25, 1 / 3),
             Stage(large.rows, self._targets(large), large.runtimes**0.5, 1 / 3),
         )
-        # Half-way to the share of large jobs, so that they aren't overlooked where they are rare.
-        self._cut = (0.5 + is_large.mean().item()) / 2
+        # Where large jobs are rare, a job counts as large if that is likelier than it is for any job.
+        self._cut = min(0.5, max(0.1, is_large.mean().item()))
         self._first = fill_leaves(first, examples, left_out=is_large)
         self._second = fill_leaves(second, large, left_out=np.zeros(len(large), bool))
 
@@ -69,9 +69,10 @@ class TwoStage(ForestLearner):
         if large_chance:
             add_forest(*self._second, row, chances, seconds, small + 1, BUCKETS - 1)
         own, _ = self._own.get(_own_key(job, requested)) or (_NO_OWN_JOBS, 0)
-        median = _blend(chances, seconds, small + 1, large_chance, large_length, job.time_limit or DAY, own)
+        _blend(chances, seconds, small + 1, large_chance, large_length, job.time_limit or DAY, own)
+        bucket = _best_guess(chances, small + 1, self._cut)
         return Prediction(
-            BUCKET_TOPS.item(median), large_chance > self._cut, Distribution(BUCKET_TOPS, chances, seconds)
+            BUCKET_TOPS.item(bucket), bucket > small, Distribution(BUCKET_TOPS, chances, seconds)
         )
 
 
@@ -88,6 +89,12 @@ class TwoStageRuntime(TwoStage):
 
     large: Seconds = HOUR
 
+    def infer(self, row: np.ndarray, job: Submission, requested: float | None) -> Prediction:
+        prediction = super().infer(row, job, requested)
+        if requested and prediction.value > requested:
+            prediction.value = requested
+        return prediction
+
 
 def _own_key(job: Submission, requested: float | None) -> Hashable:
     return job.user, requested or -job.cores
@@ -102,8 +109,8 @@ def _blend(
     large_length: float,
     limit: float,
     own: np.ndarray,
-) -> int:
-    """Weigh the second stage by the first, mix in the user's own jobs, and return the median's bucket."""
+) -> None:
+    """Weigh the second stage by the first, mix in the user's own jobs, and turn lengths into seconds."""
     second_length = own_seconds = length = 0.0
     own_count = 0
     for bucket in range(first_large, BUCKETS):
@@ -123,8 +130,16 @@ def _blend(
     for job in own[:own_count]:
         chances[job.bucket] += own_share / own_count
         seconds[job.bucket] += own_share * length * limit * job.runtime / own_seconds
-    median, below = -1, 0.0
-    while below < 0.5:
-        median += 1
-        below += chances[median]
-    return median
+
+
+@compiled
+def _best_guess(chances: np.ndarray, first_large: int, cut: float) -> int:
+    """The median bucket among the large ones if their chance is over the cut, or else among the small."""
+    large_chance = 0.0
+    for bucket in range(first_large, BUCKETS):
+        large_chance += chances[bucket]
+    bucket, left = (first_large, large_chance / 2) if large_chance > cut else (0, (1 - large_chance) / 2)
+    while left > chances[bucket]:
+        left -= chances[bucket]
+        bucket += 1
+    return bucket
