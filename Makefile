@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := workloads predictors sim policies experiments
 
-.PHONY: demo test lint format bench
+.PHONY: demo test lint format bench wheel-test
 
 demo: .venv/installed
 	$(BIN)/batchcast demo
@@ -21,6 +21,16 @@ format: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m batchcast.experiments.benchmarks
+
+# Installs the wheel outside the checkout, and runs the demo and the shipped regression scenarios from it.
+wheel-test: | $(BIN)/pip
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	git ls-files -z | xargs -0 tar cf - | (mkdir "$$scratch/source" && tar xf - -C "$$scratch/source"); \
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir "$$scratch" "$$scratch/source"; \
+	$(PYTHON) -m venv "$$scratch/venv"; cd "$$scratch"; rm -r source; \
+	venv/bin/pip install --quiet batchcast-*.whl; \
+	venv/bin/batchcast demo; \
+	venv/bin/batchcast check venv/lib/*/site-packages/batchcast/experiments/regression/*.toml
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -46,7 +46,7 @@ def node_groups(scenario: Scenario, workload: Workload) -> list[NodeGroup]:
     try:
         return [NodeGroup(**group) for group in groups if group.get("count", 1)]
     except ValidationError as error:
-        raise scenario.error(f"cluster: {explain(error)}") from None
+        raise InputError(f"cluster: {explain(error)}") from None
 
 
 def site_rules(scenario: Scenario, workload: Workload) -> Rules:
@@ -56,9 +56,9 @@ def site_rules(scenario: Scenario, workload: Workload) -> Rules:
             moment_seconds(workload, time, "events.maintenance") for time in (window.start, window.end)
         )
         if start >= end:
-            raise scenario.error("events.maintenance: `to` must be after `from`")
+            raise InputError("events.maintenance: `to` must be after `from`")
         if end <= 0 or start > workload.period[1] + MAX_SPAN_S / 30:
-            raise scenario.error(f"events.maintenance: the window is outside {_covered(workload)}")
+            raise InputError(f"events.maintenance: the window is outside {_covered(workload)}")
         windows.append(Maintenance(start, end, window.groups))
     return Rules(
         enforce_limits=scheduler.enforce_limits,

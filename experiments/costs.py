@@ -44,8 +44,8 @@ def _read_series(file: Path, workload: Workload, window: tuple[float, float]) ->
     """A CSV file of times and values. Lines before the first of those are a title or a header."""
     try:
         lines = file.read_text("utf-8-sig", errors="replace").splitlines()
-    except OSError as error:
-        raise InputError(f"energy: {file}: {error.strerror}; a rate is a number or a CSV file") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"energy: a rate is a number or a CSV file: {error}") from None
     last = next((line for line in reversed(lines) if line.strip(" ,;\t")), "")
     separator = next((mark for mark in ";\t" if mark in last), ",")
     points: dict[float, float] = {}

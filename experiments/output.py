@@ -1,11 +1,13 @@
 """Write output folders that appear whole or not at all, and never replace a folder that isn't ours."""
 
+import fcntl
 import itertools
+import os
 import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from batchcast.workloads.errors import InputError, RunError
@@ -31,10 +33,11 @@ def check_replaceable(folder: Path) -> None:
 @contextmanager
 def output_folder(folder: Path) -> Iterator[Path]:
     """Yield an empty folder to fill. It takes the place of `folder` when the block succeeds."""
-    check_replaceable(folder)
     folder = folder.resolve()
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
+        with _turn(folder):
+            check_replaceable(folder)
         scratch = Path(tempfile.mkdtemp(prefix=f".{folder.name}.", dir=folder.parent))
     except OSError as error:
         raise InputError(f"cannot write {folder}: {error.strerror}") from error
@@ -43,16 +46,29 @@ def output_folder(folder: Path) -> Iterator[Path]:
         new.mkdir()
         yield new
         add_to_manifest(new, *_contents(new))
-        check_replaceable(folder)
-        if folder.exists():
-            folder.rename(old)
-        new.rename(folder)
+        with _turn(folder):
+            check_replaceable(folder)
+            if folder.exists():
+                folder.rename(old)
+            new.rename(folder)
     except OSError as error:
         raise RunError(f"cannot write {folder}: {error.strerror or error}") from error
     finally:
         if old.exists() and not folder.exists():
             old.rename(folder)
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def _turn(folder: Path) -> Iterator[None]:
+    """Let one process at a time look at a folder or swap it."""
+    parent = os.open(folder.parent, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # some cluster file systems have no locks
+            fcntl.flock(parent, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(parent)
 
 
 def add_to_manifest(folder: Path, *names: str) -> None:

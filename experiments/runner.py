@@ -25,6 +25,7 @@ from batchcast.experiments.scenario import Scenario, Settings, load_scenario
 from batchcast.sim import tables
 from batchcast.sim.metrics import measure, plain
 from batchcast.sim.simulation import Simulation
+from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers import Paths
 from batchcast.workloads.records import from_frame
 from batchcast.workloads.table import Workload
@@ -86,17 +87,21 @@ def prepare(
     workload = given if isinstance(given, Workload) else assembly.read_workload(scenario)
     workload = assembly.transform(scenario, workload)
     read = time.perf_counter()
-    window = assembly.measured_window(scenario, workload)
-    simulation = Simulation(
-        workload,
-        assembly.node_groups(scenario, workload),
-        policies,
-        assembly.site_rules(scenario, workload),
-        window=window,
-        seed=scenario.seed,
-        detail=detail,
-        progress=progress,
-    )
+    try:
+        window = assembly.measured_window(scenario, workload)
+        groups, rules = assembly.node_groups(scenario, workload), assembly.site_rules(scenario, workload)
+        simulation = Simulation(
+            workload,
+            groups,
+            policies,
+            rules,
+            window=window,
+            seed=scenario.seed,
+            detail=detail,
+            progress=progress,
+        )
+    except InputError as error:
+        raise scenario.error(error) from None
     rates = read_rates(scenario.energy, workload, window)
     return Replay(
         scenario,

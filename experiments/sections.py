@@ -30,9 +30,14 @@ class Section(BaseModel):
         }
         if len(lowered) < len(keys):
             raise ValueError("a key is given twice, in different letter case")
-        for key in lowered:
+        flags = [name for name, field in cls.model_fields.items() if field.annotation is bool]
+        for key, value in lowered.items():
             if key not in known and cls.model_config["extra"] == "forbid":
                 raise ValueError(f"unknown key {key!r}; {suggest(str(key), known)}")
+            if key in known and key not in flags and isinstance(value, bool):
+                raise ValueError(f"{key} can't be true or false")
+            if key in ("nodes", "maintenance") and isinstance(value, dict):
+                raise ValueError(f"{key} is a list of tables: write double brackets, as in [[cluster.nodes]]")
         return lowered
 
 
