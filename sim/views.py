@@ -1,6 +1,5 @@
 """Jobs, attempts and nodes as Python policies see them. They are made only when a policy asks."""
 
-import sys
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -23,10 +22,8 @@ class Job(Submission):
     memory_mib: float | None = None  # its reservation
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """Only the simulator changes a job: a policy's change would not reach the compiled state."""
-        if sys._getframe(1).f_globals.get("__package__") != __package__ and (
-            hasattr(self, name) or name not in self.__dataclass_fields__
-        ):
+        """Each field is set once, since a policy's change would not reach the compiled state."""
+        if hasattr(self, name) or name not in self.__dataclass_fields__:
             raise PolicyError(f"set {name} of job {self.job_id}; jobs are read-only")
         object.__setattr__(self, name, value)
 
@@ -38,6 +35,7 @@ class _NewJob(Job):
     __setattr__ = object.__setattr__  # type: ignore[assignment]
 
 
+# How the simulator itself changes a job.
 set_estimate, set_memory_mib = (vars(Job)[name].__set__ for name in ("estimate", "memory_mib"))
 
 
