@@ -14,7 +14,7 @@ from batchcast.workloads.limits import MAX_NODES
 from batchcast.workloads.table import NodeShape
 from batchcast.workloads.units import parse_size
 
-_PAIR = re.compile(r'(\w+)\s*[+-]?=(?:\s*(?!\w+=)("[^"]*"|\S+))?\s*')
+_PAIR = re.compile(r'\b(\w+)\s*[+-]?=(?:\s*(?!\w+=)("[^"]*"|\S+))?\s*')
 _MAX_BYTES = 64 * 2**20
 
 Pairs = dict[str, str]  # by lower-case key
@@ -95,8 +95,10 @@ def _included(folder: Path, name: str, place: str, including: tuple[Path, ...]) 
 
 
 def _pairs(line: str) -> Pairs:
-    if not _PAIR.match(line):
-        raise ValueError(f"expected Key=Value, not {line[:40]!r}")
+    """A stray word is refused on the lines that describe nodes, where it would hide a figure."""
+    stray = _PAIR.sub("", line)
+    if not _PAIR.match(line) or (stray and line.lower().startswith(("node", "partition"))):
+        raise ValueError(f"expected Key=Value, not {stray[:40]!r}")
     return {key.lower(): value.strip('"') for key, value in _PAIR.findall(line)}
 
 
@@ -122,6 +124,8 @@ class _Parser:
             self.settings |= pairs
 
     def _add_nodes(self, hosts: list[str], pairs: Pairs) -> None:
+        if not hosts:
+            raise ValueError("NodeName names no node")
         if len(self.nodes) + len(hosts) > MAX_NODES:
             raise ValueError(f"more than the limit of {MAX_NODES:,} nodes")
         for host in sorted(self.nodes.keys() & hosts):

@@ -1,5 +1,6 @@
 """`batchcast sweep`."""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -48,8 +49,7 @@ def sweep(
         keys = {"workload.trace": trace, "workload.days": None, "workload.jobs": None} if trace else {}
         keys |= parse_settings(settings or [])
         result = runner.sweep(scenario, out=out, settings=keys, workers=workers, dask=dask, progress=progress)
-    for line in result.notes:
-        note(f"note: {line}")
+    _show_context(result)
     _show_table(result)
     if result.advice:
         for line in ("", *result.advice.sentences, "", *result.advice.slurm_conf):
@@ -61,6 +61,23 @@ def sweep(
         note(f"error: {variant}, repeat {repeat}: {error}")
     if len(result.failures):
         raise typer.Exit(1)
+
+
+def _show_context(result: "SweepResult") -> None:
+    """What the baseline and the best variant assume, the notes, and what the table is about."""
+    folders = (result.results[name] for name in (result.baseline, result.best) if name in result.results)
+    summaries = [json.loads((folder / "summary.json").read_text("utf-8")) for folder in folders]
+    for line in dict.fromkeys(line for summary in summaries for line in summary["assumptions"]):
+        note(f"assumed: {line}")
+    for line in result.notes:
+        note(f"note: {line}")
+    if summaries:
+        workload, repeats = summaries[0]["workload"], result.runs["repeat"].nunique()
+        label = workload["name"] + " (synthetic)" * (
+            workload["synthetic"] and workload["name"] != "synthetic"
+        )
+        means = f"; means of {repeats} repeats, with 95% intervals" * (repeats > 1)
+        typer.echo(f"Workload: {printable(label)}, {workload['jobs']:,} jobs{means}\n")
 
 
 def _show_table(result: "SweepResult") -> None:
@@ -98,4 +115,4 @@ def _change(row: "pd.Series", metric: str) -> str:
     if not baseline > 0:
         return ""
     spread = row.get(f"{metric}_diff_high", difference) - difference
-    return f"{difference / baseline:+.1%}" + (f" ±{100 * spread / baseline:.1f}" if spread > 0 else "")
+    return f"{difference / baseline:+.1%}" + (f" +-{100 * spread / baseline:.1f}" if spread > 0 else "")

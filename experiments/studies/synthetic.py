@@ -24,7 +24,8 @@ def difficulty(scenario: Path | dict) -> dict[str, float]:
     jobs = result.jobs.dropna(subset="start").assign(runtime=lambda jobs: jobs["end"] - jobs["start"])
     cores = sum(group["count"] * group["cores"] for group in result.summary["scenario"]["cluster"]["nodes"])
     starts, ends, widths = (jobs[column].to_numpy() for column in ("start", "end", "cores"))
-    load, _ = slot_loads(starts, ends, widths, cores, np.arange(*result.summary["window"], HOUR))
+    begin, end = result.summary["window"]
+    load, _ = slot_loads(starts, ends, widths, cores, np.arange(begin, end, HOUR))
     return {
         "mean load": load.mean(),
         "RMSE of the last hour's load": np.sqrt(np.mean(np.diff(load) ** 2)),

@@ -9,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from multiprocessing import resource_tracker
 from typing import TYPE_CHECKING
 
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor, process_executor
@@ -67,24 +68,28 @@ class LocalWorkers:
             pool.shutdown(kill_workers=True)
 
     def _start(self) -> ProcessPoolExecutor:
+        resource_tracker.ensure_running()  # starting it later would unblock Ctrl-C
         arguments = os.getpid(), pickle.dumps(self._inputs)  # as bytes, so that we don't wait for its imports
         self._pools.append(ProcessPoolExecutor(1, initializer=_begin, initargs=arguments, env=_ONE_THREAD))
         return self._pools[-1]
 
 
 def _submit(pool: ProcessPoolExecutor, task: "Task") -> Future:
+    """The first task starts the worker, which inherits a blocked Ctrl-C and so leaves that to us."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         return pool.submit(_perform, task)
     except (BrokenProcessPool, BrokenPipeError) as error:  # its worker died while idle or starting
         future: Future = Future()
         future.set_exception(error)
         return future
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _begin(parent: int, inputs: bytes) -> None:
-    """Set a worker up. It leaves Ctrl-C to the sweep's own process, and ends with that, however it ends."""
+    """Set a worker up. It ends with the sweep's own process, however that ends."""
     global _inputs
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with, args=[parent], daemon=True).start()
     process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize  # loky takes a larger run for a leak, and restarts
     _inputs = pickle.loads(inputs)

@@ -1,5 +1,6 @@
 """One run of a sweep, as a worker does it."""
 
+import gc
 import json
 import math
 import tempfile
@@ -57,6 +58,8 @@ def perform(task: Task, inputs: Inputs) -> Outcome:
             )
             outcome = Outcome(task.key, error=cause.replace(scratch, ""))
     outcome.seconds = time.perf_counter() - started
+    if outcome.seconds > 1:
+        gc.collect()  # a finished simulation's arrays sit in reference cycles, and would pile up
     return outcome
 
 

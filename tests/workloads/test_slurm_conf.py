@@ -73,6 +73,7 @@ def test_included_files_are_found_beside_a_copy(tmp_path, name):
         ("NodeName=n[1-2]\nNodeName=n2", "line 2: node n2 is defined twice"),
         ("NodeName=n[1-999999999]", "line 1: .*limit"),
         ("NodeName=n1\nPartitionName=p Nodes=n2", "partition p lists n2"),
+        ("NodeName=n1 CPUs 32", "line 1: expected Key=Value, not 'CPUs 32'"),
         ("Include slurm.conf", "includes itself"),
         ("Include gone.conf", "line 1: cannot find"),
         ("1 0 -1 97225", "line 1: expected Key=Value"),
