@@ -24,7 +24,7 @@ def recognises(head: str) -> bool:
 
 
 def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[pd.DataFrame]:
-    facts.epoch = None
+    facts.epoch, facts.record = None, "subtime, res and a profile that the file defines"
     for file in files:
         file.unit, parts = "job", []
         rest: dict[str, Any] = {}

@@ -33,6 +33,7 @@ def recognises(head: str) -> bool:
 
 
 def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[pd.DataFrame]:
+    facts.record = "a cell under each column title"
     csv.field_size_limit(limits.MAX_LINE_BYTES)
     mapping = options.columns if isinstance(options.columns, dict) else {}
     for file in files:

@@ -52,6 +52,7 @@ def recognises(head: str) -> bool:
 
 def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[pd.DataFrame]:
     facts.epoch, facts.coverage = 0, "ended"
+    facts.record = "45 or more fields between colons, or a line of JSON"
     tasks = pd.DataFrame(columns=["virtual", "resident"], dtype=float)
     for lines in blocks(*files):
         lines = lines[~lines.str.startswith("#") & (lines.str.len() > 1)]

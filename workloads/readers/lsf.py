@@ -43,6 +43,7 @@ def recognises(head: str) -> bool:
 
 def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[pd.DataFrame]:
     facts.epoch, facts.coverage = 0, "ended"
+    facts.record = "a JOB_FINISH record with balanced quotes"
     parts = []
     for lines in blocks(*files):
         lines = lines[lines.str.startswith('"JOB_FINISH" ') | ~lines.str.match(r'#|"[A-Z_0-9]+" ')]

@@ -24,6 +24,7 @@ def recognises(head: str) -> bool:
 
 def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[pd.DataFrame]:
     facts.epoch, facts.coverage = 0, "ended"
+    facts.record = '"date time;type;job;key=value ...", with an end or a wall time'
     deleted, ended = [], []
     for lines in blocks(*files):
         lines = lines[~lines.str.match(f"#|{_STAMP}[^EDAR];")]

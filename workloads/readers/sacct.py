@@ -35,7 +35,7 @@ def recognises(head: str) -> bool:
 
 
 def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[pd.DataFrame]:
-    measured = False
+    facts.record, measured = "a JobID and readable times under the header's columns (see date_format)", False
     for file in files:
         layout, clock = _layout(file, options), Clock(options, facts)
         for rows in _whole_jobs(_tidy(rows, layout, facts) for rows in layout.rows(file)):
@@ -126,7 +126,8 @@ def _records(
         "hosts": job["nodelist"],
         "cluster": job["cluster"],
     }
-    unreadable = ~job["jobid"].str.match(r"\d") | times["submit"].isna()
+    unreadable = times["submit"].isna() | (times["start"].isna() & job["start"].str.contains("[1-9]"))
+    unreadable |= job["jobid"] == ""
     return slurm.finish(pd.DataFrame(jobs, copy=False), unreadable, facts)
 
 

@@ -33,7 +33,7 @@ def recognises(head: str) -> bool:
 
 
 def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[pd.DataFrame]:
-    facts.epoch = 0
+    facts.epoch, facts.record = 0, "job_id, state and time.submission"
     memory = "vmem" if options.memory == "virtual" else "mem"
     for file in files:
         file.unit, place = "job", file.first_place

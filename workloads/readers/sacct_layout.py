@@ -2,7 +2,9 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -57,7 +59,8 @@ class Layout:
             lines = lines[~lines.isin(self.header) & ~lines.str.startswith(("sacct: ", "#"))]
             fields = Fields(self._cut(lines) if self.spans else lines, self.delimiter)
             odd = fields.counts != len(self.names)
-            if self.delimiter in (",", ";", "\t"):
+            # Slurm never quotes, but a spreadsheet that saved its output may have.
+            if self.delimiter in (",", ";", "\t") or '"' in "".join(self.header):
                 odd |= lines.str.contains('"', regex=False).to_numpy()
             if odd.any():
                 fields = Fields(self._repair(lines, odd), _SEPARATOR)
@@ -101,12 +104,13 @@ class Layout:
 
     def _split(self, text: str) -> list[str]:
         """A row's fields. Surplus delimiters belong to a free-text column, if it is clear which."""
-        if self.delimiter in (",", ";", "\t") and '"' in text and len(text) < csv.field_size_limit():
-            quoted = next(
-                csv.reader([text.replace("\n", "\0")], delimiter=self.delimiter, skipinitialspace=True)
-            )
-            if len(quoted) == len(self.names):
-                return [field.replace("\0", "\n") for field in quoted]
+        if len(self.delimiter) == 1 and '"' in text:
+            with suppress(csv.Error, ValueError):
+                quoted = next(
+                    csv.reader([text], delimiter=self.delimiter, skipinitialspace=True, strict=True)
+                )
+                if len(quoted) == len(self.names):
+                    return quoted
         fields = text.split(self.delimiter)
         surplus = len(fields) - len(self.names)
         if surplus <= 0:
@@ -144,9 +148,9 @@ def find_layout(head: str, columns: list[str] | None = None) -> Layout | None:
             names = [re.sub("^timelimitr$", "timelimitraw", key(line[start:end])) for start, end in spans]
             if are_sacct_names(names):
                 return Layout(names, header=(line, following), first_line=number + 2, spans=spans)
-        first = re.match(r'\s*"?[A-Za-z]+"?([^A-Za-z"]+)', line)
-        if first and are_sacct_names(names := line.split(delimiter := first[1].strip(" ") or " ")):
-            return Layout([key(name) for name in names], delimiter, (line,), number + 1)
+        for delimiter, _ in Counter(re.findall(r'[^\w" ]+', line) or " ").most_common(1):
+            if are_sacct_names(names := line.split(delimiter)):
+                return Layout([key(name) for name in names], delimiter, (line,), number + 1)
     rows = [line for line in lines if line.strip()]
     if columns:
         return _headerless([key(name) for name in columns], rows)

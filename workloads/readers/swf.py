@@ -31,6 +31,7 @@ def recognises(head: str) -> bool:
 
 
 def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[pd.DataFrame]:
+    facts.record = f"{len(FIELDS)} numbers"
     for file in files:
         header = _header(file.head)
         facts.epoch = _whole(header.get("unixstarttime"))

@@ -18,6 +18,7 @@ from batchcast.workloads.table import STATES
 
 _MISSING = ["", "-", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "unknown", "\\n"]
 _NO_LIMIT = ["unlimited", "infinite", "partition_limit", "inf"]
+_COUNTS = ("cores", "nodes", "gpus")
 _TIMES = ("submit", "eligible", "start", "end")
 _STATE_WORDS = {state: state for state in STATES} | {
     **dict.fromkeys(["done", "success", "complete", "finished", "completed_successfully"], "completed"),
@@ -44,7 +45,7 @@ class Cells:
 
     def records(self, cells: pd.DataFrame) -> pd.DataFrame:
         blank = pd.Series(np.nan, cells.index)
-        job = {name: self._number(cells, name) for name in ("cores", "nodes", "gpus", *DURATIONS, *SIZES)}
+        job = {name: self._number(cells, name) for name in (*_COUNTS, *DURATIONS, *SIZES)}
         texts = {name: self._present(cells[name]) if name in cells else blank for name in _TIMES}
         times = self._times(texts, job["runtime"])
         job["start"] = times["start"].fillna(times["submit"] + job.pop("wait").where(lambda wait: wait >= 0))
@@ -54,6 +55,11 @@ class Cells:
         )
         for name in cells.columns.intersection(["job_id", "user", "account", "name", "partition", "hosts"]):
             job[name] = _text(cells[name])
+        if "job_id" in job:
+            ids = job["job_id"]
+            steps = ids.str.endswith((".batch", ".extern"))
+            self._refuse(steps, ids, "job_id", "is a Slurm step; keep sacct's own column names")
+            job["job_id"] = ids.str.removesuffix(".0") if ids.dropna().str.endswith(".0").all() else ids
         states = each(_text(cells["state"]), _state, "str") if "state" in cells else blank.astype("str")
         unstarted = job["start"].isna() & (job["runtime"] == 0) & job["start"].notna().any()
         self._read_calendar(cells, times["submit"])
@@ -105,6 +111,8 @@ class Cells:
         either = texts.str.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}")
         english = texts.str.fullmatch(grouped % (",", r"\.") + r"|-?\d*\.\d+") & ~either
         european = texts.str.fullmatch(grouped % (r"\.", ",") + r"|-?\d*,\d+") & ~either
+        if name in _COUNTS and (either & ~texts.str.endswith("000")).any():
+            return texts.mask(either, texts.str.replace("[.,]", "", regex=True))
         if european.any() and not english.any():
             return texts.mask(european | either, texts.str.replace(".", "").str.replace(",", "."))
         if not english.any():

@@ -66,8 +66,8 @@ class Column(NamedTuple):
 def _parse(title: str) -> tuple[str, float | None]:
     """A title like "Run time (min)" as "runtime" and 60."""
     words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", title).lower())
-    if len(words) > 1 and words[-1] in _UNIT_WORDS:
-        return "".join(words[:-1]), _UNIT_WORDS[words[-1]]
+    if words and words[-1] in _UNIT_WORDS:
+        return "".join(words[:-1] or words), _UNIT_WORDS[words[-1]]
     return "".join(words), None
 
 

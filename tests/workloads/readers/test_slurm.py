@@ -189,6 +189,14 @@ def test_any_delimiter_with_or_without_a_header(load, delimiter):
         assert jobs[["job_id", "cores", "nodes", "name"]].to_numpy().tolist() == [["1", 2_000, 1_536, "x"]]
 
 
+def test_a_dump_that_a_spreadsheet_saved(fixtures, load):
+    rows = [line.split("|", 19) for line in (fixtures / "slurm-22.05.txt").read_text().splitlines()]
+    rows[0][0] = "Job ID"
+    for delimiter in ",|":
+        text = "Title\n" + "".join(delimiter.join(f'"{cell}"' for cell in row) + "\r\n" for row in rows)
+        pd.testing.assert_frame_equal(load(text).jobs, read(fixtures / "slurm-22.05.txt").jobs)
+
+
 def test_truncated_dumps(fixtures, load):
     with pytest.raises(InputError, match=r"line 4: .*truncated"):
         load((fixtures / "slurm-22.05.txt").read_text()[:530])
