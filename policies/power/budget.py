@@ -7,14 +7,16 @@ import numpy as np
 
 from batchcast.policies.power.pool import Pool
 from batchcast.sim import Cluster
-from batchcast.sim.state import BOOTING, ON, SHUTTING_DOWN
+from batchcast.sim.state import BOOTING, BUSY, ON, SHUTTING_DOWN
 from batchcast.workloads.units import WEEK
 
-AIM = 0.97  # of the timeout's cost, which is itself an estimate
+AIM = 0.98  # of the timeout's cost, which is itself an estimate
+MARGIN = 3e-4  # of the busy nodes' energy, which any change to a schedule moves a little either way
 FIRST_PRICE = 1.5  # times the timeout's cost for each boot wait that it causes
-# How the price's logarithm follows the balance, in weeks of budget: in credit, in debt, and over a week.
+# The price's logarithm follows the credit, in weeks of budget, at once and by a drift that adds up weekly.
 CREDIT_GAIN, DEBT_GAIN, DRIFT = 0.5, 1.0, 0.1
-MOST_DRIFT = 1.5
+SETTLING = 2.0  # a further gain on new credit, which fades with the weeks, to correct the first price quickly
+MOST_DRIFT = 2.0
 
 
 class Budget:
@@ -35,7 +37,7 @@ class Budget:
         ]
         self._marks, self._read_joules, self._drift = 0, 0.0, 0.0
         self._opening: float | None = None
-        self._priced_at = 0.0
+        self._credit = self._priced_at = 0.0
 
     def set_prices(self, pools: Sequence[Pool], learned_s: float) -> None:
         """Raise the price while in credit, and lower it in debt. `learned_s` is the time followed so far."""
@@ -44,10 +46,12 @@ class Budget:
         )
         credit = AIM * allowed - self._spent()
         if self._opening is None:
-            self._opening, self._priced_at = credit, learned_s
-        weeks = min((credit - self._opening) / (allowed * WEEK / learned_s + 1), 1)
+            self._opening, self._credit, self._priced_at = credit, credit, learned_s
+        weekly = allowed * WEEK / learned_s + 1
+        weeks = min((credit - self._opening) / weekly, 1)
         self._drift += DRIFT * max(weeks, -1) * (learned_s - self._priced_at) / WEEK
-        self._drift, self._priced_at = min(self._drift, MOST_DRIFT), learned_s
+        self._drift += SETTLING * (credit - self._credit) / (allowed + weekly)
+        self._drift, self._credit, self._priced_at = min(self._drift, MOST_DRIFT), credit, learned_s
         change = self._drift + weeks * (CREDIT_GAIN if weeks > 0 else DEBT_GAIN)
         joules = FIRST_PRICE * math.exp(change) * allowed / (1 + sum(pool.timeout_waits for pool in pools))
         for pool, watts in zip(pools, self._idle_watts, strict=True):
@@ -61,4 +65,5 @@ class Budget:
 
     def _joules(self, readings: np.ndarray) -> float:
         joules = readings["joules"] - self._off_watts * readings["node_s"]
-        return joules.reshape(-1, len(self._state.meters))[:, [ON, BOOTING, SHUTTING_DOWN]].sum()
+        meters = joules.reshape(-1, len(self._state.meters)).sum(axis=0)
+        return meters[ON] + meters[BOOTING] + meters[SHUTTING_DOWN] + MARGIN * meters[BUSY]

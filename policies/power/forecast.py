@@ -20,6 +20,7 @@ from batchcast.predictors.load.history import DEMAND_DAYS, DEMAND_SLOT_S, Histor
 from batchcast.sim import Cluster, Report
 from batchcast.workloads.units import DAY, HOUR, WEEK, Seconds
 
+WARM_UP_S = 2 * DAY  # as a plain timeout
 PRICING_S = 2 * HOUR
 QUIET_S = 2 * DAY  # without a start or an end, after which it rests until the next
 
@@ -89,7 +90,9 @@ class Forecast:
         time, expected, upper, current, actual = (np.array(values[:scored]) for values in self._log.values())
         metrics = {"load_fits": forecaster.fits, "load_forecasts": len(self._log["time"])}
         if not scored:
-            note = f"The load predictor needs {MIN_DAYS} days of jobs, so power saving was a plain timeout."
+            note = f"The load predictor was not used: it needs over {MIN_DAYS} days of jobs."
+            if self._pools[0].price_s < 0:
+                note += " Power saving was a plain timeout."
             return Report(metrics, [note])
         errors = {
             "load_forecast_rmse_cores": cores * np.sqrt(np.mean((expected - actual) ** 2)),
@@ -133,5 +136,6 @@ class Forecast:
             for pool in self._pools:
                 pool.forecast_cores = forecast.expected * history.cores
                 pool.upper_cores = forecast.upper * history.cores
-            if (len(log["time"]) - 1) * self.slot % PRICING_S < self.slot:
-                self._budget.set_prices(self._pools, history.count * self.slot)
+        learned_s = history.count * self.slot
+        if learned_s >= WARM_UP_S and learned_s % PRICING_S < self.slot:
+            self._budget.set_prices(self._pools, learned_s)

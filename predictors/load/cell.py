@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from batchcast.predictors.load.compiling import vectorised
 from batchcast.workloads.compiled import compiled
 
 GATES = 4  # input, forget and output gates, then the candidate memory
 ONE, HALF = np.float32(1), np.float32(0.5)
-# No fast-math flag that changes rounding: the weights must not depend on which process or CPU trained them.
-vectorised = compiled(fastmath={"nnan", "nsz"}, forceinline=True, _nrt=False)
 
 
 class Step(NamedTuple):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from batchcast.predictors.load.compiling import inner
 from batchcast.predictors.load.shares import Shares, expect_ends, expect_starts, learn
 from batchcast.predictors.load.snapshot import Snapshot
 from batchcast.workloads.compiled import compiled
@@ -87,7 +88,7 @@ def describe(memory: Memory, model: Shares, snapshot: Snapshot) -> None:
     row.pull, row.churn = row.lately * row.unrest, row.mean * min(row.ended, row.started)
 
 
-@compiled(_nrt=False)
+@inner
 def _cores(jobs: np.ndarray) -> float:
     total = 0.0
     for job in jobs:
@@ -95,7 +96,7 @@ def _cores(jobs: np.ndarray) -> float:
     return total
 
 
-@compiled(_nrt=False)
+@inner
 def _count_jobs(row: np.record, changes: np.ndarray, model: Shares, snapshot: Snapshot) -> None:
     """Add up the jobs that ran in the last slot."""
     since = snapshot.time - model.slot_s
@@ -115,7 +116,7 @@ def _count_jobs(row: np.record, changes: np.ndarray, model: Shares, snapshot: Sn
     row.ended, row.started, row.arrivals = min(row.ended, 1), min(row.started, 1), math.log1p(row.arrivals)
 
 
-@compiled(_nrt=False)
+@inner
 def _trace_load(row: np.record, changes: np.ndarray, cores: float) -> None:
     """Follow the load, capped at the machine, through each second of the last slot."""
     seconds = len(changes) - 1
@@ -134,7 +135,7 @@ def _trace_load(row: np.record, changes: np.ndarray, cores: float) -> None:
     row.peak, row.low = peak / cores - row.current, low / cores - row.current
 
 
-@compiled(_nrt=False)
+@inner
 def _follow_trends(row: np.record, memory: Memory, before: float, now: float, slot_s: float) -> None:
     """Update the moving means, and look up the coming slot on earlier days."""
     change = row.current - before

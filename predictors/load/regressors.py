@@ -1,10 +1,10 @@
 """Predictors built on scikit-learn. They have the same inputs as `lstm2d`, and also predict the change."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from batchcast.predictors.jobs.forest import MeanForest
 from batchcast.predictors.load.history import History
@@ -28,9 +28,9 @@ class Regressor:
 
 @dataclass
 class Forest:
-    """Extremely randomised trees that correct the linear model."""
+    """Extremely randomised trees. Two thirds correct the linear model, and the rest do without it."""
 
-    trees: PositiveInt = 100
+    trees: Annotated[int, Field(ge=3)] = 150
     seed: NonNegativeInt = 0
 
     def fit(self, history: History) -> None:
@@ -38,30 +38,34 @@ class Forest:
         self._linear.fit(history)
         features, changes = history.examples()
         linear = self._linear.change(features)
-        self._grow(np.column_stack([features, linear]), changes - linear)
+        residuals = changes - linear
+        if history.target == "load":  # as for the linear model, outages must not dominate
+            residuals = residuals.clip(-3 * residuals.std(), 3 * residuals.std())
+        self._grow(np.column_stack([features, linear]), changes, residuals)
 
     def predict(self, history: History) -> float:
         linear = float(self._linear.change(history.features[-1]))
         row = np.append(history.features[-1], linear).astype(np.float32)
-        return history.after(linear + self._gain * self._mean(row))
+        return history.after(self._linear_share * linear + self._gain * self._mean(row))
 
-    def _grow(self, inputs: np.ndarray, residuals: np.ndarray) -> None:
+    def _grow(self, inputs: np.ndarray, changes: np.ndarray, residuals: np.ndarray) -> None:
         from sklearn.ensemble import ExtraTreesRegressor
 
-        forest = ExtraTreesRegressor(
-            self.trees, min_samples_leaf=5, max_features=0.33, random_state=self.seed
-        )
-        forest.fit(inputs[-ROWS_PER_TREE:], residuals[-ROWS_PER_TREE:])
-        self._mean, self._gain = MeanForest(forest.estimators_), 1.0
+        trees, direct, rows = [], self.trees // 3, slice(-ROWS_PER_TREE, None)
+        for count, targets in ((direct, changes), (self.trees - direct, residuals)):
+            forest = ExtraTreesRegressor(count, min_samples_leaf=5, max_features=0.33, random_state=self.seed)
+            trees += forest.fit(inputs[rows], targets[rows]).estimators_
+        self._mean, self._gain, self._linear_share = MeanForest(trees), 1.0, 1 - direct / self.trees
 
 
 @dataclass
 class Boosted(Forest):
     """Gradient-boosted trees that start from the linear model."""
 
+    trees: PositiveInt = 100
     learning_rate: PositiveFloat = 0.03
 
-    def _grow(self, inputs: np.ndarray, residuals: np.ndarray) -> None:
+    def _grow(self, inputs: np.ndarray, changes: np.ndarray, residuals: np.ndarray) -> None:
         from sklearn.ensemble import GradientBoostingRegressor
 
         model = GradientBoostingRegressor(
@@ -75,4 +79,4 @@ class Boosted(Forest):
             random_state=self.seed,
         ).fit(inputs, residuals)
         self._mean = MeanForest(model.estimators_[:, 0])
-        self._gain = self.trees * self.learning_rate
+        self._gain, self._linear_share = self.trees * self.learning_rate, 1.0

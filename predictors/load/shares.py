@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from batchcast.predictors.load.compiling import inner
 from batchcast.predictors.load.snapshot import Snapshot
 from batchcast.predictors.load.users import USER, USERS, allowed_s, like_jobs, note_jobs
-from batchcast.workloads.compiled import compiled
 
 WEIGHTS, JOBS = 2**17, 2**18  # table sizes; larger numbers wrap around
 TRAITS = 9
@@ -54,7 +54,7 @@ def new_shares(slot_s: float, cores: float) -> Shares:
     return Shares(float(slot_s), float(cores), *tables)
 
 
-@compiled(_nrt=False)
+@inner
 def learn(model: Shares, snapshot: Snapshot) -> None:
     """Set the last guesses against what the jobs did."""
     note_jobs(model.users, snapshot)
@@ -74,7 +74,7 @@ def learn(model: Shares, snapshot: Snapshot) -> None:
             guess.weight = 0
 
 
-@compiled(_nrt=False)
+@inner
 def expect_ends(model: Shares, snapshot: Snapshot, busy: float) -> tuple[float, float]:
     """The cores that running jobs will free, as a mean over the slot: learned, and by limits alone."""
     guesses, now, slot_s = model.guesses[0], snapshot.time, model.slot_s
@@ -114,7 +114,7 @@ def expect_ends(model: Shares, snapshot: Snapshot, busy: float) -> tuple[float, 
     return ending, expiring
 
 
-@compiled(_nrt=False)
+@inner
 def expect_starts(model: Shares, snapshot: Snapshot, queued: float, free: float, ending: float) -> float:
     """The cores that waiting jobs will take, as a mean over the slot."""
     guesses, now, room = model.guesses[1], snapshot.time, free + ending
@@ -147,7 +147,7 @@ def expect_starts(model: Shares, snapshot: Snapshot, queued: float, free: float,
     return starting
 
 
-@compiled(_nrt=False)
+@inner
 def _share(weights: np.ndarray, guess: np.record) -> float:
     odds = guess.odds
     for k in range(TRAITS):
@@ -155,17 +155,17 @@ def _share(weights: np.ndarray, guess: np.record) -> float:
     return guess.ceiling / (1 + math.exp(-odds))
 
 
-@compiled(_nrt=False)
+@inner
 def _kind(job: np.record) -> int:
     return job.user * 1_000_000_007 + int(min(job.time_limit, 1e9))
 
 
-@compiled(_nrt=False)
+@inner
 def _octave(ratio: float) -> int:
     return np.int64(math.frexp(min(max(ratio, 1e-3), 1e9))[1]).item()
 
 
-@compiled(_nrt=False)
+@inner
 def _hash(traits: tuple[tuple[int, int], ...], guess: np.record, salt: int) -> None:
     """Choose the weight that each trait stands for."""
     for k in range(TRAITS):

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from batchcast.predictors.load.compiling import inner
 from batchcast.predictors.load.snapshot import Snapshot
-from batchcast.workloads.compiled import compiled
 
 USERS = 2**12  # further users share records
 RECENT = 32  # ended jobs kept for each user
@@ -19,7 +19,7 @@ USER = np.dtype(
 )
 
 
-@compiled(_nrt=False)
+@inner
 def note_jobs(users: np.ndarray, snapshot: Snapshot) -> None:
     """Remember the starts and ends that a snapshot shows, and count each user's busy cores."""
     for jobs in (snapshot.ended, snapshot.running, snapshot.waiting):
@@ -38,14 +38,14 @@ def note_jobs(users: np.ndarray, snapshot: Snapshot) -> None:
         user.ended += 1
 
 
-@compiled(_nrt=False)
+@inner
 def allowed_s(job: np.record, age_s: float, slot_s: float) -> float:
     """How much of the next slot the job's time limit allows. A limit that has passed says nothing."""
     left_s = job.time_limit + GRACE_S - age_s
     return min(left_s, slot_s) if left_s > 0 else slot_s
 
 
-@compiled(_nrt=False)
+@inner
 def like_jobs(user: np.record, job: np.record, age_s: float, span_s: float) -> tuple[float, float]:
     """The share of the next `span_s` that the user's recent jobs ran from this age, and their weight."""
     recency, total_s, evidence = 1.0, 0.0, 0.0

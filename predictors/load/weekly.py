@@ -13,6 +13,7 @@ import numpy as np
 
 from batchcast.predictors.load.atomics import add, read, replace
 from batchcast.predictors.load.cell import Step, train_day
+from batchcast.predictors.load.compiling import inner
 from batchcast.workloads.compiled import compiled
 
 WEEK_DAYS = 7
@@ -89,7 +90,7 @@ def work(board: Board, steps: tuple[Step, Step]) -> bool:
     return True
 
 
-@compiled(_nrt=False)
+@inner
 def _merge(board: Board, average: bool) -> None:
     """Take the mean of the days' weights or, as in the paper's algorithm 1, those with the least error."""
     if not average:
@@ -107,7 +108,7 @@ def _merge(board: Board, average: bool) -> None:
             board.weights[i, j] = total / np.float32(WEEK_DAYS)
 
 
-@compiled(_nrt=False)
+@inner
 def _copy(source: np.ndarray, target: np.ndarray) -> None:
     for i in range(source.shape[0]):
         for j in range(source.shape[1]):

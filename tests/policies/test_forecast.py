@@ -68,7 +68,7 @@ def test_it_reports_the_predictors_work(forecast):
 
 
 def test_it_is_the_timeout_until_it_has_history(office):
-    jobs = office[office["submit"] < 5 * DAY]
+    jobs = office[office["submit"] < 1.5 * DAY]
     young = replay(jobs, predictor="lstm2d")
     assert young.attempts.equals(replay(jobs, policy="timeout").attempts)
     assert young.metrics["load_fits"] == 0
@@ -122,7 +122,7 @@ def test_it_wakes_the_kind_of_node_that_is_needed(office):
 
 
 def test_nodes_stay_on_through_gaps_shorter_than_the_break_even_time():
-    """A boot costs over two hours of idling here, and the gaps last 20 minutes, so even a dial of 0 keeps them."""
+    """A boot costs over two hours of idling here and the gaps last 20 minutes, so a dial of 0 keeps them."""
     jobs = {"submit": HOUR * np.arange(24 * 21), "runtime": 2_400, "cores": 16}
     nodes = [{"count": 4, "cores": 4, "idle_watts": 100, "boot_watts": 3_000}]
     assert late_boot_wait(replay(jobs, nodes, policy="timeout", idle_time=0)) == 300
