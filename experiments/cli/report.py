@@ -1,5 +1,8 @@
 """`batchcast report` and `batchcast demo`."""
 
+import _thread
+import sys
+import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,6 +32,7 @@ def report(
     """Write one HTML page for a result or a sweep, or comparing several results."""
     from batchcast.experiments import reporting
 
+    sys.unraisablehook = interrupt_again
     typer.echo(printable(reporting.report(folders, out)))
 
 
@@ -42,6 +46,7 @@ def demo(
     from batchcast.experiments.demo import demo as compare
     from batchcast.experiments.output import check_replaceable, fresh_folder
 
+    sys.unraisablehook = interrupt_again
     out = out or fresh_folder("demo")
     check_replaceable(out)
     note("Replaying a synthetic workload on 9,000 cores under three policies.")
@@ -52,11 +57,19 @@ def demo(
     typer.echo(f"\nReport: {printable(out / 'report.html')}")
 
 
+def interrupt_again(error: "sys.UnraisableHookArgs") -> None:
+    """Repeat a Ctrl-C that fell in a finaliser, where Python drops it. Matplotlib runs many of those."""
+    if error.exc_type is KeyboardInterrupt:
+        threading.Timer(0.05, _thread.interrupt_main).start()
+    else:
+        sys.__unraisablehook__(error)
+
+
 def _show(results: dict[str, "Result"]) -> None:
     """The report's headline and table, with a column for each variant so that it fits a terminal."""
     from rich.table import Column, Table
 
-    from batchcast.experiments.reporting.answer import headline
+    from batchcast.experiments.reporting.headline import headline
     from batchcast.experiments.reporting.sources import gather
     from batchcast.experiments.reporting.tables import variants_table
 

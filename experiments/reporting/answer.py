@@ -1,4 +1,4 @@
-"""The answer in words: a headline and a few sentences."""
+"""The answer in a few sentences."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -13,52 +13,10 @@ from batchcast.experiments.reporting.amounts import (
     share,
     signed,
 )
-from batchcast.experiments.reporting.comparison import NOTABLE_ENERGY, Comparison, Variant
+from batchcast.experiments.reporting.comparison import NOTABLE_CHANGE, NOTABLE_ENERGY, Comparison, Variant
 from batchcast.workloads.units import format_duration
 
-NOTABLE_CHANGE = 0.02
 MAX_NAMED = 5  # variants that get sentences of their own
-_TOPICS = {
-    "energy_kwh": ("uses", "energy", NOTABLE_ENERGY),
-    "memory_waste_gib_h": ("wastes", "memory", NOTABLE_CHANGE),
-    "wait_mean_s": ("has", "waiting", NOTABLE_CHANGE),
-}
-
-
-def headline(comparison: Comparison) -> str:
-    subject, baseline, advice = comparison.subject, comparison.baseline, comparison.advice
-    if len(comparison.variants) == 1:
-        text = f"The cluster is {subject.metrics['core_utilisation']:.0%} used"
-        wait = subject.metrics.get("wait_mean_s")
-        waits = f"jobs wait {amount('wait_mean_s', wait)} on average" if wait else "no job waits"
-        return text if wait is None else f"{text}, and {waits}"
-    if advice and subject is baseline:
-        return (
-            "Change nothing: no variant does better within the limits"
-            if advice.variant
-            else "No variant keeps the limits"
-        )
-    if subject is baseline or subject.mismatch:
-        return "These results measure different things, so no saving can be given"
-    metric = _topic(comparison)
-    (verb, noun, _), change = _TOPICS[metric], subject.change(metric, baseline) or 0
-    text = f"{quoted(subject)} {verb} {more_or_less(change, noun)} {quoted(baseline)}"
-    if subject.shirks(baseline):
-        return f"{text}, but does {share(-(subject.change('work_core_h', baseline) or 0))} less work"
-    if advice and not advice.confirmed:
-        return f"{text}, but the later half of the log doesn't confirm the choice"
-    loses = comparison.timeout and (subject.change("energy_kwh", comparison.timeout) or 0) >= SAME
-    return text + ", but a plain timeout saves more" * bool(loses and metric == "energy_kwh" and change < 0)
-
-
-def _topic(comparison: Comparison) -> str:
-    """The advice's goal, or else the first of energy, memory and waits that moved."""
-    if comparison.advice and comparison.advice.goal in _TOPICS:
-        return comparison.advice.goal
-    for metric, (*_, notable) in _TOPICS.items():
-        if abs(comparison.subject.change(metric, comparison.baseline) or 0) >= notable:
-            return metric
-    return "energy_kwh"
 
 
 def sentences(comparison: Comparison) -> list[str]:
@@ -69,7 +27,8 @@ def sentences(comparison: Comparison) -> list[str]:
         paragraphs = [[*lead, *_about_run(subject.metrics)]]
     else:
         paragraphs = [[*_saving(comparison), *_effects(subject, baseline)]]
-    return [" ".join(lines) for lines in (*paragraphs, list(_against_timeout(comparison))) if lines]
+    paragraphs.append([*_against_timeout(comparison), *_the_rest(comparison)])
+    return [" ".join(lines) for lines in paragraphs if lines]
 
 
 def _about_run(metrics: dict[str, Any]) -> Iterator[str]:
@@ -157,6 +116,12 @@ def _against_timeout(comparison: Comparison) -> Iterator[str]:
 def _verdict(variant: Variant, timeout: Variant, energy: float) -> str:
     verb = "matches" if abs(energy) < SAME else "loses to" if energy > 0 else "beats"
     text = f"{quoted(variant)} {verb} it on energy" + f" by {share(abs(energy))}" * (verb != "matches")
+    if (
+        verb == "loses to"
+        and (lost := variant.metrics.get("lost_work_share"))
+        and not timeout.metrics["lost_core_h"]
+    ):
+        text += f" while it reruns {share(lost)} of the work"
     if "wait_mean_s" not in variant.metrics or "wait_mean_s" not in timeout.metrics:
         return f"{text}."
     wait, boot = (
@@ -164,6 +129,17 @@ def _verdict(variant: Variant, timeout: Variant, energy: float) -> str:
         for metric in ("wait_mean_s", "boot_wait_mean_s")
     )
     return f"{text}, with a mean wait of {wait} (for boots, {boot})."
+
+
+def _the_rest(comparison: Comparison) -> Iterator[str]:
+    """In a small comparison, a sentence for each variant that has had none."""
+    baseline = comparison.baseline
+    for variant in comparison.variants if len(comparison.variants) <= MAX_NAMED else ():
+        told = variant in comparison.leading or (comparison.timeout and variant.saves_power)
+        energy, wait = variant.change("energy_kwh", baseline), variant.metrics.get("wait_mean_s")
+        if not told and energy is not None and wait is not None:
+            uses = f"{more_or_less(energy, 'energy')} {quoted(baseline)}"
+            yield f"{quoted(variant)} uses {uses}, with a mean wait of {amount('wait_mean_s', wait)}."
 
 
 def _from_to(metric: str, subject: Variant, baseline: Variant) -> str:

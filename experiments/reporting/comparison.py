@@ -7,7 +7,7 @@ from batchcast.experiments.result import Result
 from batchcast.experiments.sweeps.result import Advice, SweepResult
 
 MAX_SHOWN = 4  # variants that are drawn in detail
-MAX_WORK_DROP = 0.02
+NOTABLE_CHANGE = 0.02  # in work, waits or wasted memory
 NOTABLE_ENERGY = 0.005  # with smaller differences, a comparison is about something else
 
 
@@ -29,7 +29,7 @@ class Variant:
 
     def shirks(self, baseline: "Variant") -> bool:
         """Whether it does so much less work that any saving is suspect."""
-        return (self.change("work_core_h", baseline) or 0) < -MAX_WORK_DROP
+        return (self.change("work_core_h", baseline) or 0) < -NOTABLE_CHANGE
 
     def interval(self, metric: str) -> tuple[float, float] | None:
         """The paired 95% interval of its difference from the baseline, in a sweep with repeats."""

@@ -15,6 +15,7 @@ from batchcast.experiments.reporting import answer, pictures, tables
 from batchcast.experiments.reporting.amounts import count, quoted
 from batchcast.experiments.reporting.cautions import cautions
 from batchcast.experiments.reporting.comparison import Comparison
+from batchcast.experiments.reporting.headline import headline
 from batchcast.experiments.reporting.tiles import tiles
 from batchcast.experiments.reporting.time_plots import cluster_size
 from batchcast.experiments.result import Result
@@ -73,9 +74,10 @@ def _render(template: str, comparison: Comparison, **values: Any) -> str:
         _environment()
         .get_template(template)
         .render(
+            comparison=comparison,
             kind=kind,
             synthetic=comparison.synthetic,
-            headline=answer.headline(comparison),
+            headline=headline(comparison),
             setting=_setting(next(iter(comparison.results.values())), with_policies=kind == "Run"),
             tiles=tiles(comparison),
             cautions=cautions(comparison),

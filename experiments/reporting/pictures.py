@@ -12,8 +12,10 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from batchcast.experiments.reporting import plots
+from batchcast.experiments.reporting.amounts import rounded
 from batchcast.experiments.reporting.comparison import Comparison
 from batchcast.experiments.reporting.drawing import NARROW, WIDE
+from batchcast.experiments.reporting.time_plots import pick_forecasts
 
 
 class Picture(NamedTuple):
@@ -21,6 +23,26 @@ class Picture(NamedTuple):
     caption: str
     draw: Callable[..., Figure | None]
     wide: bool = False  # it is drawn twice: across the page, and for a phone
+    remark: Callable[[Comparison], str] = lambda comparison: ""  # follows the caption
+
+
+def _forecast_errors(comparison: Comparison) -> str:
+    """Any short forecast looks close in a plot, so this sets it against no forecast at all."""
+    _, result = pick_forecasts(comparison)
+    metrics = result.metrics if result else {}
+    ours, naive = (metrics.get(f"load_{name}_rmse_cores") for name in ("forecast", "current"))
+    if ours is None or naive is None:
+        return ""
+    return (
+        f"Over the whole run, the forecast's root-mean-square error is {rounded(ours)} cores, "
+        f"against {rounded(naive)} for assuming no change."
+    )
+
+
+def _whiskers(comparison: Comparison) -> str:
+    return "Whiskers are 95% intervals." * any(
+        variant.interval("energy_kwh") is not None for variant in comparison.results
+    )
 
 
 LOAD = Picture(
@@ -32,9 +54,10 @@ SECTIONS = {
         LOAD,
         Picture(
             "Forecast against actual",
-            "The power policy's last forecasts, each made before the demand was known.",
+            "The stretch in which demand varied most.",
             plots.forecast,
             wide=True,
+            remark=_forecast_errors,
         ),
         Picture(
             "Energy by node state",
@@ -42,7 +65,7 @@ SECTIONS = {
             plots.energy,
             True,
         ),
-        Picture("Energy against waits", _TRADE_OFF, plots.trade_off),
+        Picture("Energy against waits", _TRADE_OFF, plots.trade_off, remark=_whiskers),
         Picture(
             "Energy against waits for boots",
             "The part of the wait that switching nodes off causes directly.",

@@ -9,7 +9,7 @@ from batchcast.experiments.reporting.amounts import CO2, MAX_NAME, SAME, UNKNOWN
 from batchcast.experiments.reporting.comparison import Comparison, Variant
 from batchcast.workloads.units import format_size
 
-MAX_ROWS, MAX_APPLICATIONS = 20, 8
+MAX_ROWS, MAX_KEYS, MAX_APPLICATIONS = 20, 4, 6
 
 _COLUMNS = {
     "energy_kwh": "Energy",
@@ -25,6 +25,13 @@ _COLUMNS = {
     "jobs_rejected": "Rejected jobs",
 }
 _TOTALS = ("energy_kwh", "cost", "co2_kg", "work_core_h", "memory_waste_gib_h")  # shown as changes
+_MEMORY_COLUMNS = {
+    "jobs": "Jobs",
+    "unused_gib_h": "Unused",
+    "median_request_mib": "Usual request",
+    "largest_peak_mib": "Largest peak",
+    "suggested_request_mib": "Suggested",
+}
 
 
 class Cell(NamedTuple):
@@ -53,8 +60,10 @@ def variants_table(comparison: Comparison) -> Table:
     ]
     notes = ["Percentages are changes from the baseline, in the first row."]
     if sweep and (repeats := sweep.runs["repeat"].nunique()) > 1:
-        notes.append(f"Figures are means over {repeats} repeats, and the plots over time show the first.")
-        notes.append("± gives the paired 95% interval, in percentage points.")
+        notes.append(
+            f"Figures are means over {repeats} repeats, and ± gives the paired 95% interval in points."
+        )
+        notes.append("The plots of load, waits, memory and nodes show the first repeat.")
     if len(shown) < len(comparison.variants):
         notes.append(f"These are {len(shown)} of {len(comparison.variants):,} variants.")
         notes += ["runs.parquet has them all."] * bool(sweep)
@@ -78,7 +87,8 @@ def _name(variant: Variant, comparison: Comparison) -> Cell:
         for key, value in variant.settings.items()
         if f"{key.rpartition('.')[2]}={value}" not in words and (value != words[0] or len(words) == 1)
     ]
-    keys[4:] = [f"and {len(keys) - 4} more"] * (len(keys) > 4)
+    if len(keys) > MAX_KEYS + 1:
+        keys[MAX_KEYS:] = [f"and {len(keys) - MAX_KEYS} more"]
     role = [comparison.timeout_role] * (
         variant is comparison.timeout and comparison.timeout_role != "plain timeout"
     )
@@ -144,27 +154,27 @@ def memory_table(comparison: Comparison) -> Table | None:
     advice = next((result.memory_advice for result in results if result.memory_advice is not None), None)
     if advice is None or (top := advice[advice["unused_gib_h"] > 0].head(MAX_APPLICATIONS)).empty:
         return None
-    columns = {"user": "User", "application": "Application"}
-    names = {column: title for column, title in columns.items() if top[column].notna().any()} or columns
-    numbers = {
-        "jobs": "Jobs",
-        "unused_gib_h": "Unused",
-        "median_request_mib": "Usual request",
-        "largest_peak_mib": "Largest peak",
-        "suggested_request_mib": "Suggested request",
-        "jobs_over_suggestion": "Jobs above it",
-    } | ({"oom_kills": "Memory kills"} if top["oom_kills"].any() else {})
-
-    def cell(column: str, value: Any) -> Cell:
-        if pd.isna(value):
-            return Cell(UNKNOWN)
-        if column in names:
-            return Cell(shortened(str(value), 30))
-        return Cell(format_size(value) if column.endswith("_mib") else amount(column, value))
-
-    rows = [[cell(column, row[column]) for column in names | numbers] for row in top.to_dict("records")]
+    suggested = top["suggested_request_mib"]
+    top = top.assign(suggested_request_mib=suggested.where(suggested < top["median_request_mib"]))
+    columns = _MEMORY_COLUMNS | ({"oom_kills": "Memory kills"} if top["oom_kills"].any() else {})
+    rows = [
+        [
+            Cell(_text("user", row["user"]), _text("application", row["application"], unknown="")),
+            *(Cell(_text(column, row[column])) for column in columns),
+        ]
+        for row in top.to_dict("records")
+    ]
     held = top["unused_gib_h"].sum() / advice["unused_gib_h"].sum()
     note = (
-        f"These hold {held:.0%} of the requested memory that goes unused. memory_advice.parquet has them all."
+        f"These hold {held:.0%} of the requested memory that goes unused. A suggestion is shown where it "
+        "is below the usual request. memory_advice.parquet has every user and application."
     )
-    return Table(list((names | numbers).values()), rows, note, labels=len(names))
+    return Table(["User and application", *columns.values()], rows, note)
+
+
+def _text(column: str, value: Any, unknown: str = UNKNOWN) -> str:
+    if pd.isna(value):
+        return unknown
+    if isinstance(value, str):
+        return shortened(value, MAX_NAME)
+    return format_size(value) if column.endswith("_mib") else amount(column, value)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from batchcast.experiments.reporting.amounts import CO2, SAME, amount, count, share, signed
-from batchcast.experiments.reporting.comparison import Comparison
+from batchcast.experiments.reporting.comparison import NOTABLE_CHANGE, Comparison
 
 
 class Tile(NamedTuple):
@@ -88,7 +88,7 @@ def _memory(comparison: Comparison) -> Iterator[Tile]:
     metrics, metric = comparison.subject.metrics, "memory_waste_gib_h"
     if (waste := metrics.get(metric)) and (reserved := metrics["memory_reserved_gib_h"]):
         wasted = share(waste / reserved)
-        if _change(comparison, metric) is None:
+        if abs(_change(comparison, metric) or 0) < NOTABLE_CHANGE:
             yield Tile("Memory wasted", wasted, ["of what jobs reserve", amount(metric, waste)])
         else:
             yield _tile(comparison, "Memory wasted", metric, f"{wasted} of what is reserved", total=True)
@@ -98,4 +98,4 @@ def _failures(comparison: Comparison) -> Iterator[Tile]:
     metrics = comparison.subject.metrics
     kills = count(metrics["oom_kills"], "memory kill")
     lost = [f"{share(metrics['lost_work_share'])} of work lost"] if metrics.get("lost_work_share") else []
-    yield _tile(comparison, "Failed jobs", "jobs_failed", ", ".join([kills, *lost]))
+    yield _tile(comparison, "Failed jobs", "jobs_failed", kills, *lost)

@@ -9,11 +9,12 @@ from matplotlib.patches import Patch
 
 from batchcast.experiments.reporting import drawing
 from batchcast.experiments.reporting.comparison import Comparison
-from batchcast.experiments.reporting.drawing import AMBER, BLUE, INK, NAVY, STATE_COLOURS, TEAL, WIDE, plot
+from batchcast.experiments.reporting.drawing import AMBER, BLUE, CORAL, NAVY, STATE_COLOURS, WIDE, plot
 from batchcast.experiments.result import Result
 from batchcast.workloads.units import GIB
 
-FORECAST_ROWS = 600
+FORECAST_ROWS = 300
+_FORECASTS = ["demand_cores", "forecast_cores"]
 
 
 def cluster_size(result: Result) -> tuple[int, int]:
@@ -62,26 +63,30 @@ def load(comparison: Comparison, width: float = WIDE) -> Figure | None:
     return figure
 
 
+def pick_forecasts(comparison: Comparison) -> tuple[str, Result | None]:
+    return _pick(comparison, lambda result: len(result.timeline.reindex(columns=_FORECASTS).dropna()) > 1)
+
+
 @plot
 def forecast(comparison: Comparison, width: float = WIDE) -> Figure | None:
-    """The last stretch of a power policy's forecasts, beside the demand that came."""
-    columns = ["demand_cores", "forecast_cores"]
-    title, result = _pick(
-        comparison, lambda result: len(result.timeline.reindex(columns=columns).dropna()) > 1
-    )
+    """A power policy's forecasts beside the demand that came, in the stretch where that varied most."""
+    title, result = pick_forecasts(comparison)
     if not result:
         return None
-    rows = result.timeline.dropna(subset=columns).tail(round(FORECAST_ROWS * width / WIDE))
-    figure, (axes,) = drawing.canvas(width, 2.4)
+    rows = result.timeline.dropna(subset=_FORECASTS)
+    length = min(round(FORECAST_ROWS * width / WIDE), len(rows))
+    last = rows["demand_cores"].rolling(length).var().argmax()
+    rows = rows.iloc[last + 1 - length : last + 1]
+    figure, (axes,) = drawing.canvas(width, 2.6)
     times = drawing.time_axis(axes, result, *rows["time"].iloc[[0, -1]])(rows["time"])
     entries: list[tuple[str, object]] = [
-        ("actual demand", axes.plot(times, rows["demand_cores"], color=INK, linewidth=0.9, zorder=3)[0]),
-        ("forecast", axes.plot(times, rows["forecast_cores"], color=TEAL)[0]),
+        ("actual demand", axes.fill_between(times, rows["demand_cores"], color=BLUE, linewidth=0)),
+        ("forecast", axes.plot(times, rows["forecast_cores"], color=NAVY, zorder=3)[0]),
     ]
     if "forecast_upper_cores" in rows:
-        ends = rows["forecast_cores"], rows["forecast_upper_cores"]
-        entries.append(("upper bound", axes.fill_between(times, *ends, color=TEAL, alpha=0.2, linewidth=0)))
-    axes.set(title=title, ylabel="cores")
+        upper = axes.plot(times, rows["forecast_upper_cores"], color=CORAL, linewidth=0.7)
+        entries.append(("upper bound", upper[0]))
+    axes.set(title=title, ylabel="cores", ylim=(0, None))
     drawing.value_axis(axes, "y", "{:,.12g}".format)
     drawing.legend(figure, entries)
     return figure

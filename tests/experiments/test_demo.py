@@ -1,6 +1,11 @@
+import signal
+import sys
+import time
+
 import pytest
 
 from batchcast.experiments import Result, demo
+from batchcast.experiments.cli.report import interrupt_again
 
 
 def test_the_demo_trains_both_predictors_and_reports_on_them(batchcast, tmp_path):
@@ -45,6 +50,23 @@ def test_an_interrupted_demo_leaves_no_file_or_process(tmp_path, monkeypatch):
     assert helpers
     assert all(helper.returncode is not None for helper in helpers)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_ctrl_c_inside_a_finaliser_is_not_lost(monkeypatch):
+    class Unlucky:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(sys, "unraisablehook", interrupt_again)
+    # A shell starts background jobs with Ctrl-C ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            Unlucky()
+            for _ in range(1_000):
+                time.sleep(0.01)
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def test_the_warm_up_runs():

@@ -6,6 +6,7 @@ import pytest
 from batchcast.experiments import run
 from batchcast.experiments.reporting import amounts, answer
 from batchcast.experiments.reporting.cautions import cautions
+from batchcast.experiments.reporting.headline import headline
 from batchcast.experiments.reporting.sources import gather
 from batchcast.experiments.reporting.tables import variants_table
 from batchcast.experiments.reporting.tiles import tiles
@@ -15,7 +16,7 @@ FORECAST = {"power": {"policy": "forecast"}}
 
 def said(*results):
     comparison = gather(results)
-    return " ".join([answer.headline(comparison), *answer.sentences(comparison), *cautions(comparison)])
+    return " ".join([headline(comparison), *answer.sentences(comparison), *cautions(comparison)])
 
 
 def tile_values(*results):
@@ -73,7 +74,9 @@ def test_an_oracle_is_not_the_answer(always_on, timeout, altered):
 
 def test_without_a_change_in_energy_the_answer_is_about_waits(always_on, altered):
     slow, quick = (altered(always_on, str(wait), wait_mean_s=wait) for wait in (1_500, 600))
-    assert said(always_on, slow, quick).startswith("“600” has 50.0% less waiting than “on”")
+    text = said(always_on, slow, quick)
+    assert text.startswith("“600” has 50.0% less waiting than “on”")
+    assert "“1500” uses the same energy as “on”, with a mean wait of 25 min." in text
 
 
 def test_no_saving_is_claimed_over_another_window(always_on, replay):

@@ -45,12 +45,12 @@ def test_the_node_picture_goes_from_busy_through_idle_to_off(timeout):
         assert np.allclose(picture[:, int(hour / 10 * picture.shape[1])], to_rgb(colour))
 
 
-def test_a_forecast_is_drawn_from_the_result_that_has_one(always_on, timeout):
+def test_a_forecast_is_drawn_where_demand_moved_from_the_result_that_has_one(always_on, timeout):
     busy = timeout(1).timeline["busy_cores"]
-    timeline = timeout(1).timeline.assign(demand_cores=busy, forecast_cores=(busy + 1).shift(3_500))
-    actual, forecast = plots.forecast([replace(timeout(1), timeline=timeline), always_on]).axes[0].lines
-    assert list(actual.get_ydata()) == [0] * 100
-    assert list(forecast.get_ydata()) == [3] * 100
+    timeline = timeout(1).timeline.assign(demand_cores=busy, forecast_cores=(busy + 1).shift(1))
+    (forecast,) = plots.forecast([replace(timeout(1), timeline=timeline), always_on]).axes[0].lines
+    assert forecast.get_ydata()[[0, -1]].tolist() == [3, 1]
+    assert forecast.get_xdata().mean() == pytest.approx(300, abs=1)  # minutes
 
 
 def test_the_replay_stands_beside_the_recorded_waits(jobs, replay):
