@@ -25,7 +25,7 @@ from batchcast.experiments.scenario import Scenario, Settings, load_scenario
 from batchcast.sim import tables
 from batchcast.sim.metrics import measure, plain
 from batchcast.sim.simulation import Simulation
-from batchcast.workloads.errors import InputError
+from batchcast.workloads.errors import InputError, RunError
 from batchcast.workloads.readers import Paths
 from batchcast.workloads.records import from_frame
 from batchcast.workloads.table import Workload
@@ -135,10 +135,12 @@ class Replay:
         metrics = measure(jobs, attempts, timeline, simulation.groups, window)
         metrics |= costs(self.rates, self.scenario.energy.pue, timeline)
         notes = list(self.choices.notes)
-        for report in (method() for method in simulation.policies.methods("report")):
+        for report in simulation.reports():
             metrics = metrics | report.metrics | metrics
             notes += report.notes
             for name, (times, values) in report.series.items():
+                if name in timeline:
+                    raise RunError(f"a policy reports a series {name!r}, which the timeline already has")
                 timeline[name] = _by_row(timeline, np.asarray(times, float), np.asarray(values, float))
         result.memory_advice = memory_advice(jobs, attempts, window)
         result.replay = trust.compare(jobs, simulation.state.total_cores, window)

@@ -10,21 +10,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from batchcast.sim import operations, outlook
+from batchcast.sim.blame import Timer, acting
 from batchcast.sim.nodes import RESUME, SUSPEND
-from batchcast.sim.policy import PolicyError, Timer
+from batchcast.sim.policy import PolicyError
 from batchcast.sim.power_saving import allow_sleep, switch
 from batchcast.sim.spec import NodeGroup
-from batchcast.sim.state import MIB, POWER_STATES, State
+from batchcast.sim.state import DONE, FUTURE, MIB, POWER_STATES, RUNNING, WAITING, State
 from batchcast.sim.views import Attempt, Job, Node, Queue
+from batchcast.sim.watchdog import Watchdog
 from batchcast.workloads.limits import MAX_SPAN_S
 
 if TYPE_CHECKING:
     from batchcast.sim.simulation import Simulation
 
-# A policy is in a loop if it makes this many calls that change nothing, beyond 100 for each job and node,
-SPIN_CALLS = 200_000
-# or if it sets this many timers, beyond two for each job and node and so many for each second.
-SPIN_TIMERS, TIMERS_PER_S = 50_000, 10
+_NOT_WAITING = {FUTURE: "is not in the queue yet", RUNNING: "has already started", DONE: "has ended"}
 
 
 class Cluster:
@@ -41,8 +40,7 @@ class Cluster:
         self.timezone: str = simulation.workload.timezone
         self._status = self.state.jobs["status"].item
         self._saves_power = False
-        self._calls_left, self._last_seen = SPIN_CALLS, (-1.0, 0)
-        self._timers, self._timers_at = 0.0, 0.0
+        self._watchdog = Watchdog(self.state)
 
     @property
     def now(self) -> float:
@@ -86,10 +84,10 @@ class Cluster:
         if (
             type(job) is Job
             and job.cores > self.state.free_cores
-            and self._calls_left
-            and self._status(job.index) == operations.WAITING
+            and self._watchdog.calls_left
+            and self._status(job.index) == WAITING
         ):
-            self._calls_left -= 1
+            self._watchdog.calls_left -= 1
             return False
         return bool(self._operate(job, operations.START))
 
@@ -117,23 +115,11 @@ class Cluster:
         answer = self._call(self._row(job), operation)
         if answer < 0:
             verb = {operations.FIT: "fit", operations.RESERVE: "reserve for"}.get(operation, "start")
-            status = ("is not in the queue yet", "", "has already started", "has ended")[
-                self._status(job.index)
-            ]
-            raise PolicyError(f"tried to {verb} job {job.job_id}, which {status}")
-        self._count_call("job", job.job_id)
+            raise PolicyError(
+                f"tried to {verb} job {job.job_id}, which {_NOT_WAITING[self._status(job.index)]}"
+            )
+        self._watchdog.count_call("job", job.job_id)
         return answer
-
-    def _count_call(self, noun: str, name: object) -> None:
-        """Stop a loop that waits for a job to fit or a node to boot, which can't happen within an instant."""
-        if self._calls_left:
-            self._calls_left -= 1
-            return
-        state, last_seen = self.state, self._last_seen
-        self._last_seen = state.now, state.queue_changes
-        self._calls_left = SPIN_CALLS + 100 * (state.waiting + len(state.nodes))
-        if self._last_seen == last_seen:
-            raise PolicyError(f"keeps trying {noun} {name} in a loop; time passes only once it returns")
 
     def _row(self, job: Job) -> int:
         if not isinstance(job, Job) or not 0 <= job.index < len(self.state.jobs):
@@ -159,7 +145,7 @@ class Cluster:
             raise PolicyError(f"passed {node!r:.40} in place of one of cluster.nodes")
         if node.in_use and not on:
             raise PolicyError(f"switched off node {node.index}, which holds job {self._job_on(node).job_id}")
-        self._count_call("node", node.index)
+        self._watchdog.count_call("node", node.index)
         self._switch_node(node.index, on)
 
     @cached_property
@@ -243,13 +229,9 @@ class Cluster:
             raise PolicyError(f"passed {callback!r:.40} in place of a function to call back")
         policies, owner = self._simulation.policies, getattr(callback, "__self__", None)
         if owner is None or not (owner is policies.power or owner is policies.scheduler):
-            owner = policies.acting(walk_stack(sys._getframe()))
+            owner = acting(policies, walk_stack(sys._getframe()))
         return Timer(callback, owner)
 
     def _set_timer(self, time: float, timer: Timer) -> None:
-        state = self.state
-        self._timers = max(self._timers - TIMERS_PER_S * (state.now - self._timers_at), 0) + 1
-        self._timers_at = state.now
-        if self._timers > SPIN_TIMERS + 2 * (len(state.jobs) + len(state.nodes)):
-            raise PolicyError(f"keeps setting over {TIMERS_PER_S} timers a second, so time hardly passes")
+        self._watchdog.count_timer()
         self._simulation.call_at(time, timer)

@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import simpy
 
+from batchcast.sim.blame import blame
 from batchcast.sim.cluster import Cluster
 from batchcast.sim.hooks import Hooks
 from batchcast.sim.instants import LOG_CHUNK, advance, settle
 from batchcast.sim.intake import lay_out_lanes, take_jobs
 from batchcast.sim.layout import lay_out_maintenance, lay_out_nodes, lay_out_timeline
 from batchcast.sim.outages import outages
-from batchcast.sim.policy import Policies, PolicyError, blame
+from batchcast.sim.policy import Policies, PolicyError, Report
 from batchcast.sim.spec import NodeGroup, Rules
 from batchcast.sim.state import State
 from batchcast.sim.views import Jobs
@@ -83,7 +85,7 @@ class Simulation:
         try:
             with self._blaming():
                 for reveal in self.policies.methods("reveal"):
-                    reveal(self.workload)
+                    reveal(replace(self.workload, jobs=self.workload.jobs.copy(deep=False)))
                 for setup in self.policies.methods("setup"):
                     setup(self.cluster)
         except BaseException:
@@ -93,8 +95,21 @@ class Simulation:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for close in self.policies.methods("close"):
-            close()
+        with self._blaming(), ExitStack() as closing:
+            for close in self.policies.methods("close"):
+                closing.callback(close)
+
+    def reports(self) -> list[Report]:
+        """What the policies add to the result."""
+        reports = []
+        with self._blaming():
+            for method in self.policies.methods("report"):
+                report, policy = method(), getattr(method, "__self__", None)
+                if not isinstance(report, Report):
+                    raise PolicyError(f"report() returned {report!r:.40} in place of a Report", policy)
+                report.check(policy)
+                reports.append(report)
+        return reports
 
     @property
     def done(self) -> bool:
@@ -171,8 +186,8 @@ class Simulation:
     def _blaming(self) -> Iterator[None]:
         try:
             yield
-        except Exception as error:
-            blamed = blame(error, self.policies, self.state.now)
+        except (Exception, SystemExit) as error:
+            blamed = blame(error, self.policies, None if self.done else self.state.now)
             if blamed is error:
                 raise
             raise blamed from error

@@ -30,17 +30,21 @@ def scheduler(state: State, order: Order, rule: int) -> Callable[[], None]:
 
 @kernel
 def _schedule(state: State, order: Order, backfill: Backfill) -> None:
-    """Start jobs from the head of the queue while they fit, then backfill from the rest."""
+    first = start_from_head(state, order)
+    if first >= 0 and backfill.rule != NONE:
+        if backfill.rule != FIRST_FIT:
+            reserve(state, state.jobs[first])
+        _backfill(state, order, backfill)
+
+
+@kernel
+def start_from_head(state: State, order: Order) -> int:
+    """Start jobs in order while they fit. Return the one that doesn't, or -1 if no other could either."""
     while state.free_cores:
         first = head(state, order)
-        if first < 0:
-            return
-        if not try_start(state, state.jobs[first]):
-            if backfill.rule != NONE and _any_small_enough(state):
-                if backfill.rule != FIRST_FIT:
-                    reserve(state, state.jobs[first])
-                _backfill(state, order, backfill)
-            return
+        if first < 0 or not try_start(state, state.jobs[first]):
+            return first if _any_small_enough(state) else -1
+    return -1
 
 
 @kernel

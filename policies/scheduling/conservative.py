@@ -8,10 +8,11 @@ import math
 
 import numpy as np
 
+from batchcast.policies.scheduling.backfill import start_from_head
 from batchcast.policies.scheduling.order import SHORTEST, SUBMISSION, Order, rank
 from batchcast.policies.scheduling.profile import Profile, book, clear, earliest, want_job
 from batchcast.sim import Cluster
-from batchcast.sim.attempts import try_backfill, try_start
+from batchcast.sim.attempts import fits, try_backfill, try_start
 from batchcast.sim.heap import Entry, pop, push
 from batchcast.sim.lanes import front, hide, show
 from batchcast.sim.running import reserve
@@ -27,7 +28,8 @@ class Plan(Struct):
     count: int
     fronts: Array[Entry]
     front_count: int
-    guarding: bool
+    promises: bool
+    guarding: bool  # a job holds the node-by-node reservation
     ended: int  # how many attempts had, at the last pass
 
 
@@ -54,26 +56,46 @@ class Planner:
 @kernel
 def _schedule(state: State, order: Order, plan: Plan, profile: Profile) -> float:
     """Make one pass. Return the next planned start that no end comes before, or -1 to be called again."""
-    if order.kind != SUBMISSION and not state.free_cores:
+    # Plans are promises, unless priorities reorder the queue or it is too deep to plan for. Then, as in
+    # Slurm, each pass plans anew, and only as far as it takes to know what starts now.
+    promised, plan.promises = plan.promises, order.kind == SUBMISSION and state.waiting <= len(plan.jobs)
+    if not plan.promises and start_from_head(state, order) < 0:
         return math.inf
     _take_first(state, order, plan)
     clear(state, profile)
-    # Where priorities can reorder the queue, each pass plans anew, as Slurm does.
-    if order.kind != SUBMISSION or not _book_plans(state, plan, profile):
+    if not (promised and plan.promises and _book_plans(state, plan, profile)):
         clear(state, profile)
         for position in range(plan.count):
             plan.starts[plan.jobs[position]] = math.inf
     ended = state.attempt_count - state.running_count
     improve, plan.ended, plan.guarding = ended > plan.ended, ended, False
-    started, due = state.attempt_count, math.inf
+    started, due, hopeful = state.attempt_count, math.inf, 0
     for position in range(plan.count):
+        if not plan.promises:
+            hopeful = _next_hopeful(state, plan, profile, max(hopeful, position))
+            if hopeful == plan.count:
+                break
         job = state.jobs[plan.jobs[position]]
         if improve or not state.now < plan.starts[job.index] < math.inf:
             _plan_job(state, plan, profile, job)
         due = min(due, plan.starts[job.index])
-    if state.attempt_count > started and plan.count == len(plan.jobs) and state.waiting and state.free_cores:
+    if state.attempt_count > started and plan.count == len(plan.jobs) and state.waiting:
         return -1  # others have moved up into the depth
-    return due if state.running_count == 0 or due < state.running[0].expected_end else math.inf
+    ends_first = state.running_count > 0 and state.running[0].expected_end <= due
+    return math.inf if ends_first else due
+
+
+@kernel
+def _next_hopeful(state: State, plan: Plan, profile: Profile, position: int) -> int:
+    """From this position on, the first job that the plans so far would let start now."""
+    while position < plan.count:
+        job = state.jobs[plan.jobs[position]]
+        if fits(state, job):
+            want_job(state, profile, job)
+            if earliest(profile, state.now, job.estimate, state.now) == state.now:
+                break
+        position += 1
+    return position
 
 
 @kernel
@@ -125,19 +147,13 @@ def _plan_job(state: State, plan: Plan, profile: Profile, job: Job) -> None:
     start, plan.starts[job.index] = plan.starts[job.index], math.inf
     if start < math.inf:
         book(profile, start, start + job.estimate, -1)
-    start = earliest(profile, state.now, job.estimate)
-    if start == state.now:
-        if try_backfill(state, job) if plan.guarding else try_start(state, job):
-            book(profile, start, state.attempts[state.attempt_count - 1].expected_end, 1)
-            return
-        start = _not_before(state, plan, job)
-        start = earliest(profile, start, job.estimate) if start < math.inf else start
-    elif (
-        not (state.flat or plan.guarding)
-        and job.index == plan.jobs[0]
-        and _not_before(state, plan, job) > start
-    ):
-        start = earliest(profile, state.shadow, job.estimate) if state.shadow < math.inf else math.inf
+    start = earliest(profile, state.now, job.estimate, math.inf)
+    due = start == state.now
+    if due and (try_backfill(state, job) if plan.guarding else try_start(state, job)):
+        book(profile, start, state.attempts[state.attempt_count - 1].expected_end, 1)
+        return
+    if due or (job.index == plan.jobs[0] and not state.flat):
+        start = earliest(profile, max(start, _not_before(state, plan, job)), job.estimate, math.inf)
     if start < math.inf:
         plan.starts[job.index] = start
         book(profile, start, start + job.estimate, 1)
@@ -145,7 +161,7 @@ def _plan_job(state: State, plan: Plan, profile: Profile, job: Job) -> None:
 
 @kernel
 def _not_before(state: State, plan: Plan, job: Job) -> float:
-    """When a job that lacks the right nodes now might next have them."""
+    """When a job might first have the right nodes."""
     if not within_limits(state, job.user, job.cores):
         return math.inf
     if plan.guarding:

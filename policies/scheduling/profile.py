@@ -106,18 +106,20 @@ def want_job(state: State, profile: Profile, job: Job) -> None:
 def book(profile: Profile, start: float, end: float, sign: int) -> bool:
     """Take (1) or give back (-1) the demand for a period. Return whether there was enough."""
     first, enough = _step_at(profile, start), True
-    for step in range(first, _step_at(profile, end)):
-        enough &= _holds(profile, step)
-        for resource in range(profile.resources):
-            profile.free[step * profile.resources + resource] -= sign * profile.demand[resource]
+    last = _step_at(profile, end)
+    for resource in range(profile.resources):
+        free, width, wanted = profile.free, profile.resources, sign * profile.demand[resource]
+        for step in range(first, last if wanted else first):
+            free[step * width + resource] -= wanted
+            enough &= free[step * width + resource] >= 0
     return enough
 
 
 @kernel
-def earliest(profile: Profile, start: float, duration: float) -> float:
-    """The first time from `start` on at which the demand is free for this long. Infinite if it never is."""
+def earliest(profile: Profile, start: float, duration: float, latest: float) -> float:
+    """The first time from `start` on at which the demand is free this long, or any time after `latest`."""
     for step in range(_step_before(profile, start), profile.steps):
-        if profile.times[step] >= start + duration:
+        if profile.times[step] >= start + duration or start > latest:
             break
         if not _holds(profile, step):
             start = profile.times[step + 1] if step + 1 < profile.steps else math.inf
