@@ -45,10 +45,8 @@ class Log:
         return {
             "waste_vs_requested": waste / self.requested["memory_waste_gib_h"] if has_requests else None,
             "killed": metrics["oom_kills"] / metrics["jobs"],
-            **{
-                name: metrics[name]
-                for name in ("lost_work_share", "jobs_failed", "wait_mean_s", "energy_kwh")
-            },
+            "jobs_lost": metrics["jobs_failed"] - self.requested["jobs_failed"],
+            **{name: metrics[name] for name in ("lost_work_share", "wait_mean_s", "energy_kwh")},
         }
 
 

@@ -30,6 +30,6 @@ class Budget:
         It is 1 / share for a small loss from an untouched account, and rises as the account runs down.
         """
         free = self.balance - self.expected
-        return (
-            self.earned**2 / (free * (free - at_most) * self.share) if free > at_most and self.share else inf
-        )
+        if free <= at_most or not self.share:
+            return inf
+        return (self.earned / free) ** 2 * self.earned / (free - at_most) / self.share

@@ -1,6 +1,5 @@
 """Choose the reservation with the least expected cost that the budgets can bear."""
 
-from collections import defaultdict
 from collections.abc import Hashable
 from math import inf, isnan
 from typing import NamedTuple
@@ -16,11 +15,14 @@ from batchcast.workloads.submission import Submission
 from batchcast.workloads.units import WEEK
 
 # At the opening prices, spending a whole budget is worth this share of all the memory-time requested.
-_WORK_WORTH, _KILL_WORTH = 0.08, 0.01
+_WORK_WORTH, _KILL_WORTH = 0.035, 0.005
 # A job may outgrow any prediction: often by a little, rarely by a lot.
-_SMALL_RISE, _LARGE_RISE = 0.08, 0.01
-# A kill doubles the prices for its application, and each job that finishes takes a tenth of that back.
-_STRIKE, _MOST_STRIKES, _FORGIVE = 0.5, 10, 0.9
+_SMALL_RISE, _LARGE_RISE = 0.04, 0.01
+# A job with no request to fall back on is retried with twice as much, and may be killed again.
+_KILLS_WITHOUT_REQUEST = 3
+# A kill is a strike against its user and its application, and doubles the prices of that application.
+_STRIKES_OUT, _MOST_STRIKES = 2.5, 20
+_KEPT_AFTER_TRIMMED, _KEPT_AFTER_UNTRIMMED = 0.9, 0.98  # the part of the strikes left when a job finishes
 
 
 class _Bet(NamedTuple):
@@ -28,7 +30,8 @@ class _Bet(NamedTuple):
 
     kill_chance: float
     expected_core_s: float
-    stake_core_s: float  # what its kill would lose
+    usual_core_s: float  # what its kill would lose
+    worst_core_s: float
 
 
 class LeastCost:
@@ -37,41 +40,49 @@ class LeastCost:
     def __init__(self, lost_work: float, killed_jobs: float, kill_at: float) -> None:
         self._work, self._kills, self._kill_at = Budget(lost_work), Budget(killed_jobs), kill_at
         self._bets: dict[int, _Bet] = {}
-        self._stakes: dict[str | None, float] = defaultdict(float)  # by user
-        self._strikes: dict[Hashable, float] = {}  # by user, and by application
+        self._stakes: dict[Hashable, float] = {}  # by user, and by application
+        self._strikes: dict[Hashable, float] = {}  # likewise
         self._mib_s = self._core_s = self._jobs = self._longest_s = 0.0  # of the jobs with a measured peak
 
     def choose(self, job: Submission, need: Distribution, fallback_mib: float) -> float | None:
         """A reservation below `fallback_mib`, or None if none is worth its risk."""
         if len(need.values) == 1:  # it is certain
             return need.values.item() if need.values.item() < fallback_mib else None
-        lost_per_s = self._kill_at * job.cores
+        lost_cores = job.cores * (1 if job.memory_requested_mib else _KILLS_WITHOUT_REQUEST)
+        lost_per_s = self._kill_at * lost_cores
         longest_s = min(job.time_limit or inf, max(2 * self._longest_s, WEEK))
         work_price, kill_price = self._work.price(lost_per_s * longest_s), self._kills.price(1)
-        if work_price + kill_price == inf or not self._jobs:
+        kind = application(job)
+        strikes = self._strikes.get(kind, 0)
+        if work_price + kill_price == inf or strikes > _STRIKES_OUT or not self._jobs:
             return None
-        strikes = self._strikes.get(job.user, 0) + self._strikes.get(application(job), 0)
-        scale = self._mib_s * 2**strikes
+        scale = self._mib_s * 2 ** ((strikes + self._strikes.get(job.user, 0)) / 2)
         mib, kill_chance, killed_s, mean_s = cheapest(
             need.values,
             need.chances,
             need.seconds,
             fallback_mib,
             self._kill_at,
-            _WORK_WORTH * work_price * scale / self._core_s * job.cores,
+            _WORK_WORTH * work_price * scale / self._core_s * lost_cores,
             _KILL_WORTH * kill_price * scale / self._jobs,
         )
         if isnan(mean_s):
             raise RunError(f"the distribution predicted for job {job.job_id} holds NaN")
-        # A user's jobs tend to fail alike, so the budget must bear the kill of all that are trimmed.
-        at_most = self._stakes[job.user] + lost_per_s * max(longest_s, 2 * mean_s)
-        if mib >= fallback_mib or self._work.price(at_most) == inf:
+        if mib >= fallback_mib:
             return None
-        bet = self._bets[job.index] = _Bet(kill_chance, lost_per_s * killed_s, lost_per_s * mean_s)
+        worst_s = max(longest_s, 2 * mean_s)
+        bet = _Bet(kill_chance, lost_per_s * killed_s, lost_per_s * mean_s, lost_per_s * worst_s)
+        # Like jobs fail alike. The budget must bear the kill of all of the user's trimmed jobs at their
+        # usual length, and of all of the application's at their worst.
+        others = max(self._stakes.get(job.user, 0), self._stakes.get(kind, 0))
+        if self._work.price(others + bet.worst_core_s) == inf:
+            return None
+        self._bets[job.index] = bet
         self._hold(job, bet, 1)
         return mib
 
     def finished(self, job: Submission, runtime: float, peak_mib: float | None, now: float) -> None:
+        kept = _KEPT_AFTER_TRIMMED if job.index in self._bets else _KEPT_AFTER_UNTRIMMED
         self.settle(job)
         self._work.earn(job.cores * runtime, now)
         self._kills.earn(1, now)
@@ -82,14 +93,14 @@ class LeastCost:
             self._longest_s = max(self._longest_s, runtime)
         if job.user in self._strikes:
             for key in self._strikes.keys() & (job.user, application(job)):
-                self._strikes[key] *= _FORGIVE
+                self._strikes[key] *= kept
 
     def killed(self, job: Submission, runtime: float) -> None:
         self.settle(job)
         self._work.balance -= job.cores * runtime
         self._kills.balance -= 1
         for key in (job.user, application(job)):
-            self._strikes[key] = min(self._strikes.get(key, 0) + _STRIKE, _MOST_STRIKES)
+            self._strikes[key] = min(self._strikes.get(key, 0) + 1, _MOST_STRIKES)
 
     def settle(self, job: Submission) -> None:
         """Release what was set aside for a job."""
@@ -99,7 +110,9 @@ class LeastCost:
     def _hold(self, job: Submission, bet: _Bet, sign: int) -> None:
         self._kills.expected += sign * bet.kill_chance
         self._work.expected += sign * bet.expected_core_s
-        self._stakes[job.user] += sign * bet.stake_core_s
+        for key, core_s in ((job.user, bet.usual_core_s), (application(job), bet.worst_core_s)):
+            if (stake := self._stakes.pop(key, 0) + sign * core_s) > 1e-3:
+                self._stakes[key] = stake
 
 
 @compiled
