@@ -34,6 +34,10 @@ def advise(
     confirmed = pick is not None and not evidence.broken(pick, "later") and evidence.gains(pick)
     sentences = [*_verdict(evidence, pick, confirmed), *_against_timeout(evidence, pick, timeout)]
     lines = slurm_lines(resolved[pick], resolved[baseline]) if pick else []
+    beyond_slurm = lines and all(line.startswith("#") for line in lines)
+    if beyond_slurm and timeout and not any(evidence.broken(timeout, half) for half in evidence.halves):
+        nearest = slurm_lines(resolved[timeout], resolved[baseline])
+        lines += ["# What it can do is the best plain timeout:", *nearest] if nearest else []
     if lines and not confirmed:
         lines.insert(0, "# Not confirmed on the later half of the log.")
     shown = dict.fromkeys(name for name in (baseline, pick, timeout) if name is not None)

@@ -40,6 +40,9 @@ def _power(power: Tables, groups: list[Tables]) -> Iterator[str]:
         yield f"# Slurm has no setting for the power policy {power['policy']}."
         yield "# It takes a service of your own that calls scontrol update state=power_up and power_down."
         return
+    if power["spare_nodes"]:
+        yield "# Slurm can't keep idle nodes spare: the count in SuspendExcNodes includes busy ones."
+        return
     boot, shutdown = (max(group[key] for group in groups) for key in ("boot_time", "shutdown_time"))
     yield f"SuspendTime={power['idle_time']:.0f}"
     yield f"SuspendRate={power['suspend_rate']}"
@@ -51,8 +54,6 @@ def _power(power: Tables, groups: list[Tables]) -> Iterator[str]:
         yield f"# Add the hosts of {', '.join(map(str, power['exclude']))} to SuspendExcNodes."
     if power["min_nodes"]:
         yield f"# Add HOSTS:{power['min_nodes']} to SuspendExcNodes, with HOSTS the nodes that sleep."
-    if power["spare_nodes"]:
-        yield "# Slurm can't keep idle nodes spare: the count in SuspendExcNodes includes busy ones."
 
 
 def _scheduler(scheduler: Tables, baseline: Tables) -> Iterator[str]:

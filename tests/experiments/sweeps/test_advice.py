@@ -11,7 +11,7 @@ SAME = {"power": {}, "scheduler": {}, "runtime": {}, "memory": {}, "cluster": {}
 RULES = {"limits": {"wait_p95_s": {"max_increase": "5%"}}}
 
 
-def advice(variants, rules=RULES, oracles=(), timeouts=()):
+def advice(variants, rules=RULES, oracles=(), timeouts=(), resolved=None):
     """Each variant is its energy and wait on the earlier half, the same on the later, and its work."""
     variants = {"baseline": (100, 100, 100, 100, 100)} | variants
     index = pd.MultiIndex.from_product([list(variants), [0]], names=["variant", "repeat"])
@@ -24,7 +24,7 @@ def advice(variants, rules=RULES, oracles=(), timeouts=()):
         for half, first in (("earlier", 0), ("later", 2))
     }
     evidence = Evidence(AdviceTable.model_validate(rules), halves, "baseline")
-    return advise(evidence, oracles, timeouts, dict.fromkeys(variants, SAME))
+    return advise(evidence, oracles, timeouts, resolved or dict.fromkeys(variants, SAME))
 
 
 def test_the_pick_is_made_on_the_earlier_half_alone():
@@ -58,6 +58,19 @@ def test_savings_are_shown_against_the_best_plain_timeout_within_the_limits():
     found = advice(variants, timeouts={"short", "long"})
     assert found.best_timeout == "long" and '"long": energy -25.0%' in found.sentences[-1]
     assert "No plain timeout keeps the limits" in advice(variants, timeouts={"short"}).sentences[-2]
+
+
+def test_where_slurm_cannot_follow_it_gets_the_best_plain_timeout():
+    powers = {"baseline": {}, "smart": {"spare_nodes": 4}, "long": {"idle_time": 3_600}}
+    resolved = {
+        name: run({"workload": {"jobs": 20}, "power": keys and keys | {"policy": "timeout"}}).summary[
+            "scenario"
+        ]
+        for name, keys in powers.items()
+    }
+    variants = {"smart": (60, 100, 60, 100, 100), "long": (80, 100, 80, 100, 100)}
+    lines = advice(variants, timeouts={"long"}, resolved=resolved).slurm_conf
+    assert "can't" in lines[0] and lines[2] == "SuspendTime=3600"
 
 
 def test_limits_that_nothing_keeps():
