@@ -10,16 +10,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from batchcast.experiments import assembly
 from batchcast.experiments.output import output_folder
 from batchcast.experiments.runner import run
+from batchcast.experiments.scenario import Scenario, Settings, load_scenario
 from batchcast.policies import plugins
 from batchcast.predictors.load.forecaster import MIN_DAYS, Forecaster
 from batchcast.predictors.load.history import DEMAND_DAYS, DEMAND_SLOT_S, History, Target, check_slot
 from batchcast.predictors.load.snapshot import job_records, snapshots
 from batchcast.workloads.errors import InputError
-from batchcast.workloads.readers import Paths, read
+from batchcast.workloads.readers import Paths
 from batchcast.workloads.table import Workload
 from batchcast.workloads.units import DAY, HOUR, MINUTE, WEEK
+from batchcast.workloads.writers import write_csv
 
 MODELS = ("current", "ridge", "lstm2d")
 DEFAULT_SLOT_S = {"load": HOUR, "demand": DEMAND_SLOT_S}
@@ -43,7 +46,7 @@ class LoadScores:
         from batchcast.experiments.score_load_plot import plot_forecasts
 
         with output_folder(Path(folder)) as new:
-            self.scores.to_csv(new / "scores.csv")
+            write_csv(self.scores.reset_index(), new / "scores.csv")
             self.predictions.to_parquet(new / "predictions.parquet")
             self.upper.to_parquet(new / "upper.parquet")
             plot_forecasts(self).savefig(new / "forecasts.png", dpi=120)
@@ -59,11 +62,12 @@ def score_load(
     slot_s: float | None = None,
     quantile: float = 0.9,
     retrain_s: float = WEEK,
-    seed: int = 0,
+    settings: Settings | None = None,
 ) -> LoadScores:
     """Forecast each slot of the last `test_days` of the log's first `days` from what was known before it.
 
-    The models are names or predictor objects, or a mapping from labels to those.
+    The models are names or predictor objects, or a mapping from labels to those. `settings` are dotted
+    scenario keys, for the seed, the workload and the cluster.
     The target "load" is the mean of the busy cores, by default over an hour. "demand", which the power
     policy consumes, is their peak, by default within five minutes.
     """
@@ -73,12 +77,14 @@ def score_load(
         raise InputError(f"quantile: must lie between 0 and 1, not {quantile}")
     slot_s = DEFAULT_SLOT_S[target] if slot_s is None else slot_s
     check_slot(slot_s)
-    forecasters = {
-        label: Forecaster(model, retrain_s, quantile) for label, model in _build(models, seed).items()
-    }
-    workload = trace if isinstance(trace, Workload) else read(trace)
-    days, test_days, notes = _split(workload, days, test_days)
-    workload, cores, schedule_notes = _with_schedule(workload)
+    log = {} if isinstance(trace, Workload) else {"workload.trace": trace}
+    scenario = load_scenario(None, {**(settings or {}), **log})
+    predictors = {label: _build(model, scenario.seed) for label, model in labelled(models).items()}
+    forecasters = {label: Forecaster(model, retrain_s, quantile) for label, model in predictors.items()}
+    workload = trace if isinstance(trace, Workload) else assembly.read_workload(scenario)
+    workload, notes = _with_schedule(scenario, workload)
+    days, test_days = _split(workload, days, test_days)
+    cores = sum(group.count * group.cores for group in assembly.node_groups(scenario, workload))
 
     history = History(cores, slot_s, min(TRAINING_DAYS[target], days), target)
     times = workload.period[0] + slot_s * np.arange(1, days * history.slots_per_day + 1)
@@ -95,56 +101,54 @@ def score_load(
         table.insert(0, "time", times[test])
     name = workload.name + " (synthetic)" * (workload.synthetic and "synthetic" not in workload.name)
     title = f"{name}: {target} per {slot_s / MINUTE:g} min, the last {test_days} of {days} days"
-    return LoadScores(scores, expected, upper, title, (*notes, *schedule_notes))
+    return LoadScores(scores, expected, upper, title, notes)
 
 
-def _build(models: Sequence[Any] | Mapping[str, Any], seed: int) -> dict[str, Any]:
-    if not isinstance(models, Mapping):
-        models = [models] if isinstance(models, str) else models
-        labels = [model if isinstance(model, str) else type(model).__name__ for model in models]
-        for label in labels:
-            if labels.count(label) > 1:
-                raise InputError(f"model {label} is given twice")
-        models = dict(zip(labels, models, strict=True))
+def labelled(models: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
+    """Models by the label that their scores get: a name, or else their class's."""
     if not models:
         raise InputError("name at least one model")
-    return {
-        label: plugins.build("load_predictor", model, seed=seed)
-        if isinstance(model, str)
-        else plugins.adapt("load_predictor", model)
-        for label, model in models.items()
-    }
+    if isinstance(models, Mapping):
+        return dict(models)
+    by_label = {}
+    for model in [models] if isinstance(models, str) else models:
+        label = model if isinstance(model, str) else type(model).__name__
+        if label in by_label:
+            raise InputError(f"model {label} is given twice")
+        by_label[label] = model
+    return by_label
 
 
-def _split(workload: Workload, days: int | None, test_days: int | None) -> tuple[int, int, list[str]]:
-    """The days to use and to test on, and a note if the log has fewer than were asked for."""
+def _build(model: Any, seed: int) -> Any:
+    if isinstance(model, str):
+        return plugins.build("load_predictor", model, seed=seed)
+    return plugins.adapt("load_predictor", model)
+
+
+def _split(workload: Workload, days: int | None, test_days: int | None) -> tuple[int, int]:
+    """The days to use, which are at most the log's whole ones, and the days to test on."""
     for name, value in (("days", days), ("test days", test_days)):
         if value is not None and value < 1:
             raise InputError(f"{name}: must be at least 1, not {value}")
     covered = int((workload.period[1] - workload.period[0]) // DAY)
-    notes = [f"The log covers {covered} whole days, fewer than {days}."] if days and days > covered else []
     days = min(days or covered, covered)
     test_days = test_days or max(min(TEST_DAYS, days // 4), 1)
     if days - test_days <= MIN_DAYS:
         raise InputError(
             f"{workload.name}: {days} days are too few to test on {test_days} and train on over {MIN_DAYS}"
         )
-    return days, test_days, notes
+    return days, test_days
 
 
-def _with_schedule(workload: Workload) -> tuple[Workload, int, list[str]]:
-    """The workload with a start for each job, and the cores of its machine."""
-    cores = sum(shape.count * shape.cores for shape in workload.machine)
+def _with_schedule(scenario: Scenario, log: Workload) -> tuple[Workload, tuple[str, ...]]:
+    """The scenario's workload with a start for each job, and a note on any that were not recorded."""
+    workload = assembly.transform(scenario, log)
     jobs, missing = workload.jobs, int(workload.jobs["start"].isna().sum())
     if 2 * missing < len(jobs):
-        return (
-            workload,
-            cores,
-            [f"{missing:,} jobs have no recorded start, and start at once."] if missing else [],
-        )
-    starts = run(trace=workload).jobs.set_index("job_id")["start"]
-    simulated = replace(workload, jobs=jobs.assign(start=jobs["job_id"].map(starts)))
-    return simulated, cores, ["The log has no waits, so the schedule is simulated, with EASY."]
+        return workload, (f"{missing:,} jobs have no recorded start, and start at once.",) * (missing > 0)
+    starts = run(scenario, trace=log).jobs.set_index("job_id")["start"]
+    jobs = jobs.assign(start=jobs["job_id"].map(starts)).dropna(subset="start")
+    return replace(workload, jobs=jobs), ("The log has no waits, so the schedule is simulated.",)
 
 
 def _walk(

@@ -1,21 +1,19 @@
 """`batchcast score load`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from batchcast.experiments.cli.app import console, note, printable, score
+from batchcast.experiments.cli.score_jobs import Keys, Models, More, Out, Trace
 from batchcast.workloads.errors import InputError
 
 
 @score.command("load")
 def load(
-    trace: Annotated[list[str], typer.Option(help="A log file, folder, glob or archive:NAME.")],
-    more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
-    model: Annotated[
-        list[str] | None, typer.Option(help="Predictors to score.", show_default="current ridge lstm2d")
-    ] = None,
+    trace: Trace,
+    more: More = None,
+    model: Models = None,
     days: Annotated[
         int | None, typer.Option(help="Use the log's first so many days.", show_default="all")
     ] = None,
@@ -31,13 +29,14 @@ def load(
     quantile: Annotated[
         float, typer.Option(help="The share of slots that the upper bound should cover.")
     ] = 0.9,
-    seed: Annotated[int, typer.Option(min=0, help="Seeds the models.")] = 0,
-    out: Annotated[Path | None, typer.Option(help="A folder for the predictions, scores and plot.")] = None,
+    keys: Keys = None,
+    out: Out = None,
 ) -> None:
-    """Score load forecasts against what the log's cluster went on to do."""
+    """Score forecasts of the cluster's load: by default current, ridge and lstm2d."""
     from rich.table import Column, Table
 
     from batchcast.experiments.output import check_replaceable
+    from batchcast.experiments.scenario import parse_settings
     from batchcast.experiments.score_load import MODELS, score_load
     from batchcast.workloads.units import parse_duration
 
@@ -49,7 +48,7 @@ def load(
         raise InputError(f"--slot: {error}") from None
     models = [name for names in [*(model or ()), *(more or ())] for name in names.split(",")] or MODELS
     options = {"days": days, "test_days": test_days, "target": target, "slot_s": slot_s, "quantile": quantile}
-    result = score_load(trace, models, seed=seed, **options)  # type: ignore[arg-type]
+    result = score_load(trace, models, settings=parse_settings(keys or []), **options)  # type: ignore[arg-type]
 
     formats = {"MSE": ".6f", "MAE": ".4f", "MSE / persistence": ".3f", "coverage": ".1%", "fit (s)": ".3f"}
     table = Table(

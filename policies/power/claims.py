@@ -48,11 +48,17 @@ def fade_traces(state: State, pool: Pool) -> None:
 
 
 @kernel
+def _first_share(attempt: Attempt) -> int:
+    """An attempt that a timer started may have ended unseen, and then its shares are no longer its own."""
+    return attempt.first_share if attempt.outcome < 0 else -1
+
+
+@kernel
 def _count_taken(state: State, pool: Pool) -> int:
     """The nodes that hold none but this instant's new attempts."""
     taken, first = 0, state.groups[pool.group].first_node
     for index in range(pool.seen, state.attempt_count):
-        link = state.attempts[index].first_share
+        link = _first_share(state.attempts[index])
         while link >= 0:
             node, link = state.nodes[state.shares[link].node], state.shares[link].next
             if node.group == pool.group:
@@ -65,7 +71,7 @@ def _count_taken(state: State, pool: Pool) -> int:
 @kernel
 def _claim(state: State, pool: Pool, attempt: Attempt) -> None:
     """Stack up the nodes that an attempt takes. Joining one that may still be booting is a part claim."""
-    group, link = state.groups[pool.group], attempt.first_share
+    group, link = state.groups[pool.group], _first_share(attempt)
     top, size, below = 0, 0.0, pool.in_use
     while link >= 0:
         node, link = state.nodes[state.shares[link].node], state.shares[link].next

@@ -88,7 +88,7 @@ class Forecast:
         forecaster, cores = self._forecaster, self._history.cores
         scored = len(self._log["actual"])
         time, expected, upper, current, actual = (np.array(values[:scored]) for values in self._log.values())
-        metrics = {"load_fits": forecaster.fits, "load_forecasts": len(self._log["time"])}
+        metrics: dict[str, float] = {"load_fits": forecaster.fits, "load_forecasts": len(self._log["time"])}
         if not scored:
             note = f"The load predictor was not used: it needs over {MIN_DAYS} days of jobs."
             if self._pools[0].price_s < 0:

@@ -63,7 +63,7 @@ def _make_room(pool: Pool) -> int:
 def expect_regulars(state: State, pool: Pool, trial: int) -> None:
     """Add up each regular's chance of returning in this slot, times what they then claim."""
     bands = len(pool.bands)
-    for band in pool.bands:
+    for band in pool.bands[:]:
         band.active = band.resting = band.repeat = 0
     for place in range(pool.regular_count):
         regular = pool.regulars[place]

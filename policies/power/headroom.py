@@ -11,7 +11,8 @@ from batchcast.sim.struct import kernel
 @kernel
 def update(state: State, pool: Pool, tick: bool) -> None:
     """Decide again after an instant that took or freed nodes. A tick also starts a trial anew."""
-    if not (tick or (follow_claims(state, pool) and pool.price_s >= 0)):
+    changed = follow_claims(state, pool)
+    if not (tick or (changed and pool.price_s >= 0)):
         return
     trial = pool.ticks % TRIALS if tick else TRIALS
     if tick:
@@ -44,7 +45,7 @@ def _best_headroom(state: State, pool: Pool) -> int:
     census = state.census[pool.group * TIERS :]
     unused, awake = state.groups[pool.group].count - pool.in_use, census[ON_IDLE] + census[COMING_IDLE]
     gain, best_gain, best = 0.0, 0.0, 0
-    for band in pool.bands:
+    for band in pool.bands[:]:
         if band.low >= unused:
             break
         high, chance = min(band.high, unused), pool.reached[reach(pool, band.tail)].value

@@ -18,7 +18,7 @@ def plan_starts(state: State, pool: Pool, waiting: np.ndarray, guesses: np.ndarr
 
     `guesses` are the load model's, of how much of the slot a sample of the running jobs will run.
     """
-    for band in pool.bands:
+    for band in pool.bands[:]:
         band.head = band.backfill = band.due = 0
     if len(waiting) == 0:
         return

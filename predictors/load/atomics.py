@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from numba import types
-from numba.extending import intrinsic
+from numba import extending, types
+
+intrinsic: Any = extending.intrinsic  # its stubs keep the first parameter, which callers don't pass
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

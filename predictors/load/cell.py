@@ -5,7 +5,7 @@ All weights are in one matrix: a row for each of those signals, with the four ga
 and a last row that starts with the output weights.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from batchcast.predictors.load.compiling import vectorised
 from batchcast.workloads.compiled import compiled
 
 GATES = 4  # input, forget and output gates, then the candidate memory
-ONE, HALF = np.float32(1), np.float32(0.5)
+single: Any = np.float32  # for constants, which would otherwise widen the arithmetic
+ONE, HALF = single(1), single(0.5)
 
 
 class Step(NamedTuple):
@@ -52,11 +53,11 @@ def blank_step(weights: np.ndarray) -> Step:
 @vectorised
 def _tanh(x: float) -> float:
     """A Padé approximant, within 1e-4 everywhere. Unlike the C library's tanh, it vectorises."""
-    x = min(max(x, np.float32(-4.97)), np.float32(4.97))
+    x = min(max(x, single(-4.97)), single(4.97))
     square = x * x
-    above = np.float32(135135) + square * (np.float32(17325) + square * (np.float32(378) + square))
-    below = np.float32(62370) + square * (np.float32(3150) + square * np.float32(28))
-    return x * above / (np.float32(135135) + square * below)
+    above = single(135135) + square * (single(17325) + square * (single(378) + square))
+    below = single(62370) + square * (single(3150) + square * single(28))
+    return x * above / (single(135135) + square * below)
 
 
 @vectorised
@@ -88,7 +89,7 @@ def forward(
         step.memory[j] = admit[j] * candidate[j] + keep[j] * step.memory_before[j]
     for j in range(size):
         step.squashed[j] = _tanh(step.memory[j])
-    output = np.float32(0)
+    output = single(0)
     for j in range(size):
         step.hidden[j] = emit[j] * step.squashed[j]
         output += weights[-1, j] * step.hidden[j]
@@ -180,7 +181,7 @@ def train_day(
     """
     before, step = steps
     reset(before)
-    total, slope_before = 0.0, np.float32(0)
+    total, slope_before = 0.0, single(0)
     for t in range(len(targets)):
         output = forward(weights, inputs[t], hidden[t], before, step, bounded)
         error = output - targets[t]

@@ -15,7 +15,7 @@ from batchcast.workloads.units import DAY, HOUR
 FEATURES = {
     "current": "allocated at this instant",
     "excess": "allocated beyond the machine, as some logs record",
-    "mean": "Δ mean of the last slot",
+    "average": "Δ mean of the last slot",
     "peak": "Δ its peak",
     "low": "Δ its lowest point",
     "quarter": "Δ mean of its last quarter",
@@ -41,7 +41,7 @@ FEATURES = {
     "miss_usual": "its mean at the coming time of day",
     "unrest": "moving mean of the absolute change over a slot",
     "pull": "`lately` times `unrest`",
-    "churn": "`mean` times the cores that changed hands",
+    "churn": "`average` times the cores that changed hands",
     "sine": "of the time of day",
     "cosine": "of the time of day",
 }
@@ -74,7 +74,7 @@ def describe(memory: Memory, model: Shares, snapshot: Snapshot) -> None:
     row.excess = busy / model.cores - row.current
     _count_jobs(row, memory.changes, model, snapshot)
     _trace_load(row, memory.changes, model.cores)
-    row.miss = row.current + row.mean - planned
+    row.miss = row.current + row.average - planned
     _follow_trends(row, memory, before, snapshot.time, model.slot_s)
 
     learn(model, snapshot)
@@ -85,7 +85,7 @@ def describe(memory: Memory, model: Shares, snapshot: Snapshot) -> None:
     row.plan = min((busy - ending + starting) / model.cores, 1) - row.current
     row.queued = math.log1p(10 * queued / model.cores)
     row.fresh_room = (row.fresh_lately + row.fresh_usual) * (1 - row.current - row.plan)
-    row.pull, row.churn = row.lately * row.unrest, row.mean * min(row.ended, row.started)
+    row.pull, row.churn = row.lately * row.unrest, row.average * min(row.ended, row.started)
 
 
 @inner
@@ -129,7 +129,7 @@ def _trace_load(row: np.record, changes: np.ndarray, cores: float) -> None:
         total, peak, low = total + capped, max(peak, capped), min(low, capped)
         quarter += capped * (second >= seconds - quarter_s)
         moment += capped * (second >= seconds - moment_s)
-    row.mean = total / seconds / cores - row.current
+    row.average = total / seconds / cores - row.current
     row.quarter = quarter / quarter_s / cores - row.current
     row.moment = moment / moment_s / cores - row.current
     row.peak, row.low = peak / cores - row.current, low / cores - row.current
@@ -139,9 +139,9 @@ def _trace_load(row: np.record, changes: np.ndarray, cores: float) -> None:
 def _follow_trends(row: np.record, memory: Memory, before: float, now: float, slot_s: float) -> None:
     """Update the moving means, and look up the coming slot on earlier days."""
     change = row.current - before
-    row.lately += (row.mean - row.lately + change) / 4 - change
-    row.daily += (row.mean - row.daily + change) / 24 - change
-    row.unrest += (abs(row.mean + change) - row.unrest) / 5
+    row.lately += (row.average - row.lately + change) / 4 - change
+    row.daily += (row.average - row.daily + change) / 24 - change
+    row.unrest += (abs(row.average + change) - row.unrest) / 5
     row.fresh_lately += (row.fresh - row.fresh_lately) / 5
     row.miss_lately += (row.miss - row.miss_lately) / 8
 
@@ -152,7 +152,7 @@ def _follow_trends(row: np.record, memory: Memory, before: float, now: float, sl
     row.fresh_usual, row.miss_usual = coming.fresh, coming.miss
 
     slot, slots = int(now // slot_s), len(memory.week)
-    memory.week[(slot - 1) % slots] = row.current + row.mean
+    memory.week[(slot - 1) % slots] = row.current + row.average
     row.yesterday = memory.week[(slot - slots // 7) % slots] - row.current
     row.last_week = memory.week[slot % slots] - row.current
     row.sine, row.cosine = math.sin(2 * math.pi * now / DAY), math.cos(2 * math.pi * now / DAY)

@@ -43,7 +43,7 @@ class History:
         self._model, self._memory = new_shares(slot_s, cores), new_memory(self.slot_s)
         self.likely_ends = self._model.guesses[0]  # of a sample of the running jobs
         self._row = self._memory.row.view(np.float64)
-        self._change = COLUMN["mean" if target == "load" else "peak"]
+        self._change = COLUMN["average" if target == "load" else "peak"]
 
     def add(self, snapshot: Snapshot) -> None:
         """Append the slot that ends with this snapshot."""

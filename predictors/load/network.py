@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from batchcast.predictors.load.cell import GATES, Step, blank_step, forward, reset
+from batchcast.predictors.load.cell import GATES, Step, blank_step, forward, reset, single
 from batchcast.predictors.load.history import History
 from batchcast.workloads.compiled import compiled
 
@@ -44,7 +44,7 @@ def _run(
     linked: bool,
     bounded: bool,
 ) -> float:
-    output = np.float32(0)
+    output = single(0)
     for t in range(first, first + len(inputs)):
         before, step, earlier_day = steps[t % 2], steps[1 - t % 2], hidden[t % len(hidden)]
         if t % slots == 0:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
-from batchcast.predictors.load.cell import blank_step, initial_weights, train_day
+from batchcast.predictors.load.cell import blank_step, initial_weights, single, train_day
 from batchcast.predictors.load.history import History
 from batchcast.predictors.load.network import Network, whole_weeks
 from batchcast.predictors.load.trainer import Trainer
@@ -43,7 +43,7 @@ class Lstm:
     def _train_serially(
         self, weights: np.ndarray, inputs: np.ndarray, targets: np.ndarray, history: History, lag_days: int
     ) -> None:
-        steps, rate = (blank_step(weights), blank_step(weights)), np.float32(self.learning_rate)
+        steps, rate = (blank_step(weights), blank_step(weights)), single(self.learning_rate)
         for _ in range(self.epochs):
             hidden = np.zeros((history.slots_per_day, self.hidden), np.float32)
             for day_inputs, day_targets in zip(inputs, targets, strict=True):

@@ -172,3 +172,22 @@ def test_a_negative_forecast_stops_the_run(office):
 def test_a_slot_must_divide_a_day(office):
     with pytest.raises(InputError, match=r"power.slot: .*divide a day"):
         replay(office, slot="7min")
+
+
+def test_it_follows_a_scheduler_that_starts_jobs_from_timers(office):
+    class EveryTenMinutes:
+        def setup(self, cluster):
+            cluster.every(601, lambda cluster: [cluster.try_start(job) for job in cluster.queue])
+
+        def schedule(self, cluster):
+            pass
+
+    settings = {
+        "scheduler.policy": EveryTenMinutes(),
+        "power.policy": "forecast",
+        "power.predictor": "current",
+    }
+    jobs = office[office["submit"] < 9 * DAY].assign(runtime=20)
+    result = run({"cluster": {"nodes": NODES}}, trace=jobs, settings=settings)
+    assert (result.jobs["outcome"] == "finished").all()
+    assert result.metrics["load_forecasts"] > 288
