@@ -25,12 +25,12 @@ from batchcast.workloads.facts import LINES_PER_FILE
 BLOCK_CHARS = 8 * 2**20
 HEAD_CHARS = 2**16
 
-_OPENERS: dict[bytes, Callable[[Path], Any]] = {
+_OPENERS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
-    b"\x28\xb5\x2f\xfd": lambda path: pa.input_stream(path, "zstd"),
-    b"": lambda path: path.open("rb"),
+    b"\x28\xb5\x2f\xfd": lambda file: pa.input_stream(file, "zstd"),
+    b"": lambda file: file,
 }
 
 
@@ -64,23 +64,23 @@ class LogFile:
         """The text, in pieces. Bytes that aren't UTF-8 are spelled out, so unlike names stay unlike."""
         try:
             with self.path.open("rb") as file:
-                magic = file.read(8)
-            opener = next(opener for start, opener in _OPENERS.items() if magic.startswith(start))
-            most, total = max(2**27, limits.MAX_COMPRESSION * self.path.stat().st_size), 0
-            with io.TextIOWrapper(opener(self.path), "utf-8-sig", "backslashreplace") as text:
-                while chunk := text.read(size or BLOCK_CHARS):
-                    if (total := total + len(chunk)) > limits.MAX_FILE_BYTES:
-                        raise InputError(
-                            f"{self}: over the limit of {limits.MAX_FILE_BYTES >> 30} GiB of text"
-                        )
-                    if total > most:
-                        raise InputError(f"{self}: unpacks to over {limits.MAX_COMPRESSION} times its size")
-                    yield chunk
+                magic, total = file.peek(8), 0
+                opener = next(opener for start, opener in _OPENERS.items() if magic.startswith(start))
+                with io.TextIOWrapper(opener(file), "utf-8-sig", "backslashreplace") as text:
+                    while chunk := text.read(size or BLOCK_CHARS):
+                        self._check_size(total := total + len(chunk), file.tell())
+                        yield chunk
         except EOFError:
             raise InputError(f"{self}: the compressed file is truncated") from None
         except (OSError, zlib.error, lzma.LZMAError) as error:
             cause = getattr(error, "strerror", None) or f"the compressed file is damaged ({error})"
             raise InputError(f"{self}: {cause}") from None
+
+    def _check_size(self, unpacked: int, packed: int) -> None:
+        if unpacked > limits.MAX_FILE_BYTES:
+            raise InputError(f"{self}: over the limit of {limits.MAX_FILE_BYTES >> 30} GiB of text")
+        if unpacked > max(2**24, limits.MAX_COMPRESSION * packed):
+            raise InputError(f"{self}: unpacks to over {limits.MAX_COMPRESSION} times its size")
 
     def lines(self) -> Iterator[tuple[pa.Array, int]]:
         """Runs of whole lines, each with the place of its first."""

@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 from pydantic import ValidationError
 
-from batchcast.workloads import archive
+from batchcast.workloads import archive, limits
 from batchcast.workloads.errors import InputError, suggest
 from batchcast.workloads.facts import LINES_PER_FILE, UNREADABLE, Facts
 from batchcast.workloads.readers.files import HEAD_CHARS, LogFile, find_files
@@ -24,6 +24,13 @@ from batchcast.workloads.table import Workload
 # Each is a module here with `recognises(head)` and `read(files, options, facts)`. They are tried in order.
 FORMATS = ("parquet", "sacct-json", "batsim", "lsf", "pbs", "swf", "gridengine", "sacct", "csv")
 
+# The formats that each option means something for.
+_MEMORY_OPTIONS = {
+    "memory": {"sacct", "sacct-json", "pbs", "lsf", "gridengine"},
+    "memory_unit": {"lsf", "csv", "parquet"},
+    "memory_scope": {"lsf", "gridengine", "csv", "parquet"},
+}
+
 
 def read_log(paths: list[str | os.PathLike[str]], settings: dict[str, Any]) -> Workload:
     options = _options(settings)
@@ -31,7 +38,8 @@ def read_log(paths: list[str | os.PathLike[str]], settings: dict[str, Any]) -> W
         raise InputError("no log was given")
     files = find_files(paths)
     facts = Facts(_name(paths, files), lambda place: _where(files, place))
-    records = gather(_records(files, options, facts), _title(paths))
+    formats = _by_format(files, options, facts)
+    records = gather(_records(formats, options, facts), _title(paths))
     if len(files) > 1:
         facts.period = None
     workload = build(records, facts)
@@ -41,7 +49,13 @@ def read_log(paths: list[str | os.PathLike[str]], settings: dict[str, Any]) -> W
         stored["machine"] = stored["machine"] or workload.machine
         workload = replace(workload, **stored)
     inputs = {str(file): file.sha256() for file in files}
-    return replace(workload, timezone=options.timezone or workload.timezone, inputs=inputs)
+    unused = [
+        f"The option {key} has no effect on this log."
+        for key, users in _MEMORY_OPTIONS.items()
+        if getattr(options, key) and (facts.stored or not users & formats.keys())
+    ]
+    assumptions, timezone = (*workload.assumptions, *unused), options.timezone or workload.timezone
+    return replace(workload, timezone=timezone, assumptions=assumptions, inputs=inputs)
 
 
 def _options(settings: dict[str, Any]) -> ReadOptions:
@@ -54,13 +68,17 @@ def _options(settings: dict[str, Any]) -> ReadOptions:
         raise InputError(f"{first['loc'][0]}: {first['msg'].removeprefix('Value error, ')}") from None
 
 
-def _records(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[pd.DataFrame]:
+def _records(formats: dict[str, list[LogFile]], options: ReadOptions, facts: Facts) -> Iterator[pd.DataFrame]:
     """Every file's records, with times that count from one epoch."""
     epochs: list[float | None] = []
-    for name, group in _by_format(files, options, facts).items():
+    bad = 0
+    for name, group in formats.items():
         for records in _reader(name).read(group, options, facts):
             if "skip" in records:
                 unreadable = records.index[records["skip"] == UNREADABLE]
+                if (bad := bad + len(unreadable)) > limits.MAX_UNREADABLE:
+                    cause = f"over {limits.MAX_UNREADABLE:,} records are unreadable; expected {facts.record}"
+                    raise InputError(f"{facts.where(unreadable[0])}: {cause}")
                 for place in unreadable.intersection([file.open_line for file in group if file.open_line]):
                     raise InputError(f"{facts.where(place)}: the file is truncated in this record")
             if "submit" in records and records["submit"].notna().any():

@@ -47,7 +47,10 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
     parts = []
     for lines in blocks(*files):
         lines = lines[lines.str.startswith('"JOB_FINISH" ') | ~lines.str.match(r'#|"[A-Z_0-9]+" ')]
-        parts.append(_records(Fields(_hide_blanks(lines)), options))
+        records = _records(Fields(_hide_blanks(lines)), options)
+        unreadable = records["skip"] == UNREADABLE
+        yield records.loc[unreadable, ["skip"]]
+        parts.append(records[~unreadable])
     yield from resolve_requests(parts, options, facts)
 
 

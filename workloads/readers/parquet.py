@@ -17,7 +17,7 @@ from batchcast.workloads.table import COLUMNS, NodeShape
 
 FORMAT = 1
 METADATA_KEY = b"batchcast"
-_RESTORED = ("name", "synthetic", "machine", "dropped", "assumptions")
+_RESTORED = ("name", "machine", "dropped", "assumptions")
 _BATCH = 250_000
 
 
@@ -79,6 +79,7 @@ def _read(file: LogFile, options: ReadOptions, facts: Facts) -> Iterator[pd.Data
         cells, place = Cells(columns, options, facts), file.first_place
         if stored:
             facts.epoch, facts.timezone, facts.period = stored.origin, stored.timezone, stored.period
+            facts.synthetic |= stored.synthetic
             facts.stored.append({key: getattr(stored, key) for key in _RESTORED})
         for batch in table.iter_batches(_BATCH, columns=[column.title for column in columns.values()]):
             block = pd.DataFrame({name: _column(batch[column.title]) for name, column in columns.items()})

@@ -19,6 +19,7 @@ FIELDS = (
     *("asked_kib", "status", "user", "group", "program", "queue", "partition", "preceding", "think_time"),
 )
 STATUS = {"failed": 0, "completed": 1, "cancelled": 5}
+SYNTHETIC = "batchcast, from synthetic jobs"
 _UNUSED = ("cpu_time", "preceding")
 _PART_CONTINUED, _PART_COMPLETED, _PART_FAILED = 2, 3, 4
 
@@ -42,6 +43,7 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
             facts.stated = Stated(cores, nodes)
         if period := re.search(r"^; Note: covers seconds (\d{1,9}) to (\d{1,9})$", file.head, re.M):
             facts.period = (float(period[1]), float(period[2])) if int(period[1]) < int(period[2]) else None
+        facts.synthetic |= header.get("conversion") == SYNTHETIC
         exit_codes = False
         for lines in blocks(file):
             table, whole = _table(lines)

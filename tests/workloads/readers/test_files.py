@@ -84,6 +84,7 @@ def test_refusals(load, content, cause):
 
 
 def test_bad_options(load):
+    assert "memory has no effect" in load(THREE, memory="resident").assumptions[-1]
     with pytest.raises(InputError, match="did you mean 'timezone'"):
         load(THREE, timzone="UTC")
     with pytest.raises(InputError, match="timezone: 'Mars' is not a time zone"):
@@ -102,6 +103,11 @@ def test_limits(load, monkeypatch, limit, value, cause):
     monkeypatch.setattr(limits, limit, value)
     with pytest.raises(InputError, match=cause):
         load(THREE)
+
+
+def test_a_flood_of_unreadable_lines_is_refused_early(load):
+    with pytest.raises(InputError, match="line 4: over 100,000 records are unreadable; expected 18 numbers"):
+        load(THREE + b"x\n" * 100_001)
 
 
 def test_a_compression_bomb_is_refused(load):
