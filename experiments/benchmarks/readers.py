@@ -143,7 +143,7 @@ def sacct_json(count: int, steps: int) -> Iterator[str]:
         }
 
     # Slurm's indented text is slow to make, so one job's is filled in again and again.
-    marks = Job(*range(7_000_001, 7_000_006), 4, 7_000_007, 7_000_008, 1_000_000)
+    marks = Job._make(range(7_000_001, 7_000_010))._replace(cores=4, peak_kib=1_000_000)
     text = json.dumps(job(marks), indent=2).replace("\n", "\n    ").replace("%", "%%")
     for name in ("id", "submit", "start", "end", "runtime", "user", "host"):
         text = text.replace(str(getattr(marks, name)), f"%({name})d")

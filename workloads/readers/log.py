@@ -37,12 +37,12 @@ def read_log(paths: list[str | os.PathLike[str]], settings: dict[str, Any]) -> W
     if not paths:
         raise InputError("no log was given")
     files = find_files(paths)
-    facts = Facts(_name(paths, files), lambda place: _where(files, place))
+    facts = Facts(_title(paths), lambda place: _where(files, place))
     formats = _by_format(files, options, facts)
-    records = gather(_records(formats, options, facts), _title(paths))
+    records = gather(_records(formats, options, facts), facts.name)
     if len(files) > 1:
         facts.period = None
-    workload = build(records, facts)
+    workload = replace(build(records, facts), name=_name(paths, files))
     if len(files) == 1 and facts.stored:
         stored = facts.stored[0]
         stored["dropped"] = dict(Counter(stored["dropped"]) + Counter(workload.dropped))

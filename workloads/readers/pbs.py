@@ -59,6 +59,7 @@ def _records(ids: pd.Series, text: pd.Series, options: ReadOptions, facts: Facts
         counted.fillna(each(job["exec_host"].where(counted.isna()), _slots))
         .fillna(each(job["Resource_List.nodes"], lambda spec: _total(spec, "ppn", 1)))
         .fillna(numbers(job["Resource_List.ncpus"].fillna(job["Resource_List.procs"])))
+        .fillna(1)
     )
     gpus = numbers(job["Resource_List.ngpus"]).fillna(
         each(job["Resource_List.nodes"], lambda spec: _total(spec, "gpus", 0))

@@ -43,7 +43,7 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
             measured |= records["memory_peak_mib"].any()
             yield records
     if not measured:
-        facts.assume(f"The dump has no steps with measured memory. To get them, run: {slurm.COMMAND}")
+        facts.assume(slurm.NO_STEPS)
 
 
 def _layout(file: LogFile, options: ReadOptions) -> Layout:
@@ -109,7 +109,7 @@ def _records(
         "job_id": job["jobid"],
         **times,
         "unstarted": times["start"].isna() if "start" in layout.names else elapsed == 0,
-        "runtime": elapsed,
+        "runtime": elapsed.fillna(times["end"] - times["start"] - durations(job["suspended"]).fillna(0)),
         "time_limit": durations(job["timelimitraw"].fillna(job["timelimit"]), MINUTE),
         "cores": cores,
         "nodes": nodes,

@@ -35,12 +35,16 @@ def recognises(head: str) -> bool:
 def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[pd.DataFrame]:
     facts.epoch, facts.record = 0, "job_id, state and time.submission"
     memory = "vmem" if options.memory == "virtual" else "mem"
+    measured = False
     for file in files:
         file.unit, place = "job", file.first_place
         jobs = (job for piece in pieces(file) for job in piece["jobs"])
         while len(records := _batch(islice(jobs, _BATCH), memory)):
             records.index = pd.RangeIndex(place, place := place + len(records))
+            measured |= records["memory_peak_mib"].any()
             yield slurm.finish(records, records["submit"].isna(), facts)
+    if not measured:
+        facts.assume(slurm.NO_STEPS)
 
 
 def _batch(jobs: Iterator[Any], memory: str) -> pd.DataFrame:

@@ -16,8 +16,9 @@ from batchcast.workloads.readers.fields import Fields
 from batchcast.workloads.readers.files import LogFile, blocks
 
 USED = """jobid jobidraw cluster user uid account partition jobname state submit eligible start end elapsed
-    elapsedraw timelimit timelimitraw ncpus alloccpus reqcpus nnodes allocnodes reqnodes ntasks nodelist
-    reqmem reqtres alloctres allocgres maxrss averss maxvmsize avevmsize tresusageintot""".split()  # noqa: SIM905
+    elapsedraw suspended timelimit timelimitraw ncpus alloccpus reqcpus nnodes allocnodes reqnodes ntasks
+    nodelist reqmem reqtres alloctres allocgres maxrss averss maxvmsize avevmsize tresusageintot
+    """.split()  # noqa: SIM905
 XDMOD = """jobid jobidraw cluster partition qos account group gid user uid submit eligible start end elapsed
     exitcode state nnodes ncpus reqcpus reqmem reqtres alloctres timelimit nodelist jobname""".split()  # noqa: SIM905
 
@@ -26,7 +27,7 @@ _FREE_TEXT = re.compile(r"jobname|constraints|submitline|workdir|extra|\w*commen
 _UNUSED = re.compile(
     r"(ave|max|min)(cpu|disk|pages|rss|vmsize)\w*|tresusage\w+|reqcpufreq\w*|consumedenergy\w*|cputime(raw)?"
     r"|(total|user|system)cpu|(derived)?exitcode|qos\w*|gid|group|priority|reason|reserv\w+|resvcpu\w*|flags"
-    r"|planned\w*|suspended|wckey\w*|associd|blockid|container|dbindex|layout|mcslabel|reqgres|licenses|sluid"
+    r"|planned\w*|wckey\w*|associd|blockid|container|dbindex|layout|mcslabel|reqgres|licenses|sluid"
 )
 _TIME = r"\d{4}-\d\d-\d\dT[\d:]{8}|\d{9,10}|Unknown|None"
 _SEPARATOR = "\x1f"

@@ -13,6 +13,7 @@ COMMAND = (
     "JobID,User,Account,Partition,Submit,Eligible,Start,End,ElapsedRaw,TimelimitRaw,State,NNodes,NCPUS,NTasks,"
     "ReqMem,AllocTRES,MaxRSS,TRESUsageInTot,NodeList,JobName"
 )
+NO_STEPS = f"The dump has no steps with measured memory. To get them, run: {COMMAND}"
 
 _STATES = {
     "COMPLETED": "completed",

@@ -162,7 +162,9 @@ def test_run_time_is_elapsed_not_cpu_time_or_suspension(load):
     header = "JobID|NCPUS|Start|End|Elapsed|Suspended|CPUTimeRAW|TotalCPU"
     rows = ["24|4|2024-03-05T08:00:00|2024-03-05T08:10:00|00:10:00|00:00:00|2400|12:30.500"]
     rows += ["26|1|2024-03-05T08:00:00|2024-03-05T12:00:00|01:00:00|03:00:00|3600|00:01.000"]
-    assert load(dump(header, *rows)).jobs.runtime.tolist() == [600, 3_600]
+    for text in (dump(header, *rows), dump(header, *rows).replace("Elapsed", "UserCPU")):
+        assert load(text).jobs.runtime.tolist() == [600, 3_600]
+    assert slurm.COMMAND in load(text).assumptions[-2]
 
 
 def test_the_hour_that_repeats_in_autumn(load):
