@@ -1,0 +1,64 @@
+"""Each command as a whole process with a warm compile cache, and the Python function behind it."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from batchcast.experiments import Result, run
+from batchcast.experiments.benchmarks.timing import LOGS, Row, least_time, process, row, shipped, yardstick
+from batchcast.workloads.readers import read
+
+
+def measure(data: Path) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        small = folder / "small.swf"
+        process("run", "--set=workload.jobs=1000", "--out", folder / "seed", repeats=1)
+        process("export", folder / "seed", "--format=swf", "--out", small, repeats=1)
+        yield row("--help", process("--help", repeats=5)[0], "s", "at most 0.3")
+        yield row("list", process("list")[0], "s")
+        yield row("run, 1,000 jobs", process("run", "--trace", small, cwd=folder)[0], "s", "at most 1.5")
+        yield from _whole_logs(folder)
+        yield from _others("1,000 jobs", str(small), folder / "small")
+        yield from _others("RICC", "archive:RICC", folder / "large")
+        cold = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")}
+        yield row(
+            "demo, compilation included", process("demo", repeats=1, cwd=folder, env=cold)[0], "s", "under 60"
+        )
+        yield row("demo, warm", process("demo", repeats=1, cwd=folder, env=cold)[0], "s")
+
+
+def _whole_logs(folder: Path) -> Iterator[Row]:
+    for name in ("cea-curie", "ricc"):
+        seconds, gigabytes = process("run", LOGS / f"{name}.toml", "--out", folder / name)
+        yield row(f"run, {name}", seconds, "s")
+        yield row(
+            f"run, {name}: against the yardstick", seconds / yardstick(shipped(name)[1]), "x", "at most 8"
+        )
+        yield row(f"run, {name}: peak memory", gigabytes, "GB", "at most 1")
+
+
+def _others(label: str, log: str, folder: Path) -> Iterator[Row]:
+    folder.mkdir()
+    (folder / "check.toml").write_text(
+        f'[workload]\ntrace = "{log}"\n[expect]\noom_kills = {{ max = 1e9 }}\n'
+    )
+    process("run", "--trace", log, "--out=result", repeats=1, cwd=folder)
+    commands = {
+        "inspect": ["inspect", log],
+        "convert to Parquet": ["convert", log, "--out=jobs.parquet"],
+        "init": ["init", log],
+        "check": ["check", "check.toml"],
+        "run --detail": ["run", "--trace", log, "--detail"],
+        "report": ["report", "result"],
+        **{
+            f"export as {kind}": ["export", "result", f"--format={kind}"] for kind in ("csv", "swf", "batsim")
+        },
+    }
+    for name, arguments in commands.items():
+        yield row(f"{name}, {label}", process(*arguments, repeats=1, cwd=folder)[0], "s")
+    workload = read(log)
+    yield row(f"Python read(), {label}", least_time(lambda: read(log)), "s")
+    yield row(f"Python run() on jobs in memory, {label}", least_time(lambda: run(trace=workload)), "s")
+    yield row(f"Python Result.load(), {label}", least_time(lambda: Result.load(folder / "result")), "s")
