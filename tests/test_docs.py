@@ -8,7 +8,6 @@
 """
 
 import os
-import pkgutil
 import re
 import shlex
 import subprocess
@@ -17,7 +16,6 @@ import textwrap
 import tomllib
 import types
 from dataclasses import dataclass
-from importlib import import_module
 from itertools import takewhile
 from pathlib import Path
 
@@ -99,10 +97,8 @@ def test_examples_run(page, session, request):
 
 @each_page
 def test_commands_and_options_exist(page):
-    for module in pkgutil.iter_modules(cli.__path__, f"{cli.__name__}."):
-        import_module(module.name)
     for line in (line for block in blocks(page) if block.language == "sh" for line in block.commands):
-        command, words = typer.main.get_command(cli.app), shlex.split(line, comments=True)[1:]
+        command, words = typer.main.get_command(cli.whole_app()), shlex.split(line, comments=True)[1:]
         words = list(takewhile(lambda word: word not in ("|", "&&", ">"), words))
         while hasattr(command, "commands") and words and not words[0].startswith("-"):
             assert words[0] in command.commands, line

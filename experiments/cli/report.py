@@ -1,8 +1,5 @@
 """`batchcast report` and `batchcast demo`."""
 
-import _thread
-import sys
-import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -32,7 +29,6 @@ def report(
     """Write one HTML page for a result or a sweep, or comparing several results."""
     from batchcast.experiments import reporting
 
-    sys.unraisablehook = interrupt_again
     typer.echo(printable(reporting.report(folders, out)))
 
 
@@ -46,7 +42,6 @@ def demo(
     from batchcast.experiments.demo import demo as compare
     from batchcast.experiments.output import check_replaceable, fresh_folder
 
-    sys.unraisablehook = interrupt_again
     out = out or fresh_folder("demo")
     check_replaceable(out)
     note("Replaying a synthetic workload on 9,000 cores under three policies.")
@@ -55,14 +50,6 @@ def demo(
         results = compare(out, progress)
     _show(results)
     typer.echo(f"\nReport: {printable(out / 'report.html')}")
-
-
-def interrupt_again(error: "sys.UnraisableHookArgs") -> None:
-    """Repeat a Ctrl-C that fell in a finaliser, where Python drops it. Matplotlib runs many of those."""
-    if error.exc_type is KeyboardInterrupt:
-        threading.Timer(0.05, _thread.interrupt_main).start()
-    else:
-        sys.__unraisablehook__(error)
 
 
 def _show(results: dict[str, "Result"]) -> None:

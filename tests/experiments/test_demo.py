@@ -5,7 +5,7 @@ import time
 import pytest
 
 from batchcast.experiments import Result, demo
-from batchcast.experiments.cli.report import interrupt_again
+from batchcast.experiments.cli import interrupt_again
 
 
 def test_the_demo_trains_both_predictors_and_reports_on_them(batchcast, tmp_path):
