@@ -14,6 +14,7 @@ PREDICTORS = {
     "ridge": f"{_HERE}.linear:Ridge",
     "boosted": f"{_HERE}.regressors:Boosted",
     "forest": f"{_HERE}.regressors:Forest",
+    "ensemble": f"{_HERE}.regressors:Ensemble",
     "oracle": f"{_HERE}.oracle:Oracle",
 }
 

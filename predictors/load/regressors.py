@@ -80,3 +80,18 @@ class Boosted(Forest):
         ).fit(inputs, residuals)
         self._mean = MeanForest(model.estimators_[:, 0])
         self._gain, self._linear_share = self.trees * self.learning_rate, 1.0
+
+
+@dataclass
+class Ensemble:
+    """The mean of `boosted` and `forest`, whose errors partly cancel."""
+
+    seed: NonNegativeInt = 0
+
+    def fit(self, history: History) -> None:
+        self._members = Boosted(seed=self.seed), Forest(seed=self.seed)
+        for member in self._members:
+            member.fit(history)
+
+    def predict(self, history: History) -> float:
+        return sum(member.predict(history) for member in self._members) / len(self._members)

@@ -50,7 +50,7 @@ def test_baselines_are_what_they_say(result):
 
 def test_trained_models_learn(result):
     mse = result.scores["mse"]
-    assert mse[["lstm2d", "ridge", "boosted", "forest"]].max() < 0.5 * mse["current"]
+    assert mse[["lstm2d", "ridge", "boosted", "forest", "ensemble"]].max() < 0.5 * mse["current"]
     assert mse[["lstm", "lstm2d-paper", TREE]].max() < 0.5 * result.predictions["actual"].var()
 
 
