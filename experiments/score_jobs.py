@@ -1,6 +1,6 @@
 """Score memory and run-time predictors walk-forward, in a replay of a log."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
@@ -13,6 +13,7 @@ from batchcast.experiments import assembly
 from batchcast.experiments.output import output_folder
 from batchcast.experiments.runner import prepare, run
 from batchcast.experiments.scenario import Settings, load_scenario
+from batchcast.experiments.score_load import labelled
 from batchcast.predictors.jobs.interface import JobPredictor, Observation, Prediction, checked_prediction
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers import Paths
@@ -59,7 +60,7 @@ def score_memory(
     """
     trial = _Trial(trace, "memory", "memory_peak_mib", "memory_requested_mib", warm_up, settings)
     metrics = {"requested": run(trace=trial.workload, settings=trial.settings).metrics}
-    for label, model in _labelled(models, "requested").items():
+    for label, model in _besides(models, "requested").items():
         metrics[label] = trial.add(label, {"memory.policy": "predicted", "memory.predictor": model})
     measured = pd.DataFrame(metrics).T
     waste, kills, jobs, lost = (
@@ -83,7 +84,7 @@ def score_runtime(
 ) -> JobScores:
     """Like `score_memory`, for run times. A large job is one that runs for over an hour."""
     trial = _Trial(trace, "runtime", "runtime", "time_limit", warm_up, settings)
-    for label, model in _labelled(models, "limit").items():
+    for label, model in _besides(models, "limit").items():
         trial.add(label, {"runtime.predictor": model})
     guesses, actual = trial.guesses("limit").clip(lower=1), trial.actual
     ratios = guesses.div(actual, axis=0)
@@ -95,16 +96,9 @@ def score_runtime(
     return trial.scores("limit", HOUR, columns)
 
 
-def _labelled(models: Models, baseline: str) -> dict[str, Any]:
+def _besides(models: Models, baseline: str) -> dict[str, Any]:
     """The models by label, without the baseline, which is always scored."""
-    if not isinstance(models, Mapping):
-        models = [models] if isinstance(models, str) else models
-        labels = [model if isinstance(model, str) else type(model).__name__ for model in models]
-        for label in labels:
-            if labels.count(label) > 1:
-                raise InputError(f"model {label} is given twice")
-        models = dict(zip(labels, models, strict=True))
-    return {label: model for label, model in models.items() if label.lower() != baseline}
+    return {label: model for label, model in labelled(models).items() if label.lower() != baseline}
 
 
 class Recorder:
@@ -199,7 +193,9 @@ class _Trial:
         )
 
 
-def _by_size(errors: pd.DataFrame, actual: pd.Series, large: float, show: Any) -> pd.DataFrame:
+def _by_size(
+    errors: pd.DataFrame, actual: pd.Series, large: float, show: Callable[[float], str]
+) -> pd.DataFrame:
     """Median errors of the small jobs, and of each doubling above them."""
     doublings = np.ceil(np.log2(actual / large)).clip(lower=0)
     table = errors.groupby(doublings).median()

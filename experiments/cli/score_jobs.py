@@ -1,8 +1,7 @@
 """`batchcast score memory` and `batchcast score runtime`."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -37,50 +36,26 @@ _ROWS = {
 }
 
 
-@score.command()
-def memory(
+@score.command("runtime", help="Score run-time predictors: by default last-two and two-stage.")
+@score.command("memory", help="Score memory predictors: by default recent-max and two-stage.")
+def score_jobs(
+    context: typer.Context,
     trace: Trace,
     more: More = None,
     model: Models = None,
     warm_up: WarmUp = 0.3,
     keys: Keys = None,
     out: Out = None,
-) -> None:
-    """Score predictions of peak memory: by default recent-max and two-stage, beside the requests."""
-    from batchcast.experiments.score_jobs import score_memory
-
-    _score(score_memory, trace, [*(model or ()), *(more or ())], warm_up, keys, out)
-
-
-@score.command()
-def runtime(
-    trace: Trace,
-    more: More = None,
-    model: Models = None,
-    warm_up: WarmUp = 0.3,
-    keys: Keys = None,
-    out: Out = None,
-) -> None:
-    """Score predictions of run time: by default last-two and two-stage, beside the time limits."""
-    from batchcast.experiments.score_jobs import score_runtime
-
-    _score(score_runtime, trace, [*(model or ()), *(more or ())], warm_up, keys, out)
-
-
-def _score(
-    scorer: Callable[..., Any],
-    trace: list[str],
-    models: list[str],
-    warm_up: float,
-    keys: list[str] | None,
-    out: Path | None,
 ) -> None:
     from batchcast.experiments.output import check_replaceable
     from batchcast.experiments.scenario import parse_settings
+    from batchcast.experiments.score_jobs import score_memory, score_runtime
 
     if out:
         check_replaceable(out)
-    chosen = {"models": [name for names in models for name in names.split(",")]} if models else {}
+    models = [name for names in [*(model or ()), *(more or ())] for name in names.split(",")]
+    scorer = score_memory if context.command.name == "memory" else score_runtime
+    chosen = {"models": models} if models else {}
     result = scorer(trace, warm_up=warm_up, settings=parse_settings(keys or []), **chosen)
     console().print(printable(result.title))
     _print(result.scores, result.by_size)

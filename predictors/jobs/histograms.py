@@ -22,13 +22,15 @@ _LEAF = np.dtype([("first", "i4"), ("end", "i4"), ("anchor", "i4")])
 _LEFT_OUT = BUCKETS  # the offset of jobs that another forest sizes
 _OFFSETS = 2 * BUCKETS + 1
 
+Forest = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # nodes, roots, leaves and bars
+
 
 def bucket_of(value: float) -> int:
     """The lowest bucket whose top is at least this value, within the range."""
     return min(math.ceil(math.log2(max(value, 1)) * BUCKETS_PER_DOUBLING), BUCKETS - 1)
 
 
-def fill_leaves(trees: Sequence[Any], examples: Examples, left_out: np.ndarray) -> tuple[np.ndarray, ...]:
+def fill_leaves(trees: Sequence[Any], examples: Examples, left_out: np.ndarray) -> Forest:
     """The arrays that `add_forest` takes. Every example counts, whether or not a tree was grown on it.
 
     Half of the trees measure a job against its like jobs, which suits reruns, and half against its request.

@@ -71,6 +71,6 @@ def checked_prediction(
     if isinstance(prediction.value, (float, Real)) and 0 <= prediction.value < inf:
         return prediction
     raise RunError(
-        f"{type(predictor).__name__} predicted {prediction.value} for job {job.job_id} "
-        f"at {job.eligible:.0f} s; a prediction must be a finite number, at least 0, or None"
+        f"{type(predictor).__name__} predicted {prediction.value} for job {job.job_id}; "
+        "a prediction must be a finite number, at least 0, or None"
     )

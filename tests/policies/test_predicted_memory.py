@@ -128,6 +128,11 @@ def test_later_peaks_change_no_earlier_reservation():
     assert not same.equals(changed)
 
 
+def test_a_negative_prediction_stops_the_run_and_says_when():
+    with pytest.raises(RunError, match="at 0 s: Fixed predicted -5 for job 1;"):
+        predicted(routine(2), predictor=Fixed(-5))
+
+
 def test_a_distribution_with_nan_stops_the_run():
     need = Distribution(np.array([1.0, 2.0]), np.array([math.nan, 1]), np.ones(2))
     with pytest.raises(RunError, match=r"job \d+ holds NaN"):

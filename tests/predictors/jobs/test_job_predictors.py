@@ -177,12 +177,12 @@ def test_calibration_spreads_a_guess_by_past_errors():
 
 
 @pytest.mark.parametrize("answer", [math.nan, -1, math.inf, "4G"])
-def test_a_bad_prediction_names_the_predictor_job_and_time(answer):
+def test_a_bad_prediction_names_the_predictor_and_job(answer):
     class Broken:
         def predict(self, job, requested):
             return answer
 
-    with pytest.raises(RunError, match=r"Broken predicted .* for job 7 at 420 s"):
+    with pytest.raises(RunError, match=r"Broken predicted .* for job 7;"):
         checked_prediction(Broken(), job(7), None)
 
 
