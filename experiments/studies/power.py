@@ -111,7 +111,7 @@ def plot(runs: pd.DataFrame) -> Figure:
         always_on = group.query("policy == 'always-on'")["energy_kwh"].item()
         group = group.assign(energy=100 * group["energy_kwh"] / always_on).sort_values("idle_min")
         lines = {
-            "timeout, 0 to 60 min": ("policy == 'timeout' and spare_nodes == 0", "k.-"),
+            "timeout, 0 to 60 min": ("policy == 'timeout' and spare_nodes == 0", "ks"),
             "timeout with spare nodes": ("spare_nodes > 0", "C7x"),
         } | {f"forecast: {name}": (f"predictor == '{name}'", f"C{i}o-") for i, name in enumerate(PREDICTORS)}
         for order, (label, (query, style)) in enumerate(lines.items()):
@@ -119,7 +119,7 @@ def plot(runs: pd.DataFrame) -> Figure:
             axes.plot(
                 rows["energy"], rows["boot_wait_mean_s"], style, label=label, markersize=4, zorder=9 - order
             )
-        low, high = group.query(lines["timeout, 0 to 60 min"][0])["energy"].agg(["min", "max"])
+        low, high = group.query(lines["timeout, 0 to 60 min"][0])["energy"].iloc[[0, -1]]
         axes.set(title=log, xlabel="energy, % of always-on", ylabel="mean boot wait (s)", ylim=0)
         axes.set_xlim(low - (high - low) / 10, high + (high - low) / 5)
         axes.locator_params(nbins=5)

@@ -10,13 +10,13 @@ from batchcast.sim import Cluster
 from batchcast.sim.state import BOOTING, BUSY, ON, SHUTTING_DOWN
 from batchcast.workloads.units import WEEK
 
-AIM = 0.98  # of the timeout's cost, which is itself an estimate
+AIM = 0.97  # of the timeout's cost, which is itself an estimate
 MARGIN = 3e-4  # of the busy nodes' energy, which any change to a schedule moves a little either way
 FIRST_PRICE = 1.5  # times the timeout's cost for each boot wait that it causes
 # The price's logarithm follows the credit, in weeks of budget, at once and by a drift that adds up weekly.
 CREDIT_GAIN, DEBT_GAIN, DRIFT = 0.5, 1.0, 0.1
 SETTLING = 2.0  # a further gain on new credit, which fades with the weeks, to correct the first price quickly
-MOST_DRIFT = 2.0
+LEAST_DRIFT, MOST_DRIFT = -3.0, 2.0
 
 
 class Budget:
@@ -44,14 +44,16 @@ class Budget:
         allowed = sum(
             pool.timeout_idle_s * watts for pool, watts in zip(pools, self._idle_watts, strict=True)
         )
-        credit = AIM * allowed - self._spent()
+        spent = self._spent()
+        credit, total = AIM * allowed - spent, max(allowed, spent) + 1
         if self._opening is None:
             self._opening, self._credit, self._priced_at = credit, credit, learned_s
-        weekly = allowed * WEEK / learned_s + 1
+        weekly = total * WEEK / learned_s
         weeks = min((credit - self._opening) / weekly, 1)
         self._drift += DRIFT * max(weeks, -1) * (learned_s - self._priced_at) / WEEK
-        self._drift += SETTLING * (credit - self._credit) / (allowed + weekly)
-        self._drift, self._credit, self._priced_at = min(self._drift, MOST_DRIFT), credit, learned_s
+        self._drift += SETTLING * (credit - self._credit) / (total + weekly)
+        self._drift = min(max(self._drift, LEAST_DRIFT), MOST_DRIFT)
+        self._credit, self._priced_at = credit, learned_s
         change = self._drift + weeks * (CREDIT_GAIN if weeks > 0 else DEBT_GAIN)
         joules = FIRST_PRICE * math.exp(change) * allowed / (1 + sum(pool.timeout_waits for pool in pools))
         for pool, watts in zip(pools, self._idle_watts, strict=True):

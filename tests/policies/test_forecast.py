@@ -191,3 +191,9 @@ def test_it_follows_a_scheduler_that_starts_jobs_from_timers(office):
     result = run({"cluster": {"nodes": NODES}}, trace=jobs, settings=settings)
     assert (result.jobs["outcome"] == "finished").all()
     assert result.metrics["load_forecasts"] > 288
+
+
+def test_a_lone_job_long_before_the_rest_does_not_spoil_the_price(office):
+    lone = pd.DataFrame({"submit": [-40 * DAY], "runtime": [45 * DAY], "cores": [4]})
+    jobs = pd.concat([lone, office])
+    assert late_boot_wait(replay(jobs)) < 0.8 * late_boot_wait(replay(jobs, policy="timeout"))
