@@ -53,11 +53,12 @@ def site_rules(scenario: Scenario, workload: Workload) -> Rules:
     scheduler, memory, windows = scenario.scheduler, scenario.memory, []
     for window in scenario.events.maintenance:
         start, end = (
-            moment_seconds(workload, time, "events.maintenance") for time in (window.start, window.end)
+            moment_seconds(workload, time, "events.maintenance", workload.period[0])
+            for time in (window.start, window.end)
         )
         if start >= end:
             raise InputError("events.maintenance: `to` must be after `from`")
-        if end <= 0 or start > workload.period[1] + MAX_SPAN_S / 30:
+        if end <= workload.period[0] or start > workload.period[1] + MAX_SPAN_S / 30:
             raise InputError(f"events.maintenance: the window is outside {_covered(workload)}")
         windows.append(Maintenance(start, end, window.groups))
     return Rules(
@@ -79,7 +80,10 @@ def measured_window(scenario: Scenario, workload: Workload) -> tuple[float, floa
             ("from", "to"), (scenario.measure.start, scenario.measure.end), workload.period, strict=True
         )
     )
-    start = max(start, 0.0)
+    if start < workload.period[0]:
+        if start > 0:
+            raise InputError(f"measure.from: is before the start of {_covered(workload)}")
+        start = workload.period[0]
     if not start < end <= workload.period[1] + MAX_SPAN_S:
         raise InputError(f"measure: `from` must be before `to`, within {_covered(workload)}")
     return start, end

@@ -1,24 +1,35 @@
-"""Say in plain sentences what a run took for granted."""
+"""Say in plain sentences what a run took for granted, and what it could not run."""
 
 from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
 
 from batchcast.sim.intake import DEFAULT_ESTIMATE_S
 from batchcast.sim.simulation import Simulation
 from batchcast.sim.spec import REFERENCE_CORES, REFERENCE_WATTS, NodeGroup
-from batchcast.workloads.units import format_duration
+from batchcast.workloads.units import format_duration, format_size
 
 
 def watts_are_assumed(groups: tuple[NodeGroup, ...]) -> bool:
     return any(not {"idle", "peak"} <= group.stated_watts.keys() for group in groups)
 
 
-def assumptions(simulation: Simulation, boots: int, oom_kills: int) -> list[str]:
+def assumptions(simulation: Simulation, metrics: dict[str, Any]) -> list[str]:
+    saves = bool(metrics["boots"] or metrics["energy_off_kwh"])
     lines = [
         *simulation.workload.assumptions,
-        *_about_nodes(simulation.groups, boots),
+        *_about_nodes(simulation.groups, saves),
         *_about_jobs(simulation),
     ]
-    if oom_kills or hasattr(simulation.policies.memory, "reserve"):
+    end, last = simulation.window[1], simulation.workload.period[1]
+    if end > last:
+        lines.append(f"The window runs {format_duration(end - last)} past the log; no job is submitted then.")
+    if simulation.rules.failures.mtbf and simulation.state.now > simulation.failures_end:
+        lines.append(
+            f"No node fails after {format_duration(simulation.failures_end)}, though jobs still run."
+        )
+    if metrics["oom_kills"] or hasattr(simulation.policies.memory, "reserve"):
         share = simulation.rules.kill_at
         lines.append(
             f"A job that outgrows its memory is assumed to be killed at {share:.0%} of its run time."
@@ -26,15 +37,20 @@ def assumptions(simulation: Simulation, boots: int, oom_kills: int) -> list[str]
     return lines
 
 
-def _about_nodes(groups: tuple[NodeGroup, ...], boots: int) -> Iterator[str]:
+def _about_nodes(groups: tuple[NodeGroup, ...], saves: bool) -> Iterator[str]:
     if watts_are_assumed(groups):
         yield (
             f"Watts are assumed: {REFERENCE_WATTS['idle']} W idle and {REFERENCE_WATTS['peak']} W at peak "
             f"for {REFERENCE_CORES} cores, scaled to each node. Rely on percentages, or set idle_watts "
             "and peak_watts."
         )
-    if boots and (unstated := [group for group in groups if "boot_time" not in group.model_fields_set]):
-        yield f"A boot is assumed to take {format_duration(unstated[0].boot_time)}; set boot_time."
+    elif saves and (
+        unstated := {name for group in groups for name in REFERENCE_WATTS if name not in group.stated_watts}
+    ):
+        keys = ", ".join(f"{name}_watts" for name in sorted(unstated))
+        yield f"These are assumed, in proportion to idle_watts: {keys}."
+    if saves and (vague := [group for group in groups if "boot_time" not in group.model_fields_set]):
+        yield f"A boot is assumed to take {format_duration(vague[0].boot_time)}; set boot_time."
     if any(group.memory is None for group in groups):
         which = "Node memory is" if all(group.memory is None for group in groups) else "Some nodes' memory is"
         yield f"{which} not stated, so it constrains nothing, and right-sizing can't shorten waits."
@@ -51,3 +67,25 @@ def _about_jobs(simulation: Simulation) -> Iterator[str]:
     if named and (others := sorted(set(map(str, jobs["partition"].dropna().unique())) - named)):
         listed = ", ".join(others[:5]) + " and more" * (len(others) > 5)
         yield f"No nodes are in partition {listed}; those jobs may run anywhere."
+
+
+def rejections(jobs: pd.DataFrame, groups: tuple[NodeGroup, ...]) -> list[str]:
+    """Set a rejected job beside the nodes, since a slip in those is the usual cause."""
+    rejected = jobs[jobs["outcome"] == "rejected"]
+    if rejected.empty:
+        return []
+    job = rejected.iloc[0]
+    needs = [
+        f"{job[name]:,} {name}" for name in ("cores", "nodes", "gpus") if pd.notna(job[name]) and job[name]
+    ]
+    if job["memory_requested_mib"] > 0:
+        needs.append(format_size(job["memory_requested_mib"]))
+    nodes = "; ".join(
+        f"{group.count:,} x {group.cores:,} cores"
+        + (f" and {format_size(group.memory)}" if group.memory else "")
+        for group in groups[:4]
+    )
+    return [
+        f"{len(rejected):,} of {len(jobs):,} jobs can never fit the nodes and limits, and are rejected. "
+        f"Job {job['job_id']} needs {', '.join(needs)}. The nodes are {nodes}."
+    ]

@@ -1,6 +1,7 @@
 """Cost and CO2, from a constant or a time series, with the facility's overhead."""
 
 import csv
+import re
 from pathlib import Path
 
 import numpy as np
@@ -54,7 +55,7 @@ def _read_series(file: Path, workload: Workload, window: tuple[float, float]) ->
         if cells and (points or cells[0][0].isdigit()):
             try:
                 time, value = cells
-                points[moment_seconds(workload, parse_moment(time), "time")] = float(value.replace(",", "."))
+                points |= dict.fromkeys(_times(time, workload, window), float(value.replace(",", ".")))
             except ValueError as error:
                 raise InputError(f"{file}, line {number}: expected a time and a number: {error}") from None
     times = np.array(sorted(points))
@@ -62,3 +63,17 @@ def _read_series(file: Path, workload: Workload, window: tuple[float, float]) ->
     if not len(times) or times[0] > window[0] or not np.isfinite(values).all():
         raise InputError(f"{file}: needs a finite value from the start of the measured window on")
     return times, values
+
+
+def _times(text: str, workload: Workload, window: tuple[float, float]) -> list[float]:
+    """The seconds at which a moment falls. A time of day, such as 07:00, comes every day."""
+    if not re.fullmatch(r"([01]?\d|2[0-3]):\d\d(:\d\d)?", text):
+        return [moment_seconds(workload, parse_moment(text), "time", workload.period[0])]
+    origin = workload.origin or 0.0
+    first, last = (pd.Timestamp(origin + time, unit="s").normalize() for time in window)
+    days = pd.date_range(first - pd.Timedelta(days=2), last + pd.Timedelta(days=1))
+    local = days + pd.Timedelta(text if text.count(":") == 2 else f"{text}:00")
+    times = local.tz_localize(
+        workload.timezone, ambiguous=np.ones(len(days), bool), nonexistent="shift_forward"
+    )
+    return [time.timestamp() - origin for time in times]

@@ -78,12 +78,27 @@ def add_to_manifest(folder: Path, *names: str) -> None:
 
 
 def _contents(folder: Path) -> list[str]:
-    files = (path for path in folder.rglob("*") if not path.is_dir() and path.name != MANIFEST)
-    return sorted(path.relative_to(folder).as_posix() for path in files)
+    """Its files, links and empty folders."""
+    paths = (path for path in folder.rglob("*") if path.name != MANIFEST)
+    leaves = (path for path in paths if path.is_symlink() or not (path.is_dir() and any(path.iterdir())))
+    return sorted(path.relative_to(folder).as_posix() for path in leaves)
 
 
-def fresh_folder(name: str) -> Path:
-    """A folder under ./results that doesn't exist yet, for output that was given no place."""
+@contextmanager
+def place(out: Path | None, name: str) -> Iterator[Path]:
+    """Yield `out`, or else claim a new folder under ./results, which goes again if it stays empty."""
+    if out is not None:
+        yield out
+        return
     name = re.sub(r"[^\w.-]+", "-", name).strip(".-")[:80] or "run"
-    names = (name if number == 1 else f"{name}-{number}" for number in itertools.count(1))
-    return next(folder for name in names if not (folder := Path("results", name)).exists())
+    for number in itertools.count(1):
+        folder = Path("results", name if number == 1 else f"{name}-{number}")
+        with suppress(FileExistsError):
+            folder.mkdir(parents=True)
+            break
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):  # it isn't empty
+            folder.rmdir()
+            folder.parent.rmdir()

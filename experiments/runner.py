@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from batchcast.experiments import assembly, trust
-from batchcast.experiments.assumptions import assumptions, watts_are_assumed
+from batchcast.experiments.assumptions import assumptions, rejections, watts_are_assumed
 from batchcast.experiments.choices import Choices
 from batchcast.experiments.costs import costs, read_rates
 from batchcast.experiments.memory_advice import memory_advice
@@ -134,19 +134,19 @@ class Replay:
 
         metrics = measure(jobs, attempts, timeline, simulation.groups, window)
         metrics |= costs(self.rates, self.scenario.energy.pue, timeline)
-        notes = list(self.choices.notes)
+        notes = self.choices.notes + rejections(jobs, simulation.groups)
         for report in simulation.reports():
-            metrics = metrics | report.metrics | metrics
+            for name in sorted(report.metrics.keys() & metrics.keys() | report.series.keys() & set(timeline)):
+                raise RunError(f"a policy reports {name!r}, which the result already has")
+            metrics |= report.metrics
             notes += report.notes
             for name, (times, values) in report.series.items():
-                if name in timeline:
-                    raise RunError(f"a policy reports a series {name!r}, which the timeline already has")
                 timeline[name] = _by_row(timeline, np.asarray(times, float), np.asarray(values, float))
         result.memory_advice = memory_advice(jobs, attempts, window)
         result.replay = trust.compare(jobs, simulation.state.total_cores, window)
         if result.replay is not None:
             metrics |= trust.metrics(result.replay, jobs, window)
-            notes.append(trust.verdict(result.replay))
+            notes.append(trust.verdict(result.replay, metrics))
         result.summary = self._summary({name: plain(value) for name, value in metrics.items()}, notes)
         return result
 
@@ -171,7 +171,7 @@ class Replay:
                 "jobs": len(workload.jobs),
                 "dropped": workload.dropped,
             },
-            "assumptions": list(assumptions(simulation, metrics["boots"], metrics["oom_kills"])),
+            "assumptions": assumptions(simulation, metrics),
             "watts_assumed": watts_are_assumed(simulation.groups),
             "notes": notes,
             "window": list(simulation.window),

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -11,6 +12,7 @@ from pydantic import Field, PrivateAttr, ValidationError
 
 from batchcast.experiments import sections
 from batchcast.policies.plugins import explain
+from batchcast.sim.spec import NodeTraits
 from batchcast.workloads.errors import InputError, suggest
 from batchcast.workloads.synthetic import COMPUTE, LARGE
 
@@ -23,7 +25,7 @@ Settings = Mapping[str, Any]
 class Scenario(sections.Section):
     """Everything that decides a run's result. Its paths are absolute."""
 
-    name: str | None = None
+    name: str | None = Field(None, coerce_numbers_to_str=True)
     seed: int = Field(0, ge=0, lt=2**32)
     workload: sections.WorkloadSection = sections.WorkloadSection()
     cluster: sections.ClusterSection = sections.ClusterSection()
@@ -87,6 +89,7 @@ def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
 
 
 def _read(file: Path) -> dict[str, Any]:
+    hint = "" if file.suffix.lower() == ".toml" else "; a log goes after --trace"
     try:
         with file.open("rb") as stream:
             content = stream.read(MAX_SCENARIO_BYTES + 1)
@@ -94,9 +97,8 @@ def _read(file: Path) -> dict[str, Any]:
             raise ValueError(f"it is over {MAX_SCENARIO_BYTES // 2**20} MiB")
         return tomllib.loads(content.decode("utf-8-sig"))
     except OSError as error:
-        raise InputError(f"{file}: {error.strerror}") from None
+        raise InputError(f"{file}: {error.strerror}{hint if file.exists() else ''}") from None
     except (ValueError, RecursionError) as error:
-        hint = "" if file.suffix.lower() == ".toml" else "; a log goes after --trace"
         raise InputError(f"{file}: not a scenario in TOML and UTF-8: {error}{hint}") from None
 
 
@@ -134,7 +136,8 @@ def _anchored(key: str, value: Any, base: Path) -> Any:
         text = os.fspath(value)
         is_log = key == "trace" and not text.lower().startswith("archive:")
         is_plugin = key in ("policy", "predictor") and ".py:" in text
-        if is_log or is_plugin or key.endswith("_per_kwh"):
+        is_series = key.endswith("_per_kwh") and not re.fullmatch(r"[\d.]+", text)
+        if is_log or is_plugin or is_series:
             return os.path.normpath(base.absolute() / os.path.expanduser(os.path.expandvars(text)))  # noqa: PTH111 (it never raises)
     return value
 
@@ -143,14 +146,23 @@ def _set(keys: dict[str, Any], dotted: str, value: Any) -> None:
     """Set a key. A group of nodes is picked by its number or name: cluster.nodes.compute.count."""
     *path, last = dotted.split(".")
     path = [part.lower() for part in path[:2]] + path[2:]
+    if not path and (home := _home(last, value)):
+        raise InputError(f"{last}: did you mean {home}.{last}?")
     cluster = keys.setdefault("cluster", {})
-    if path[:2] == ["cluster", "nodes"] and (preset := cluster.pop("preset", None)):
+    if not isinstance(cluster, dict):
+        raise InputError("cluster is not a table")
+    if path[:2] == ["cluster", "nodes"] and (preset := str(cluster.get("preset")).lower()) in PRESETS:
+        del cluster["preset"]
         cluster["nodes"] = [
             {"name": shape.name, "count": shape.count, "cores": shape.cores, "memory": shape.memory_mib}
             for shape in PRESETS[preset]
         ]
     if path == ["cluster"] and last in ("preset", "nodes"):
         cluster.pop("nodes" if last == "preset" else "preset", None)
+    if path == ["cluster"] and isinstance(cluster.get("nodes"), list):  # it is meant for every group
+        for group in cluster["nodes"]:
+            if isinstance(group, dict) and last in NodeTraits.model_fields:
+                group.pop(last, None)
     if path[:2] == ["cluster", "nodes"] and not cluster.get("nodes"):
         raise InputError(f"{dotted}: the scenario lists no [[cluster.nodes]]; `batchcast init` prints them")
     table: Any = keys
@@ -161,6 +173,19 @@ def _set(keys: dict[str, Any], dotted: str, value: Any) -> None:
     if isinstance(table, list):
         raise InputError(f"{dotted}: say which of them, as in {'.'.join(path)}.0.{last}")
     table[last.lower() if last.lower() in table else last] = value
+
+
+def _home(key: str, value: Any) -> str | None:
+    """The section that a key was probably meant for, if it can't stand at the top level."""
+    field = Scenario.model_fields.get(key)
+    if field and (isinstance(value, dict) or not isinstance(field.default, sections.Section)):
+        return None
+    homes = (
+        name
+        for name, each in Scenario.model_fields.items()
+        if key in getattr(type(each.default), "model_fields", ())
+    )
+    return next(homes, None)
 
 
 def _item(tables: list[Any], part: str, dotted: str) -> Any:

@@ -9,10 +9,12 @@ from batchcast.workloads.errors import suggest
 from batchcast.workloads.moments import Moment
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.transforms import Transforms
-from batchcast.workloads.units import Seconds
+from batchcast.workloads.units import Names, Seconds
 
 _lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Rate = Annotated[
+    Annotated[float, Field(ge=0, allow_inf_nan=False)] | str | None, Field(union_mode="left_to_right")
+]
 
 
 class Section(BaseModel):
@@ -42,7 +44,7 @@ class Section(BaseModel):
 
 
 class WorkloadSection(Section, Transforms, ReadOptions):
-    trace: str | list[str] | None = None
+    trace: Annotated[str | list[str], Field(min_length=1)] | None = None
     days: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None  # of the synthetic workload
     jobs: PositiveInt | None = None
 
@@ -110,7 +112,7 @@ class MemorySection(PluginSection):
 class MaintenanceSection(Section):
     start: Moment = Field(alias="from")
     end: Moment = Field(alias="to")
-    groups: tuple[str, ...] = ()
+    groups: Names = ()
 
 
 class FailuresSection(Section, Failures):
@@ -124,8 +126,8 @@ class EventsSection(Section):
 
 class EnergySection(Section):
     pue: float = Field(1.0, ge=1, le=10)
-    price_per_kwh: Amount | str | None = None  # a number, or a CSV file of times and numbers
-    co2_kg_per_kwh: Amount | str | None = None
+    price_per_kwh: Rate = None  # a number, or a CSV file of times and numbers
+    co2_kg_per_kwh: Rate = None
     currency: str = ""
 
 

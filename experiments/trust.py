@@ -10,18 +10,21 @@ from batchcast.workloads.units import MINUTE, WEEK, format_duration
 
 # The replay is far from the log when mean waits differ by this factor and this much, or use by this share.
 FAR_FACTOR, FAR_WAIT_S, FAR_UTILISATION = 2, 5 * MINUTE, 0.05
+FAR_REJECTED = 0.01  # with a greater share of jobs rejected, that is the likely cause
 
 
 def compare(jobs: pd.DataFrame, total_cores: int, window: tuple[float, float]) -> pd.DataFrame | None:
     """Mean waits and utilisation, overall and by size, partition and week. None without recorded starts."""
-    known = (jobs["recorded_start"].notna() & jobs["start"].notna()).to_numpy()
+    known = jobs["recorded_start"].notna().to_numpy()
     if not known.any():
         return None
     submit, eligible, cores, runtime, recorded, start, end = (
         jobs[name].to_numpy()[known]
         for name in ("submit", "eligible", "cores", "runtime", "recorded_start", "start", "end")
     )
-    inside = (submit >= window[0]) & (submit <= window[1])
+    # A rejected job counts in the log's utilisation, but has no wait to compare.
+    inside = (submit >= window[0]) & (submit <= window[1]) & ~np.isnan(start)
+    start, end = np.nan_to_num(start), np.nan_to_num(end)
     runs = {"recorded": (recorded, recorded + runtime), "simulated": (start, end)}
     waits = {name: (begin - eligible).clip(min=0) * inside for name, (begin, _) in runs.items()}
     shares = {
@@ -55,7 +58,8 @@ def compare(jobs: pd.DataFrame, total_cores: int, window: tuple[float, float]) -
                 else np.bincount(codes, shares[name], len(labels))
             )
         table = pd.DataFrame(columns)
-        tables.append(table if by in ("all", "week") else table[count > 0])
+        used = (count > 0) | (table["recorded_utilisation"] > 0)
+        tables.append(table if by in ("all", "week") else table[used])
     return pd.concat(tables, ignore_index=True)
 
 
@@ -63,8 +67,10 @@ def metrics(comparison: pd.DataFrame, jobs: pd.DataFrame, window: tuple[float, f
     """The log's own figures, and the slip: how much later than in the log jobs started."""
     overall = comparison.iloc[0]
     slip = (jobs["start"] - jobs["recorded_start"])[jobs["submit"].between(*window)].dropna()
+    waits = (jobs["recorded_start"] - jobs["eligible"]).clip(lower=0)
     return {
         "recorded_wait_mean_s": overall["recorded_wait_mean_s"],
+        "recorded_wait_p95_s": waits[slip.index].quantile(0.95),
         "recorded_utilisation": overall["recorded_utilisation"],
         "slip_mean_s": slip.mean(),
         "slip_max_s": slip.max(),
@@ -72,22 +78,34 @@ def metrics(comparison: pd.DataFrame, jobs: pd.DataFrame, window: tuple[float, f
     }
 
 
-def verdict(comparison: pd.DataFrame) -> str:
+def is_far(comparison: pd.DataFrame) -> bool:
+    """Whether the replay is too far from the log for its waits to stand for the site's."""
+    overall = comparison.iloc[0]
+    low, high = sorted((overall["simulated_wait_mean_s"], overall["recorded_wait_mean_s"]))
+    far_use = abs(overall["simulated_utilisation"] - overall["recorded_utilisation"]) > FAR_UTILISATION
+    return bool(far_use or (high > FAR_FACTOR * low and high - low > FAR_WAIT_S))
+
+
+def verdict(comparison: pd.DataFrame, metrics: dict[str, Any]) -> str:
     """How far the replay is from the log, in a sentence or two."""
     overall = comparison.iloc[0]
-    simulated, recorded = overall["simulated_wait_mean_s"], overall["recorded_wait_mean_s"]
     if not overall["jobs"]:
-        return "No job with a recorded start was submitted in the measured window."
-    figures = (
-        f"the mean wait is {format_duration(simulated)} against {format_duration(recorded)} recorded, "
-        f"and utilisation {overall['simulated_utilisation']:.1%} "
-        f"against {overall['recorded_utilisation']:.1%}."
+        return "No job with a recorded start ran in the measured window."
+    simulated, recorded = (
+        format_duration(overall[f"{side}_wait_mean_s"]) for side in ("simulated", "recorded")
     )
-    low, high = sorted((simulated, recorded))
-    far_use = abs(overall["simulated_utilisation"] - overall["recorded_utilisation"]) > FAR_UTILISATION
-    if far_use or (high > FAR_FACTOR * low and high - low > FAR_WAIT_S):
-        return (
-            f"The replay is far from the log: {figures} Unless your changes explain that, don't read its "
-            "waits as the site's: add the site's limits and priorities, or set scheduler.policy=recorded."
-        )
-    return f"The replay is near the log: {figures}"
+    p95, recorded_p95 = (format_duration(metrics[name]) for name in ("wait_p95_s", "recorded_wait_p95_s"))
+    figures = (
+        f"the mean wait is {simulated} against {recorded} recorded, the 95th percentile {p95} against "
+        f"{recorded_p95}, and cores are in use {overall['simulated_utilisation']:.1%} of the time against "
+        f"{overall['recorded_utilisation']:.1%}."
+    )
+    if not is_far(comparison):
+        return f"The replay is near the log: {figures}"
+    remedy = "add the site's limits and priorities, or set scheduler.policy=recorded"
+    if metrics["jobs_rejected"] > FAR_REJECTED * metrics["jobs"]:
+        remedy = "many jobs don't fit these nodes"
+    return (
+        f"The replay is far from the log: {figures} Unless your changes explain that, don't read its waits "
+        f"as the site's: {remedy}."
+    )

@@ -91,6 +91,8 @@ def release(state: State, index: int) -> None:
     job, last = state.jobs[attempt.job], attempt.first_share
     while True:
         _hold(state, job, state.shares[last], -1, attempt.running)
+        if state.lists_shares:
+            _unlist(state, state.shares[last])
         if state.shares[last].next < 0:
             break
         last = state.shares[last].next
@@ -108,11 +110,32 @@ def _keep_share(state: State, attempt: Attempt, picked: Share) -> Share:
         index = state.share_count
         state.share_count += 1
     picked.attempt, picked.next = state.attempt_count, attempt.first_share
+    if state.lists_shares:
+        _list(state, picked, index)
     state.shares[index], attempt.first_share = picked, index
     if state.detail:
         state.placements[state.placement_count] = picked
         state.placement_count += 1
     return picked
+
+
+@kernel
+def _list(state: State, share: Share, index: int) -> None:
+    node = state.nodes[share.node]
+    share.older, share.newer = node.newest_share, -1
+    if share.older >= 0:
+        state.shares[share.older].newer = index
+    node.newest_share = index
+
+
+@kernel
+def _unlist(state: State, share: Share) -> None:
+    if share.older >= 0:
+        state.shares[share.older].newer = share.newer
+    if share.newer >= 0:
+        state.shares[share.newer].older = share.older
+    else:
+        state.nodes[share.node].newest_share = share.older
 
 
 @inlined

@@ -6,7 +6,7 @@ from batchcast.sim.fit import most_core_memory
 from batchcast.sim.heap import push
 from batchcast.sim.state import FINISHED, NODE_FAILED, OUT_OF_MEMORY, TIMED_OUT, Attempt, State
 from batchcast.sim.struct import kernel
-from batchcast.sim.truth import BEGIN, END, KIND_SHIFT, PEAK, Truth
+from batchcast.sim.truth import BEGIN, END, PEAK, Truth
 
 
 @kernel
@@ -33,7 +33,7 @@ def plan(state: State, truth: Truth, index: int) -> None:
 
 @kernel
 def _expect(truth: Truth, time: float, kind: int, attempt: int) -> None:
-    truth.event_count = push(truth.events, truth.event_count, time, (kind << KIND_SHIFT) + attempt)
+    truth.event_count = push(truth.events, truth.event_count, time, kind, attempt)
 
 
 @kernel
@@ -73,33 +73,18 @@ def check_peaks(state: State, truth: Truth, index: int) -> None:
     link = state.attempts[index].first_share
     while link >= 0 and state.attempts[index].running:
         node, link = state.shares[link].node, state.shares[link].next
-        excess, victim = _excess(state, truth, node), state.attempt_count
+        excess, older = _excess(state, truth, node), state.nodes[node].newest_share
         while excess > 0:
-            victim, cores = newest_on(state, node, victim)
-            behaviour = truth.jobs[state.attempts[victim].job]
+            share = state.shares[older]
+            older, behaviour = share.older, truth.jobs[state.attempts[share.attempt].job]
             if not (behaviour.overruns and behaviour.core_peak):
                 continue
-            excess -= behaviour.core_peak * cores
+            excess -= behaviour.core_peak * share.cores
             if behaviour.peak_at <= state.now:
-                end(state, truth, victim, OUT_OF_MEMORY)
+                end(state, truth, share.attempt, OUT_OF_MEMORY)
             elif not behaviour.watched:
                 behaviour.watched = True
-                _expect(truth, behaviour.peak_at, PEAK, victim)
-
-
-@kernel
-def newest_on(state: State, node: int, before: int) -> tuple[int, int]:
-    """The newest attempt on a node that is older than `before`, or -1, and its cores there."""
-    newest, cores = -1, 0
-    for index in range(state.share_count):
-        share = state.shares[index]
-        if (
-            share.node == node
-            and newest < share.attempt < before
-            and state.attempts[share.attempt].outcome < 0
-        ):
-            newest, cores = share.attempt, share.cores
-    return newest, cores
+                _expect(truth, behaviour.peak_at, PEAK, share.attempt)
 
 
 @kernel
@@ -117,7 +102,8 @@ def end(state: State, truth: Truth, index: int, outcome: int) -> None:
     truth.ended_count += 1
     if outcome == OUT_OF_MEMORY and job.core_memory < most_core_memory(state, job):
         requeue(state, job, retry_mib(state, truth, job))
-    elif outcome == NODE_FAILED and truth.requeue_failed:
+    elif outcome == NODE_FAILED and behaviour.node_failures < truth.failure_requeues:
+        behaviour.node_failures += 1
         requeue(state, job, job.reserved_mib)
     else:
         retire(truth, job, outcome)

@@ -4,21 +4,22 @@ from batchcast.sim.struct import Array, kernel
 
 
 class Entry:
+    """Entries are ordered by these fields in turn."""
+
     key: float
-    tie: int  # decides between equal keys, and says what the entry stands for
+    tie: int
+    item: int
 
 
 @kernel
-def push(heap: Array[Entry], size: int, key: float, tie: int) -> int:
-    """Add an entry, and return the new size."""
-    hole = size
-    while hole > 0:
-        parent = heap[(hole - 1) >> 1]
-        if precedes(parent.key, parent.tie, key, tie):
-            break
-        heap[hole] = parent
+def push(heap: Array[Entry], size: int, key: float, tie: int, item: int) -> int:
+    """Add an entry, and return the new size. The array needs one place to spare."""
+    new, hole = heap[size + 1], size
+    new.key, new.tie, new.item = key, tie, item
+    while hole > 0 and _before(new, heap[(hole - 1) >> 1]):
+        heap[hole] = heap[(hole - 1) >> 1]
         hole = (hole - 1) >> 1
-    heap[hole].key, heap[hole].tie = key, tie
+    heap[hole] = new
     return size + 1
 
 
@@ -28,15 +29,21 @@ def pop(heap: Array[Entry], size: int) -> int:
     size -= 1
     last, hole, child = heap[size], 0, 1
     while child < size:
-        left, right = heap[child], heap[child + 1]
-        if child + 1 < size and precedes(right.key, right.tie, left.key, left.tie):
+        if child + 1 < size and _before(heap[child + 1], heap[child]):
             child += 1
-        if precedes(last.key, last.tie, heap[child].key, heap[child].tie):
+        if _before(last, heap[child]):
             break
         heap[hole] = heap[child]
         hole, child = child, 2 * child + 1
     heap[hole] = last
     return size
+
+
+@kernel
+def _before(one: Entry, other: Entry) -> bool:
+    if one.key == other.key and one.tie == other.tie:
+        return one.item < other.item
+    return precedes(one.key, one.tie, other.key, other.tie)
 
 
 @kernel

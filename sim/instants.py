@@ -7,7 +7,7 @@ import math
 
 from batchcast.sim.admission import admit
 from batchcast.sim.attempts import begin
-from batchcast.sim.fates import check_peaks, count_peak, end, newest_on, plan
+from batchcast.sim.fates import check_peaks, count_peak, end, plan
 from batchcast.sim.heap import pop
 from batchcast.sim.meters import move_clock
 from batchcast.sim.nodes import finish_transitions, refresh, set_power
@@ -15,9 +15,8 @@ from batchcast.sim.power_saving import save_power
 from batchcast.sim.running import extend_estimates, recount
 from batchcast.sim.state import DOWN, NODE_FAILED, ON, State
 from batchcast.sim.struct import kernel
-from batchcast.sim.truth import BEGIN, END, KIND_SHIFT, Outage, Truth
+from batchcast.sim.truth import BEGIN, END, Outage, Truth
 
-ATTEMPT_MASK = (1 << KIND_SHIFT) - 1
 LOG_CHUNK = 65_536  # rows of detail that gather before Python drains them
 PROGRESS_INSTANTS = 8_192
 
@@ -53,7 +52,7 @@ def advance(state: State, truth: Truth, time: float) -> bool:
 
 @kernel
 def _apply_event(state: State, truth: Truth) -> None:
-    kind, index = truth.events[0].tie >> KIND_SHIFT, truth.events[0].tie & ATTEMPT_MASK
+    kind, index = truth.events[0].tie, truth.events[0].item
     truth.event_count = pop(truth.events, truth.event_count)
     attempt = state.attempts[index]
     if attempt.outcome >= 0:
@@ -74,7 +73,7 @@ def _apply_outage(state: State, truth: Truth, outage: Outage) -> None:
         return
     node = state.nodes[outage.node]
     while node.attempts:
-        end(state, truth, newest_on(state, node.index, state.attempt_count)[0], NODE_FAILED)
+        end(state, truth, state.shares[node.newest_share].attempt, NODE_FAILED)
     group = state.groups[node.group]
     change = -group.cores if outage.fails else group.cores
     node.free_cores += change
@@ -97,7 +96,7 @@ def settle(state: State, truth: Truth) -> float:
     logged = state.placement_count + state.node_change_count
     state.needs_care |= logged > LOG_CHUNK or truth.instants % PROGRESS_INSTANTS == 0
 
-    while truth.event_count and state.attempts[truth.events[0].tie & ATTEMPT_MASK].outcome >= 0:
+    while truth.event_count and state.attempts[truth.events[0].item].outcome >= 0:
         truth.event_count = pop(truth.events, truth.event_count)
     time = min(truth.next_arrival, truth.events[0].key if truth.event_count else math.inf)
     measuring = state.mark < len(state.marks)

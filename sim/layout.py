@@ -52,7 +52,7 @@ def lay_out_nodes(state: State, groups: Sequence[NodeGroup]) -> None:
     state.nodes["index"], state.nodes["group"] = np.arange(len(group_of)), group_of
     for name in ("cores", "memory", "gpus"):
         state.nodes[f"free_{name}"] = state.groups[name][group_of]
-    state.nodes["key"] = state.nodes["line"] = -1
+    state.nodes["key"] = state.nodes["line"] = state.nodes["newest_share"] = -1
     state.census[ON_IN_USE::TIERS] = counts
     state.meters["nodes"][ON] = counts.sum()
     state.meters["nanowatts"][ON] = counts.sum() * state.levels["nanowatts"][0]
@@ -78,10 +78,8 @@ def _lay_out_levels(state: State, groups: Sequence[NodeGroup]) -> None:
         meters.append(np.arange(len(watts[-1])).clip(max=BUSY))
     state.groups["first_level"] = np.cumsum([0, *map(len, watts[:-1])])
     state.resize(levels=sum(map(len, watts)))
-    state.levels["meter"], state.levels["nanowatts"] = (
-        np.concatenate(meters),
-        (np.concatenate(watts) * 1e9).round(),
-    )
+    state.levels["meter"] = np.concatenate(meters)
+    state.levels["nanowatts"] = (np.concatenate(watts) * 1e9).round()
 
 
 @kernel
@@ -105,10 +103,14 @@ def lay_out_maintenance(state: State, groups: Sequence[NodeGroup], windows: Sequ
     names = [group.name for group in groups]
     for name in {name for window in windows for name in window.groups} - set(names):
         raise InputError(f"events.maintenance: no group of nodes is named {name!r}; {suggest(name, names)}")
-    state.windows = [
-        (index, window.start, window.end)
-        for window in windows
-        for index, name in enumerate(names)
-        if name in window.groups or not window.groups
-    ]
+    merged: list[tuple[int, float, float]] = []
+    for index, name in enumerate(names):
+        for start, end in sorted(
+            (each.start, each.end) for each in windows if name in (each.groups or names)
+        ):
+            if merged and merged[-1][0] == index and start <= merged[-1][2]:
+                _, start, earlier_end = merged.pop()
+                end = max(end, earlier_end)
+            merged.append((index, start, end))
+    state.windows = merged
     state.flat = state.flat and not windows

@@ -79,7 +79,8 @@ def _over_time(attempts: pd.DataFrame, groups: Sequence[NodeGroup], window: Wind
     span = window[1] - window[0]
     memory = sum(group.count * (group.memory or math.nan) for group in groups)
     measured, reserves = bool((peak > 0).any()), bool((reserved > 0).any())
-    waste = np.nansum(np.where(finished, (reserved - peak).clip(min=0), reserved) * held)
+    unused = np.where(finished, (reserved - peak).clip(min=0), reserved)
+    waste, judged = np.nansum(unused * held), (reserved * held)[unused >= 0].sum()
     return {
         "core_utilisation": work / (span * sum(group.count * group.cores for group in groups)),
         "work_core_h": work / HOUR,
@@ -91,6 +92,7 @@ def _over_time(attempts: pd.DataFrame, groups: Sequence[NodeGroup], window: Wind
         "memory_reserved_gib_h": np.nansum(reserved * held) / GIB / HOUR,
         "memory_used_gib_h": np.nansum(peak * held * finished) / GIB / HOUR if measured else None,
         "memory_waste_gib_h": waste / GIB / HOUR if measured or not reserves else None,
+        "memory_waste_share": waste / judged if measured and judged else None,
     }
 
 

@@ -14,7 +14,7 @@ def operate(state: State, index: int, operation: int) -> float:
     """The operation's answer, or -1 if it needs a waiting job and this one isn't."""
     job = state.jobs[index]
     if operation == MOST_MEMORY:
-        return most_core_memory(state, job)
+        return most_core_memory(state, job) if job.cores <= state.users[job.user].max_cores else 0
     if job.status != WAITING:
         return -1
     if operation == RESERVE:

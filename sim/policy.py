@@ -47,8 +47,8 @@ class Policies:
     """A run's policies. Without the optional ones, nodes stay on and jobs keep their requests and limits."""
 
     scheduler: Scheduler
-    power: Any = None
-    memory: Any = None
+    power: PowerPolicy | None = None
+    memory: MemoryPolicy | None = None
     estimator: Estimator | None = None
 
     def methods(self, name: str) -> list[Any]:

@@ -13,18 +13,21 @@ from batchcast.sim.blame import blame
 from batchcast.sim.cluster import Cluster
 from batchcast.sim.hooks import Hooks
 from batchcast.sim.instants import LOG_CHUNK, advance, settle
-from batchcast.sim.intake import lay_out_lanes, take_jobs
+from batchcast.sim.intake import take_jobs
 from batchcast.sim.layout import lay_out_maintenance, lay_out_nodes, lay_out_timeline
 from batchcast.sim.outages import outages
 from batchcast.sim.policy import Policies, PolicyError, Report
+from batchcast.sim.shapes import lay_out_lanes
 from batchcast.sim.spec import NodeGroup, Rules
 from batchcast.sim.state import State
 from batchcast.sim.views import Jobs
+from batchcast.workloads.errors import InputError
 from batchcast.workloads.table import Workload
 from batchcast.workloads.units import DAY
 
 # When jobs wait on an empty cluster and only policies' timers are left, they get this long to start one.
 PATIENCE_S, PATIENCE_CALLS = 30 * DAY, 1_000_000
+FAILURES_GO_ON_S = 30 * DAY  # after the last job would have ended without waiting
 
 
 class Simulation:
@@ -64,17 +67,22 @@ class Simulation:
         lay_out_nodes(state, self.groups)
         lay_out_timeline(state, self.window)
         lay_out_maintenance(state, self.groups, rules.maintenance)
-        arrival = scheduler.arrivals(self.workload) if hasattr(scheduler, "arrivals") else jobs["eligible"]
+        arrival = jobs["eligible"]
+        if getattr(scheduler, "follows_log", False):
+            if jobs["start"].isna().all():
+                raise InputError(f"scheduler.policy: {self.workload.name} has no recorded starts to follow")
+            # The site's limits on users are already in its starts.
+            arrival = np.fmax(arrival, jobs["start"])
+            rules = replace(rules, max_jobs_per_user=None, max_cores_per_user=None)
         self.truth = take_jobs(state, jobs, np.asarray(arrival, float), rules)
         by = {"user"} if rules.max_jobs_per_user or rules.max_cores_per_user else set()
         self.uneven_jobs = lay_out_lanes(
             state, jobs, self.groups, by.union(getattr(scheduler, "lanes_by", ()))
         )
 
-        horizon = max(self.window[1], (jobs["eligible"] + jobs["runtime"]).max()) + PATIENCE_S
-        self.truth.outages = outages(rules, len(state.nodes), horizon, seed)
-        if any(group.memory for group in self.groups) and jobs["memory_peak_mib"].notna().any():
-            self.truth.resize(node_peaks=len(state.nodes))
+        self.failures_end = max(self.window[1], (arrival + jobs["runtime"]).max()) + FAILURES_GO_ON_S
+        self.truth.outages = outages(rules, len(state.nodes), self.failures_end, seed)
+        state.lists_shares = bool(len(self.truth.node_peaks) or rules.failures.mtbf)
         shares = min(state.total_cores, int(jobs["cores"].clip(upper=len(state.nodes)).sum()))
         state.resize(running=min(len(jobs), state.total_cores), shares=shares)
         if detail:
@@ -207,7 +215,7 @@ class Simulation:
             kills = 2 * kills + 1_024
             attempts = len(state.jobs) + kills
             state.resize(attempts=attempts, queue_log=2 * attempts)
-            self.truth.resize(ended=attempts, events=4 * kills + 1)
+            self.truth.resize(ended=attempts, events=4 * kills + 2)
 
     def _drain(self) -> None:
         state = self.state

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from batchcast.workloads.limits import MAX_CORES, MAX_NODES
-from batchcast.workloads.units import DAY, Mebibytes, Seconds, Share
+from batchcast.workloads.units import DAY, Mebibytes, Names, Seconds, Share
 
 Watts = Annotated[float, Field(ge=0, le=1e9)]
 Transition = Annotated[Seconds, Field(le=DAY)]
@@ -42,7 +42,7 @@ class NodeGroup(NodeTraits):
     count: int = Field(1, ge=0, le=MAX_NODES)
     cores: int = Field(REFERENCE_CORES, ge=1, le=MAX_CORES)
     gpus: int = Field(0, ge=0, le=1_000_000)
-    partitions: tuple[str, ...] = ()
+    partitions: Names = ()
 
     @model_validator(mode="after")
     def _check_power(self) -> Self:

@@ -65,6 +65,7 @@ class Node:
     room: Int32  # for the job that holds the reservation, at its shadow time
     running_cores: Int32
     attempts: Int32
+    newest_share: Int32
     level: Int32
     line: Int32
     previous: Int32
@@ -179,7 +180,9 @@ class Share:
     held_cores: Int32  # all of an exclusive node's
     gpus: Int32
     attempt: Int32
-    next: Int32
+    next: Int32  # of the attempt
+    older: Int32  # on the node, if State.lists_shares
+    newer: Int32
 
 
 class Running:
@@ -265,6 +268,7 @@ class State(Struct):
     shares: Array[Share]
     share_count: int
     spare_share: int
+    lists_shares: bool  # only where a node can fail or run out of memory
     picks: Array[Share]
     pick_count: int
     refused_beyond: float  # the last job that didn't fit might have, with an estimate no longer than this

@@ -5,7 +5,6 @@ from batchcast.sim.struct import Array, Int32, Struct, struct
 
 # The events of an attempt, in the order in which they apply at one instant.
 END, BEGIN, PEAK = range(3)
-KIND_SHIFT = 40  # an event's tie is its kind, then its attempt
 
 RETRY_RULES = ("request", "double", "node")
 RETRY_REQUEST, RETRY_DOUBLE, RETRY_NODE = range(3)
@@ -20,6 +19,7 @@ class Behaviour:
     peak_at: float
     core_peak: int  # bytes a core that the attempt is counted with on its nodes
     fate: Int32  # the outcome at its END event
+    node_failures: Int32
     overruns: bool  # it has no limit, and uses more than it reserved
     watched: bool  # a PEAK event awaits its peak_at
 
@@ -40,7 +40,7 @@ class Truth(Struct):
     admits: bool  # no policy sets estimates or reservations, so compiled code admits the arrivals
     next_arrival: float
     unfinished: int
-    events: Array[Entry]
+    events: Array[Entry]  # by time, kind and attempt
     event_count: int
     planned: int  # attempts whose events are in the heap
     ended: Array[Int32]
@@ -56,4 +56,4 @@ class Truth(Struct):
     retry: int
     checkpoint: float
     enforce_limits: bool
-    requeue_failed: bool
+    failure_requeues: int  # the most times that a job is requeued after losing a node

@@ -11,6 +11,7 @@ import numba
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 @overload
@@ -22,13 +23,14 @@ def compiled(function: Any = None, /, **options: Any) -> Any:
     if function is None:
         return lambda function: compiled(function, **options)
     # Numba watches only a function's own file, so each version of what it imports gets its own folder.
-    configured = numba.config.CACHE_DIR
+    config: Any = numba.config
+    configured = config.CACHE_DIR
     root = Path(configured) if configured else user_cache_path("batchcast") / "compiled"
-    numba.config.CACHE_DIR = str(root / _fingerprint(function.__module__))
+    config.CACHE_DIR = str(root / _fingerprint(function.__module__))
     try:
-        return numba.njit(cache=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+        return numba.njit(**_OPTIONS, **options)(function)
     finally:
-        numba.config.CACHE_DIR = configured
+        config.CACHE_DIR = configured
 
 
 @cache

@@ -65,6 +65,13 @@ def format_size(mib: float) -> str:
     return f"{mib:.4g} MiB"
 
 
+def counted(number: int, noun: str) -> str:
+    """Such as "1 job" or "1,200 jobs"."""
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
 Seconds = Annotated[float, Field(ge=0), BeforeValidator(parse_duration)]
 Mebibytes = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(parse_size)]
+OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
+Names = Annotated[tuple[str, ...], OneOrMore]
 Share = Annotated[float, Field(ge=0, le=1)]

@@ -40,14 +40,14 @@ def demo(
 ) -> None:
     """Compare always-on nodes, a timeout and the predicted policies on a synthetic workload."""
     from batchcast.experiments.demo import demo as compare
-    from batchcast.experiments.output import check_replaceable, fresh_folder
+    from batchcast.experiments.output import check_replaceable, place
 
-    out = out or fresh_folder("demo")
-    check_replaceable(out)
-    note("Replaying a synthetic workload on 9,000 cores under three policies.")
-    note("The first run compiles the simulator, which takes about half a minute.")
-    with progress_bar("Replaying") as progress:
-        results = compare(out, progress)
+    with place(out, "demo") as out:
+        check_replaceable(out)
+        note("Replaying a synthetic workload on 9,000 cores under three policies.")
+        note("The first run compiles the simulator, which takes about half a minute.")
+        with progress_bar("Replaying") as progress:
+            results = compare(out, progress)
     _show(results)
     typer.echo(f"\nReport: {printable(out / 'report.html')}")
 

@@ -29,7 +29,7 @@ def run(
     """Replay a log, or the synthetic workload, and write a result folder."""
     with progress_bar("Replaying") as progress:
         from batchcast.experiments import runner
-        from batchcast.experiments.output import fresh_folder
+        from batchcast.experiments.output import place
         from batchcast.experiments.scenario import parse_settings
 
         keys = parse_settings(settings or [])
@@ -37,8 +37,8 @@ def run(
             scenario, trace=trace or None, settings=keys, out=out, detail=detail, progress=progress
         )
         if out is None:
-            out = fresh_folder(result.name)
-            result.save(out)
+            with place(None, result.name) as out:
+                result.save(out)
     show(result)
     typer.echo(f"{'Result':12} {printable(out)}")
 

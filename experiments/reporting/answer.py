@@ -46,8 +46,8 @@ def _about_run(metrics: dict[str, Any]) -> Iterator[str]:
     if total := metrics["energy_kwh"]:
         yield f"Nodes that are on but idle draw {share(metrics['energy_idle_kwh'] / total)} of the energy."
     yield from _boots(metrics)
-    if (waste := metrics.get("memory_waste_gib_h")) and (reserved := metrics["memory_reserved_gib_h"]):
-        yield f"Jobs waste {share(waste / reserved)} of the memory that they reserve."
+    if wasted := metrics.get("memory_waste_share"):
+        yield f"Jobs waste {share(wasted)} of the memory that they reserve."
 
 
 def _saving(comparison: Comparison) -> Iterator[str]:

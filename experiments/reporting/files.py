@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from batchcast.experiments.output import MANIFEST, add_to_manifest, fresh_folder
+from batchcast.experiments.output import MANIFEST, add_to_manifest, place
 from batchcast.experiments.reporting.page import page
 from batchcast.experiments.reporting.sources import Source, gather, items
 from batchcast.workloads.errors import InputError, RunError
@@ -16,9 +16,10 @@ MARK = b'<meta name="generator" content="batchcast">'
 def write_report(source: Source, out: Path | None) -> Path:
     comparison = gather(source)
     folders = (Path(item) for item in items(source) if isinstance(item, str | os.PathLike))
-    file = out or (next(folders, None) or fresh_folder("report")) / NAME
-    _check_replaceable(file)
-    _write(file, page(comparison))
+    with place(out or next(folders, None), "report") as target:
+        file = out or target / NAME
+        _check_replaceable(file)
+        _write(file, page(comparison))
     if out is None:
         # A result inside another output folder, such as the demo's, is part of that one too.
         written = file.parent.resolve() / NAME

@@ -86,8 +86,8 @@ def _utilisation(comparison: Comparison) -> Iterator[Tile]:
 
 def _memory(comparison: Comparison) -> Iterator[Tile]:
     metrics, metric = comparison.subject.metrics, "memory_waste_gib_h"
-    if (waste := metrics.get(metric)) and (reserved := metrics["memory_reserved_gib_h"]):
-        wasted = share(waste / reserved)
+    if (waste := metrics.get(metric)) and metrics.get("memory_waste_share"):
+        wasted = share(metrics["memory_waste_share"])
         if abs(_change(comparison, metric) or 0) < NOTABLE_CHANGE:
             yield Tile("Memory wasted", wasted, ["of what jobs reserve", amount(metric, waste)])
         else:

@@ -16,7 +16,7 @@ from batchcast.experiments.output import output_folder
 from batchcast.workloads.units import MINUTE
 
 LOGS = Path(__file__).parents[1] / "logs"
-GRID = {
+GRID: dict[str, list[Any]] = {
     "scheduler.order": ["submission", "multifactor", "smallest"],
     "scheduler.backfill": ["none", "easy", "conservative"],
     "scheduler.max_jobs_per_user": [None, 1, 2, 4, 8, 16, 32, 64],

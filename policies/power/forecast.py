@@ -13,7 +13,7 @@ from batchcast.policies.power.budget import Budget
 from batchcast.policies.power.headroom import update
 from batchcast.policies.power.plans import plan_starts
 from batchcast.policies.power.pool import TRIALS, new_pool
-from batchcast.policies.power.timeout import excluded_nodes
+from batchcast.policies.power.timeout import Excluded, excluded_nodes
 from batchcast.policies.power.watch import Watch
 from batchcast.predictors.load.forecaster import MIN_DAYS, Forecaster, LoadPredictor
 from batchcast.predictors.load.history import DEMAND_DAYS, DEMAND_SLOT_S, History, check_slot
@@ -34,7 +34,7 @@ class Forecast:
     slot: Seconds = DEMAND_SLOT_S  # how far it looks ahead; about as long as a boot
     retrain: Annotated[Seconds, Field(ge=HOUR)] = WEEK
     quantile: Annotated[float, Field(gt=0, lt=1)] = 0.9  # of the forecast's upper bound
-    exclude: tuple[NonNegativeInt | str, ...] = ()  # these three are as for `timeout`
+    exclude: Excluded = ()  # these three are as for `timeout`
     suspend_rate: NonNegativeInt = 0
     resume_rate: NonNegativeInt = 0
 

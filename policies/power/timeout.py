@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from pydantic import NonNegativeInt
 
 from batchcast.sim import Cluster
 from batchcast.workloads.errors import InputError, suggest
-from batchcast.workloads.units import Seconds
+from batchcast.workloads.units import OneOrMore, Seconds
+
+Excluded = Annotated[tuple[NonNegativeInt | str, ...], OneOrMore]
 
 
 @dataclass
@@ -18,7 +21,7 @@ class Timeout:
     idle_time: Seconds = 900  # SuspendTime
     spare_nodes: NonNegativeInt = 0  # idle nodes to keep on, and to boot when jobs take them
     min_nodes: NonNegativeInt = 0  # nodes to keep on, busy ones included: SuspendExcNodes with a count
-    exclude: tuple[NonNegativeInt | str, ...] = ()  # groups and node numbers that stay on: SuspendExcNodes
+    exclude: Excluded = ()  # groups and node numbers that stay on: SuspendExcNodes
     suspend_rate: NonNegativeInt = 0  # nodes a minute, or 0 for any number: SuspendRate
     resume_rate: NonNegativeInt = 0  # ResumeRate
 

@@ -17,14 +17,14 @@ NONE, IN_ORDER, SHORTEST_FIRST, FIRST_FIT = range(4)
 @struct
 class Backfill(Struct):
     rule: int
-    offers: Array[Entry]  # a heap of each lane's best job; its tie is the job's place, then its index
+    offers: Array[Entry]  # a heap of each lane's best job
     offer_count: int
 
 
 def scheduler(state: State, order: Order, rule: int) -> Callable[[], None]:
     """A function that makes one pass."""
     backfill = Backfill(rule=rule)
-    backfill.resize(offers=len(state.lanes) + 1)
+    backfill.resize(offers=len(state.lanes) + 2)
     return state.bind(_schedule, order, backfill)
 
 
@@ -68,7 +68,7 @@ def _backfill(state: State, order: Order, backfill: Backfill) -> None:
                 refuse(state, lane, state.shadow - state.now, 0)
             _take_offer(state, order, backfill, lane)
     while backfill.offer_count and state.free_cores:
-        job = state.jobs[backfill.offers[0].tie & 0xFFFF_FFFF]
+        job = state.jobs[backfill.offers[0].item]
         lane = state.lanes[job.lane]
         backfill.offer_count = pop(backfill.offers, backfill.offer_count)
         if not (try_backfill(state, job) if guarded else try_start(state, job)):
@@ -85,4 +85,4 @@ def _take_offer(state: State, order: Order, backfill: Backfill, lane: Lane) -> N
     if index >= 0:
         job = state.jobs[index]
         key = job.estimate if shortest else rank(state, order, job)
-        backfill.offer_count = push(backfill.offers, backfill.offer_count, key, (job.place << 32) + index)
+        backfill.offer_count = push(backfill.offers, backfill.offer_count, key, job.place, index)

@@ -28,7 +28,7 @@ class Plan(Struct):
     count: int
     fronts: Array[Entry]
     front_count: int
-    promises: bool
+    promised: bool  # the last pass planned for every waiting job, in order of arrival
     guarding: bool  # a job holds the node-by-node reservation
     ended: int  # how many attempts had, at the last pass
 
@@ -40,14 +40,13 @@ class Planner:
         state, self._cluster, self._timer = cluster.state, cluster, math.inf
         depth, partitions = min(depth, len(state.jobs)), len(state.partitions) // len(state.groups)
         plan, profile = Plan(starts=np.full(len(state.jobs), math.inf)), Profile(partitions=partitions)
-        plan.resize(jobs=depth, fronts=len(state.lanes) + 1)
+        plan.resize(jobs=depth, fronts=len(state.lanes) + 2)
         steps = len(state.running) + 6 * depth + 2 * len(state.windows) + 2
         profile.resize(times=steps, free=steps * (partitions + 2), demand=partitions + 2)
         self._pass = state.bind(_schedule, order, plan, profile)
 
     def schedule(self, _: Cluster | None = None) -> None:
-        while (due := self._pass()) < 0:
-            pass
+        due = self._pass()
         if self._cluster.now < due < math.inf and due != self._timer:
             self._timer = due
             self._cluster.call_at(due, self.schedule)
@@ -55,34 +54,64 @@ class Planner:
 
 @kernel
 def _schedule(state: State, order: Order, plan: Plan, profile: Profile) -> float:
-    """Make one pass. Return the next planned start that no end comes before, or -1 to be called again."""
-    # Plans are promises, unless priorities reorder the queue or it is too deep to plan for. Then, as in
-    # Slurm, each pass plans anew, and only as far as it takes to know what starts now.
-    promised, plan.promises = plan.promises, order.kind == SUBMISSION and state.waiting <= len(plan.jobs)
-    if not plan.promises and start_from_head(state, order) < 0:
-        return math.inf
-    _take_first(state, order, plan)
-    clear(state, profile)
-    if not (promised and plan.promises and _book_plans(state, plan, profile)):
-        clear(state, profile)
-        for position in range(plan.count):
-            plan.starts[plan.jobs[position]] = math.inf
-    ended = state.attempt_count - state.running_count
-    improve, plan.ended, plan.guarding = ended > plan.ended, ended, False
-    started, due, hopeful = state.attempt_count, math.inf, 0
-    for position in range(plan.count):
-        if not plan.promises:
-            hopeful = _next_hopeful(state, plan, profile, max(hopeful, position))
-            if hopeful == plan.count:
-                break
-        job = state.jobs[plan.jobs[position]]
-        if improve or not state.now < plan.starts[job.index] < math.inf:
-            _plan_job(state, plan, profile, job)
-        due = min(due, plan.starts[job.index])
-    if state.attempt_count > started and plan.count == len(plan.jobs) and state.waiting:
-        return -1  # others have moved up into the depth
+    """Make one pass. Return the next planned start, unless a job is expected to end by then."""
+    while order.kind != SUBMISSION or state.waiting > len(plan.jobs):
+        plan.promised = False
+        if not _plan_anew(state, order, plan, profile):
+            return math.inf
+    due = _keep_promises(state, order, plan, profile)
     ends_first = state.running_count > 0 and state.running[0].expected_end <= due
     return math.inf if ends_first else due
+
+
+@kernel
+def _keep_promises(state: State, order: Order, plan: Plan, profile: Profile) -> float:
+    """Plan for new jobs and, after an end, move the others earlier. Return the next planned start."""
+    _begin(state, order, plan, profile)
+    if not (plan.promised and _book_plans(state, plan, profile)):
+        clear(state, profile)
+        _forget_plans(plan)
+    ended, due = state.attempt_count - state.running_count, math.inf
+    for position in range(plan.count):
+        job = state.jobs[plan.jobs[position]]
+        # The head is always looked at, since it may need the node-by-node reservation.
+        if ended > plan.ended or position == 0 or not state.now < plan.starts[job.index] < math.inf:
+            _plan_job(state, plan, profile, job)
+        due = min(due, plan.starts[job.index])
+    plan.promised, plan.ended = True, ended
+    return due
+
+
+@kernel
+def _plan_anew(state: State, order: Order, plan: Plan, profile: Profile) -> bool:
+    """Plan as Slurm does, for a queue that priorities reorder or that is deeper than the plans.
+
+    It goes only as far as it takes to know what starts now, and returns whether more jobs came into reach.
+    """
+    if start_from_head(state, order) < 0:
+        return False
+    _begin(state, order, plan, profile)
+    _forget_plans(plan)
+    before, hopeful = state.waiting, 0
+    for position in range(plan.count):
+        hopeful = _next_hopeful(state, plan, profile, max(hopeful, position))
+        if hopeful == plan.count:
+            break
+        _plan_job(state, plan, profile, state.jobs[plan.jobs[position]])
+    return before > max(state.waiting, len(plan.jobs))
+
+
+@kernel
+def _begin(state: State, order: Order, plan: Plan, profile: Profile) -> None:
+    _take_first(state, order, plan)
+    clear(state, profile)
+    plan.guarding = False
+
+
+@kernel
+def _forget_plans(plan: Plan) -> None:
+    for position in range(plan.count):
+        plan.starts[plan.jobs[position]] = math.inf
 
 
 @kernel
@@ -107,7 +136,7 @@ def _take_first(state: State, order: Order, plan: Plan) -> None:
         if within_limits(state, lane.user, lane.cores):
             _push_front(state, order, plan, lane)
     while plan.front_count and plan.count < len(plan.jobs):
-        job = state.jobs[plan.fronts[0].tie & 0xFFFF_FFFF]
+        job = state.jobs[plan.fronts[0].item]
         plan.front_count = pop(plan.fronts, plan.front_count)
         plan.jobs[plan.count] = job.index
         plan.count += 1
@@ -122,9 +151,7 @@ def _push_front(state: State, order: Order, plan: Plan, lane: Lane) -> None:
     index = front(state, lane, order.kind == SHORTEST)
     if index >= 0:
         job = state.jobs[index]
-        plan.front_count = push(
-            plan.fronts, plan.front_count, rank(state, order, job), (job.place << 32) + index
-        )
+        plan.front_count = push(plan.fronts, plan.front_count, rank(state, order, job), job.place, index)
 
 
 @kernel

@@ -8,13 +8,21 @@ from pydantic import Field, PositiveInt
 
 from batchcast.policies.scheduling import backfill
 from batchcast.policies.scheduling.order import ORDERS, Order
-from batchcast.sim import Cluster
+from batchcast.sim import Cluster, Report
 from batchcast.workloads.units import WEEK, Seconds
 
 BackfillRule = Literal["none", "easy", "shortest", "conservative"]
 Weight = Annotated[float, Field(allow_inf_nan=False)]
 Period = Annotated[Seconds, Field(gt=0, allow_inf_nan=False)]
 
+_PRIORITY_KEYS = (
+    "age_weight",
+    "max_age",
+    "size_weight",
+    "fair_share_weight",
+    "half_life",
+    "partition_priority",
+)
 _RULES = {"none": backfill.NONE, "easy": backfill.IN_ORDER, "shortest": backfill.SHORTEST_FIRST}
 
 
@@ -39,15 +47,15 @@ class Easy:
         return ("user", "partition") if self.order == "multifactor" else ()
 
     def setup(self, cluster: Cluster) -> None:
-        state = cluster.state
+        state, self._absent = cluster.state, []
         order = Order(kind=ORDERS.index(self.order), age_weight=self.age_weight, max_age=self.max_age)
         order.size_weight, order.fair_share_weight = self.size_weight, self.fair_share_weight
         if self.order == "multifactor":
             state.usage_half_life = self.half_life
             order.resize(fair_shares=len(state.users))
-            order.partition_priorities = [
-                self.partition_priority.get(name, 0) for name in cluster.lane_partitions
-            ]
+            partitions = cluster.lane_partitions
+            order.partition_priorities = [self.partition_priority.get(name, 0) for name in partitions]
+            self._absent = sorted(self.partition_priority.keys() - set(partitions))
         if self.backfill == "conservative":
             from batchcast.policies.scheduling.conservative import Planner
 
@@ -57,6 +65,17 @@ class Easy:
 
     def schedule(self, cluster: Cluster) -> None:
         self._pass()
+
+    def report(self) -> Report:
+        """Point out the settings that had no effect."""
+        needs = {"depth": 'backfill = "conservative"'} if self.backfill != "conservative" else {}
+        if self.order != "multifactor":
+            needs |= dict.fromkeys(_PRIORITY_KEYS, 'order = "multifactor"')
+        changed = [key for key in needs if getattr(self, key) != getattr(Easy(), key)]
+        notes = [f"scheduler.{key} has no effect without {needs[key]}." for key in changed]
+        return Report(
+            notes=notes + [f"No job is in partition {name!r} of partition_priority." for name in self._absent]
+        )
 
 
 @dataclass

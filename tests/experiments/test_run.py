@@ -11,7 +11,7 @@ import pytest
 from replays import job, replay
 
 from batchcast.experiments import Result, run
-from batchcast.experiments.output import output_folder
+from batchcast.experiments.output import output_folder, place
 from batchcast.workloads.errors import InputError, RunError
 
 SWF = "; MaxProcs: 4\n; MaxNodes: 2\n" + "".join(
@@ -147,3 +147,31 @@ def test_the_replay_is_set_beside_the_log():
     assert table.loc[("partition", "b"), "recorded_wait_mean_s"] == 3_600
     assert "far from the log" in result.summary["notes"][-1]
     assert "near the log" in replay(jobs, {}, scheduler={"policy": "recorded"}).summary["notes"][-1]
+
+
+def test_a_tariff_by_time_of_day_comes_every_day(tmp_path):
+    (tmp_path / "price.csv").write_text("06:00,0.4\n18:00,0.2\n")
+    energy = {"price_per_kwh": str(tmp_path / "price.csv")}
+    metrics = replay([job(0, 3 * 86_400, 4)], {}, energy=energy, measure={"to": "3d"}).metrics
+    assert metrics["cost"] == pytest.approx(0.3 * metrics["energy_kwh"])
+
+
+def test_rejected_jobs_count_in_the_logs_utilisation_and_are_explained():
+    result = replay([job(0, 100, 1, start=0), job(0, 100, 3, start=0, request=2_048)], {"memory": 512})
+    assert (result.metrics["recorded_utilisation"], result.metrics["core_utilisation"]) == (1, 0.25)
+    assert "Job 2 needs 3 cores, 2 GiB. The nodes are 1 x 4 cores and 512 MiB" in result.summary["notes"][0]
+    assert "far from the log" in result.summary["notes"][1]
+
+
+def test_runs_without_a_place_each_get_their_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with place(None, "a log") as first, place(None, "a log") as second:
+        assert (str(first), str(second)) == ("results/a-log", "results/a-log-2")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_folder_of_links_is_not_ours(result, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/link").symlink_to(tmp_path)
+    with pytest.raises(InputError, match="holds link"):
+        result.save(tmp_path / "out")

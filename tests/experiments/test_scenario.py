@@ -1,4 +1,5 @@
 import tomllib
+from dataclasses import replace
 
 import pytest
 import tomlkit
@@ -141,3 +142,23 @@ def test_any_file_loads_or_gets_a_clear_error(tmp_path, content):
         assert load_scenario(tmp_path / "a.toml").seed >= 0
     except InputError as error:
         assert "a.toml" in str(error)
+
+
+def test_a_trait_set_for_the_cluster_overrides_the_groups_own():
+    scenario = {"cluster": {"nodes": [{"boot_time": 1}]}}
+    assert (
+        prepare(scenario, trace=SMALL, settings={"cluster.boot_time": 9}).simulation.groups[0].boot_time == 9
+    )
+
+
+@pytest.mark.parametrize("key", ["workload.memory", "workload.timezone", "scheduler.max_jobs_per_user"])
+def test_a_key_without_its_section_is_pointed_to_it(key):
+    with pytest.raises(InputError, match=f"did you mean {key}"):
+        load_scenario(settings={key.split(".")[1]: "x"})
+
+
+def test_the_lead_in_before_a_logs_period_is_never_measured():
+    late = replace(SMALL, period=(5_000.0, 80_000.0))
+    assert run(trace=late, settings={"measure.from": 0}).summary["window"] == [5_000, 80_000]
+    with pytest.raises(InputError, match="before the start"):
+        run(trace=late, settings={"measure.from": 100})

@@ -151,3 +151,19 @@ def test_with_exact_estimates_conservative_starts_each_job_as_planned_on_arrival
         free[start : start + row["runtime"]] -= row["cores"]
         planned.append(start)
     assert starts(replay(jobs, {"count": 3}, scheduler={"policy": "conservative"})) == planned
+
+
+def test_conservative_keeps_nodes_for_the_head_in_a_pass_with_only_arrivals():
+    jobs = [
+        job(0, 100, 3, nodes=1),
+        job(0, 999, 3, nodes=1),
+        job(1, 10, 4, nodes=1),
+        job(2, 998, 1),
+        job(3, 997, 1),
+    ]
+    assert starts(replay(jobs, {"count": 2}, scheduler={"policy": "conservative"}))[:4] == [0, 0, 100, 2]
+
+
+def test_settings_without_effect_are_pointed_out():
+    notes = replay(BLOCKED, {}, scheduler={"size_weight": 1, "depth": 5}).summary["notes"]
+    assert [note.split()[0] for note in notes] == ["scheduler.depth", "scheduler.size_weight"]

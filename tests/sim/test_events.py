@@ -31,7 +31,8 @@ def test_node_failures_come_at_their_rate_and_kill_what_runs(requeue):
         result.node_states.query("state == 'down'"), left_on=["node", "end"], right_on=["node", "time"]
     )
     assert set(hit["job_id"]) == set(killed["job_id"]) != set()
-    assert result.metrics["jobs_failed"] == (0 if requeue else killed["job_id"].nunique())
+    losses = result.attempts.query("outcome == 'node_failed'")["job_id"].value_counts()
+    assert result.metrics["jobs_failed"] == (losses > (20 if requeue else 0)).sum()
 
 
 def test_limits_are_enforced_only_on_request():
@@ -44,3 +45,14 @@ def test_limits_are_enforced_only_on_request():
 def test_a_job_waits_from_when_it_is_eligible():
     result = replay([job(0, 100, 4, eligible=50), job(10, 100, 4)], {})
     assert (starts(result), result.jobs["wait"].tolist()) == ([110, 10], [60, 0])
+
+
+def test_overlapping_maintenance_counts_once():
+    windows = [{"from": 100, "to": 5_000, "groups": ["old"]}, {"from": 150, "to": 4_000, "groups": ["old"]}]
+    sections = {"events": {"maintenance": windows}, "scheduler": {"policy": "conservative"}}
+    assert starts(replay([job(0, 1, 1), job(200, 99, 4)], [{"name": "old"}, {}], **sections)) == [0, 200]
+
+
+def test_a_job_that_keeps_losing_its_node_is_given_up():
+    result = replay([job(0, 1_000_000, 4)], {}, events={"failures": {"mtbf": "1h", "repair_time": 60}})
+    assert result.jobs[["outcome", "attempts"]].to_numpy().tolist() == [["node_failed", 21]]

@@ -57,3 +57,10 @@ def test_jobs_that_can_never_fit_are_rejected_and_block_nothing():
 def test_a_run_in_which_every_job_is_rejected_has_no_waits():
     metrics = replay([job(0, 100, 9)], {}).metrics
     assert (metrics["jobs_rejected"], metrics["wait_mean_s"], metrics["core_utilisation"]) == (1, None, 0)
+
+
+def test_a_gpu_job_without_a_node_count_gets_the_fewest_nodes_that_hold_it():
+    mixed = [{"gpus": 8}, {"count": 10, "gpus": 2}]
+    assert len(nodes_of(replay([job(0, 9, 16, gpus=16)], mixed), 1)) == 8
+    short_of_memory = {"count": 2, "gpus": 2, "memory": 8_000}
+    assert nodes_of(replay([job(0, 9, 2, gpus=2, request=12_000)], short_of_memory), 1) == {0: 1, 1: 1}
