@@ -48,7 +48,8 @@ def measure(data: Path) -> Iterator[Row]:
 
 def accasim_installed() -> bool:
     return (
-        subprocess.run([_python(), "-c", "import accasim"], capture_output=True, check=False).returncode == 0
+        subprocess.run([_python(), "-c", "import accasim.base"], capture_output=True, check=False).returncode
+        == 0
     )
 
 
