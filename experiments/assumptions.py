@@ -65,7 +65,7 @@ def _about_jobs(simulation: Simulation) -> Iterator[str]:
         yield f"{uneven:,} jobs can't divide evenly over their node count, so they spread over any nodes."
     named = {name for group in simulation.groups for name in group.partitions}
     if named and (others := sorted(set(map(str, jobs["partition"].dropna().unique())) - named)):
-        listed = ", ".join(others[:5]) + " and more" * (len(others) > 5)
+        listed = ", ".join(others if len(others) <= 5 else [*others[:5], "and more"])
         yield f"No nodes are in partition {listed}; those jobs may run anywhere."
 
 

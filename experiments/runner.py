@@ -164,7 +164,7 @@ class Replay:
                 for name in ("batchcast", "simpy", "numba", "numpy", "pandas", "scikit-learn")
             },
             "workload": {
-                "name": workload.name,
+                "name": workload.label,
                 "synthetic": workload.synthetic,
                 "origin": workload.origin,
                 "timezone": workload.timezone,

@@ -182,8 +182,7 @@ class _Trial:
         scores = scores.join(pd.DataFrame.from_dict(costs, "index", columns=["fit_s", "latency_us"]))
         known = self.jobs.loc[actual.index]
         front = pd.DataFrame({"job_id": known["job_id"], "time": known["eligible"], "actual": actual})
-        name = self.workload.name
-        name += " (synthetic)" * (self.workload.synthetic and "synthetic" not in name)
+        name = self.workload.label
         show = format_size if self.section == "memory" else format_duration
         return JobScores(
             scores.rename_axis("model"),

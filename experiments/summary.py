@@ -67,10 +67,8 @@ def _short(name: str) -> str:
 
 def _workload(summary: dict[str, Any]) -> Iterator[str]:
     workload, (start, end) = summary["workload"], summary["window"]
-    name = workload["name"]
-    if workload["synthetic"] and "synthetic" not in name:
-        name += " (synthetic)"
-    yield f"{name}: {counted(workload['jobs'], 'job')}, measured over {format_duration(end - start)}"
+    jobs, span = counted(workload["jobs"], "job"), format_duration(end - start)
+    yield f"{workload['name']}: {jobs}, measured over {span}"
     for reason, count in workload["dropped"].items():
         yield f"{count:,} dropped: {reason}"
 

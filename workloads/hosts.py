@@ -127,7 +127,8 @@ def _sizes(cores: list[int]) -> list[int]:
     counts = Counter(cores)
     common = sorted(size for size, count in counts.items() if count >= max(3, len(cores) / 10))
     larger = sorted(size for size in counts if size > max(common, default=max(counts) - 1))
-    return common + sorted(larger[:: -math.ceil(len(larger) / 3) or -1])
+    step = max(math.ceil(len(larger) / 3), 1)
+    return common + sorted(larger[::-step])  # from the largest down, so that every host fits one
 
 
 def _holds(machine: tuple[NodeShape, ...], kinds: pd.DataFrame) -> bool:

@@ -23,11 +23,8 @@ def inspect(workload: Workload) -> dict[str, Any]:
     starts, runtimes, cores = recorded_starts(jobs), jobs["runtime"].to_numpy(), jobs["cores"].to_numpy()
     capacity = sum(shape.count * shape.cores for shape in workload.machine)
     work = float(((starts + runtimes).clip(begin, end) - starts.clip(begin, end)) @ cores)
-    waits, requests, peaks = (
-        jobs["start"] - jobs["eligible"],
-        jobs["memory_requested_mib"],
-        jobs["memory_peak_mib"],
-    )
+    waits = (jobs["start"] - jobs["eligible"])[jobs["submit"].between(begin, end)]  # as a run counts them
+    requests, peaks = jobs["memory_requested_mib"], jobs["memory_peak_mib"]
     return {
         "name": workload.name,
         "synthetic": workload.synthetic,

@@ -57,3 +57,8 @@ class Workload:
     dropped: dict[str, int] = field(default_factory=dict)  # records left out, by reason
     assumptions: tuple[str, ...] = ()
     inputs: dict[str, str] = field(default_factory=dict)  # SHA-256 by path
+
+    @property
+    def label(self) -> str:
+        """Its name, which says so if it is synthetic."""
+        return f"{self.name} (synthetic)" if self.synthetic and "synthetic" not in self.name else self.name

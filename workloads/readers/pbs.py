@@ -113,7 +113,7 @@ def _memory(job: Pairs, cores: pd.Series, options: ReadOptions, facts: Facts) ->
         facts.assume(
             "Jobs request virtual memory (vmem), but their peaks are the resident ones."
             if options.memory == "resident"
-            else 'Jobs that request virtual memory have virtual peaks; memory = "resident" changes that.'
+            else "Jobs that request virtual memory have virtual peaks; set workload.memory for others."
         )
     peak = sizes(job["resources_used.vmem"].where(is_virtual, job["resources_used.mem"]))
     return virtual.fillna(resident), peak

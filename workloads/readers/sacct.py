@@ -35,11 +35,13 @@ def recognises(head: str) -> bool:
 
 
 def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[pd.DataFrame]:
-    facts.record, measured = "a JobID and readable times under the header's columns (see date_format)", False
+    facts.record = "a JobID and readable times under the header's columns (see date_format)"
+    measured = False
     for file in files:
         layout, clock = _layout(file, options), Clock(options, facts)
         for rows in _whole_jobs(_tidy(rows, layout, facts) for rows in layout.rows(file)):
-            facts.epoch, records = 0, _records(rows, layout, clock, options, facts)
+            records = _records(rows, layout, clock, options, facts)
+            facts.epoch = 0
             measured |= records["memory_peak_mib"].any()
             yield records
     if not measured:
@@ -65,9 +67,9 @@ def _tidy(rows: pd.DataFrame, layout: Layout, facts: Facts) -> pd.DataFrame:
     ids = rows.get("jobid", rows.get("jobidraw")).fillna("")
     if layout.spans:
         ids = rows.get("jobidraw", ids).fillna("") if ids.str.fullmatch(r"[^.\[]*\+").any() else ids
-        for place in ids.index[ids.str.fullmatch(r"[^.\[]*\+")][:1]:
+        if (cut := ids.str.fullmatch(r"[^.\[]*\+")).any():
             raise InputError(
-                f"{facts.where(place)}: sacct cut the JobID short; make a new dump: {slurm.COMMAND}"
+                f"{facts.where(cut.idxmax())}: sacct cut the JobID short; make a new dump: {slurm.COMMAND}"
             )
         for name in rows.columns.difference(["state", "user", "account", "partition", "jobname"]):
             rows[name] = rows[name].mask(rows[name].str.endswith("+"))
