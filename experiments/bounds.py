@@ -8,7 +8,7 @@ from pydantic import BaseModel, PlainValidator, ValidationError, model_validator
 from batchcast.experiments.scenario import Scenario
 from batchcast.experiments.sections import Section
 from batchcast.policies.plugins import explain
-from batchcast.workloads.units import format_duration, parse_duration
+from batchcast.workloads.units import parse_duration
 
 Table = TypeVar("Table", bound=BaseModel)
 
@@ -64,14 +64,3 @@ def read_table(scenario: Scenario, name: str, model: type[Table]) -> Table:
         return model.model_validate(getattr(scenario, name))
     except ValidationError as error:
         raise scenario.error(f"{name}{'.' if error.errors()[0]['loc'] else ': '}{explain(error)}") from None
-
-
-def format_metric(metric: str, value: float | None) -> str:
-    """A value to read at a glance."""
-    if value is None or math.isnan(value):
-        return "none"
-    if metric.endswith("_s"):
-        return format_duration(value)
-    if metric.endswith(("_share", "_utilisation")):
-        return f"{100 * value:.3g}%"
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

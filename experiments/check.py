@@ -25,6 +25,7 @@ FIRST_METRICS = (
 )
 COLUMNS = ["scenario", "metric", "actual", "expected", "low", "high", "passed", "updated", "error"]
 DIGITS = 7
+ROUNDING = 10.0 ** (1 - DIGITS)  # the share by which a value of so many digits may be off
 
 
 class Expected(Bounds):
@@ -55,7 +56,7 @@ class Expectations(Section):
         expected = self.__pydantic_extra__[metric]
         if expected.value is None:
             return expected.min, expected.max
-        rounding = Margin(1e-9 if expected.value.is_integer() else 10.0 ** (1 - DIGITS), relative=True)
+        rounding = Margin(1e-9 if expected.value.is_integer() else ROUNDING, relative=True)
         tolerance = expected.tolerance or self.tolerance or rounding
         return expected.narrowed(expected.value, tolerance, tolerance)
 

@@ -34,7 +34,9 @@ def check(
 
 
 def _describe(row: dict[Any, Any]) -> str:
-    """Such as "energy_kwh: 1,200 -> 1,260 (+5%), allowed 1,188 to 1,212"."""
+    """Such as "energy_kwh: 1,200 -> 1,260 (+5%); must be at least 1,188 and at most 1,212"."""
+    from batchcast.experiments.check import ROUNDING
+
     if isinstance(row["error"], str):
         return row["error"]
     actual, expected, low, high = (
@@ -44,7 +46,8 @@ def _describe(row: dict[Any, Any]) -> str:
     if not math.isnan(expected):
         change = f" ({100 * (actual / expected - 1):+.3g}%)" if expected and not math.isnan(actual) else ""
         text = f"{expected:,.7g} -> {text}{change}"
-    if not row["passed"] and low != high:
+    exact = math.isclose(low, high, rel_tol=3 * ROUNDING)
+    if not row["passed"] and (math.isnan(expected) or not exact):
         ends = [
             f"{word} {end:,.7g}" for word, end in (("at least", low), ("at most", high)) if math.isfinite(end)
         ]

@@ -1,15 +1,47 @@
-"""Numbers as a report words them."""
+"""Metrics and numbers in words, for pages, advice and the terminal."""
 
 import math
 
 from batchcast.experiments.reporting.comparison import Variant
-from batchcast.workloads.units import format_duration
+from batchcast.workloads.units import counted, format_duration
 
 MINUS = "\N{MINUS SIGN}"
 UNKNOWN = "\N{EN DASH}"
 CO2 = "CO\N{SUBSCRIPT TWO}"
 MAX_NAME = 70  # characters
 SAME = 0.0005  # a smaller change rounds to nothing
+MANIFOLD = 9  # from this change on, it reads "10 times"
+
+_NOUNS = {
+    "co2_kg": CO2,
+    "wait_mean_s": "mean wait",
+    "wait_p95_s": "95% wait",
+    "boot_wait_mean_s": "boot wait",
+    "bounded_slowdown_mean": "bounded slowdown",
+    "work_core_h": "work done",
+    "memory_waste_gib_h": "memory waste",
+    "lost_work_share": "lost work",
+    "oom_kills": "memory kills",
+    "jobs_finished": "finished jobs",
+    "jobs_failed": "failed jobs",
+    "jobs_rejected": "rejected jobs",
+}
+_ASCII = str.maketrans({MINUS: "-", UNKNOWN: "-", CO2[-1]: "2", "±": "+-", "\u201c": '"', "\u201d": '"'})
+
+
+def words(metric: str) -> str:
+    """A metric's name within a sentence."""
+    return _NOUNS.get(metric, metric.removesuffix("_s").removesuffix("_kwh").replace("_", " "))
+
+
+def title(metric: str) -> str:
+    name = words(metric)
+    return name[0].upper() + name[1:]
+
+
+def plain(text: str) -> str:
+    """Text with this module's signs in ASCII, for a terminal."""
+    return text.translate(_ASCII)
 
 
 def rounded(value: float) -> str:
@@ -31,13 +63,13 @@ def share(value: float) -> str:
 
 def count(number: float, noun: str) -> str:
     """A mean over repeats need not be whole."""
-    return f"{round(number, 1):,.12g} {noun}{'s' * (number != 1)}"
+    return counted(int(number), noun) if number % 1 == 0 else f"{number:,.1f} {noun}s"
 
 
 def signed(change: float) -> str:
-    if change >= 9:
+    if change >= MANIFOLD:
         return f"{1 + change:,.0f} times"
-    return "+0.0%" if abs(change) < SAME else f"{change:+,.1%}".replace("-", MINUS)
+    return "0.0%" if abs(change) < SAME else f"{change:+,.1%}".replace("-", MINUS)
 
 
 def more_or_less(change: float, noun: str) -> str:
@@ -49,12 +81,12 @@ def more_or_less(change: float, noun: str) -> str:
 
 def amount(metric: str, value: float | None, currency: str = "") -> str:
     """A metric's value with its unit, which its name gives."""
-    if value is None:
+    if value is None or math.isnan(value):
         return UNKNOWN
     if metric.endswith("_s"):
         return format_duration(value)
     if metric.endswith(("_share", "_utilisation")):
-        return share(value)
+        return "<0.01%" if 0 < value < 0.00005 else f"{value:.2%}" if 0 < value < 0.1 else f"{value:,.1%}"
     units = {
         "_kwh": ("kWh", "MWh", "GWh"),
         "_kg": ("kg", "t"),
@@ -64,6 +96,14 @@ def amount(metric: str, value: float | None, currency: str = "") -> str:
     }
     found = next((units[suffix] for suffix in units if metric.endswith(suffix)), None)
     return scaled(value, *found) if found else f"{round(value, 1):,.12g}"
+
+
+def breach(metric: str, value: float, bound: float) -> str:
+    """Such as "above the limit of 5 min". It says "just" where rounding hides the gap."""
+    side = "below" if value < bound else "above"
+    if amount(metric, value) == amount(metric, bound):
+        side = f"just {side}"
+    return f"{side} the limit of {amount(metric, bound)}"
 
 
 def quoted(variant: Variant) -> str:

@@ -12,22 +12,29 @@ from batchcast.experiments.reporting.amounts import (
     quoted,
     share,
     signed,
+    words,
 )
 from batchcast.experiments.reporting.comparison import NOTABLE_CHANGE, NOTABLE_ENERGY, Comparison, Variant
 from batchcast.workloads.units import format_duration
 
 MAX_NAMED = 5  # variants that get sentences of their own
+_FAILURES = ("oom_kills", "lost_work_share", "jobs_failed")
 
 
 def sentences(comparison: Comparison) -> list[str]:
     """Short paragraphs, to follow the headline."""
     subject, baseline = comparison.subject, comparison.baseline
     if subject is baseline or subject.mismatch:
-        lead = [f"These figures are those of {quoted(subject)}."] * (len(comparison.variants) > 1)
-        paragraphs = [[*lead, *_about_run(subject.metrics)]]
+        first = list(_about_run(subject.metrics))
+        if len(comparison.variants) > 1:
+            first.insert(0, f"These figures are those of {quoted(subject)}.")
     else:
-        paragraphs = [[*_saving(comparison), *_effects(subject, baseline)]]
-    paragraphs.append([*_against_timeout(comparison), *_the_rest(comparison)])
+        first = [*_saving(comparison), *_effects(subject, baseline)]
+        if comparison.unconfirmed:
+            first.insert(
+                0, f"These figures are those of that variant, {quoted(subject)}, over the whole log."
+            )
+    paragraphs = [first, [*_against_timeout(comparison), *_the_rest(comparison)]]
     return [" ".join(lines) for lines in paragraphs if lines]
 
 
@@ -56,23 +63,26 @@ def _saving(comparison: Comparison) -> Iterator[str]:
     change = subject.change("energy_kwh", baseline) or 0
     if abs(change) < NOTABLE_ENERGY:
         return
-    nouns = {"energy_kwh": "", "cost": " in cost" * (not comparison.currency), "co2_kg": f" of {CO2}"}
+    nouns = {"energy_kwh": "", "cost": "", "co2_kg": f" of {CO2}"}
+    if not comparison.currency:
+        del nouns["cost"]
     *parts, last = (
         amount(metric, abs(subject.metrics[metric] - baseline.metrics[metric]), comparison.currency) + noun
         for metric, noun in nouns.items()
         if (subject.change(metric, baseline) or 0) * change > 0
     )
     amounts = f"{', '.join(parts)} and {last}" if parts else last
-    basis = ["assumed watts"] * comparison.watts_assumed + ["example rates"] * comparison.example_rates
-    span, verb = (
-        format_duration(summary["window"][1] - summary["window"][0]),
-        "adds" if change > 0 else "saves",
-    )
-    yield f"Over {span} it {verb} {amounts}" + f", at {' and '.join(basis)}" * bool(basis) + "."
+    doubts = {"assumed watts": comparison.watts_assumed, "example rates": comparison.example_rates}
+    if basis := " and ".join(doubt for doubt, holds in doubts.items() if holds):
+        amounts += f", at {basis}"
+    span = format_duration(summary["window"][1] - summary["window"][0])
+    yield f"Over {span} it {'adds' if change > 0 else 'saves'} {amounts}."
     if interval := subject.interval("energy_kwh"):
         low, high = (signed(end / baseline.metrics["energy_kwh"]) for end in interval)
-        chance = ", so it may be chance" * (interval[0] <= 0 <= interval[1])
+        chance = ", so it may be chance" if interval[0] <= 0 <= interval[1] else ""
         yield f"Over the repeats, the change lies between {low} and {high} (95% interval){chance}."
+    if not comparison.currency and subject.change("cost", baseline):
+        yield f"The cost {_from_to('cost', subject, baseline)}."
 
 
 def _effects(subject: Variant, baseline: Variant) -> Iterator[str]:
@@ -80,26 +90,26 @@ def _effects(subject: Variant, baseline: Variant) -> Iterator[str]:
     if "wait_mean_s" in subject.metrics and "wait_mean_s" in baseline.metrics:
         mean, p95 = (_from_to(metric, subject, baseline) for metric in ("wait_mean_s", "wait_p95_s"))
         interval = subject.interval("wait_mean_s")
-        chance = " (which may be chance)" * bool(interval and interval[0] < 0 < interval[1])
+        chance = " (which may be chance)" if interval and interval[0] < 0 < interval[1] else ""
         yield f"The mean wait {mean}{chance}, and the 95th percentile {p95}."
     if (work := subject.change("work_core_h", baseline) or 0) >= NOTABLE_CHANGE:
         yield f"The cluster does {share(work)} more work."
     if abs(waste := subject.change("memory_waste_gib_h", baseline) or 0) >= NOTABLE_CHANGE:
         yield f"Wasted memory {'rises' if waste > 0 else 'falls'} by {share(abs(waste))}."
-    yield from _failures(subject.metrics)
+    yield from _failures_against(subject, baseline)
 
 
 def _against_timeout(comparison: Comparison) -> Iterator[str]:
     subject, timeout, baseline = comparison.subject, comparison.timeout, comparison.baseline
     if not timeout:
-        if subject.saves_power and not baseline.saves_power:
+        if subject.rivals_timeout and not baseline.rivals_timeout:
             yield "No plain timeout is among these results, and one may save as much."
         return
-    rivals = [each for each in comparison.some(MAX_NAMED) if each.saves_power and not each.plain_timeout]
     verdicts = [
         _verdict(variant, timeout, energy)
-        for variant in dict.fromkeys([subject, *rivals])
-        if variant not in (timeout, baseline)
+        for variant in dict.fromkeys([subject, *comparison.some(MAX_NAMED)])
+        if variant.rivals_timeout
+        and variant is not baseline
         and (energy := variant.change("energy_kwh", timeout)) is not None
     ]
     if timeout is not subject or verdicts:
@@ -115,7 +125,9 @@ def _against_timeout(comparison: Comparison) -> Iterator[str]:
 
 def _verdict(variant: Variant, timeout: Variant, energy: float) -> str:
     verb = "matches" if abs(energy) < SAME else "loses to" if energy > 0 else "beats"
-    text = f"{quoted(variant)} {verb} it on energy" + f" by {share(abs(energy))}" * (verb != "matches")
+    text = f"{quoted(variant)} {verb} it on energy"
+    if verb != "matches":
+        text += f" by {share(abs(energy))}"
     if (
         verb == "loses to"
         and (lost := variant.metrics.get("lost_work_share"))
@@ -135,11 +147,13 @@ def _the_rest(comparison: Comparison) -> Iterator[str]:
     """In a small comparison, a sentence for each variant that has had none."""
     baseline = comparison.baseline
     for variant in comparison.variants if len(comparison.variants) <= MAX_NAMED else ():
-        told = variant in comparison.leading or (comparison.timeout and variant.saves_power)
+        told = variant in comparison.leading or (comparison.timeout and variant.rivals_timeout)
         energy, wait = variant.change("energy_kwh", baseline), variant.metrics.get("wait_mean_s")
         if not told and energy is not None and wait is not None:
-            uses = f"{more_or_less(energy, 'energy')} {quoted(baseline)}"
-            yield f"{quoted(variant)} uses {uses}, with a mean wait of {amount('wait_mean_s', wait)}."
+            does = f"uses {more_or_less(energy, 'energy')} {quoted(baseline)}"
+            if abs(waste := variant.change("memory_waste_gib_h", baseline) or 0) >= NOTABLE_CHANGE:
+                does = f"wastes {share(abs(waste))} {'more' if waste > 0 else 'less'} memory and {does}"
+            yield f"{quoted(variant)} {does}, with a mean wait of {amount('wait_mean_s', wait)}."
 
 
 def _from_to(metric: str, subject: Variant, baseline: Variant) -> str:
@@ -157,9 +171,21 @@ def _failures(metrics: dict[str, Any]) -> Iterator[str]:
     kills, failed, lost = metrics["oom_kills"], metrics["jobs_failed"], metrics.get("lost_work_share")
     if kills or failed or lost:
         cause = f"With {count(kills, 'memory kill')}" if kills else "In all"
-        outcome = (
-            f"and {count(failed, 'job')} fail{'s' * (failed == 1)}"
-            if failed
-            else "but no job fails in the end"
-        )
-        yield f"{cause}, {share(lost or 0)} of the work is lost, {outcome}."
+        outcome = "but no job fails in the end"
+        if failed:
+            outcome = f"and {count(failed, 'job')} {'fails' if failed == 1 else 'fail'}"
+        yield f"{cause}, {amount('lost_work_share', lost or 0)} of the work is lost, {outcome}."
+
+
+def _failures_against(subject: Variant, baseline: Variant) -> Iterator[str]:
+    """Only what the subject changes, so that it isn't blamed for the baseline's failures."""
+    if not any(baseline.metrics.get(metric) for metric in _FAILURES):
+        yield from _failures(subject.metrics)
+        return
+    changes = []
+    for metric in _FAILURES:
+        old, new = (amount(metric, variant.metrics.get(metric)) for variant in (baseline, subject))
+        if old != new:
+            changes.append(f"{words(metric)} from {old} to {new}")
+    if changes:
+        yield f"It takes {', and '.join(changes)}."

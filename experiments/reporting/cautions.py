@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from batchcast.experiments import trust
 from batchcast.experiments.reporting.amounts import count, more_or_less, quoted, share
 from batchcast.experiments.reporting.comparison import Comparison, Variant
 
@@ -24,7 +25,9 @@ def cautions(comparison: Comparison) -> list[str]:
         lines.append(f"{count(failed, 'run')} failed, which the figures leave out.")
     if sweep and baseline.name != sweep.baseline:
         lines.append(f"No run of the baseline finished, so {quoted(baseline)} stands in for it.")
-    return lines + [note for note in comparison.summary["notes"] if note.startswith("The replay is far")]
+    if (replay := comparison.reference.replay) is not None and trust.is_far(replay):
+        lines.append(trust.verdict(replay, comparison.reference.metrics))
+    return lines
 
 
 def _about(variant: Variant, baseline: Variant) -> Iterator[str]:

@@ -18,7 +18,8 @@ class Variant:
     settings: dict[str, str] = field(default_factory=dict)  # the keys that set it apart
     result: Result | None = None  # a sweep keeps only some
     mismatch: str = ""  # why its totals can't be set against the baseline's
-    saves_power: bool = False
+    oracle: bool = False
+    rivals_timeout: bool = False  # it saves power by more than an idle timeout
     plain_timeout: bool = False  # it is the baseline under an idle timeout, and nothing more
 
     def change(self, metric: str, other: "Variant") -> float | None:
@@ -52,11 +53,17 @@ class Comparison:
         return self.sweep.advice if self.sweep else None
 
     @property
+    def unconfirmed(self) -> bool:
+        """Whether the subject is a sweep's pick that the later half of the log refuted."""
+        return bool(self.advice and not self.advice.confirmed and self.subject is not self.baseline)
+
+    @property
     def timeout_role(self) -> str:
         """In what sense `timeout` is the best."""
         if self.advice and self.advice.best_timeout:
             return "plain timeout that best suits the limits"
-        return "best " * (sum(variant.plain_timeout for variant in self.variants) > 1) + "plain timeout"
+        several = sum(variant.plain_timeout for variant in self.variants) > 1
+        return "best plain timeout" if several else "plain timeout"
 
     @property
     def leading(self) -> list[Variant]:
@@ -79,9 +86,13 @@ class Comparison:
         return {variant: variant.result for variant in kept if variant.result}
 
     @property
+    def reference(self) -> Result:
+        """The baseline's result, which describes the workload and the cluster."""
+        return self.baseline.result or next(iter(self.results.values()))
+
+    @property
     def summary(self) -> dict[str, Any]:
-        """The baseline's summary, which describes the workload and the cluster."""
-        return (self.baseline.result or next(iter(self.results.values()))).summary
+        return self.reference.summary
 
     @property
     def watts_assumed(self) -> bool:

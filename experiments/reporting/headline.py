@@ -17,6 +17,11 @@ def headline(comparison: Comparison) -> str:
         wait = subject.metrics.get("wait_mean_s")
         waits = f"jobs wait {amount('wait_mean_s', wait)} on average" if wait else "no job waits"
         return text if wait is None else f"{text}, and {waits}"
+    if advice and advice.withheld:
+        rejected = baseline.metrics["jobs_rejected"] / baseline.metrics["jobs"]
+        return f"No advice: the baseline rejects {share(rejected)} of the jobs"
+    if comparison.unconfirmed:
+        return "No change is confirmed: the best variant on the earlier half of the log fails on the later"
     if advice and subject is baseline:
         return (
             "Change nothing: no variant does better within the limits"
@@ -30,10 +35,10 @@ def headline(comparison: Comparison) -> str:
     text = f"{quoted(subject)} {verb} {more_or_less(change, noun)} {quoted(baseline)}"
     if subject.shirks(baseline):
         return f"{text}, but does {share(-(subject.change('work_core_h', baseline) or 0))} less work"
-    if advice and not advice.confirmed:
-        return f"{text}, but the later half of the log doesn't confirm the choice"
     loses = comparison.timeout and (subject.change("energy_kwh", comparison.timeout) or 0) >= SAME
-    return text + ", but a plain timeout saves more" * bool(loses and metric == "energy_kwh" and change < 0)
+    if loses and subject.rivals_timeout and metric == "energy_kwh" and change < 0:
+        return f"{text}, but a plain timeout saves more"
+    return text
 
 
 def _topic(comparison: Comparison) -> str:

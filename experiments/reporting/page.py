@@ -10,6 +10,7 @@ import tomlkit
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from batchcast.experiments import trust
 from batchcast.experiments.cli.app import printable
 from batchcast.experiments.reporting import answer, pictures, tables
 from batchcast.experiments.reporting.amounts import count, quoted
@@ -45,7 +46,7 @@ def page(comparison: Comparison) -> str:
         figures=[] if several else list(figures(results[0])),
         sections={title: shown for title, shown in sections.items() if shown},
         memory_advice=tables.memory_table(comparison),
-        verdict=next((note for note in summary["notes"] if note.startswith("The replay is")), ""),
+        verdict=_verdict(comparison.reference),
         assumptions=_remarks(comparison, "assumptions"),
         notes=_remarks(comparison, "notes") + (comparison.sweep.notes if comparison.sweep else []),
         scenarios=_scenarios(comparison),
@@ -123,7 +124,11 @@ def _setting(result: Result, with_policies: bool) -> list[str]:
     nodes, cores = cluster_size(result)
     facts = [workload["name"], count(result.metrics["jobs"], "job"), span]
     facts.append(f"{count(nodes, 'node')}, {count(cores, 'core')}")
-    return facts + [describe_policies(result.summary["scenario"])] * with_policies
+    return [*facts, describe_policies(result.summary["scenario"])] if with_policies else facts
+
+
+def _verdict(result: Result) -> str:
+    return "" if result.replay is None else trust.verdict(result.replay, result.metrics)
 
 
 def _remarks(comparison: Comparison, key: str) -> list[str]:
@@ -135,7 +140,7 @@ def _remarks(comparison: Comparison, key: str) -> list[str]:
             dropped = result.summary["workload"]["dropped"].items()
             lines = [*lines, *(f"Left out of the log: {count(n, 'record')} ({why})." for why, n in dropped)]
         for line in lines:
-            if not line.startswith("The replay is"):
+            if line != _verdict(result):
                 owners.setdefault(line, []).append(quoted(variant))
     several = len(comparison.results) > 1
     return [f"{names[0]}: {line}" if several and len(names) == 1 else line for line, names in owners.items()]

@@ -40,9 +40,8 @@ def _forecast_errors(comparison: Comparison) -> str:
 
 
 def _whiskers(comparison: Comparison) -> str:
-    return "Whiskers are 95% intervals." * any(
-        variant.interval("energy_kwh") is not None for variant in comparison.results
-    )
+    repeated = any(variant.interval("energy_kwh") for variant in comparison.results)
+    return "Whiskers are 95% intervals." if repeated else ""
 
 
 LOAD = Picture(

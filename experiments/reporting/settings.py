@@ -40,8 +40,18 @@ def is_plain_timeout(keys: Keys, baseline: Keys) -> bool:
         {key: value for key, value in each.items() if key != "name" and not key.startswith("power.")}
         for each in (keys, baseline)
     )
-    spares = any(str(keys.get(f"power.{key}", 0)) != "0" for key in ("spare_nodes", "min_nodes"))
-    return str(keys.get("power.policy")).lower() == "timeout" and not spares and ours == theirs
+    return _only_times_out(keys) and ours == theirs
+
+
+def rivals_a_timeout(keys: Keys) -> bool:
+    """Whether these dotted keys save power by more than an idle timeout."""
+    return str(keys.get("power.policy", "always-on")).lower() != "always-on" and not _only_times_out(keys)
+
+
+def _only_times_out(keys: Keys) -> bool:
+    texts = {key.lower(): str(value).lower() for key, value in keys.items()}
+    keeps_nodes_on = any(texts.get(f"power.{key}", "0") != "0" for key in ("spare_nodes", "min_nodes"))
+    return texts.get("power.policy") == "timeout" and not keeps_nodes_on
 
 
 def novelty(scenario: Keys) -> tuple[int, bool, bool]:
@@ -54,7 +64,7 @@ def flatten(table: Keys, prefix: str = "") -> Keys:
     """A scenario's dotted keys. Groups of nodes go by their number, as for --set."""
     flat: Keys = {}
     for key, value in table.items():
-        if f"{prefix}{key}" == "cluster.nodes":
+        if f"{prefix}{key}" == "cluster.nodes" and isinstance(value, list | tuple):
             value = dict(enumerate(value))
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat

@@ -10,6 +10,7 @@ import pandas as pd
 from batchcast.experiments.reporting import settings
 from batchcast.experiments.reporting.comparison import NOTABLE_ENERGY, Comparison, Variant
 from batchcast.experiments.result import Result
+from batchcast.experiments.sweeps.inputs import sees_the_future
 from batchcast.experiments.sweeps.result import SweepResult
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.units import format_duration
@@ -55,7 +56,11 @@ def gather(source: Source) -> Comparison:
         Variant(name, _known(result.metrics), keys, result, _mismatch(result.summary, results[0].summary))
         for name, result, keys in zip(names, results, differences, strict=True)
     ]
-    return _compare(variants, scenarios)
+    for variant, result, keys in zip(variants, results, scenarios, strict=True):
+        variant.oracle = sees_the_future(result.summary["scenario"], built_in_only=True)
+        variant.plain_timeout = not variant.mismatch and settings.is_plain_timeout(keys, scenarios[0])
+        variant.rivals_timeout = settings.rivals_a_timeout(keys)
+    return _compare(variants)
 
 
 def _open(item: Item) -> Iterator[tuple[Path | None, Result | SweepResult]]:
@@ -98,9 +103,15 @@ def _of_sweep(sweep: SweepResult) -> Comparison:
             variant.mismatch = _mismatch(variant.result.summary, baseline.result.summary)
         elif scope := [key for key in changed if key.startswith(_SCOPE)]:
             variant.mismatch = f"has a different {scope[0]}"
-    comparison = _compare(variants, [shared | variant.settings for variant in variants])
+    for variant in variants:
+        variant.oracle = variant.name in sweep.oracles
+        variant.plain_timeout = not variant.mismatch and variant.name in sweep.plain_timeouts
+        variant.rivals_timeout = settings.rivals_a_timeout(shared | variant.settings)
+    comparison = _compare(variants)
     comparison.sweep, named = sweep, {variant.name: variant for variant in variants}
-    if sweep.advice:
+    if sweep.advice and sweep.advice.withheld:
+        comparison.subject, comparison.timeout = baseline, None
+    elif sweep.advice:
         comparison.subject = named.get(sweep.advice.variant or "", baseline)
         comparison.timeout = named.get(sweep.advice.best_timeout or "", comparison.timeout)
     elif (
@@ -110,27 +121,18 @@ def _of_sweep(sweep: SweepResult) -> Comparison:
     return comparison
 
 
-def _compare(variants: list[Variant], scenarios: list[settings.Keys]) -> Comparison:
-    """Pick the subject and the yardstick. `scenarios` has each variant's dotted keys."""
-    for variant, keys in zip(variants, scenarios, strict=True):
-        variant.saves_power = str(keys.get("power.policy", "always-on")).lower() != "always-on"
-        variant.plain_timeout = not variant.mismatch and settings.is_plain_timeout(keys, scenarios[0])
+def _compare(variants: list[Variant]) -> Comparison:
+    """Pick the subject and the yardstick."""
     baseline = variants[0]
     tried = [variant for variant in variants[1:] if not variant.mismatch] or [baseline]
-    # The answer is about an oracle, a variant that does less work or a plain timeout only for want of others.
-    for unfit in (
-        _is_oracle,
-        lambda variant: variant.shirks(baseline),
-        lambda variant: variant.plain_timeout,
-    ):
-        tried = [variant for variant in tried if not unfit(variant)] or tried
+    # The answer is about an oracle, or a variant that does less work, only for want of others.
+    tried = [variant for variant in tried if not variant.oracle] or tried
+    tried = [variant for variant in tried if not variant.shirks(baseline)] or tried
+    if any(variant.rivals_timeout for variant in tried):
+        tried = [variant for variant in tried if not variant.plain_timeout]
     goal = "energy_kwh" if any(_moves_energy(variant, baseline) for variant in tried) else "wait_mean_s"
     timeout = _least([variant for variant in variants if variant.plain_timeout], "energy_kwh")
     return Comparison(variants, baseline, _least(tried, goal) or tried[0], timeout)
-
-
-def _is_oracle(variant: Variant) -> bool:
-    return "oracle" in variant.settings.values()
 
 
 def _moves_energy(variant: Variant, baseline: Variant) -> bool:
@@ -150,19 +152,22 @@ def _mismatch(summary: dict[str, Any], baseline: dict[str, Any]) -> str:
     """How a result differs from the baseline in what it measured, as the middle of a sentence."""
     if _log(summary) != _log(baseline):
         ours, theirs = summary["workload"]["name"], baseline["workload"]["name"]
-        return "replays a different log" + f" ({ours}, not {theirs})" * (ours != theirs)
+        return _contrast("replays a different log", ours, theirs)
     if summary["window"] != baseline["window"]:
         ours, theirs = (" to ".join(map(format_duration, each["window"])) for each in (summary, baseline))
-        return "is measured over a different window" + f" ({ours}, not {theirs})" * (ours != theirs)
+        return _contrast("is measured over a different window", ours, theirs)
     return ""
+
+
+def _contrast(text: str, ours: str, theirs: str) -> str:
+    return text if ours == theirs else f"{text} ({ours}, not {theirs})"
 
 
 def _log(summary: dict[str, Any]) -> object:
     """What tells a result's log from another, wherever its files lay."""
     scenario, workload = summary["scenario"], summary["workload"]
     if workload["synthetic"]:
-        seeds = [line for line in summary["assumptions"] if line.startswith("The workload is synthetic")]
-        return seeds, scenario["workload"].get("days"), scenario["workload"].get("jobs")
+        return scenario["seed"], scenario["workload"].get("days"), scenario["workload"].get("jobs")
     rates = scenario["energy"].values()
     hashes = {
         sha for path, sha in summary["inputs"].items() if not path.endswith(".py") and path not in rates

@@ -5,26 +5,29 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from batchcast.experiments.reporting.amounts import CO2, MAX_NAME, SAME, UNKNOWN, amount, shortened, signed
+from batchcast.experiments.reporting.amounts import (
+    MANIFOLD,
+    MAX_NAME,
+    SAME,
+    UNKNOWN,
+    amount,
+    shortened,
+    signed,
+    title,
+)
 from batchcast.experiments.reporting.comparison import Comparison, Variant
 from batchcast.workloads.units import format_size
 
 MAX_ROWS, MAX_KEYS, MAX_APPLICATIONS = 20, 4, 6
 
-_COLUMNS = {
-    "energy_kwh": "Energy",
-    "cost": "Cost",
-    "co2_kg": CO2,
-    "wait_mean_s": "Mean wait",
-    "wait_p95_s": "95% wait",
-    "boot_wait_mean_s": "Boot wait",
-    "work_core_h": "Work done",
-    "memory_waste_gib_h": "Memory wasted",
-    "oom_kills": "Memory kills",
-    "jobs_failed": "Failed jobs",
-    "jobs_rejected": "Rejected jobs",
-}
+_COLUMNS = (
+    *("energy_kwh", "cost", "co2_kg", "wait_mean_s", "wait_p95_s", "bounded_slowdown_mean"),
+    *("boot_wait_mean_s", "boots", "core_utilisation", "work_core_h", "memory_waste_gib_h"),
+    *("lost_work_share", "oom_kills", "jobs_failed", "jobs_rejected"),
+)
+_MAIN = ("energy_kwh", "cost", "co2_kg", "wait_mean_s", "wait_p95_s", "jobs_rejected")  # even if unmoved
 _TOTALS = ("energy_kwh", "cost", "co2_kg", "work_core_h", "memory_waste_gib_h")  # shown as changes
+_WAITS = ("wait_mean_s", "wait_p95_s", "boot_wait_mean_s", "bounded_slowdown_mean")  # with their changes
 _MEMORY_COLUMNS = {
     "jobs": "Jobs",
     "unused_gib_h": "Unused",
@@ -53,30 +56,40 @@ class Table:
 
 def variants_table(comparison: Comparison) -> Table:
     shown, sweep = comparison.some(MAX_ROWS), comparison.sweep
-    columns = [metric for metric in _COLUMNS if _tells(metric, shown)]
+    metrics = columns(comparison, shown)
     rows = [
-        [_name(variant, comparison), *(_cell(variant, metric, comparison) for metric in columns)]
+        [_name(variant, comparison), *(cell(variant, metric, comparison) for metric in metrics)]
         for variant in shown
     ]
     notes = ["Percentages are changes from the baseline, in the first row."]
     if sweep and (repeats := sweep.runs["repeat"].nunique()) > 1:
         notes.append(
-            f"Figures are means over {repeats} repeats, and ± gives the paired 95% interval in points."
+            f"Figures are means over {repeats} repeats, and ± gives the paired 95% interval of a change."
         )
         notes.append("The plots of load, waits, memory and nodes show the first repeat.")
     if len(shown) < len(comparison.variants):
         notes.append(f"These are {len(shown)} of {len(comparison.variants):,} variants.")
-        notes += ["runs.parquet has them all."] * bool(sweep)
-    head = ["Variant", *(_COLUMNS[metric] for metric in columns)]
+        if sweep:
+            notes.append("runs.parquet has them all.")
+    head = ["Variant", *map(title, metrics)]
     return Table(head, rows, " ".join(notes), marked=shown.index(comparison.subject))
 
 
+def columns(comparison: Comparison, shown: list[Variant]) -> list[str]:
+    """The metrics that are worth their room, and those that the advice goes by."""
+    asked = comparison.advice.metrics if comparison.advice else []
+    return [
+        metric for metric in dict.fromkeys([*_COLUMNS, *asked]) if metric in asked or _tells(metric, shown)
+    ]
+
+
 def _tells(metric: str, variants: list[Variant]) -> bool:
-    """Whether a column is worth its room: it isn't all zeros, or a lesser total that nothing changed."""
+    """Whether a column isn't all zeros, or a lesser one that nothing changed."""
     changes = [variant.change(metric, variants[0]) for variant in variants]
     unmoved = all(change is not None and abs(change) < SAME for change in changes)
-    lesser = metric in ("work_core_h", "memory_waste_gib_h")
-    return any(variant.metrics.get(metric) for variant in variants) and not (lesser and unmoved)
+    alike = len({amount(metric, variant.metrics.get(metric)) for variant in variants}) == 1
+    moved = not unmoved and (metric in _TOTALS or not alike)
+    return any(variant.metrics.get(metric) for variant in variants) and (moved or metric in _MAIN)
 
 
 def _name(variant: Variant, comparison: Comparison) -> Cell:
@@ -89,62 +102,52 @@ def _name(variant: Variant, comparison: Comparison) -> Cell:
     ]
     if len(keys) > MAX_KEYS + 1:
         keys[MAX_KEYS:] = [f"and {len(keys) - MAX_KEYS} more"]
-    role = [comparison.timeout_role] * (
-        variant is comparison.timeout and comparison.timeout_role != "plain timeout"
-    )
-    return Cell(shortened(variant.name, MAX_NAME), "\n".join([*role, *keys]))
+    if variant is comparison.timeout and sum(each.plain_timeout for each in comparison.variants) > 1:
+        keys.insert(0, comparison.timeout_role)
+    return Cell(shortened(variant.name, MAX_NAME), "\n".join(keys))
 
 
-def _cell(variant: Variant, metric: str, comparison: Comparison) -> Cell:
+def cell(variant: Variant, metric: str, comparison: Comparison) -> Cell:
+    """A figure, and how it stands to the baseline's. A total leads with its change."""
     baseline = comparison.baseline
     text = amount(metric, variant.metrics.get(metric), comparison.currency)
-    if variant is baseline or (change := variant.change(metric, baseline)) is None:
+    if variant is baseline or variant.mismatch:
         return Cell(text)
+    change, (low, high) = variant.change(metric, baseline), variant.interval(metric) or (0, 0)
+    spread = (high - low) / 2
+    if change is None or metric not in _TOTALS + _WAITS:
+        return Cell(text, f"±{amount(metric, spread)}" if spread else "")
     moved = signed(change)
-    if (
-        moved.endswith("%")
-        and (interval := variant.interval(metric))
-        and metric in ("energy_kwh", "wait_mean_s", "wait_p95_s")
-    ):
-        moved += f" ±{50 * (interval[1] - interval[0]) / baseline.metrics[metric]:,.1f}"
-    if metric in _TOTALS:
-        return Cell(moved, text)
-    return Cell(text, moved * metric.endswith("_s"))
+    if spread:
+        relative = spread / baseline.metrics[metric]
+        moved += f" ±{100 * relative:,.1f}" if change < MANIFOLD else f" ±{relative:,.1f}"
+    return Cell(moved, text) if metric in _TOTALS else Cell(text, moved)
 
 
 def evidence_table(comparison: Comparison) -> Table | None:
-    """How the advised variant, or else the baseline, did on each half of the log."""
-    if not comparison.advice:
+    """How the picked variant did on each half of the log."""
+    if not comparison.advice or comparison.subject is comparison.baseline:
         return None
     rows: dict[str, list[Cell]] = {}
     for row in comparison.advice.evidence:
         if row["variant"] == comparison.subject.name:
             metric = row["metric"]
-            limit = (row["limit"] or "the goal") if row["kept"] else f"broken: {row['limit']}"
-            cells = rows.setdefault(
-                metric, [Cell(_COLUMNS.get(metric, metric.replace("_", " ").capitalize()))]
+            rows.setdefault(metric, [Cell(title(metric))]).extend(
+                [
+                    Cell(amount(metric, row["baseline"])),
+                    Cell(amount(metric, row["value"]), row["limit"] or "the goal", not row["kept"]),
+                ]
             )
-            cells += [
-                Cell(amount(metric, row["baseline"])),
-                Cell(amount(metric, row["value"]), limit, not row["kept"]),
-            ]
-    head = [
-        "",
-        "Earlier half, baseline",
-        "Earlier half, advised",
-        "Later half, baseline",
-        "Later half, advised",
-    ]
-    return Table(head, list(rows.values())) if comparison.subject is not comparison.baseline else None
+    head = [f"{half} half, {which}" for half in ("Earlier", "Later") for which in ("baseline", "picked")]
+    return Table(["", *head], list(rows.values()))
 
 
 def failures_table(comparison: Comparison) -> Table | None:
     if not comparison.sweep or (failures := comparison.sweep.failures).empty:
         return None
     rows = [[Cell(str(value)) for value in row] for row in failures.head(MAX_ROWS).itertuples(index=False)]
-    note = f"These are {len(rows)} of {len(failures):,}; runs.parquet has them all." * (
-        len(rows) < len(failures)
-    )
+    cut = len(rows) < len(failures)
+    note = f"These are {len(rows)} of {len(failures):,}; runs.parquet has them all." if cut else ""
     return Table(["Variant", "Repeat", "Error"], rows, note, labels=3)
 
 
@@ -156,11 +159,11 @@ def memory_table(comparison: Comparison) -> Table | None:
         return None
     suggested = top["suggested_request_mib"]
     top = top.assign(suggested_request_mib=suggested.where(suggested < top["median_request_mib"]))
-    columns = _MEMORY_COLUMNS | ({"oom_kills": "Memory kills"} if top["oom_kills"].any() else {})
+    heads = _MEMORY_COLUMNS | ({"oom_kills": title("oom_kills")} if top["oom_kills"].any() else {})
     rows = [
         [
             Cell(_text("user", row["user"]), _text("application", row["application"], unknown="")),
-            *(Cell(_text(column, row[column])) for column in columns),
+            *(Cell(_text(column, row[column])) for column in heads),
         ]
         for row in top.to_dict("records")
     ]
@@ -169,7 +172,7 @@ def memory_table(comparison: Comparison) -> Table | None:
         f"These hold {held:.0%} of the requested memory that goes unused. A suggestion is shown where it "
         "is below the usual request. memory_advice.parquet has every user and application."
     )
-    return Table(["User and application", *columns.values()], rows, note)
+    return Table(["User and application", *heads.values()], rows, note)
 
 
 def _text(column: str, value: Any, unknown: str = UNKNOWN) -> str:

@@ -36,8 +36,9 @@ def _tile(comparison: Comparison, label: str, metric: str, *details: str, total:
     if total and (change := _change(comparison, metric)):
         tone = "worse" if change > 0 else "better"
         return Tile(label, signed(change), [f"{new}, from {old}", *details], tone)
-    before = ["unchanged" if new == old else f"from {old}"] * (subject is not baseline)
-    return Tile(label, new, [*before, *details])
+    if subject is baseline:
+        return Tile(label, new, list(details))
+    return Tile(label, new, ["unchanged" if new == old else f"from {old}", *details])
 
 
 def _energy(comparison: Comparison) -> Iterator[Tile]:
@@ -53,7 +54,7 @@ def _energy(comparison: Comparison) -> Iterator[Tile]:
 def _costs(comparison: Comparison) -> Iterator[Tile]:
     result = comparison.subject.result
     summary = result.summary if result else comparison.summary
-    section, example = summary["scenario"]["energy"], "an example " * comparison.example_rates
+    section, example = summary["scenario"]["energy"], "an example " if comparison.example_rates else ""
     for label, metric, key, unit in (
         ("Cost", "cost", "price_per_kwh", section["currency"]),
         (CO2, "co2_kg", "co2_kg_per_kwh", "kg"),
@@ -63,7 +64,7 @@ def _costs(comparison: Comparison) -> Iterator[Tile]:
             basis = (
                 f"at {example}{rate:g} {unit} a kWh" if isinstance(rate, int | float) else "at varying rates"
             )
-            details = [basis] + [f"with a PUE of {section['pue']:g}"] * (section["pue"] != 1)
+            details = [basis] if section["pue"] == 1 else [basis, f"with a PUE of {section['pue']:g}"]
             if comparison.watts_assumed and not _change(comparison, metric):
                 details.append("and assumed watts")
             yield _tile(comparison, label, metric, *details, total=True)
@@ -97,5 +98,6 @@ def _memory(comparison: Comparison) -> Iterator[Tile]:
 def _failures(comparison: Comparison) -> Iterator[Tile]:
     metrics = comparison.subject.metrics
     kills = count(metrics["oom_kills"], "memory kill")
-    lost = [f"{share(metrics['lost_work_share'])} of work lost"] if metrics.get("lost_work_share") else []
-    yield _tile(comparison, "Failed jobs", "jobs_failed", kills, *lost)
+    lost = metrics.get("lost_work_share")
+    details = [kills, f"{amount('lost_work_share', lost)} of work lost"] if lost else [kills]
+    yield _tile(comparison, "Failed jobs", "jobs_failed", *details)

@@ -27,7 +27,7 @@ def _pick(comparison: Comparison, has_data: Callable[[Result], object]) -> tuple
     """A title and a result to draw: the subject's if it has the data, or else another."""
     for variant in (comparison.subject, *comparison.variants):
         if variant.result and has_data(variant.result):
-            return drawing.label(variant.name) * (len(comparison.variants) > 1), variant.result
+            return drawing.label(variant.name) if len(comparison.variants) > 1 else "", variant.result
     return "", None
 
 
@@ -56,7 +56,7 @@ def load(comparison: Comparison, width: float = WIDE) -> Figure | None:
             entries |= {f"nodes {state}": area for state, area in zip(states, areas, strict=True)}
         if result.timeline["nodes_off"].any():
             entries["nodes off"] = Patch(color=STATE_COLOURS["off"])
-        axes.set_title(drawing.label(variant.name) * (len(comparison.variants) > 1), pad=4)
+        axes.set_title(drawing.label(variant.name) if len(comparison.variants) > 1 else "", pad=4)
         axes.set(ylim=(0, 1), facecolor=STATE_COLOURS["off"])
         axes.set_yticks([0, 0.5, 1], ["0%", "50%", "100%"])
     drawing.legend(figure, list(entries.items()))

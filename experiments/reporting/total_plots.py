@@ -7,17 +7,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from batchcast.experiments.reporting import drawing
-from batchcast.experiments.reporting.amounts import MINUS, amount, share
+from batchcast.experiments.reporting.amounts import MINUS, amount, share, words
 from batchcast.experiments.reporting.comparison import Comparison, Variant
 from batchcast.experiments.reporting.drawing import GREY, MUTED, NARROW, STATE_COLOURS, plot
 from batchcast.workloads.units import format_duration
 
 MAX_BARS, MAX_USERS, MAX_DOTS = 6, 7, 1_000
-_WAITS = {
-    "wait_mean_s": "mean wait",
-    "wait_p95_s": "95th-percentile wait",
-    "boot_wait_mean_s": "mean wait for boots",
-}
 
 
 def _comparable(comparison: Comparison) -> list[Variant]:
@@ -45,7 +40,7 @@ def energy(comparison: Comparison, width: float = NARROW) -> Figure | None:
         left += shares
     several = len(comparison.variants) > 1
     for place, (variant, total) in enumerate(zip(variants, left, strict=True)):
-        axes.text(0, place - 0.31, drawing.label(variant.name) * several)
+        axes.text(0, place - 0.31, drawing.label(variant.name) if several else "")
         text = share(total) if several else amount("energy_kwh", whole)
         axes.text(total + 0.015, place, text, va="center_baseline", size=8.5, color=MUTED)
     axes.set(xticks=[], yticks=[], xlim=(0, 1.17 * left.max()), ylim=(len(variants) - 0.65, -0.6))
@@ -95,7 +90,7 @@ def trade_off(comparison: Comparison, metric: str = "wait_mean_s", width: float 
             )
     if len(best := front(np.divide(list(known.values()), (1, unit)))) > 1:
         entries.append(("front", axes.plot(*best.T, ":", color=MUTED, zorder=1)[0]))
-    axes.set(xlabel="change in energy from the baseline", ylabel=f"{_WAITS.get(metric, metric)}, {unit_name}")
+    axes.set(xlabel="change in energy from the baseline", ylabel=f"{words(metric)}, {unit_name}")
     axes.margins(0.08)
     axes.set_ylim(bottom=max(axes.get_ylim()[0], 0))
     drawing.value_axis(axes, "x", lambda change: f"{change:+g}%".replace("-", MINUS) if change else "0%")

@@ -3,63 +3,78 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from batchcast.experiments.bounds import format_metric
+from batchcast.experiments.reporting.amounts import amount, breach, count, signed, words
+from batchcast.experiments.reporting.settings import flatten, rivals_a_timeout
 from batchcast.experiments.sweeps import table
-from batchcast.experiments.sweeps.goal import ENERGY_GOALS, Evidence
+from batchcast.experiments.sweeps.goal import ENERGY_GOALS, HALVES, Evidence
 from batchcast.experiments.sweeps.result import Advice
 from batchcast.experiments.sweeps.slurm import slurm_lines
+from batchcast.experiments.trust import FAR_REJECTED
 
-_WORDS = {
-    "energy_kwh": "energy",
-    "facility_energy_kwh": "facility energy",
-    "co2_kg": "CO2",
-    "wait_mean_s": "mean wait",
-    "wait_p95_s": "95th-percentile wait",
-    "boot_wait_mean_s": "mean boot wait",
-    "lost_work_share": "lost work",
-    "memory_waste_gib_h": "memory waste",
-    "work_core_h": "work done",
-}
+NEARLY = 0.95  # a variant with this share of another's gain is nearly as good
+FEWER_BOOTS = 0.75  # with at most this share of another's boots, it has far fewer
 
 
 def advise(
     evidence: Evidence, oracles: Collection[str], timeouts: Collection[str], resolved: dict[str, Any]
 ) -> Advice:
     """`resolved` has each variant's scenario. An oracle is never advised, since no site can run it."""
-    goal, baseline = evidence.rules.goal, evidence.baseline
-    ranked = [name for name in evidence.ranked() if name not in oracles]
+    goal, baseline, metrics = evidence.rules.goal, evidence.baseline, evidence.rules.metrics
+    if reasons := list(_refusal(evidence)):
+        return Advice(goal, None, False, None, reasons, [], [], metrics, withheld=True)
+    ranked = [name for name in evidence.ranked("earlier") if name not in oracles]
     pick = next((name for name in ranked if not evidence.broken(name, "earlier")), None)
     plain = [name for name in ranked if name in timeouts and goal in ENERGY_GOALS]
     timeout = min(plain, key=lambda name: evidence.excess(name, "earlier"), default=None)
-    confirmed = pick is not None and not evidence.broken(pick, "later") and evidence.gains(pick)
+    confirmed = pick is not None and not evidence.broken(pick, "later") and evidence.holds_up(pick)
     sentences = [*_verdict(evidence, pick, confirmed), *_against_timeout(evidence, pick, timeout)]
+    if pick:
+        overall = [name for name in evidence.ranked("whole") if name not in oracles]
+        within = [name for name in overall if not evidence.broken(name, "whole")]
+        sentences += _in_hindsight(evidence, pick, confirmed, within)
+        if goal in ENERGY_GOALS:
+            sentences += _other_power_policies(evidence, pick, overall, resolved)
+        if confirmed:
+            sentences += _with_fewer_boots(evidence, pick, within)
     lines = slurm_lines(resolved[pick], resolved[baseline]) if pick else []
     beyond_slurm = lines and all(line.startswith("#") for line in lines)
-    if beyond_slurm and timeout and not any(evidence.broken(timeout, half) for half in evidence.halves):
+    if beyond_slurm and timeout and not any(evidence.broken(timeout, half) for half in HALVES):
         nearest = slurm_lines(resolved[timeout], resolved[baseline])
         lines += ["# What it can do is the best plain timeout:", *nearest] if nearest else []
     if lines and not confirmed:
         lines.insert(0, "# Not confirmed on the later half of the log.")
     shown = dict.fromkeys(name for name in (baseline, pick, timeout) if name is not None)
-    rows = [row for name in shown for half in evidence.halves for row in evidence.rows(name, half)]
-    return Advice(goal, pick, confirmed, timeout, sentences, lines, rows)
+    rows = [row for name in shown for half in HALVES for row in evidence.rows(name, half)]
+    return Advice(goal, pick, confirmed, timeout, sentences, lines, rows, metrics)
+
+
+def _refusal(evidence: Evidence) -> Iterator[str]:
+    jobs, rejected = (evidence.means["whole"].at[evidence.baseline, key] for key in ("jobs", "jobs_rejected"))
+    if rejected > FAR_REJECTED * jobs:
+        yield (
+            f"There is no advice, because the baseline rejects {rejected:,.0f} of {count(jobs, 'job')}: "
+            "they could never fit, so its figures are not this workload's."
+        )
+        yield "Check the nodes' cores, GPUs and memory, and any limits. A size without a unit is in MiB."
 
 
 def _verdict(evidence: Evidence, pick: str | None, confirmed: bool) -> Iterator[str]:
     if pick is None:
         yield "No variant keeps the limits on the earlier half of the log."
         return
-    best = f"the {'most' if evidence.rules.maximise else 'least'} {_words(evidence.rules.goal)}"
-    subject = "Change nothing: the baseline" if pick == evidence.baseline else f'"{pick}"'
+    baseline = evidence.baseline
+    best = f"the {'most' if evidence.rules.maximise else 'least'} {words(evidence.rules.goal)}"
+    subject = "Change nothing: the baseline" if pick == baseline else f'"{pick}"'
     yield f"{subject} has {best} within the limits on the earlier half of the log."
-    if pick != evidence.baseline:
-        yield f"On the later half, against the baseline: {_changes(evidence, pick, evidence.baseline)}."
     if evidence.broken(pick, "later"):
         yield f"It is not confirmed: on the later half, {_breaches(evidence, pick, 'later')}."
     elif not confirmed:
         yield "It is not confirmed: on the later half, it is no better than the baseline."
-    elif pick != evidence.baseline:
+    elif pick != baseline:
         yield "It is confirmed: it keeps the limits on the later half, which had no part in the choice."
+    if pick != baseline:
+        yield f"Over the whole log, against the baseline: {_changes(evidence, pick, baseline, 'whole')}."
+        yield f"On the later half alone: {_changes(evidence, pick, baseline, 'later')}."
 
 
 def _against_timeout(evidence: Evidence, pick: str | None, timeout: str | None) -> Iterator[str]:
@@ -73,33 +88,78 @@ def _against_timeout(evidence: Evidence, pick: str | None, timeout: str | None) 
         yield f'No plain timeout keeps the limits. "{timeout}" comes closest: {breaches}.'
         which = "that timeout"
     if pick not in (None, evidence.baseline):
-        yield f"On the later half, against {which}: {_changes(evidence, str(pick), timeout)}."
+        yield f"On the later half, against {which}: {_changes(evidence, str(pick), timeout, 'later')}."
 
 
-def _breaches(evidence: Evidence, name: str, half: str) -> str:
-    return " and ".join(
-        f"{_words(metric)} is {format_metric(metric, value)} (limit: {format_metric(metric, bound)})"
-        for metric, (value, bound) in evidence.broken(name, half).items()
+def _in_hindsight(evidence: Evidence, pick: str, confirmed: bool, within: list[str]) -> Iterator[str]:
+    """The best of those `within` the limits over the whole log, unless a confirmed pick is nearly as good."""
+    if not within or (best := within[0]) in (pick, evidence.baseline):
+        return
+    if not confirmed or evidence.gain(pick) < NEARLY * evidence.gain(best):
+        changes = _changes(evidence, best, evidence.baseline, "whole")
+        yield (
+            f'Over the whole log, "{best}" does best within the limits: {changes}. '
+            "That is hindsight, so confirm it on another period."
+        )
+
+
+def _other_power_policies(
+    evidence: Evidence, pick: str, ranked: list[str], resolved: dict[str, Any]
+) -> Iterator[str]:
+    """The best variant of each power policy that rivals a plain timeout, set against the pick."""
+    best: dict[str, str] = {}
+    for name in (pick, *sorted(ranked, key=lambda name: bool(evidence.broken(name, "whole")))):
+        if rivals_a_timeout(flatten(resolved[name])):
+            best.setdefault(resolved[name]["power"]["policy"], name)
+    for name in (name for name in best.values() if name != pick):
+        text = f'Over the whole log, "{name}" against "{pick}": {_changes(evidence, name, pick, "whole")}'
+        if breaches := _breaches(evidence, name, "whole"):
+            yield f"{text}. Its {breaches}."
+        else:
+            yield f"{text}." if evidence.gain(name) > evidence.gain(pick) else f"{text}. It saves no more."
+
+
+def _with_fewer_boots(evidence: Evidence, pick: str, within: list[str]) -> Iterator[str]:
+    boots, baseline = evidence.means["whole"]["boots"], evidence.baseline
+    close = [name for name in within if evidence.gain(name) >= NEARLY * evidence.gain(pick)]
+    gentle = min(close, key=lambda name: boots[name], default=pick)
+    if boots[gentle] < FEWER_BOOTS * boots[pick]:
+        ours, theirs = (_change(evidence, name, baseline, "whole") for name in (gentle, pick))
+        yield (
+            f'"{gentle}" is nearly as good, with {boots[gentle]:,.0f} boots against {boots[pick]:,.0f}: '
+            f"over the whole log, {words(evidence.rules.goal)} {ours} against {theirs}."
+        )
+
+
+def _breaches(evidence: Evidence, name: str, part: str) -> str:
+    return ", and ".join(
+        f"{words(metric)} is {amount(metric, value)}, {breach(metric, value, bound)}"
+        for metric, (value, bound) in evidence.broken(name, part).items()
     )
 
 
-def _changes(evidence: Evidence, name: str, other: str) -> str:
+def _changes(evidence: Evidence, name: str, other: str, part: str) -> str:
     """Such as "energy -12.3% (95% interval -13.0% to -11.6%), mean wait from 5 min to 6 min"."""
-    goal, runs = evidence.rules.goal, evidence.halves["later"].loc[[name, other]]
-    after, before = (evidence.means["later"].loc[variant] for variant in (name, other))
-    parts = {
-        metric: f"from {format_metric(metric, before[metric])} to {format_metric(metric, after[metric])}"
-        for metric in (goal, *evidence.rules.limits)
-    }
-    if before[goal]:
-        parts[goal] = f"{after[goal] / before[goal] - 1:+.1%}"
-        if not table.unvarying(runs).all():
-            low, high = (
-                ends.at[name, goal] / before[goal] for ends in table.intervals(table.differences(runs, other))
-            )
-            parts[goal] += f" ({table.CONFIDENCE:.0%} interval {low:+.1%} to {high:+.1%})"
-    return ", ".join(f"{_words(metric)} {text}" for metric, text in parts.items())
+    goal, *limited = evidence.rules.metrics
+    texts = [f"{words(goal)} {_change(evidence, name, other, part)}"]
+    texts += (f"{words(metric)} {_from_to(evidence, metric, name, other, part)}" for metric in limited)
+    return ", ".join(texts)
 
 
-def _words(metric: str) -> str:
-    return _WORDS.get(metric, metric.removesuffix("_s").replace("_", " "))
+def _change(evidence: Evidence, name: str, other: str, part: str) -> str:
+    """The goal's change from the other variant's, with its interval if the repeats give one."""
+    goal, runs = evidence.rules.goal, evidence.parts[part].loc[[name, other]]
+    after, before = (evidence.means[part].at[variant, goal] for variant in (name, other))
+    if not before:
+        return _from_to(evidence, goal, name, other, part)
+    text = signed(after / before - 1)
+    if table.unvarying(runs).all():
+        return text
+    ends = table.intervals(table.differences(runs, other))
+    low, high = (signed(end.at[name, goal] / before) for end in ends)
+    return f"{text} ({table.CONFIDENCE:.0%} interval {low} to {high})"
+
+
+def _from_to(evidence: Evidence, metric: str, name: str, other: str, part: str) -> str:
+    new, old = (amount(metric, evidence.means[part].at[variant, metric]) for variant in (name, other))
+    return f"stays at {new}" if new == old else f"from {old} to {new}"

@@ -1,4 +1,4 @@
-"""A scenario's goal and limits, and how each variant stands against them in each half of the log."""
+"""A scenario's goal and limits, and how each variant stands against them in each part of the log."""
 
 import math
 from collections.abc import Iterator
@@ -8,12 +8,14 @@ from typing import Any, Self
 import pandas as pd
 from pydantic import Field, model_validator
 
-from batchcast.experiments.bounds import Bounds, Leeway, format_metric
+from batchcast.experiments.bounds import Bounds, Leeway
+from batchcast.experiments.reporting.amounts import amount, breach
 from batchcast.experiments.scenario import Scenario
 from batchcast.experiments.sections import Section
 from batchcast.workloads.errors import suggest
 
 ENERGY_GOALS = ("energy_kwh", "facility_energy_kwh", "cost", "co2_kg")
+HALVES = ("earlier", "later")  # with "whole", the parts of the log
 
 
 class Limit(Bounds):
@@ -45,12 +47,16 @@ class AdviceTable(Section):
     def goal(self) -> str:
         return self.maximise or self.minimise
 
+    @property
+    def metrics(self) -> list[str]:
+        return list(dict.fromkeys([self.goal, *self.limits]))
+
     def check_metrics(self, scenario: Scenario, halves: dict[str, dict[str, Any]]) -> None:
         """Refuse metrics that the baseline's run doesn't have."""
         if not halves:
             raise scenario.error("advice: the measured window is too short to cut in two")
         known = halves["earlier"]
-        for metric in (self.goal, *self.limits):
+        for metric in self.metrics:
             if metric not in known:
                 needs_rate = metric in ENERGY_GOALS
                 hint = "set its rate under [energy]" if needs_rate else suggest(metric, known)
@@ -64,21 +70,27 @@ class Evidence:
     """Variants are judged by their means over the repeats."""
 
     rules: AdviceTable
-    halves: dict[str, pd.DataFrame]  # metrics by variant and repeat, of the variants whose runs all finished
+    parts: dict[str, pd.DataFrame]  # metrics by variant and repeat, of the variants whose runs all finished
     baseline: str
 
     def __post_init__(self) -> None:
         self.limits = _ALWAYS | self.rules.limits
         self.means = {
-            half: runs.groupby(level="variant", sort=False).mean() for half, runs in self.halves.items()
+            part: runs.groupby(level="variant", sort=False).mean() for part, runs in self.parts.items()
         }
 
-    def ranked(self) -> list[str]:
+    def ranked(self, part: str) -> list[str]:
         """The best first. The baseline wins a tie."""
-        goals = self.means["earlier"][self.rules.goal].dropna()
+        goals = self.means[part][self.rules.goal].dropna()
         return list((-goals if self.rules.maximise else goals).sort_values(kind="stable").index)
 
-    def gains(self, name: str) -> bool:
+    def gain(self, name: str) -> float:
+        """How much better its goal is than the baseline's, over the whole log."""
+        goals = self.means["whole"][self.rules.goal]
+        rise = goals[name] - goals[self.baseline]
+        return rise if self.rules.maximise else -rise
+
+    def holds_up(self, name: str) -> bool:
         """Whether it beats the baseline on the later half, or needn't, since that breaks a limit."""
         goals = self.means["later"][self.rules.goal]
         ours, theirs = goals[name], goals[self.baseline]
@@ -89,41 +101,41 @@ class Evidence:
             or bool(ours > theirs if self.rules.maximise else ours < theirs)
         )
 
-    def _allowed(self, metric: str, half: str) -> tuple[float, float]:
+    def _allowed(self, metric: str, part: str) -> tuple[float, float]:
         limit = self.limits[metric]
         return limit.narrowed(
-            self.means[half].at[self.baseline, metric], limit.max_decrease, limit.max_increase
+            self.means[part].at[self.baseline, metric], limit.max_decrease, limit.max_increase
         )
 
-    def broken(self, name: str, half: str) -> dict[str, tuple[float, float]]:
+    def broken(self, name: str, part: str) -> dict[str, tuple[float, float]]:
         """The value and the bound of each limit that this variant breaks."""
         broken = {}
         for metric in self.limits:
-            value, (low, high) = self.means[half].at[name, metric], self._allowed(metric, half)
+            value, (low, high) = self.means[part].at[name, metric], self._allowed(metric, part)
             if not low <= value <= high:
                 broken[metric] = value, low if value < low else high
         return broken
 
-    def excess(self, name: str, half: str) -> float:
+    def excess(self, name: str, part: str) -> float:
         """How far the variant is outside the limits; 0 if it keeps them."""
-        pairs = self.broken(name, half).values()
+        pairs = self.broken(name, part).values()
         return sum(1 if math.isnan(a) else abs(a - b) / (abs(a) + abs(b)) for a, b in pairs)
 
-    def rows(self, name: str, half: str) -> Iterator[dict[str, Any]]:
+    def rows(self, name: str, part: str) -> Iterator[dict[str, Any]]:
         for metric in dict.fromkeys([self.rules.goal, *self.limits]):
-            ends = (
-                zip(("at least", "at most"), self._allowed(metric, half), strict=True)
-                if metric in self.limits
-                else ()
-            )
             yield {
                 "variant": name,
-                "part": half,
+                "part": part,
                 "metric": metric,
-                "value": float(self.means[half].at[name, metric]),
-                "baseline": float(self.means[half].at[self.baseline, metric]),
-                "limit": " and ".join(
-                    f"{word} {format_metric(metric, end)}" for word, end in ends if math.isfinite(end)
-                ),
-                "kept": metric not in self.broken(name, half),
+                "value": float(self.means[part].at[name, metric]),
+                "baseline": float(self.means[part].at[self.baseline, metric]),
+                "limit": self._limit(name, metric, part),
+                "kept": metric not in self.broken(name, part),
             }
+
+    def _limit(self, name: str, metric: str, part: str) -> str:
+        if broken := self.broken(name, part).get(metric):
+            return breach(metric, *broken)
+        ends = self._allowed(metric, part) if metric in self.limits else ()
+        pairs = zip(("at least", "at most"), ends, strict=False)
+        return " and ".join(f"{word} {amount(metric, end)}" for word, end in pairs if math.isfinite(end))

@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import json
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
@@ -14,6 +14,7 @@ from typing import Any
 
 from batchcast.experiments.assembly import read_workload
 from batchcast.experiments.scenario import Scenario
+from batchcast.experiments.sections import PluginSection
 from batchcast.policies import plugins
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.table import Workload
@@ -21,6 +22,7 @@ from batchcast.workloads.table import Workload
 _PACKAGES = ("workloads", "predictors", "sim", "policies", "experiments")
 _OUTSIDE_RUNS = ("cli", "reporting", "benchmarks", "studies")
 _LIBRARIES = ("simpy", "numba", "numpy", "pandas", "scikit-learn")
+_PLUGIN_KINDS = {name: section.kinds for name, section in Scenario() if isinstance(section, PluginSection)}
 
 
 @cache
@@ -79,9 +81,14 @@ def named_files(scenario: Scenario) -> dict[str, str]:
     return files | {key: name.rpartition(":")[0] for key, name in names.items() if ".py:" in name}
 
 
-def sees_the_future(scenario: Scenario) -> bool:
-    """Whether it uses an oracle: a predictor, or a user's policy, that is handed the truth."""
+def sees_the_future(scenario: Scenario | Mapping[str, Any], built_in_only: bool = False) -> bool:
+    """Whether it uses an oracle: a predictor, or a user's policy, that is handed the truth.
+
+    `built_in_only` is for a saved result, since opening one must not run the code that it names.
+    """
     for _, kind, choice in _choices(scenario):
+        if built_in_only and not (kind.endswith("predictor") and choice.lower() in plugins.built_in(kind)):
+            continue
         plugin = plugins.find(kind, choice) if isinstance(choice, str) else choice
         passes_it_on = not kind.endswith("predictor") and plugin.__module__.startswith("batchcast.")
         if hasattr(plugin, "reveal") and not passes_it_on:
@@ -93,13 +100,12 @@ def _log_key(scenario: Scenario) -> str:
     return repr([getattr(scenario.workload, name) for name in ("trace", *ReadOptions.model_fields)])
 
 
-def _choices(scenario: Scenario) -> Iterator[tuple[str, str, Any]]:
+def _choices(scenario: Scenario | Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
     """The dotted key, kind and value of each plug-in that a scenario chooses."""
-    for name in ("scheduler", "runtime", "power", "memory"):
-        section = getattr(scenario, name)
-        keys = {key.lower(): value for key, value in section}
+    for name, kinds in _PLUGIN_KINDS.items():
+        keys = {key.lower(): value for key, value in dict(dict(scenario)[name]).items()}
         roles = ("predictor",) if name == "runtime" else ("policy", "predictor")
-        for role, kind in zip(roles, section.kinds, strict=False):
+        for role, kind in zip(roles, kinds, strict=False):
             if kind and role in keys:
                 yield f"{name}.{role}", kind, keys[role]
 

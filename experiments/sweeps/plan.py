@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field
 
 from batchcast.experiments.bounds import read_table
 from batchcast.experiments.choices import Choices
+from batchcast.experiments.reporting.settings import flatten, is_plain_timeout
 from batchcast.experiments.scenario import Scenario
 from batchcast.experiments.sections import Section
 from batchcast.workloads.errors import InputError, suggest
@@ -136,9 +137,6 @@ def _missing_timeouts(variants: list[Variant]) -> Iterator[Variant]:
 
 
 def _plain_idle_time(variant: Variant, baseline: Variant) -> object:
-    """Its idle time, if the variant is the baseline under a timeout with no spare nodes, and else None."""
-    power = dict(variant.scenario.power)
-    if str(power["policy"]).lower() != "timeout" or power.get("spare_nodes"):
-        return None
-    ours, theirs = (one.scenario.model_dump(exclude={"name", "power"}) for one in (variant, baseline))
-    return parse_duration(power.get("idle_time", "15min")) if ours == theirs else None
+    """Its idle time if it is a plain timeout, and else None."""
+    ours, theirs = (flatten(one.scenario.model_dump()) for one in (variant, baseline))
+    return parse_duration(ours.get("power.idle_time", "15min")) if is_plain_timeout(ours, theirs) else None

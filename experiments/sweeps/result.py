@@ -23,6 +23,8 @@ class Advice:
     sentences: list[str]  # the whole answer, in words
     slurm_conf: list[str]  # lines for slurm.conf; comments say what Slurm can't do
     evidence: list[dict[str, Any]]  # variant, part, metric, value, baseline, limit and kept
+    metrics: list[str] = field(default_factory=list)  # the goal, and those that the scenario limits
+    withheld: bool = False  # the baseline rejects too many jobs for any advice
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,8 @@ class SweepResult:
     scenario: dict[str, Any] = field(default_factory=dict)  # reproduces the sweep
     notes: list[str] = field(default_factory=list)
     results: dict[str, Path] = field(default_factory=dict)  # result folders of first repeats, by variant
+    oracles: list[str] = field(default_factory=list)  # the variants that see the future
+    plain_timeouts: list[str] = field(default_factory=list)
 
     @property
     def failures(self) -> pd.DataFrame:

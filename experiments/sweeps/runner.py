@@ -17,7 +17,7 @@ from batchcast.experiments.runner import Progress
 from batchcast.experiments.scenario import Scenario, Settings, load_scenario
 from batchcast.experiments.sweeps import table
 from batchcast.experiments.sweeps.advice import advise
-from batchcast.experiments.sweeps.goal import ENERGY_GOALS, AdviceTable, Evidence
+from batchcast.experiments.sweeps.goal import ENERGY_GOALS, HALVES, AdviceTable, Evidence
 from batchcast.experiments.sweeps.inputs import Inputs, sees_the_future
 from batchcast.experiments.sweeps.journal import Journal, result_path
 from batchcast.experiments.sweeps.local import LocalWorkers
@@ -102,10 +102,8 @@ class _Sweep:
         progress(len(unique) - len(new), len(unique))
         for done, _ in enumerate(self._perform(new), len(unique) - len(new) + 1):
             progress(done, len(unique))
-        notes = [f"{len(unique) - len(new):,} of {len(unique):,} runs were finished already."] * (
-            len(new) < len(unique)
-        )
-        return self._result(notes)
+        reused = len(unique) - len(new)
+        return self._result([f"{reused:,} of {len(unique):,} runs were finished already."] if reused else [])
 
     def _perform(self, tasks: list[Task]) -> Iterator[None]:
         self.journal.open()
@@ -137,7 +135,7 @@ class _Sweep:
         about.insert(0, "seed", [task.scenario.seed for task in self.tasks.values()])
         metrics = table.metric_table((outcome.metrics for outcome in outcomes), index)
         sound = about["error"].isna().groupby(level="variant", sort=False).transform("all")
-        advice = self._advice(index[sound]) if self.rules and sound[self.baseline].all() else None
+        advice = self._advice(metrics[sound]) if self.rules and sound[self.baseline].all() else None
         if self.rules and not advice:
             notes.append("There is no advice, because a run of the baseline failed.")
         if self.plan.repeats > 1 and sound.any() and table.unvarying(metrics).all():
@@ -156,18 +154,21 @@ class _Sweep:
             self.scenario.model_dump(exclude_unset=True),
             notes,
             self._whole_results(best),
+            sorted(self.oracles),
+            self.plan.plain_timeouts,
         )
 
-    def _advice(self, runs: pd.MultiIndex) -> Advice:
+    def _advice(self, whole: pd.DataFrame) -> Advice:
         assert self.rules
         self._check_rules()
-        halves = {
+        runs = whole.index
+        parts = {"whole": whole} | {
             half: table.metric_table((self._outcome(*run).halves.get(half, {}) for run in runs), runs)
-            for half in ("earlier", "later")
+            for half in HALVES
         }
         resolved = {variant: self._outcome(variant, 0).resolved for variant, _ in runs}
         return advise(
-            Evidence(self.rules, halves, self.baseline), self.oracles, self.plan.plain_timeouts, resolved
+            Evidence(self.rules, parts, self.baseline), self.oracles, self.plan.plain_timeouts, resolved
         )
 
     def _whole_results(self, best: str | None) -> dict[str, Path]:

@@ -9,7 +9,7 @@ import pandas as pd
 CONFIDENCE = 0.95
 
 
-def metric_table(metrics: Iterable[dict[str, Any]], index: pd.MultiIndex) -> pd.DataFrame:
+def metric_table(metrics: Iterable[dict[str, Any]], index: pd.Index) -> pd.DataFrame:
     """Each run's numbers, by variant and repeat. A failed run's are null."""
     numbers = [{k: v for k, v in run.items() if v is None or isinstance(v, int | float)} for run in metrics]
     return pd.DataFrame(numbers, index=index, dtype=float)

@@ -49,6 +49,11 @@ def test_the_command_says_what_moved_and_exits_with_1(scenario, batchcast):
     assert "jobs:" not in done.stdout
 
 
+def test_an_exact_value_is_not_shown_as_a_range(scenario, batchcast):
+    done = batchcast("check", scenario("wait_mean_s = 50.12345"))
+    assert done.stdout.endswith("wait_mean_s: 50.12345 -> 45 (-10.2%)\n")
+
+
 def test_update_keeps_comments_tolerances_and_bounds(scenario):
     expect = (
         '# Why.\njobs = {}  # all\nwait_mean_s = {{ value = {}, tolerance = "2%" }} # noisy\nboots.min = 1'

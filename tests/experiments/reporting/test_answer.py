@@ -57,6 +57,42 @@ def test_a_policy_that_beats_the_timeout_is_said_to(always_on, timeout, altered)
     assert "saves more" not in text
 
 
+def test_a_memory_variant_neither_hides_a_timeout_nor_loses_to_it(always_on, timeout, altered):
+    on = altered(always_on, "on", memory_waste_gib_h=100)
+    lean = altered(on, "lean", {"memory": {"policy": "predicted"}}, energy_kwh=3.009, memory_waste_gib_h=60)
+    text = said(on, timeout(1), lean)
+    assert text.startswith("“1h” uses 26.7% less energy than “on”")
+    assert "“lean” wastes 40.0% less memory and uses 0.3% more energy than “on”" in text
+    assert "loses" not in text
+
+
+def test_a_variant_is_not_blamed_for_the_baselines_failures(always_on, timeout, altered):
+    failures = {"oom_kills": 2, "jobs_failed": 1, "lost_work_share": 0.001}
+    on, same = altered(always_on, "on", **failures), altered(timeout(1), "same", **failures)
+    assert "kill" not in said(on, same) and "fail" not in said(on, same)
+    assert "It takes memory kills from 2 to 9." in said(on, altered(same, "worse", oom_kills=9))
+    assert "With 2 memory kills, 0.10% of the work is lost, and 1 job fails." in said(always_on, same)
+
+
+def test_a_cost_without_a_currency_has_its_own_sentence(replay):
+    bare = {"energy.currency": ""}
+    text = said(replay("on", bare), replay("1h", bare | {"power.policy": "timeout", "power.idle_time": "1h"}))
+    assert "saves 0.800 kWh and 0.200 kg" in text
+    assert "The cost falls from 1.50 to 1.10." in text
+
+
+def test_the_table_has_a_column_for_what_moved(always_on, altered):
+    other = altered(always_on, "other", bounded_slowdown_mean=2, lost_work_share=0.01)
+    head = set(variants_table(gather([always_on, other])).head)
+    assert {"Bounded slowdown", "Lost work"} <= head
+    assert not {"Boots", "Core utilisation"} & head
+
+
+def test_a_replay_far_from_the_log_is_a_caution(jobs, replay):
+    assert "far from the log" in said(replay("late", trace=jobs.assign(start=20_000)))
+    assert "from the log" not in said(replay("true", trace=jobs.assign(start=[0, 0, 18_000])))
+
+
 def test_a_missing_timeout_is_pointed_out(always_on, timeout, altered):
     assert "No plain timeout is among" in said(always_on, altered(timeout(1), "clever", FORECAST))
 
@@ -126,7 +162,8 @@ def test_results_of_one_name_are_named_by_what_differs(replay):
         ("energy_kwh", 0, "0 kWh"),
         ("co2_kg", 999, "999 kg"),
         ("cost", 1_234_567, "1,230,000"),
-        ("lost_work_share", 0.0001, "<0.1%"),
+        ("lost_work_share", 0.00001, "<0.01%"),
+        ("lost_work_share", 0.0103, "1.03%"),
         ("oom_kills", 12_345_678, "12,345,678"),
         ("oom_kills", 2 / 3, "0.7"),
     ],

@@ -1,4 +1,5 @@
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from batchcast.experiments import run
 from batchcast.experiments.output import check_replaceable, output_folder
 from batchcast.experiments.reporting import files, report
+from batchcast.experiments.reporting.headline import headline
 from batchcast.experiments.reporting.sources import gather
 from batchcast.experiments.reporting.tables import memory_table
 from batchcast.experiments.sweeps.runner import sweep
@@ -104,8 +106,18 @@ def test_a_sweep_gives_its_advice_intervals_and_failures(parse, tmp_path):
         assert text in page.text
     assert "plain timeouts" in page.plot_texts
     assert tomllib.loads(*page.scenarios)["sweep"] == scenario["sweep"]
+    refuted = replace(result, advice=replace(result.advice, confirmed=False))
+    assert headline(gather(refuted)).startswith("No change is confirmed")
     with pytest.raises(InputError, match="on its own"):
         report([tmp_path / "sweep", result.results["baseline"]])
+
+
+def test_a_sweep_whose_baseline_rejects_many_jobs_claims_no_saving(parse, tmp_path, quick):
+    scenario = {"workload": {"jobs": 50}, "cluster": {"preset": "9000-core", "memory": 512}, "advice": {}}
+    result = sweep(scenario, out=tmp_path / "sweep", workers=1)
+    text = parse((tmp_path / "sweep" / "report.html").read_text("utf-8")).text
+    assert "No advice: the baseline rejects" in text
+    assert "less energy than" not in text and not result.advice.slurm_conf
 
 
 def test_the_page_goes_in_the_first_folder_which_stays_replaceable(always_on, timeout, tmp_path, quick):

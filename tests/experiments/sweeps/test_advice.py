@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 from batchcast.experiments import run
+from batchcast.experiments.reporting.amounts import plain
 from batchcast.experiments.sweeps import table
 from batchcast.experiments.sweeps.advice import advise
 from batchcast.experiments.sweeps.goal import AdviceTable, Evidence
@@ -11,11 +12,11 @@ SAME = {"power": {}, "scheduler": {}, "runtime": {}, "memory": {}, "cluster": {}
 RULES = {"limits": {"wait_p95_s": {"max_increase": "5%"}}}
 
 
-def advice(variants, rules=RULES, oracles=(), timeouts=(), resolved=None):
+def advice(variants, rules=RULES, oracles=(), timeouts=(), resolved=None, boots=None, rejected=0):
     """Each variant is its energy and wait on the earlier half, the same on the later, and its work."""
     variants = {"baseline": (100, 100, 100, 100, 100)} | variants
     index = pd.MultiIndex.from_product([list(variants), [0]], names=["variant", "repeat"])
-    halves = {
+    parts = {
         half: pd.DataFrame(
             [(*row[first : first + 2], row[4], 10) for row in variants.values()],
             index,
@@ -23,8 +24,15 @@ def advice(variants, rules=RULES, oracles=(), timeouts=(), resolved=None):
         )
         for half, first in (("earlier", 0), ("later", 2))
     }
-    evidence = Evidence(AdviceTable.model_validate(rules), halves, "baseline")
-    return advise(evidence, oracles, timeouts, resolved or dict.fromkeys(variants, SAME))
+    parts["whole"] = ((parts["earlier"] + parts["later"]) / 2).assign(
+        jobs=1_000, jobs_rejected=rejected, boots=[(boots or {}).get(name, 0) for name in variants]
+    )
+    evidence = Evidence(AdviceTable.model_validate(rules), parts, "baseline")
+    return advise(evidence, oracles, timeouts, dict.fromkeys(variants, SAME) | (resolved or {}))
+
+
+def said(found):
+    return plain(" ".join(found.sentences))
 
 
 def test_the_pick_is_made_on_the_earlier_half_alone():
@@ -32,16 +40,61 @@ def test_the_pick_is_made_on_the_earlier_half_alone():
         {"slow": (50, 106, 50, 100, 100), "good": (70, 105, 80, 100, 100), "lucky": (71, 100, 10, 100, 100)}
     )
     assert (found.variant, found.confirmed) == ("good", True)
-    assert "energy -20.0%" in found.sentences[1]
+    assert "Over the whole log, against the baseline: energy -25.0%" in said(found)
+    assert "On the later half alone: energy -20.0%" in said(found)
 
 
 @pytest.mark.parametrize(
-    ("later", "reason"), [((70, 110), "110 s (limit: 105 s)"), ((101, 100), "no better")]
+    ("later", "reason"),
+    [
+        ((70, 110), "110 s, above the limit of 105 s"),
+        ((70, 105.1), "105 s, just above the limit of 105 s"),
+        ((101, 100), "no better"),
+    ],
 )
 def test_the_later_half_can_refute_it(later, reason):
     found = advice({"pick": (70, 100, *later, 100)})
     assert (found.variant, found.confirmed) == ("pick", False)
-    assert reason in found.sentences[2]
+    assert reason in found.sentences[1]
+
+
+def test_a_variant_that_does_better_over_the_whole_log_is_named_but_not_advised():
+    variants = {"pick": (70, 100, 70, 120, 100), "steady": (75, 100, 55, 100, 100), "seer": (9, 9, 9, 9, 100)}
+    found = advice(variants, oracles={"seer"})
+    assert (found.variant, found.confirmed) == ("pick", False)
+    assert 'Over the whole log, "steady" does best within the limits: energy -35.0%' in said(found)
+
+
+@pytest.mark.parametrize(("rejected", "withheld"), [(10, False), (11, True)])
+def test_there_is_no_advice_when_the_baseline_rejects_many_jobs(rejected, withheld):
+    found = advice({"pick": (70, 100, 70, 100, 100)}, rejected=rejected)
+    assert (found.withheld, found.variant is None) == (withheld, withheld)
+    assert ("rejects 11 of 1,000 jobs" in said(found)) == withheld
+
+
+def test_a_variant_that_is_nearly_as_good_with_far_fewer_boots_is_named():
+    variants = {
+        name: (kwh, 100, kwh, 100, 100) for name, kwh in (("short", 70), ("middle", 71), ("long", 75))
+    }
+    text = said(advice(variants, boots={"short": 100, "middle": 60, "long": 10}))
+    assert '"middle" is nearly as good, with 60 boots against 100' in text
+    assert "energy -29.0% against -30.0%" in text
+    assert "nearly" not in said(advice(variants, boots={"short": 100, "middle": 90, "long": 10}))
+
+
+def test_when_a_timeout_wins_each_other_power_policy_is_set_against_it():
+    variants = {
+        "nap": (50, 100, 50, 100, 100),
+        "guess": (51, 100, 51, 100, 100),
+        "bold": (45, 110, 45, 110, 100),
+    }
+    resolved = {
+        "guess": SAME | {"power": {"policy": "forecast"}},
+        "bold": SAME | {"power": {"policy": "mine"}},
+    }
+    text = said(advice(variants, timeouts={"nap"}, resolved=resolved))
+    assert '"guess" against "nap": energy +2.0%, 95% wait stays at 100 s. It saves no more.' in text
+    assert '"bold" against "nap": energy -10.0%' in text and "110 s, above the limit of 105 s" in text
 
 
 def test_neither_an_oracle_nor_doing_less_work_wins():
@@ -56,8 +109,8 @@ def test_savings_are_shown_against_the_best_plain_timeout_within_the_limits():
         "long": (80, 100, 80, 100, 100),
     }
     found = advice(variants, timeouts={"short", "long"})
-    assert found.best_timeout == "long" and '"long": energy -25.0%' in found.sentences[-1]
-    assert "No plain timeout keeps the limits" in advice(variants, timeouts={"short"}).sentences[-2]
+    assert found.best_timeout == "long" and '"long": energy -25.0%' in said(found)
+    assert "No plain timeout keeps the limits" in said(advice(variants, timeouts={"short"}))
 
 
 def test_where_slurm_cannot_follow_it_gets_the_best_plain_timeout():

@@ -41,6 +41,7 @@ def test_plain_timeouts_are_added_once_and_keep_the_sites_exclusions():
     variants = {
         "mine": {"power.idle_time": 300},
         "spare": {"power.spare_nodes": 2},
+        "least": {"power.min_nodes": 2, "power.idle_time": 60},
         "busy": {"workload.load": 2},
     }
     found = planned({"variants": variants}, True, power={"policy": "timeout", "exclude": [0]})
@@ -86,3 +87,10 @@ def test_a_runs_hash_follows_its_keys_and_the_text_of_its_files(tmp_path):
 def test_oracles_are_recognised():
     assert sees_the_future(load_scenario({"runtime": {"predictor": "oracle"}}))
     assert not sees_the_future(load_scenario({"power": {"policy": "forecast", "predictor": "current"}}))
+
+
+def test_a_saved_result_is_judged_without_running_the_code_that_it_names(tmp_path):
+    (tmp_path / "seer.py").write_text("class Seer:\n    def reveal(self, workload): ...\n")
+    scenario = load_scenario({"power": {"policy": f"{tmp_path}/seer.py:Seer"}})
+    assert sees_the_future(scenario)
+    assert not sees_the_future(scenario.model_dump(), built_in_only=True)

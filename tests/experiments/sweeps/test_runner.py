@@ -203,3 +203,14 @@ def test_a_folder_of_other_files_is_refused(scenario):
     with pytest.raises(InputError, match="not part of a batchcast result"):
         sweep(scenario, out=scenario.parent)
     assert len(list(scenario.parent.iterdir())) == 4
+
+
+def test_the_terminal_compares_schedulers_by_waits_and_slowdown_with_intervals(batchcast, tmp_path):
+    (tmp_path / "order.toml").write_text(
+        "workload = { days = 2, load = 2 }\nsweep.repeats = 2\nsweep.variants.fcfs.scheduler.policy = 'fcfs'"
+    )
+    done = batchcast("sweep", "order.toml", "--workers", "1")
+    lines = done.stdout.splitlines()
+    assert "slowdown" in done.stdout and done.stdout.isascii()
+    under_fcfs = lines[[line[:4] for line in lines].index("fcfs") + 1]
+    assert under_fcfs.count("+-") >= 3
