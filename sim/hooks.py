@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from batchcast.sim.admission import admit
-from batchcast.sim.intake import DEFAULT_ESTIMATE_S
 from batchcast.sim.policy import PolicyError
 from batchcast.sim.state import FINISHED, OUTCOMES, RUNNING, WAITING, State
 from batchcast.sim.struct import kernel
@@ -26,7 +25,6 @@ class Hooks:
         self._reserve = getattr(self._policies.memory, "reserve", None)
         self._estimate = getattr(self._policies.estimator, "estimate", None)
         self._told = 0
-        self._arrival = self._truth.arrivals.item
         self._truth.admits = not (self._reserve or self._estimate)
         self.needed = bool(self._listeners) or not self._truth.admits
 
@@ -39,9 +37,7 @@ class Hooks:
             for listener in self._listeners:
                 listener(attempt, cluster)
         while truth.next_arrival <= now:
-            job = self._jobs[self._arrival(truth.arrived)]
-            set_estimate(job, job.time_limit or DEFAULT_ESTIMATE_S)
-            set_memory_mib(job, job.memory_requested_mib)
+            job = self._jobs.next()
             if self._estimate and (seconds := self._estimate(job, cluster)) is not None:
                 set_estimate(job, _checked(seconds, job, self._policies.estimator, "s", MAX_SPAN_S))
             if self._reserve and (mib := self._reserve(job, cluster)) is not None:

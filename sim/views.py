@@ -8,6 +8,7 @@ from typing import Any, overload
 
 import pandas as pd
 
+from batchcast.sim.intake import DEFAULT_ESTIMATE_S
 from batchcast.sim.policy import PolicyError
 from batchcast.sim.state import ON_IDLE, POWER_STATES, WAITING, State
 from batchcast.sim.state import Node as NodeRecord
@@ -91,17 +92,20 @@ class Jobs(dict[int, Job]):
     """Jobs by their row in the table, made in order of arrival."""
 
     def __init__(self, table: pd.DataFrame, arrivals: Any) -> None:
-        self._table, self._arrivals = table, arrivals
-        self._coming: Iterator[Job] | None = None
+        self._coming = starmap(_NewJob, submission_rows(table, arrivals))
+
+    def next(self) -> Job:
+        """Make the job that arrives after the last one made."""
+        job: Job = next(self._coming)
+        job.estimate, job.memory_mib = job.time_limit or DEFAULT_ESTIMATE_S, job.memory_requested_mib
+        job.__class__ = Job
+        self[job.index] = job
+        return job
 
     def __missing__(self, index: int) -> Job:
-        self._coming = self._coming or starmap(_NewJob, submission_rows(self._table, self._arrivals))
-        for job in self._coming:
-            job.__class__ = Job
-            self[job.index] = job
-            if job.index == index:
-                return job
-        raise KeyError(index)
+        while index not in self:
+            self.next()
+        return self[index]
 
 
 class Queue(Sequence[Job]):

@@ -31,12 +31,13 @@ class PredictedRuntime:
         if prediction is None:
             return None
         self._predictions += 1
-        return max(prediction.value, 1.0)
+        return prediction.value if prediction.value > 1 else 1.0
 
     def attempt_ended(self, attempt: "Attempt", cluster: "Cluster") -> None:
         # An attempt that is run again says little, and its retry will say more.
         if attempt.outcome in ("finished", "timed_out") and attempt.end is not None:
-            job, runtime = attempt.job, max(attempt.end - attempt.start, 1.0)
+            job, runtime = attempt.job, attempt.end - attempt.start
+            runtime = runtime if runtime > 1 else 1.0
             failed = attempt.outcome != "finished" or attempt.state not in (None, "completed")
             self.model.observe(Observation(job, job.time_limit, runtime, runtime, failed))
 

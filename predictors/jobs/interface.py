@@ -14,6 +14,8 @@ from batchcast.workloads.submission import Submission
 if TYPE_CHECKING:
     import numpy as np
 
+_NUMBER = (float, Real)  # a float is the usual one, and far quicker to test for
+
 
 @dataclass(slots=True)
 class Observation:
@@ -68,7 +70,7 @@ def checked_prediction(
     if answer is None:
         return None
     prediction = answer if isinstance(answer, Prediction) else Prediction(answer)
-    if isinstance(prediction.value, (float, Real)) and 0 <= prediction.value < inf:
+    if isinstance(prediction.value, _NUMBER) and 0 <= prediction.value < inf:
         return prediction
     raise RunError(
         f"{type(predictor).__name__} predicted {prediction.value} for job {job.job_id}; "
