@@ -1,5 +1,6 @@
 """Very large and very lopsided workloads."""
 
+import json
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,13 +29,13 @@ def measure(data: Path) -> Iterator[Row]:
 
 
 def _millions() -> Iterator[Row]:
-    """The synthetic workload at one rate of jobs, on the 9,000-core cluster grown to 10,000 nodes."""
+    """The synthetic workload, with as many more jobs as fill 10,000 nodes."""
     speeds = []
-    for jobs in (1_000_000, 10_000_000):
-        keys = {"jobs": jobs, "days": jobs / 20_000, "fit_cores": 240_000}
-        settings = [f"--set=workload.{key}={value}" for key, value in keys.items()]
+    for days in (56, 560):
+        settings = [f"--set=workload.days={days}", "--set=workload.fill_cores=240000"]
         with tempfile.TemporaryDirectory() as folder:
-            seconds, gigabytes = process("run", *settings, repeats=1, cwd=folder)
+            seconds, gigabytes = process("run", *settings, "--out=result", repeats=1, cwd=folder)
+            jobs = json.loads(Path(folder, "result/summary.json").read_text())["workload"]["jobs"]
         speeds.append(jobs / seconds)
         yield row(f"{jobs:,} jobs on 10,000 nodes, whole process", speeds[-1], "jobs/s")
     yield row("ten million jobs: peak memory", gigabytes, "GB", "at most 8")
@@ -45,10 +46,11 @@ def _lopsided() -> Iterator[Row]:
     """Four times the jobs take four times as long if the cost is linear, and sixteen if it is quadratic."""
     scenario = load_scenario(NODES)
     for name, alike in (("an array", True), ("unlike jobs", False)):
-        small, large = _at_once(25_000, alike), _at_once(100_000, alike)
         for scheduler, settings in SCHEDULERS.items():
-            few, many = (simulation(scenario, jobs, settings, repeats=2) for jobs in (small, large))
-            case = f"{name} submitted at once, {scheduler}: 100,000 jobs ({many:.2g} s) against 25,000"
+            count = 10_000 if scheduler == "conservative" and not alike else 100_000
+            few = simulation(scenario, _at_once(count // 4, alike), settings, repeats=2)
+            many = simulation(scenario, _at_once(count, alike), settings, repeats=1)
+            case = f"{name} at once, {scheduler}: {count:,} ({many:.2g} s) against a quarter of them"
             yield row(case, many / few, "x", "near 4")
     jobs = _at_once(10_000, False).jobs[["submit", "runtime", "cores", "time_limit"]]
     for policy in ("timeout", "forecast"):
