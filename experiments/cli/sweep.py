@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from batchcast.experiments.reporting.comparison import Comparison
     from batchcast.experiments.sweeps.result import SweepResult
 
-_MAX_ROWS, _TITLE_WIDTH = 30, 8
+_MAX_ROWS, _TITLE_WIDTH, _NAME_WIDTH = 30, 8, 30
 
 
 @app.command()
@@ -75,8 +75,6 @@ def _show_context(result: "SweepResult", comparison: "Comparison") -> None:
 
 def _show_table(comparison: "Comparison") -> None:
     """The report's table. With repeats, a second line has the changes' intervals."""
-    from rich.table import Table
-
     from batchcast.experiments.reporting import tables
     from batchcast.experiments.reporting.amounts import plain, words
 
@@ -86,15 +84,38 @@ def _show_table(comparison: "Comparison") -> None:
         for metric in tables.columns(comparison, shown)
         if metric in asked or metric not in ("cost", "co2_kg")  # they follow the energy
     ]
-    table = Table("variant", box=None, pad_edge=False)
+    columns = {}
     for metric in metrics:
-        title = textwrap.fill(plain(words(metric)), _TITLE_WIDTH, break_long_words=False)
-        table.add_column(title, justify="right", no_wrap=True)
-    for variant in shown:
-        cells = (tables.cell(variant, metric, comparison) for metric in metrics)
+        cells = (tables.cell(variant, metric, comparison) for variant in shown)
         lines = ([cell.text, cell.detail] if "±" in cell.detail else [cell.text] for cell in cells)
-        table.add_row(printable(variant.name), *(plain("\n".join(map(printable, each))) for each in lines))
-    width = None if console().is_terminal else 200
-    type(console())(width=width, markup=False, emoji=False, highlight=False).print(table)
+        title = textwrap.fill(plain(words(metric)), _TITLE_WIDTH, break_long_words=False)
+        columns[title] = [plain("\n".join(map(printable, each))) for each in lines]
+    _print_columns([printable(variant.name) for variant in shown], columns)
     if len(shown) < len(comparison.variants):
         typer.echo(f"({len(shown)} of {len(comparison.variants):,} variants; runs.parquet has them all)")
+
+
+def _print_columns(names: list[str], columns: dict[str, list[str]]) -> None:
+    """In as many tables as the terminal's width takes, so that no figure is cut."""
+    from rich.table import Column, Table
+
+    width = None if console().is_terminal else 200
+    screen = type(console())(width=width, markup=False, emoji=False, highlight=False)
+    name_width = min(max(map(len, ["variant", *names])), _NAME_WIDTH)
+    parts: list[list[str]] = []
+    room = 0
+    for title, texts in columns.items():
+        needed = 2 + max(map(len, "\n".join([title, *texts]).splitlines()))
+        if needed > room:
+            parts.append([])
+            room = screen.width - name_width
+        parts[-1].append(title)
+        room -= needed
+    for titles in parts:
+        heads = (Column(title, justify="right", no_wrap=True) for title in titles)
+        table = Table(Column("variant", overflow="fold"), *heads, box=None, pad_edge=False)
+        for row in zip(names, *(columns[title] for title in titles), strict=True):
+            table.add_row(*row)
+        screen.print(table)
+        if titles is not parts[-1]:
+            screen.print()

@@ -1,6 +1,8 @@
 """The tables of a report, as text, for the page and for the terminal."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -18,7 +20,7 @@ from batchcast.experiments.reporting.amounts import (
 from batchcast.experiments.reporting.comparison import Comparison, Variant
 from batchcast.workloads.units import format_size
 
-MAX_ROWS, MAX_KEYS, MAX_APPLICATIONS = 20, 4, 6
+MAX_ROWS, MAX_COLUMNS, MAX_KEYS, MAX_APPLICATIONS = 20, 8, 4, 6
 
 _COLUMNS = (
     *("energy_kwh", "cost", "co2_kg", "wait_mean_s", "wait_p95_s", "bounded_slowdown_mean"),
@@ -52,6 +54,23 @@ class Table:
     note: str = ""
     labels: int = 1
     marked: int | None = None  # the row that the answer is about
+
+    def parts(self) -> Iterator["Table"]:
+        """It in equal parts that fit across a page. Each repeats the names, and the last has the note."""
+        if (numbers := len(self.head) - self.labels) <= MAX_COLUMNS:
+            yield self
+            return
+        step = math.ceil(numbers / math.ceil(numbers / MAX_COLUMNS))
+        for first in range(self.labels, len(self.head), step):
+            rows = [
+                [name if first == self.labels else Cell(name.text) for name in row[: self.labels]]
+                + row[first : first + step]
+                for row in self.rows
+            ]
+            head = self.head[: self.labels] + self.head[first : first + step]
+            yield replace(
+                self, head=head, rows=rows, note=self.note if first + step >= len(self.head) else ""
+            )
 
 
 def variants_table(comparison: Comparison) -> Table:

@@ -9,7 +9,7 @@ from batchcast.experiments.output import check_replaceable, output_folder
 from batchcast.experiments.reporting import files, report
 from batchcast.experiments.reporting.headline import headline
 from batchcast.experiments.reporting.sources import gather
-from batchcast.experiments.reporting.tables import memory_table
+from batchcast.experiments.reporting.tables import Cell, Table, memory_table
 from batchcast.experiments.sweeps.runner import sweep
 from batchcast.workloads.errors import InputError, RunError
 
@@ -191,3 +191,10 @@ def test_a_damaged_summary_is_named(always_on, tmp_path, summary):
     (tmp_path / "summary.json").write_text(summary)
     with pytest.raises(InputError, match=r"summary\.json"):
         report(tmp_path)
+
+
+def test_a_wide_table_is_cut_into_equal_parts():
+    row = [Cell("name", "keys"), *map(Cell, "0123456789")]
+    first, second = Table(["", *"abcdefghij"], [row], "note").parts()
+    assert (first.head, first.rows, first.note) == (["", *"abcde"], [row[:6]], "")
+    assert (second.head, second.rows, second.note) == (["", *"fghij"], [[Cell("name"), *row[6:]]], "note")

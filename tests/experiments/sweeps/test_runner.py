@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from batchcast.experiments import Result, run
+from batchcast.experiments.cli import sweep as sweep_command
 from batchcast.experiments.sweeps import runner
 from batchcast.experiments.sweeps.runner import sweep
 from batchcast.workloads.errors import InputError
@@ -214,3 +215,11 @@ def test_the_terminal_compares_schedulers_by_waits_and_slowdown_with_intervals(b
     assert "slowdown" in done.stdout and done.stdout.isascii()
     under_fcfs = lines[[line[:4] for line in lines].index("fcfs") + 1]
     assert under_fcfs.count("+-") >= 3
+
+
+def test_a_table_too_wide_for_the_terminal_loses_no_figure(capsys):
+    columns = {f"metric {number}": [f"{number}.123456789 MWh"] for number in range(30)}
+    sweep_command._print_columns(["baseline"], columns)
+    printed = capsys.readouterr().out
+    assert printed.count("baseline") > 1
+    assert all(figure in printed for (figure,) in columns.values())
