@@ -35,28 +35,28 @@ def measure(data: Path) -> Iterator[Row]:
         yield row(f"{policy}, 300 days and 200,000 jobs", simulation(None, workload, settings, 2), "s")
 
 
-def speed_ups(repeats: int = 10) -> pd.DataFrame:
+def speed_ups(repeats: int = 4) -> pd.DataFrame:
     """The wall time of a week of training: measured for one and two processes, and projected for more.
 
     A week takes as many rounds of days as its busiest process has, and a barrier. The projection assumes
     that the barrier, with its merge and its copies between cores, stays as long as it is for two.
     """
-    alone, pair = (_week_s(workers, repeats) for workers in (1, 2))
+    alone, pair = np.min([[_week_s(workers) for workers in (1, 2)] for _ in range(repeats)], axis=0)
     day_s = alone / WEEK_DAYS
-    barrier_s = pair - math.ceil(WEEK_DAYS / 2) * day_s
+    barrier_s = max(pair - math.ceil(WEEK_DAYS / 2) * day_s, 0)
     processes = pd.RangeIndex(1, 9, name="processes")
-    week_s = np.ceil(WEEK_DAYS / processes) * day_s + barrier_s * (processes > 1)
+    week_s = np.array([alone, pair, *(np.ceil(WEEK_DAYS / processes[2:]) * day_s + barrier_s)])
     columns = {"day_us": 1e6 * day_s, "barrier_us": 1e6 * barrier_s, "week_us": 1e6 * week_s}
     return pd.DataFrame(columns | {"speed_up": alone / week_s, "projected": processes > 2}, processes)
 
 
-def _week_s(workers: int, repeats: int) -> float:
+def _week_s(workers: int) -> float:
     """Trains as `lstm2d` does by default. The speed does not depend on the values, so they are random."""
     rows = np.random.default_rng(0).normal(size=(DAYS * SLOTS, len(FEATURES) + 1)).astype(np.float32)
     inputs, model, times = whole_weeks(rows, SLOTS), Lstm2d(), []
     weights, rates = initial_weights(rows.shape[1], model.hidden, 0), [model.learning_rate] * model.epochs
     with closing(Trainer(workers)) as trainer:
-        for _ in range(repeats):
+        for _ in range(3):
             started = time.perf_counter()
             trainer.train(weights, inputs, inputs[..., 0], rates, DAYS, bounded=False, average=True)
             times.append(time.perf_counter() - started)
