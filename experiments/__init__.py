@@ -1,16 +1,45 @@
-"""Scenarios, runs, sweeps and reports. Each command is one of the functions here."""
+"""Scenarios, runs, sweeps and reports. The commands are thin layers on the functions here."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from batchcast.experiments.result import Result as Result
-    from batchcast.experiments.runner import run as run
-    from batchcast.experiments.scenario import Scenario as Scenario
-    from batchcast.experiments.scenario import load_scenario as load_scenario
+    from batchcast.experiments.checks.conformance import check_policy as check_policy
+    from batchcast.experiments.checks.conformance import check_predictor as check_predictor
+    from batchcast.experiments.checks.regression import check as check
+    from batchcast.experiments.reporting import report as report
+    from batchcast.experiments.reporting.demo import demo as demo
+    from batchcast.experiments.runs.export import export as export
+    from batchcast.experiments.runs.result import Result as Result
+    from batchcast.experiments.runs.runner import run as run
+    from batchcast.experiments.scenarios.init import init as init
+    from batchcast.experiments.scenarios.listing import list_plugins as list_plugins
+    from batchcast.experiments.scenarios.scenario import Scenario as Scenario
+    from batchcast.experiments.scenarios.scenario import load_scenario as load_scenario
+    from batchcast.experiments.scoring.jobs import score_memory as score_memory
+    from batchcast.experiments.scoring.jobs import score_runtime as score_runtime
+    from batchcast.experiments.scoring.load import score_load as score_load
+    from batchcast.experiments.sweeps.runner import sweep as sweep
 
 # Each name's module is imported on first use, so that `batchcast --help` stays quick.
-_MODULES = {"Result": "result", "run": "runner", "Scenario": "scenario", "load_scenario": "scenario"}
+_MODULES = {
+    "run": "runs.runner",
+    "Result": "runs.result",
+    "export": "runs.export",
+    "Scenario": "scenarios.scenario",
+    "load_scenario": "scenarios.scenario",
+    "init": "scenarios.init",
+    "list_plugins": "scenarios.listing",
+    "sweep": "sweeps.runner",
+    "report": "reporting",
+    "demo": "reporting.demo",
+    "check": "checks.regression",
+    "check_policy": "checks.conformance",
+    "check_predictor": "checks.conformance",
+    "score_load": "scoring.load",
+    "score_memory": "scoring.jobs",
+    "score_runtime": "scoring.jobs",
+}
 __all__ = list(_MODULES)
 
 

@@ -8,10 +8,10 @@ import gymnasium
 import numpy as np
 import pandas as pd
 
-from batchcast.experiments import assembly
-from batchcast.experiments.result import Result
-from batchcast.experiments.runner import prepare
-from batchcast.experiments.scenario import Settings, load_scenario
+from batchcast.experiments.runs.result import Result
+from batchcast.experiments.runs.runner import prepare
+from batchcast.experiments.scenarios import assembly
+from batchcast.experiments.scenarios.scenario import Settings, load_scenario
 from batchcast.policies.parameters import validated
 from batchcast.sim import Cluster
 from batchcast.sim.state import BUSY, METERS, POWER_STATES

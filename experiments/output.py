@@ -14,10 +14,11 @@ from batchcast.workloads.errors import InputError, RunError
 
 # Lists what batchcast wrote into a folder, which is all that it may later replace.
 MANIFEST = ".batchcast"
+_KIND = "# written by "
 
 
-def check_replaceable(folder: Path) -> None:
-    """Refuse a folder that holds anything that batchcast didn't write."""
+def check_replaceable(folder: Path, kind: str) -> None:
+    """Refuse a folder that holds anything but the output of this kind of command, such as "run"."""
     if not folder.exists():
         return
     if not folder.is_dir():
@@ -28,16 +29,21 @@ def check_replaceable(folder: Path) -> None:
         raise InputError(
             f"{folder} holds {name}, which is not part of a batchcast result; choose another folder"
         )
+    for line in ours:
+        if line.startswith(_KIND) and line != _KIND + kind:
+            raise InputError(
+                f"{folder} holds the output of `{line.removeprefix(_KIND)}`; choose another folder"
+            )
 
 
 @contextmanager
-def output_folder(folder: Path) -> Iterator[Path]:
+def output_folder(folder: Path, kind: str) -> Iterator[Path]:
     """Yield an empty folder to fill. It takes the place of `folder` when the block succeeds."""
     folder = folder.resolve()
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with _turn(folder):
-            check_replaceable(folder)
+            check_replaceable(folder, kind)
         scratch = Path(tempfile.mkdtemp(prefix=f".{folder.name}.", dir=folder.parent))
     except OSError as error:
         raise InputError(f"cannot write {folder}: {error.strerror}") from error
@@ -45,9 +51,9 @@ def output_folder(folder: Path) -> Iterator[Path]:
     try:
         new.mkdir()
         yield new
-        add_to_manifest(new, *_contents(new))
+        add_to_manifest(new, *_contents(new), kind=kind)
         with _turn(folder):
-            check_replaceable(folder)
+            check_replaceable(folder, kind)
             if folder.exists():
                 folder.rename(old)
             new.rename(folder)
@@ -71,10 +77,10 @@ def _turn(folder: Path) -> Iterator[None]:
         os.close(parent)
 
 
-def add_to_manifest(folder: Path, *names: str) -> None:
+def add_to_manifest(folder: Path, *names: str, kind: str | None = None) -> None:
     """Record files that batchcast has added to one of its folders, such as a report or an export."""
     with (folder / MANIFEST).open("a", encoding="utf-8") as manifest:
-        manifest.writelines(f"{name}\n" for name in names)
+        manifest.writelines(f"{name}\n" for name in (*names, *([_KIND + kind] if kind else [])))
 
 
 def _contents(folder: Path) -> list[str]:

@@ -23,7 +23,7 @@ import pytest
 import typer
 
 from batchcast.experiments import cli, load_scenario
-from batchcast.experiments.choices import Choices
+from batchcast.experiments.scenarios.choices import Choices
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]

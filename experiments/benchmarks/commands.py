@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from batchcast.experiments import Result, run
-from batchcast.experiments.benchmarks.timing import LOGS, Row, least_time, process, row, shipped, yardstick
+from batchcast.experiments.benchmarks.timing import Row, least_time, process, row, shipped, yardstick
+from batchcast.experiments.scenarios.scenario import LOG_SCENARIOS
 from batchcast.workloads.readers import read
 
 
@@ -31,7 +32,7 @@ def measure(data: Path) -> Iterator[Row]:
 
 def _whole_logs(folder: Path) -> Iterator[Row]:
     for name in ("cea-curie", "ricc"):
-        seconds, gigabytes = process("run", LOGS / f"{name}.toml", "--out", folder / name)
+        seconds, gigabytes = process("run", LOG_SCENARIOS / f"{name}.toml", "--out", folder / name)
         yield row(f"run, {name}", seconds, "s")
         yield row(
             f"run, {name}: against the yardstick", seconds / yardstick(shipped(name)[1]), "x", "at most 8"

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from batchcast.experiments.benchmarks.timing import LOGS, Row, row, shipped, simulation, yardstick
+from batchcast.experiments.benchmarks.timing import Row, row, shipped, simulation, yardstick
+from batchcast.experiments.scenarios.scenario import LOG_SCENARIOS
 
 
 def measure(data: Path) -> Iterator[Row]:
-    for name in sorted(file.stem for file in LOGS.glob("*.toml") if "archive:" in file.read_text()):
+    for name in sorted(file.stem for file in LOG_SCENARIOS.glob("*.toml") if "archive:" in file.read_text()):
         scenario, workload = shipped(name)
         easy, bare = simulation(scenario, workload), yardstick(workload)
         timeout = simulation(scenario, workload, {"power.policy": "timeout"})

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from batchcast.experiments.benchmarks.timing import Row, process, row, simulation
-from batchcast.experiments.scenario import load_scenario
+from batchcast.experiments.scenarios.scenario import load_scenario
 from batchcast.workloads.records import from_frame
 from batchcast.workloads.table import Workload
 from batchcast.workloads.units import DAY, GIB

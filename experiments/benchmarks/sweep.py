@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from batchcast.experiments.benchmarks import accasim
-from batchcast.experiments.benchmarks.timing import LOGS, Row, process, row
+from batchcast.experiments.benchmarks.timing import Row, process, row
+from batchcast.experiments.scenarios.scenario import LOG_SCENARIOS
 from batchcast.experiments.sweeps.journal import FILE
 
 
@@ -34,5 +35,13 @@ def _sweep(out: Path, workers: int, settings: int) -> float:
     idle_times = [60 * minutes for minutes in range(1, settings + 1)]
     variant = f'sweep.variants.timeout={{power.policy="timeout", grid.power.idle_time={idle_times}}}'
     return process(
-        "sweep", LOGS / "unilu-gaia.toml", "--set", variant, "--workers", workers, "--out", out, repeats=1
+        "sweep",
+        LOG_SCENARIOS / "unilu-gaia.toml",
+        "--set",
+        variant,
+        "--workers",
+        workers,
+        "--out",
+        out,
+        repeats=1,
     )[0]

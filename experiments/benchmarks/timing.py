@@ -10,12 +10,12 @@ from typing import Any
 
 import simpy
 
-from batchcast.experiments import assembly, load_scenario
-from batchcast.experiments.runner import prepare
-from batchcast.experiments.scenario import Scenario
+from batchcast.experiments import load_scenario
+from batchcast.experiments.runs.runner import prepare
+from batchcast.experiments.scenarios import assembly
+from batchcast.experiments.scenarios.scenario import LOG_SCENARIOS, Scenario
 from batchcast.workloads.table import Workload
 
-LOGS = Path(__file__).parents[1] / "logs"
 Row = dict[str, Any]
 
 
@@ -25,7 +25,7 @@ def row(case: str, value: float, unit: str, target: str = "") -> Row:
 
 def shipped(name: str) -> tuple[Scenario, Workload]:
     """A scenario from experiments/logs, and its log."""
-    scenario = load_scenario(LOGS / f"{name}.toml")
+    scenario = load_scenario(LOG_SCENARIOS / f"{name}.toml")
     return scenario, assembly.read_workload(scenario)
 
 

@@ -19,7 +19,7 @@ def check(
     ] = False,
 ) -> None:
     """Run regression scenarios, print what moved, and exit with 1 if anything did."""
-    from batchcast.experiments import check as checks
+    from batchcast.experiments.checks import regression as checks
 
     failed = False
     for scenario in checks.load_checks(scenarios, update):
@@ -35,7 +35,7 @@ def check(
 
 def _describe(row: dict[Any, Any]) -> str:
     """Such as "energy_kwh: 1,200 -> 1,260 (+5%); must be at least 1,188 and at most 1,212"."""
-    from batchcast.experiments.check import ROUNDING
+    from batchcast.experiments.checks.regression import ROUNDING
 
     if isinstance(row["error"], str):
         return row["error"]

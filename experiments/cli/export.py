@@ -19,7 +19,7 @@ def export_command(
     ] = None,
 ) -> None:
     """Write a result for spreadsheets, evalys or other simulators."""
-    from batchcast.experiments.export import export
+    from batchcast.experiments.runs.export import export
 
     for file in export(folder, format, out):
         typer.echo(printable(file))

@@ -19,7 +19,7 @@ def init(
     settings: Settings = None,
 ) -> None:
     """Print a commented scenario for a log."""
-    from batchcast.experiments.init import init
-    from batchcast.experiments.scenario import parse_settings
+    from batchcast.experiments.scenarios.init import init
+    from batchcast.experiments.scenarios.scenario import parse_settings
 
     typer.echo(init(paths, slurm_conf, parse_settings(settings or [])), nl=False)

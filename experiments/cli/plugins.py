@@ -28,7 +28,7 @@ def list_command(
     name: Annotated[str | None, typer.Argument(help="Only this one: a name or FILE.py:Class.")] = None,
 ) -> None:
     """List the policies and predictors, with their parameters and defaults."""
-    from batchcast.experiments.listing import list_plugins
+    from batchcast.experiments.scenarios.listing import list_plugins
 
     kinds = list_plugins(name).groupby("kind", sort=False)
     typer.echo("\n\n".join("\n".join([HEADINGS[str(kind)], *_lines(rows)]) for kind, rows in kinds))

@@ -8,10 +8,7 @@ import typer
 from batchcast.experiments.cli.app import app, console, note, printable, progress_bar
 
 if TYPE_CHECKING:
-    from batchcast.experiments.result import Result
-
-# The page's typography, as any terminal's encoding can show it.
-_ASCII = str.maketrans("\u2212\u2013\u2082\u201c\u201d", '--2""')
+    from batchcast.experiments.runs.result import Result
 
 
 @app.command()
@@ -39,11 +36,11 @@ def demo(
     ] = None,
 ) -> None:
     """Compare always-on nodes, a timeout and the predicted policies on a synthetic workload."""
-    from batchcast.experiments.demo import demo as compare
     from batchcast.experiments.output import check_replaceable, place
+    from batchcast.experiments.reporting.demo import demo as compare
 
     with place(out, "demo") as out:
-        check_replaceable(out)
+        check_replaceable(out, "demo")
         note("Replaying a synthetic workload on 9,000 cores under three policies.")
         note("The first run compiles the simulator, which takes about half a minute.")
         with progress_bar("Replaying") as progress:
@@ -56,6 +53,7 @@ def _show(results: dict[str, "Result"]) -> None:
     """The report's headline and table, with a column for each variant so that it fits a terminal."""
     from rich.table import Column, Table
 
+    from batchcast.experiments.reporting.amounts import plain
     from batchcast.experiments.reporting.headline import headline
     from batchcast.experiments.reporting.sources import gather
     from batchcast.experiments.reporting.tables import variants_table
@@ -64,7 +62,7 @@ def _show(results: dict[str, "Result"]) -> None:
     figures = variants_table(comparison)
     table = Table("", *(Column(name, justify="right") for name in results), box=None, pad_edge=False)
     for title, *cells in list(zip(figures.head, *figures.rows, strict=True))[1:]:
-        table.add_row(*(text.translate(_ASCII) for text in (title, *(cell.text for cell in cells))))
-    typer.echo(f"\n{headline(comparison).translate(_ASCII)}.\n")
+        table.add_row(*map(plain, (title, *(cell.text for cell in cells))))
+    typer.echo(f"\n{plain(headline(comparison))}.\n")
     console().print(table)
     typer.echo("\nThe workload is synthetic, watts are assumed, and the price and CO2 rate are examples.")

@@ -8,7 +8,7 @@ import typer
 from batchcast.experiments.cli.app import app, note, printable, progress_bar
 
 if TYPE_CHECKING:
-    from batchcast.experiments.result import Result
+    from batchcast.experiments.runs.result import Result
 
 
 @app.command()
@@ -28,9 +28,9 @@ def run(
 ) -> None:
     """Replay a log, or the synthetic workload, and write a result folder."""
     with progress_bar("Replaying") as progress:
-        from batchcast.experiments import runner
         from batchcast.experiments.output import place
-        from batchcast.experiments.scenario import parse_settings
+        from batchcast.experiments.runs import runner
+        from batchcast.experiments.scenarios.scenario import parse_settings
 
         keys = parse_settings(settings or [])
         result = runner.run(
@@ -45,7 +45,7 @@ def run(
 
 def show(result: "Result") -> None:
     """Print a result's assumptions and notes on stderr, and its figures on stdout."""
-    from batchcast.experiments.summary import figures
+    from batchcast.experiments.runs.summary import figures
 
     for line in result.summary["assumptions"]:
         note(f"assumed: {line}")

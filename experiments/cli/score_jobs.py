@@ -48,11 +48,11 @@ def score_jobs(
     out: Out = None,
 ) -> None:
     from batchcast.experiments.output import check_replaceable
-    from batchcast.experiments.scenario import parse_settings
-    from batchcast.experiments.score_jobs import score_memory, score_runtime
+    from batchcast.experiments.scenarios.scenario import parse_settings
+    from batchcast.experiments.scoring.jobs import score_memory, score_runtime
 
     if out:
-        check_replaceable(out)
+        check_replaceable(out, f"score {context.command.name}")
     models = [name for names in [*(model or ()), *(more or ())] for name in names.split(",")]
     scorer = score_memory if context.command.name == "memory" else score_runtime
     chosen = {"models": models} if models else {}

@@ -36,12 +36,12 @@ def load(
     from rich.table import Column, Table
 
     from batchcast.experiments.output import check_replaceable
-    from batchcast.experiments.scenario import parse_settings
-    from batchcast.experiments.score_load import MODELS, score_load
+    from batchcast.experiments.scenarios.scenario import parse_settings
+    from batchcast.experiments.scoring.load import MODELS, score_load
     from batchcast.workloads.units import parse_duration
 
     if out:
-        check_replaceable(out)
+        check_replaceable(out, "score load")
     try:
         slot_s = parse_duration(slot)
     except ValueError as error:

@@ -35,7 +35,7 @@ def sweep(
     with progress_bar("Sweeping") as progress:
         from batchcast.experiments.reporting.amounts import plain
         from batchcast.experiments.reporting.sources import gather
-        from batchcast.experiments.scenario import parse_settings
+        from batchcast.experiments.scenarios.scenario import parse_settings
         from batchcast.experiments.sweeps import runner
 
         keys = {"workload.trace": trace, "workload.days": None, "workload.jobs": None} if trace else {}

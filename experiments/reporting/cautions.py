@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from batchcast.experiments import trust
 from batchcast.experiments.reporting.amounts import count, more_or_less, quoted, share
 from batchcast.experiments.reporting.comparison import Comparison, Variant
+from batchcast.experiments.runs import trust
 
 NOTABLE_WORK = 0.001
 MAX_NAMED = 4

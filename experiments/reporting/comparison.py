@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from batchcast.experiments.result import Result
+from batchcast.experiments.runs.result import Result
 from batchcast.experiments.sweeps.result import Advice, SweepResult
 
 MAX_SHOWN = 4  # variants that are drawn in detail

@@ -19,7 +19,7 @@ from batchcast.experiments.cli.app import printable
 from batchcast.experiments.reporting.amounts import shortened
 from batchcast.experiments.reporting.comparison import Comparison, Variant
 from batchcast.experiments.reporting.sources import Source, gather
-from batchcast.experiments.result import Result
+from batchcast.experiments.runs.result import Result
 from batchcast.workloads.units import DAY, HOUR, MINUTE
 
 WIDE, NARROW = 8.9, 4.15  # inches: the page's whole width, and half of it or a phone's

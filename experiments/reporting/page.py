@@ -10,7 +10,6 @@ import tomlkit
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from batchcast.experiments import trust
 from batchcast.experiments.cli.app import printable
 from batchcast.experiments.reporting import answer, pictures, tables
 from batchcast.experiments.reporting.amounts import count, quoted
@@ -19,8 +18,9 @@ from batchcast.experiments.reporting.comparison import Comparison
 from batchcast.experiments.reporting.headline import headline
 from batchcast.experiments.reporting.tiles import tiles
 from batchcast.experiments.reporting.time_plots import cluster_size
-from batchcast.experiments.result import Result
-from batchcast.experiments.summary import describe_policies, figures
+from batchcast.experiments.runs import trust
+from batchcast.experiments.runs.result import Result
+from batchcast.experiments.runs.summary import describe_policies, figures
 from batchcast.workloads.units import format_duration
 
 MAX_SCENARIOS = 25

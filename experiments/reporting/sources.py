@@ -9,7 +9,7 @@ import pandas as pd
 
 from batchcast.experiments.reporting import settings
 from batchcast.experiments.reporting.comparison import NOTABLE_ENERGY, Comparison, Variant
-from batchcast.experiments.result import Result
+from batchcast.experiments.runs.result import Result
 from batchcast.experiments.sweeps.inputs import sees_the_future
 from batchcast.experiments.sweeps.result import SweepResult
 from batchcast.workloads.errors import InputError

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from batchcast.experiments.reporting import drawing
 from batchcast.experiments.reporting.comparison import Comparison
 from batchcast.experiments.reporting.drawing import AMBER, BLUE, CORAL, NAVY, STATE_COLOURS, WIDE, plot
-from batchcast.experiments.result import Result
+from batchcast.experiments.runs.result import Result
 from batchcast.workloads.units import GIB
 
 FORECAST_ROWS = 300

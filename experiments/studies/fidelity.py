@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 import typer
 
-from batchcast.experiments import Result, assembly, load_scenario, run
+from batchcast.experiments import Result, load_scenario, run
 from batchcast.experiments.output import output_folder
+from batchcast.experiments.scenarios import assembly
+from batchcast.experiments.scenarios.scenario import LOG_SCENARIOS
 from batchcast.workloads.units import MINUTE
 
-LOGS = Path(__file__).parents[1] / "logs"
 GRID: dict[str, list[Any]] = {
     "scheduler.order": ["submission", "multifactor", "smallest"],
     "scheduler.backfill": ["none", "easy", "conservative"],
@@ -34,7 +35,7 @@ def distance(result: Result) -> float:
 
 def search(log: str) -> pd.DataFrame:
     """Every setting on the grid, closest first."""
-    scenario = load_scenario(LOGS / f"{log}.toml")
+    scenario = load_scenario(LOG_SCENARIOS / f"{log}.toml")
     workload, rows = assembly.read_workload(scenario), []
     for values in itertools.product(*GRID.values()):
         settings: dict[str, Any] = dict(zip(GRID, values, strict=True))
@@ -47,7 +48,7 @@ def search(log: str) -> pd.DataFrame:
 
 
 def main(out: Path = Path("results/fidelity")) -> None:
-    with output_folder(out) as folder:
+    with output_folder(out, "studies.fidelity") as folder:
         for log in ("mason", "kth-sp2"):
             table = search(log)
             table.to_csv(folder / f"{log}.csv", index=False)

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from batchcast.experiments.benchmarks.load import speed_ups
 from batchcast.experiments.benchmarks.timing import shipped
 from batchcast.experiments.output import output_folder
-from batchcast.experiments.score_load import score_load
+from batchcast.experiments.scoring.load import score_load
 from batchcast.experiments.studies import power
 from batchcast.predictors.load import PREDICTORS
 from batchcast.predictors.load.paper import Lstm, Lstm2dPaper
@@ -88,7 +88,7 @@ PARTS = {"paper": paper, "accuracy": accuracy, "speed": speed, "power": power.st
 
 def study(out: Path, parts: Sequence[str] = tuple(PARTS), logs: Sequence[str] = LOGS) -> None:
     """Print each part's tables, and write them and its plots."""
-    with output_folder(out) as folder:
+    with output_folder(out, "studies.load") as folder:
         for part in parts:
             for name, table in PARTS[part](folder, logs).items():
                 table.to_csv(folder / f"{name}.csv")

@@ -11,7 +11,7 @@ import pandas as pd
 import typer
 
 from batchcast.experiments.output import output_folder
-from batchcast.experiments.score_jobs import score_memory
+from batchcast.experiments.scoring.jobs import score_memory
 from batchcast.experiments.studies import memory_paper, memory_plots, memory_replays
 from batchcast.experiments.studies.memory_replays import LOGS, PREDICTORS, Log, Row, open_log
 from batchcast.workloads.errors import suggest
@@ -61,7 +61,7 @@ def main(
 ) -> None:
     for part in set(parts or ()) - PARTS.keys():
         raise typer.BadParameter(f"unknown part {part!r}; {suggest(part, PARTS)}")
-    with output_folder(out) as folder:
+    with output_folder(out, "studies.memory") as folder:
         for part in parts or PARTS:
             for name, table in PARTS[part]().items():
                 table.to_csv(folder / f"{name}.csv")

@@ -3,17 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any
 
-from batchcast.experiments import assembly, load_scenario, run
-from batchcast.experiments.scenario import Scenario
-from batchcast.experiments.score_jobs import WARM_UP
+from batchcast.experiments import load_scenario, run
+from batchcast.experiments.scenarios import assembly
+from batchcast.experiments.scenarios.scenario import LOG_SCENARIOS, Scenario
+from batchcast.experiments.scoring.jobs import WARM_UP
 from batchcast.workloads.table import Workload
 
 Row = dict[str, Any]
 
-_SCENARIOS = Path(__file__).parents[1] / "logs"
 LOGS = {
     "Mason, virtual": ("mason", {}),
     "Mason, resident": ("mason", {"workload.memory": "resident"}),
@@ -53,7 +52,7 @@ class Log:
 @cache
 def open_log(name: str) -> Log:
     file, settings = LOGS[name]
-    scenario = load_scenario(_SCENARIOS / f"{file}.toml", settings)
+    scenario = load_scenario(LOG_SCENARIOS / f"{file}.toml", settings)
     workload = assembly.read_workload(scenario)
     first = workload.jobs["submit"].iloc[int(WARM_UP * len(workload.jobs))]
     scenario = scenario.with_settings({"measure.from": float(first)})

@@ -11,10 +11,10 @@ import typer
 
 from batchcast.experiments import run
 from batchcast.experiments.output import output_folder
+from batchcast.experiments.scenarios.scenario import LOG_SCENARIOS
 from batchcast.workloads.load import slot_loads
 from batchcast.workloads.units import HOUR
 
-LOGS = Path(__file__).parents[1] / "logs"
 REAL = ("kth-sp2", "cea-curie", "hpc2n", "lanl-cm5", "unilu-gaia", "mason")
 
 
@@ -46,9 +46,9 @@ def _near_the_last(jobs: pd.DataFrame, column: str) -> float:
 
 
 def main(out: Path = Path("results/synthetic")) -> None:
-    scenarios: dict[str, Path | dict] = {name: LOGS / f"{name}.toml" for name in REAL}
+    scenarios: dict[str, Path | dict] = {name: LOG_SCENARIOS / f"{name}.toml" for name in REAL}
     scenarios |= {f"synthetic, seed {seed}": {"seed": seed, "workload": {"days": 300}} for seed in range(3)}
-    with output_folder(out) as folder:
+    with output_folder(out, "studies.synthetic") as folder:
         table = pd.DataFrame({name: difficulty(scenario) for name, scenario in scenarios.items()}).T
         table.to_csv(folder / "difficulty.csv", index_label="workload")
     print(table.round(3).to_string())

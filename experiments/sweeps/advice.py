@@ -5,11 +5,11 @@ from typing import Any
 
 from batchcast.experiments.reporting.amounts import amount, breach, count, signed, words
 from batchcast.experiments.reporting.settings import flatten, rivals_a_timeout
+from batchcast.experiments.runs.trust import FAR_REJECTED
 from batchcast.experiments.sweeps import table
 from batchcast.experiments.sweeps.goal import ENERGY_GOALS, HALVES, Evidence
 from batchcast.experiments.sweeps.result import Advice
 from batchcast.experiments.sweeps.slurm import slurm_lines
-from batchcast.experiments.trust import FAR_REJECTED
 
 NEARLY = 0.95  # a variant with this share of another's gain is nearly as good
 FEWER_BOOTS = 0.75  # with at most this share of another's boots, it has far fewer

@@ -8,10 +8,10 @@ from typing import Any, Self
 import pandas as pd
 from pydantic import Field, model_validator
 
-from batchcast.experiments.bounds import Bounds, Leeway
+from batchcast.experiments.checks.bounds import Bounds, Leeway
 from batchcast.experiments.reporting.amounts import amount, breach
-from batchcast.experiments.scenario import Scenario
-from batchcast.experiments.sections import Section
+from batchcast.experiments.scenarios.scenario import Scenario
+from batchcast.experiments.scenarios.sections import Section
 from batchcast.workloads.errors import suggest
 
 ENERGY_GOALS = ("energy_kwh", "facility_energy_kwh", "cost", "co2_kg")

@@ -12,9 +12,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from batchcast.experiments.assembly import read_workload
-from batchcast.experiments.scenario import Scenario
-from batchcast.experiments.sections import PluginSection
+from batchcast.experiments.scenarios.assembly import read_workload
+from batchcast.experiments.scenarios.scenario import Scenario
+from batchcast.experiments.scenarios.sections import PluginSection
 from batchcast.policies import plugins
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.table import Workload

@@ -18,7 +18,7 @@ class Journal:
     """A line for each run. It is written after the run's result folder, so a line vouches for the folder."""
 
     def __init__(self, folder: Path) -> None:
-        check_replaceable(folder)
+        check_replaceable(folder, "sweep")
         self.folder = folder
         self.outcomes: dict[str, Outcome] = {}
         self._files: dict[str, list[str]] = {}
@@ -32,7 +32,7 @@ class Journal:
     def open(self) -> None:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            add_to_manifest(self.folder, FILE)
+            add_to_manifest(self.folder, FILE, kind="sweep")
         except OSError as error:
             raise InputError(f"cannot write {self.folder}: {error.strerror}") from error
 

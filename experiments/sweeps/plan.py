@@ -10,11 +10,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from batchcast.experiments.bounds import read_table
-from batchcast.experiments.choices import Choices
+from batchcast.experiments.checks.bounds import read_table
 from batchcast.experiments.reporting.settings import flatten, is_plain_timeout
-from batchcast.experiments.scenario import Scenario
-from batchcast.experiments.sections import Section
+from batchcast.experiments.scenarios.choices import Choices
+from batchcast.experiments.scenarios.scenario import Scenario
+from batchcast.experiments.scenarios.sections import Section
 from batchcast.workloads.errors import InputError, suggest
 from batchcast.workloads.limits import MAX_SWEEP_RUNS
 from batchcast.workloads.units import parse_duration

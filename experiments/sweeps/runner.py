@@ -10,11 +10,11 @@ from typing import Any
 import pandas as pd
 from joblib import cpu_count
 
-from batchcast.experiments.bounds import read_table
+from batchcast.experiments.checks.bounds import read_table
 from batchcast.experiments.output import output_folder
 from batchcast.experiments.reporting import report
-from batchcast.experiments.runner import Progress
-from batchcast.experiments.scenario import Scenario, Settings, load_scenario
+from batchcast.experiments.runs.runner import Progress
+from batchcast.experiments.scenarios.scenario import Scenario, Settings, load_scenario
 from batchcast.experiments.sweeps import table
 from batchcast.experiments.sweeps.advice import advise
 from batchcast.experiments.sweeps.goal import ENERGY_GOALS, HALVES, AdviceTable, Evidence
@@ -55,7 +55,7 @@ def sweep(
         result = _Sweep(scenario, planned, rules, journal, inputs, pool).run(
             progress or (lambda done, total: None)
         )
-    with output_folder(out) as folder:
+    with output_folder(out, "sweep") as folder:
         journal.copy(folder, (path.name for path in result.results.values()))
         result.save(folder)
     if result.runs["error"].isna().any():

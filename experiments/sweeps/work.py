@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from batchcast.experiments.costs import costs
-from batchcast.experiments.result import Result
-from batchcast.experiments.runner import Replay, prepare
-from batchcast.experiments.scenario import Scenario
+from batchcast.experiments.runs.costs import costs
+from batchcast.experiments.runs.result import Result
+from batchcast.experiments.runs.runner import Replay, prepare
+from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.experiments.sweeps.inputs import Inputs, named_files
 from batchcast.sim.metrics import measure
 from batchcast.workloads.errors import InputError, RunError

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from batchcast.experiments import run
-from batchcast.experiments.runner import prepare
+from batchcast.experiments.runs.runner import prepare
 from batchcast.workloads.errors import InputError, RunError
 
 HOUR, DAY = 3_600, 86_400

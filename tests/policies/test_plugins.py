@@ -9,7 +9,7 @@ import pydantic
 import pytest
 
 from batchcast.experiments import load_scenario, run
-from batchcast.experiments.choices import Choices
+from batchcast.experiments.scenarios.choices import Choices
 from batchcast.policies import plugins
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.units import Mebibytes
@@ -256,7 +256,7 @@ def test_list_shows_parameters_within_80_columns(folder, batchcast, monkeypatch)
 
 
 def test_list_shows_a_file_of_ones_own(folder):
-    from batchcast.experiments.listing import list_plugins
+    from batchcast.experiments.scenarios.listing import list_plugins
 
     (folder / "mine.py").write_text(SHORTEST_FIRST)
     (row,) = list_plugins("mine.py:ShortestFirst").itertuples()

@@ -1,0 +1,1 @@
+"""Regression scenarios, and checks of plug-ins."""

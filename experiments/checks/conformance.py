@@ -1,0 +1,199 @@
+"""Test a policy or predictor: that it makes no mistake, repeats itself, and doesn't see the future."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from batchcast.experiments.runs.runner import Replay, prepare
+from batchcast.experiments.scenarios.listing import kinds_of
+from batchcast.experiments.scenarios.scenario import Settings
+from batchcast.sim import tables
+from batchcast.workloads.errors import InputError, RunError
+from batchcast.workloads.synthetic import generate
+from batchcast.workloads.table import COLUMNS, Workload
+from batchcast.workloads.units import DAY, GIB, HOUR, MINUTE
+
+# The keys that put each kind of plug-in to work. It takes the place of None.
+SECTIONS: dict[str, tuple[str, dict[str, str | None]]] = {
+    "scheduler": ("scheduler", {"policy": None}),
+    "power_policy": ("power", {"policy": None}),
+    "memory_policy": ("memory", {"policy": None}),
+    "load_predictor": ("power", {"policy": "forecast", "predictor": None}),
+    "memory_predictor": ("memory", {"policy": "predicted", "predictor": None}),
+    "runtime_predictor": ("runtime", {"predictor": None}),
+}
+DAYS, JOBS, CORES, LOAD = 10, 700, 96, 0.7  # long enough for the built-in predictors to train
+BURSTS = (2.5 * DAY, 7.5 * DAY, 9 * DAY)  # when many jobs arrive at once, and so have to queue
+ORDINARY = {
+    "cluster": {
+        "nodes": [
+            {"name": "compute", "count": 8, "cores": 8, "memory": "32GiB"},
+            {"name": "large", "count": 2, "cores": 16, "memory": "256GiB", "gpus": 2},
+        ]
+    }
+}
+AWKWARD = ORDINARY | {
+    "power": {"policy": "timeout"},
+    "events": {"maintenance": [{"from": "8d", "to": "8d 6h"}], "failures": {"mtbf": "5d"}},
+}
+
+Start = Callable[[dict[str, Any], Workload], Replay]
+
+
+class CheckError(AssertionError):
+    """A plug-in failed a check."""
+
+
+def check_policy(policy: Any, settings: Settings | None = None, *, kind: str | None = None) -> pd.DataFrame:
+    """Replay small workloads with a policy. Raise CheckError at its first fault, or return the checks made.
+
+    It is a name, "file.py:Class", a class with `settings` for its parameters, or an object, which is copied.
+    It is checked as each kind that it can be, or as `kind`: "scheduler", "power_policy" or "memory_policy".
+    """
+    return _check(policy, settings or {}, kind, predictor=False)
+
+
+def check_predictor(
+    predictor: Any, settings: Settings | None = None, *, kind: str | None = None
+) -> pd.DataFrame:
+    """The same for a predictor. Its kinds are "load_predictor", "memory_predictor", "runtime_predictor"."""
+    return _check(predictor, settings or {}, kind, predictor=True)
+
+
+def _check(plugin: Any, settings: Settings, kind: str | None, predictor: bool) -> pd.DataFrame:
+    allowed = [each for each in SECTIONS if each.endswith("predictor") == predictor]
+    kinds = [each for each in ([kind] if kind else kinds_of(plugin)) if each in allowed]
+    name = plugin if isinstance(plugin, str) else getattr(plugin, "__name__", type(plugin).__name__)
+    if not kinds:
+        raise InputError(f"{f'kind {kind!r}' if kind else name} is none of {', '.join(allowed)}")
+    rows = []
+    checks: dict[str, Callable[[Start], str]] = {
+        "ordinary jobs": partial(_repeats, ORDINARY, _ordinary()),
+        "awkward jobs and outages": partial(_repeats, AWKWARD, _awkward()),
+        "a changed future": _ignores_the_future,
+    }
+    for each in kinds:
+        for title, check in checks.items():
+            try:
+                rows.append((each, title, check(partial(_start, each, plugin, settings))))
+            except (RunError, CheckError) as error:
+                message = f"{name} as a {each.replace('_', ' ')}, on {title}: {error}"
+                raise CheckError(message) from error.__cause__
+    return pd.DataFrame(rows, columns=["kind", "check", "verdict"])
+
+
+def _start(
+    kind: str, plugin: Any, settings: Settings, scenario: dict[str, Any], workload: Workload
+) -> Replay:
+    section, keys = SECTIONS[kind]
+    chosen = {key: value or copy.deepcopy(plugin) for key, value in keys.items()}
+    return prepare(scenario | {section: chosen | dict(settings)}, trace=workload, detail=True)
+
+
+def _repeats(scenario: dict[str, Any], workload: Workload, start: Start) -> str:
+    runs = []
+    for _ in range(2):
+        replay = start(scenario, workload)
+        with replay.simulation as simulation:
+            simulation.run()
+            result = replay.result()
+        runs.append({name: getattr(result, name) for name in ("attempts", "node_states", "timeline")})
+    if difference := _difference(*runs):
+        raise CheckError(
+            f"two runs differ in {difference}. Draw random numbers from a `seed` field, "
+            "keep state in the object and not in its class or module, and don't rely on the order of a set"
+        )
+    return "passed"
+
+
+def _ignores_the_future(start: Start) -> str:
+    workload = _ordinary()
+    if start(ORDINARY, workload).simulation.policies.methods("reveal"):
+        return "skipped: reveal() makes it an oracle"
+    for now in (burst + 10 * MINUTE for burst in BURSTS):
+        before = _decisions(start(ORDINARY, workload), now)
+        after = _decisions(start(ORDINARY, _other_future(workload, now, before["attempts"])), now)
+        if difference := _difference(before, after):
+            raise CheckError(f"what happens after {now:,.0f} s changed earlier decisions, in {difference}")
+    return "passed"
+
+
+def _decisions(replay: Replay, now: float) -> dict[str, pd.DataFrame]:
+    """All that was decided by this time."""
+    with replay.simulation as simulation:
+        simulation.run(now)
+        queue = [(job.job_id, job.estimate, job.memory_mib) for job in simulation.cluster.queue]
+        return {
+            "attempts": tables.attempts_table(simulation).drop(columns="memory_peak_mib"),
+            "node_states": tables.node_states_table(simulation),
+            "queue": pd.DataFrame(queue, columns=["job_id", "estimate", "memory_mib"]),
+        }
+
+
+def _difference(first: dict[str, pd.DataFrame], second: dict[str, pd.DataFrame]) -> str | None:
+    """The first table that differs, and where."""
+    for name, table in first.items():
+        if not table.equals(second[name]):
+            both = pd.concat([table, second[name]]).sort_index(kind="stable")
+            row = both.iloc[both.duplicated(keep=False).argmin()]
+            where = f"job {row['job_id']}" if "job_id" in row else f"{row['time']:,.0f} s"
+            return f"{name}, from {where}"
+    return None
+
+
+def _other_future(workload: Workload, now: float, attempts: pd.DataFrame) -> Workload:
+    """The same past, but other arrivals, and other run times and peaks for the jobs that haven't ended."""
+    jobs, rng = workload.jobs.copy(), np.random.default_rng(0)
+    started = jobs["job_id"].isin(attempts["job_id"])
+    running = started & ~jobs["job_id"].isin(attempts["job_id"][attempts["end"].notna()])
+    jobs.loc[running, "runtime"] *= 3
+    for column in ("runtime", "memory_peak_mib"):
+        jobs.loc[~started, column] = np.ceil(jobs[column] * 2 ** rng.uniform(-4, 2, len(jobs)))
+    later = jobs["submit"] > now
+    jobs.loc[later, ["submit", "eligible", "start"]] += 3 * HOUR
+    jobs.loc[later, "cores"] = rng.integers(1, 9, later.sum())
+    return replace(workload, jobs=jobs.iloc[: -later.sum() // 2])
+
+
+@cache
+def _ordinary() -> Workload:
+    """Synthetic jobs, sized for the small cluster."""
+    workload = generate(days=DAYS, jobs=JOBS)
+    jobs = workload.jobs.assign(cores=lambda jobs: np.ceil(jobs["cores"] ** 0.5).clip(upper=32), nodes=None)
+    jobs["runtime"] = jobs["runtime"].clip(upper=DAY)
+    stretch = LOAD * CORES * DAYS * DAY / (jobs["cores"] @ jobs["runtime"])
+    jobs[["runtime", "time_limit"]] = np.ceil(jobs[["runtime", "time_limit"]] * stretch)
+    memory = ["memory_requested_mib", "memory_peak_mib"]
+    jobs[memory] = jobs[memory].mul(jobs["cores"] / workload.jobs["cores"], axis=0).clip(1, 128 * GIB)
+    for time in BURSTS:
+        first = jobs["submit"].searchsorted(time)
+        jobs.loc[first : first + 39, ["submit", "eligible"]] = time
+    return replace(workload, jobs=jobs.assign(start=jobs["submit"] + 60).astype(COLUMNS))
+
+
+@cache
+def _awkward() -> Workload:
+    """With what real logs bring: unknown values, overruns, GPUs, and jobs that barely or never fit."""
+    workload, rng = _ordinary(), np.random.default_rng(0)
+    jobs = workload.jobs.copy()
+    for column in (
+        "time_limit",
+        "memory_requested_mib",
+        "memory_peak_mib",
+        "user",
+        "account",
+        "name",
+        "state",
+    ):
+        jobs.loc[rng.random(len(jobs)) < 0.15, column] = None
+    jobs.loc[5::50, "time_limit"] = jobs.loc[7::50, "runtime"] = 1
+    jobs.loc[9::50, ["cores", "nodes", "gpus"]] = 4, 1, 1
+    jobs.loc[11::200, ["cores", "runtime"]] = CORES, 600
+    jobs.loc[13, "cores"] = CORES + 1
+    jobs.loc[15, "memory_peak_mib"] = jobs.loc[17, "memory_requested_mib"] = 4_096 * GIB
+    return replace(workload, jobs=jobs)

@@ -1,0 +1,1 @@
+"""One run: replaying a scenario, and describing, storing and exporting its result."""

@@ -1,0 +1,82 @@
+"""What a run gives, in memory and as a folder."""
+
+import json
+import os
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from batchcast.experiments.output import output_folder
+from batchcast.workloads.errors import InputError
+
+FORMAT = 1
+
+
+@dataclass(eq=False, repr=False)
+class Result:
+    """A summary and its tables. docs/reference/results.md defines every key and column."""
+
+    summary: dict[str, Any]
+    jobs: pd.DataFrame
+    attempts: pd.DataFrame
+    timeline: pd.DataFrame
+    node_samples: pd.DataFrame
+    replay: pd.DataFrame | None = None  # if the log has recorded starts
+    memory_advice: pd.DataFrame | None = None  # if it has measured peaks
+    placements: pd.DataFrame | None = None  # with detail
+    node_states: pd.DataFrame | None = None
+
+    @property
+    def name(self) -> str:
+        return self.summary["name"]
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return self.summary["metrics"]
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the result folder. It appears whole or not at all, and replaces only an earlier result."""
+        with output_folder(Path(folder), "run") as scratch:
+            self.write(scratch)
+
+    def write(self, folder: Path) -> None:
+        """Write the files into a folder that the caller keeps whole."""
+        folder.mkdir(parents=True, exist_ok=True)
+        for field in fields(self)[1:]:
+            if (table := getattr(self, field.name)) is not None:
+                repetitive = list(table.select_dtypes(["category", "integer"]))
+                table.to_parquet(folder / f"{field.name}.parquet", index=False, use_dictionary=repetitive)
+        (folder / "summary.json").write_text(json.dumps(self.summary, indent=2) + "\n", "utf-8")
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> "Result":
+        """Open a result folder."""
+        file = Path(folder) / "summary.json"
+        if not file.is_file():
+            raise InputError(f"{folder} is not a batchcast result: it has no summary.json")
+        try:
+            summary = json.loads(file.read_text("utf-8"))
+            if summary["format"] > FORMAT:
+                raise ValueError(
+                    f"its format is {summary['format']}, from a later release; upgrade batchcast"
+                )
+            tables = {}
+            for field in fields(cls)[1:]:
+                file = file.with_name(f"{field.name}.parquet")
+                if field.default is not None or file.exists():
+                    tables[field.name] = pd.read_parquet(file)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{file}: cannot be read as part of a result: {error}") from None
+        return cls(summary, **tables)
+
+    def __repr__(self) -> str:
+        from batchcast.experiments.runs.summary import figures
+
+        return "\n".join([f"Result {self.name!r}", *(f"  {name}: {text}" for name, text in figures(self))])
+
+    def _repr_html_(self) -> str:
+        from batchcast.experiments.reporting import notebook_html
+
+        return notebook_html(self)

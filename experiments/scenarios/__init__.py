@@ -1,0 +1,1 @@
+"""Scenarios: their keys, loading them, and making a run's parts from them."""

@@ -1,0 +1,94 @@
+"""Make the parts of a run from a scenario: its workload, nodes, rules and window."""
+
+from dataclasses import replace
+
+from pydantic import ValidationError
+
+from batchcast.experiments.scenarios.scenario import PRESETS, Scenario
+from batchcast.policies.plugins import explain
+from batchcast.sim.spec import Maintenance, NodeGroup, NodeTraits, Rules
+from batchcast.workloads.errors import InputError
+from batchcast.workloads.limits import MAX_SPAN_S
+from batchcast.workloads.moments import moment_seconds
+from batchcast.workloads.readers import read
+from batchcast.workloads.readers.options import ReadOptions
+from batchcast.workloads.synthetic import generate
+from batchcast.workloads.table import Workload
+from batchcast.workloads.units import format_duration
+
+
+def read_workload(scenario: Scenario) -> Workload:
+    """The scenario's log or synthetic workload, before any transform."""
+    section = scenario.workload
+    if not section.trace:
+        return generate(days=section.days, jobs=section.jobs, seed=scenario.seed)
+    given = section.model_fields_set & ReadOptions.model_fields.keys()
+    return read(section.trace, **{name: getattr(section, name) for name in given})
+
+
+def transform(scenario: Scenario, workload: Workload) -> Workload:
+    """The workload as it is replayed."""
+    workload = scenario.workload.apply(workload, scenario.seed)
+    if scenario.cluster.nodes or scenario.cluster.preset:
+        assumptions = (line for line in workload.assumptions if not line.startswith("Cluster:"))
+        return replace(workload, assumptions=tuple(assumptions))
+    return workload
+
+
+def node_groups(scenario: Scenario, workload: Workload) -> list[NodeGroup]:
+    """The scenario's nodes, its preset's, or else those that the log suggests."""
+    cluster = scenario.cluster
+    traits = cluster.model_dump(include=cluster.model_fields_set & NodeTraits.model_fields.keys())
+    groups = [traits | group.model_dump(exclude_unset=True) for group in cluster.nodes] or [
+        {key.removesuffix("_mib"): value for key, value in vars(shape).items()} | traits
+        for shape in (PRESETS[cluster.preset] if cluster.preset else workload.machine)
+    ]
+    try:
+        return [NodeGroup(**group) for group in groups if group.get("count", 1)]
+    except ValidationError as error:
+        raise InputError(f"cluster: {explain(error)}") from None
+
+
+def site_rules(scenario: Scenario, workload: Workload) -> Rules:
+    scheduler, memory, windows = scenario.scheduler, scenario.memory, []
+    for window in scenario.events.maintenance:
+        start, end = (
+            moment_seconds(workload, time, "events.maintenance", workload.period[0])
+            for time in (window.start, window.end)
+        )
+        if start >= end:
+            raise InputError("events.maintenance: `to` must be after `from`")
+        if end <= workload.period[0] or start > workload.period[1] + MAX_SPAN_S / 30:
+            raise InputError(f"events.maintenance: the window is outside {_covered(workload)}")
+        windows.append(Maintenance(start, end, window.groups))
+    return Rules(
+        enforce_limits=scheduler.enforce_limits,
+        max_jobs_per_user=scheduler.max_jobs_per_user,
+        max_cores_per_user=scheduler.max_cores_per_user,
+        kill_at=memory.kill_at,
+        retry=memory.retry,
+        checkpoint=memory.checkpoint,
+        maintenance=tuple(windows),
+        failures=scenario.events.failures,
+    )
+
+
+def measured_window(scenario: Scenario, workload: Workload) -> tuple[float, float]:
+    start, end = (
+        float(default) if moment is None else moment_seconds(workload, moment, f"measure.{key}")
+        for key, moment, default in zip(
+            ("from", "to"), (scenario.measure.start, scenario.measure.end), workload.period, strict=True
+        )
+    )
+    if start < workload.period[0]:
+        if start > 0:
+            raise InputError(f"measure.from: is before the start of {_covered(workload)}")
+        start = workload.period[0]
+    if not start < end <= workload.period[1] + MAX_SPAN_S:
+        raise InputError(f"measure: `from` must be before `to`, within {_covered(workload)}")
+    return start, end
+
+
+def _covered(workload: Workload) -> str:
+    first, last = (format_duration(time) for time in workload.period)
+    return f"{workload.name}, which covers {first} to {last} after its first submission"

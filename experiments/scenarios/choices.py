@@ -1,0 +1,93 @@
+"""Build the policies and predictors that a scenario names."""
+
+import dataclasses
+from typing import Any
+
+from batchcast.experiments.scenarios.scenario import Scenario
+from batchcast.experiments.scenarios.sections import PluginSection
+from batchcast.policies import plugins
+from batchcast.sim.policy import Policies
+from batchcast.workloads.errors import InputError, suggest
+
+
+@dataclasses.dataclass
+class Choices:
+    """A scenario's plug-ins, each section's keys as they were resolved, and notes on keys without effect."""
+
+    scenario: Scenario
+    workers: int | None = None  # overrides that parameter of any plug-in
+    resolved: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+    def build(self) -> Policies:
+        policies = Policies(*(self._section(name) for name in ("scheduler", "power", "memory")))
+        if self.scenario.runtime.predictor != "limit" or self.scenario.runtime.model_extra:
+            from batchcast.policies.scheduling.estimates import PredictedRuntime
+
+            policies.estimator = PredictedRuntime(self._section("runtime"))
+        return policies
+
+    def _section(self, name: str) -> Any:
+        section: PluginSection = getattr(self.scenario, name)
+        kind, predictor_kind = section.kinds
+        keys = {key.lower(): value for key, value in (section.model_extra or {}).items()}
+        key = "predictor" if name == "runtime" else "policy"
+        choice, self.resolved[name], known = getattr(section, key), {}, set(type(section).model_fields)
+        try:
+            fields = self._fields(kind, choice, key)
+            own = _take(keys, fields)
+            predictor = own.get("predictor", fields.get("predictor", (Any, None))[1])
+            if predictor_kind and predictor is not None and predictor is not ...:
+                predictor_fields = self._fields(predictor_kind, predictor, "predictor")
+                settings = _take(keys, predictor_fields)
+                own["predictor"] = self._make(name, "predictor", predictor_kind, predictor, settings)
+                known |= predictor_fields.keys()
+            for unused in keys:
+                self._pass_over(name, unused, known | fields.keys(), [choice, own.get("predictor")])
+            return self._make(name, key, kind, choice, own)
+        except InputError as error:
+            raise self.scenario.error(f"{name}.{error}") from error.__cause__
+
+    def _fields(self, kind: str, choice: Any, key: str) -> dict[str, tuple[Any, Any]]:
+        try:
+            return plugins.parameters(plugins.find(kind, choice)) if isinstance(choice, str | type) else {}
+        except InputError as error:
+            raise InputError(f"{key}: {error}") from None
+
+    def _make(self, section: str, key: str, kind: str, choice: Any, settings: dict[str, Any]) -> Any:
+        named = isinstance(choice, str | type)
+        fields = plugins.parameters(plugins.find(kind, choice) if named else type(choice))
+        if named:
+            override = {"workers": self.workers} if self.workers and "workers" in fields else {}
+            plugin = plugins.build(kind, choice, settings | override, seed=self.scenario.seed)
+        else:
+            plugin = plugins.adapt(kind, choice)
+        cls = choice if isinstance(choice, type) else type(choice)
+        values = {
+            name: getattr(plugin, name, settings.get(name))
+            for name in fields
+            if name not in ("seed", "predictor")
+        }
+        values |= {name: settings[name] for name in ("seed", "workers") if name in settings}
+        name = choice if isinstance(choice, str) else f"{cls.__module__}:{cls.__name__}"
+        self.resolved[section] = {key: name} | self.resolved[section] | values
+        return plugin
+
+    def _pass_over(self, name: str, key: str, known: set[str], choices: list[Any]) -> None:
+        """Note a key that is for another built-in plug-in, since variants share sections. Refuse others."""
+        for given in (choice for choice in choices if not isinstance(choice, str | type | None)):
+            if key in map(str.lower, plugins.parameters(type(given))):
+                raise InputError(f"{key}: {type(given).__name__} is already made; pass its class to set keys")
+        for kind in filter(None, getattr(self.scenario, name).kinds):
+            for other in plugins.built_in(kind):
+                fields = plugins.parameters(plugins.find(kind, other))
+                if key in fields:
+                    self.notes.append(f"{name}.{key} has no effect here; it is a parameter of {other}.")
+                    return
+                known = known | fields.keys()
+        raise InputError(f"{key}: unknown key; {suggest(key, sorted(known))}")
+
+
+def _take(keys: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
+    """Remove the keys that name these fields in any letter case, and return them as the fields spell them."""
+    return {name: keys.pop(name.lower()) for name in fields if name.lower() in keys}

@@ -1,0 +1,197 @@
+"""Load a scenario from TOML, and change its keys."""
+
+import copy
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, PrivateAttr, ValidationError
+
+from batchcast.experiments.scenarios import sections
+from batchcast.policies.plugins import explain
+from batchcast.sim.spec import NodeTraits
+from batchcast.workloads.errors import InputError, suggest
+from batchcast.workloads.synthetic import COMPUTE, LARGE
+
+MAX_SCENARIO_BYTES = 4 * 2**20
+LOG_SCENARIOS = Path(__file__).parents[1] / "logs"  # one for each public log
+PRESETS = {"9000-core": (COMPUTE, LARGE)}
+
+Settings = Mapping[str, Any]
+
+
+class Scenario(sections.Section):
+    """Everything that decides a run's result. Its paths are absolute."""
+
+    name: str | None = Field(None, coerce_numbers_to_str=True)
+    seed: int = Field(0, ge=0, lt=2**32)
+    workload: sections.WorkloadSection = sections.WorkloadSection()
+    cluster: sections.ClusterSection = sections.ClusterSection()
+    scheduler: sections.SchedulerSection = sections.SchedulerSection()
+    runtime: sections.RuntimeSection = sections.RuntimeSection()
+    power: sections.PowerSection = sections.PowerSection()
+    memory: sections.MemorySection = sections.MemorySection()
+    events: sections.EventsSection = sections.EventsSection()
+    energy: sections.EnergySection = sections.EnergySection()
+    measure: sections.MeasureSection = sections.MeasureSection()
+    # `sweep` and `check` validate these, and a run ignores them.
+    sweep: dict[str, Any] = Field(default_factory=dict)
+    advice: dict[str, Any] = Field(default_factory=dict)
+    expect: dict[str, Any] = Field(default_factory=dict)
+
+    _file: Path | None = PrivateAttr(None)
+
+    @property
+    def file(self) -> Path | None:
+        return self._file
+
+    def error(self, message: object) -> InputError:
+        """An error about one of its keys, which names its file."""
+        return InputError(f"{self._file}: {message}" if self._file else str(message))
+
+    def with_settings(self, settings: Settings, base: Path | None = None) -> "Scenario":
+        """A copy with these dotted keys set. Paths in them are relative to `base`, or the working folder."""
+        keys = _given(self)
+        for key, value in settings.items():
+            _set(keys, key, _anchored(key.lower().rpartition(".")[2], value, base or Path()))
+        return _validate(keys, self._file)
+
+
+def load_scenario(
+    source: "str | os.PathLike[str] | Settings | Scenario | None" = None, settings: Settings | None = None
+) -> Scenario:
+    """A scenario from a TOML file, from its tables as a dict, or from defaults, with dotted keys set."""
+    if isinstance(source, Scenario):
+        scenario = source
+    elif source is None or isinstance(source, Mapping):
+        scenario = _validate(_anchored("", dict(source or {}), Path()), None)
+    else:
+        file = Path(source)
+        scenario = _validate(_anchored("", _read(file), file.parent), file)
+    return scenario.with_settings(settings) if settings else scenario
+
+
+def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
+    """The KEY=VALUE arguments of --set. A value is TOML, or else plain text."""
+    settings = {}
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        if not equals:
+            raise InputError(f"--set {pair}: write it as KEY=VALUE, such as power.policy=timeout")
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except (tomllib.TOMLDecodeError, RecursionError):
+            value = text.strip()
+        settings[key.strip()] = text.strip() if type(value).__name__ == "time" else value
+    return settings
+
+
+def _read(file: Path) -> dict[str, Any]:
+    hint = "" if file.suffix.lower() == ".toml" else "; a log goes after --trace"
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(MAX_SCENARIO_BYTES + 1)
+        if len(content) > MAX_SCENARIO_BYTES:
+            raise ValueError(f"it is over {MAX_SCENARIO_BYTES // 2**20} MiB")
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}{hint if file.exists() else ''}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file}: not a scenario in TOML and UTF-8: {error}{hint}") from None
+
+
+def _validate(keys: dict[str, Any], file: Path | None) -> Scenario:
+    try:
+        scenario = Scenario.model_validate(keys)
+    except ValidationError as error:
+        raise InputError(f"{file}: {explain(error)}" if file else explain(error)) from None
+    scenario._file = file
+    return scenario
+
+
+def _given(value: Any) -> Any:
+    """The keys that were set, as nested dicts. Plug-in objects stay as they are."""
+    if isinstance(value, sections.Section):
+        fields = type(value).model_fields
+        given = {name: item for name, item in value if name in value.model_fields_set}
+        return {
+            getattr(fields.get(name), "alias", None) or name: _given(item) for name, item in given.items()
+        }
+    if isinstance(value, list):
+        return [_given(item) for item in value]
+    return copy.deepcopy(value) if isinstance(value, dict) else value
+
+
+def _anchored(key: str, value: Any, base: Path) -> Any:
+    """A value with the paths in it made absolute."""
+    if isinstance(value, dict):
+        return {
+            name: _anchored(str(name).lower().rpartition(".")[2], item, base) for name, item in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [_anchored(key, item, base) for item in value]
+    if isinstance(value, str | os.PathLike):
+        text = os.fspath(value)
+        is_log = key == "trace" and not text.lower().startswith("archive:")
+        is_plugin = key in ("policy", "predictor") and ".py:" in text
+        is_series = key.endswith("_per_kwh") and not re.fullmatch(r"[\d.]+", text)
+        if is_log or is_plugin or is_series:
+            return os.path.normpath(base.absolute() / os.path.expanduser(os.path.expandvars(text)))  # noqa: PTH111 (it never raises)
+    return value
+
+
+def _set(keys: dict[str, Any], dotted: str, value: Any) -> None:
+    """Set a key. A group of nodes is picked by its number or name: cluster.nodes.compute.count."""
+    *path, last = dotted.split(".")
+    path = [part.lower() for part in path[:2]] + path[2:]
+    if not path and (home := _home(last, value)):
+        raise InputError(f"{last}: did you mean {home}.{last}?")
+    cluster = keys.setdefault("cluster", {})
+    if not isinstance(cluster, dict):
+        raise InputError("cluster is not a table")
+    if path[:2] == ["cluster", "nodes"] and (preset := str(cluster.get("preset")).lower()) in PRESETS:
+        del cluster["preset"]
+        cluster["nodes"] = [
+            {"name": shape.name, "count": shape.count, "cores": shape.cores, "memory": shape.memory_mib}
+            for shape in PRESETS[preset]
+        ]
+    if path == ["cluster"] and last in ("preset", "nodes"):
+        cluster.pop("nodes" if last == "preset" else "preset", None)
+    if path == ["cluster"] and isinstance(cluster.get("nodes"), list):  # it is meant for every group
+        for group in cluster["nodes"]:
+            if isinstance(group, dict) and last in NodeTraits.model_fields:
+                group.pop(last, None)
+    if path[:2] == ["cluster", "nodes"] and not cluster.get("nodes"):
+        raise InputError(f"{dotted}: the scenario lists no [[cluster.nodes]]; `batchcast init` prints them")
+    table: Any = keys
+    for part in path:
+        table = _item(table, part, dotted) if isinstance(table, list) else table.setdefault(part, {})
+        if not isinstance(table, dict | list):
+            raise InputError(f"{dotted}: {part} is not a table")
+    if isinstance(table, list):
+        raise InputError(f"{dotted}: say which of them, as in {'.'.join(path)}.0.{last}")
+    table[last.lower() if last.lower() in table else last] = value
+
+
+def _home(key: str, value: Any) -> str | None:
+    """The section that a key was probably meant for, if it can't stand at the top level."""
+    field = Scenario.model_fields.get(key)
+    if field and (isinstance(value, dict) or not isinstance(field.default, sections.Section)):
+        return None
+    homes = (
+        name
+        for name, each in Scenario.model_fields.items()
+        if key in getattr(type(each.default), "model_fields", ())
+    )
+    return next(homes, None)
+
+
+def _item(tables: list[Any], part: str, dotted: str) -> Any:
+    names = {str(number): table for number, table in enumerate(tables)}
+    names |= {table["name"]: table for table in tables if isinstance(table, dict) and "name" in table}
+    if part not in names:
+        raise InputError(f"{dotted}: there is no {part!r}; {suggest(part, names)}")
+    return names[part]

@@ -1,0 +1,41 @@
+"""The plot of `score load`."""
+
+from typing import TYPE_CHECKING
+
+from matplotlib.figure import Figure
+
+from batchcast.workloads.units import DAY
+
+if TYPE_CHECKING:
+    from batchcast.experiments.scoring.load import LoadScores
+
+SHOWN_SLOTS = 168
+
+
+def plot_forecasts(result: "LoadScores") -> Figure:
+    """The last slots beside the best model's forecasts, and each model's error."""
+    ratios = result.scores["vs_persistence"].sort_values()
+    best = next((name for name in ratios.index if name != "oracle"), ratios.index[0])
+    shown, upper = result.predictions.tail(SHOWN_SLOTS), result.upper.tail(SHOWN_SLOTS)
+    figure = Figure(figsize=(9, 4.5 + 0.25 * len(ratios)), layout="constrained")
+    series, bars = figure.subplots(2, height_ratios=[3.5, 0.5 + 0.25 * len(ratios)])
+
+    days, label = shown["time"] / DAY, str(best).replace("$", r"\$")
+    series.fill_between(
+        days, 100 * shown[best], 100 * upper[best], step="post", alpha=0.2, label="upper bound"
+    )
+    series.step(days, 100 * shown["actual"], where="post", color="black", linewidth=1, label="actual")
+    series.step(days, 100 * shown[best], where="post", linewidth=1, label=f"forecast by {label}")
+    series.set(xlabel="days since the first submission", ylabel="% of the machine")
+    series.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
+
+    bars.bar_label(
+        bars.barh(range(len(ratios)), ratios.clip(upper=3)), [f"{r:.3f}" for r in ratios], padding=3
+    )
+    bars.set_yticks(range(len(ratios)), ratios.index, parse_math=False)
+    bars.axvline(1, color="black", linewidth=1)
+    bars.set(xlabel="MSE as a multiple of persistence's (lower is better)")
+    bars.margins(x=0.1)
+    bars.invert_yaxis()
+    figure.suptitle(result.title, parse_math=False)
+    return figure

@@ -1,0 +1,104 @@
+import numpy as np
+import pandas as pd
+import pytest
+from replays import job, replay
+
+from batchcast.experiments.runs.memory_advice import memory_advice
+from batchcast.experiments.scoring.jobs import score_memory, score_runtime
+from batchcast.workloads.errors import InputError
+from batchcast.workloads.records import from_frame
+
+CLUSTER = {"cluster.nodes": [{"count": 4, "cores": 4}], "measure.to": "1d"}
+
+
+def table(jobs):
+    return pd.DataFrame(jobs).assign(job_id=[str(number) for number in range(len(jobs))], user="ann")
+
+
+PEAKS = table(
+    [job(index * 7_200, 3_600, 1, None, 8_192, peak) for index, peak in enumerate([512, 2_048, 4_096, 512])]
+)
+
+
+def test_memory_scores_worked_out_by_hand():
+    settings = CLUSTER | {"memory.rule": "paper"}
+    result = score_memory(from_frame(PEAKS), ["recent-max", "oracle"], warm_up=0.25, settings=settings)
+    assert result.predictions["recent-max"].tolist() == [512, 2_048, 4_096]
+    columns = ["cr", "icr", "error_large", "waste_gib_h", "killed", "lost_work"]
+    scores = result.scores[columns]
+    assert scores.loc["requested"].tolist() == pytest.approx([1, 1, 2, 6 + 4 + 7.5, 0, 0])
+    # Two jobs are killed half-way, holding 0.5 and 2 GiB, and run again with their requests.
+    waste = 0.25 + 6 + 1 + 4 + 3.5
+    assert scores.loc["recent-max"].tolist() == pytest.approx([0.5, 1, 0.625, waste, 2 / 3, 1 / 3])
+    assert scores.loc["oracle"].tolist() == [1, 0, 0, 0, 0, 0]
+    assert result.by_size["recent-max"].to_dict() == {
+        "up to 1 GiB": 7,
+        "up to 2 GiB": 0.75,
+        "up to 4 GiB": 0.5,
+    }
+
+
+def test_run_times_are_predicted_from_ended_jobs_only():
+    jobs = [job(0, 100, 1, 800), job(0, 300, 1, 800), job(200, 400, 1, 800), job(500, 100, 1, 800)]
+    result = score_runtime(from_frame(table(jobs)), ["last-two"], warm_up=0.5, settings=CLUSTER)
+    assert result.predictions["last-two"].tolist() == [800, 200]  # the limit, until two have ended
+    assert result.scores["accuracy"].to_dict() == {"limit": (1 / 2 + 1 / 8) / 2, "last-two": 1 / 2}
+    assert result.scores["mae_s"].to_dict() == {"limit": 550, "last-two": 250}
+
+
+def test_a_log_without_peaks_cannot_be_scored():
+    with pytest.raises(InputError, match="no job has measured memory"):
+        score_memory(from_frame(table([job(0, 100, 1)])))
+
+
+def test_the_commands_print_and_save_their_scores(batchcast, tmp_path):
+    PEAKS.to_csv(tmp_path / "jobs.csv", index=False)
+    done = batchcast(
+        "score", "memory", "--trace", "jobs.csv", "--model", "oracle", "recent-max", "--out", "out"
+    )
+    assert done.returncode == 0 and "(CR)" in done.stdout
+    assert pd.read_csv(tmp_path / "out/scores.csv")["model"].tolist() == ["requested", "oracle", "recent-max"]
+    done = batchcast("score", "runtime", "--trace", "jobs.csv", "--model", "last-too")
+    assert done.returncode == 2 and "did you mean 'last-two'" in done.stderr
+
+
+def advise(jobs, **memory):
+    result = replay(jobs, {"count": 8, "memory": 100_000}, memory=memory)
+    return memory_advice(result.jobs, result.attempts)
+
+
+def test_advice_worked_out_by_hand():
+    jobs = [
+        job(0, 3_600, 1, None, 10_240, peak, name=f"run{peak}", user="ann") for peak in (512, 1_024, 2_048)
+    ]
+    jobs += [job(0, 36, 1, None, 10_240, 10_240, name="run1", user="ann")]  # under 2% of the core-time
+    jobs += [job(0, 3_600, 1, None, 2_048, 1_024), job(0, 3_600, 1, None, 2_048, None, user="bob")]
+    ann, nobody = advise(jobs).to_dict("records")
+    assert ann == {
+        "user": "ann",
+        "application": "run#",
+        "jobs": 4,
+        "requested_gib_h": pytest.approx(30.1),
+        "unused_gib_h": 26.5,
+        "median_request_mib": 10_240,
+        "largest_peak_mib": 10_240,
+        "suggested_request_mib": 2_560,
+        "freed_gib_h": 22.5,
+        "jobs_over_suggestion": 1,
+        "oom_kills": 0,
+        "lost_core_h": 0,
+    }
+    assert nobody["unused_gib_h"] == 1 and np.isnan(nobody["suggested_request_mib"])
+
+
+def test_advice_names_who_was_killed():
+    jobs = [
+        job(index * 9_000, 3_600, 2, None, 8_192, peak, user="ann") for index, peak in enumerate([512, 4_096])
+    ]
+    jobs.append(job(20_000, 60, 1, None, 100, 10, user="bob"))
+    advice = advise(jobs, policy="predicted", predictor="recent-max", rule="paper").set_index("user")
+    assert advice[["oom_kills", "lost_core_h"]].T.to_dict("list") == {"ann": [1, 1], "bob": [0, 0]}
+
+
+def test_there_is_no_advice_without_peaks():
+    assert advise([job(0, 60, 1, None, 100)]) is None
