@@ -8,7 +8,7 @@ import pytest
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers import read
 
-LOG = gzip.compress(b"1 0 0 60 2 -1 -1 2 120 -1 1 1 1 -1 1 -1 -1 -1\n")
+LOG = gzip.compress(b"1 0 0 60 2 -1 -1 2 120 -1 1 1 1 -1 1 -1 -1 -1\n", mtime=0)
 
 
 @pytest.fixture

@@ -130,7 +130,7 @@ def test_the_page_goes_in_the_first_folder_which_stays_replaceable(always_on, ti
 
 
 def test_a_folder_of_results_is_a_comparison_from_always_on(always_on, timeout, tmp_path, quick):
-    with output_folder(tmp_path / "both") as folder:
+    with output_folder(tmp_path / "both", "demo") as folder:
         timeout(1).write(folder / "a")
         always_on.write(folder / "b")
     assert [variant.name for variant in gather(tmp_path / "both").variants] == ["on", "1h"]

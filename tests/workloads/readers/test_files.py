@@ -65,7 +65,7 @@ def test_missing_things(tmp_path):
     ("content", "cause"),
     [
         (b"", "the file is empty"),
-        (gzip.compress(b"\n"), "the file is empty"),
+        (gzip.compress(b"\n", mtime=0), "the file is empty"),
         (b"; MaxProcs: 4\n", "holds no jobs"),
         (b"Dear diary\n", "not a job log"),
         (THREE.decode().encode("utf-16"), "save it as UTF-8"),
