@@ -1,6 +1,7 @@
 """One replay of a workload: SimPy keeps the clock, and each instant is a timeout with a callback."""
 
 import math
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -53,7 +54,8 @@ class Simulation:
         self._progress = progress
         self._lay_out(seed, detail)
         self.jobs = Jobs(workload.jobs, self.truth.arrivals)
-        self.hooks, self.cluster, self.env = Hooks(self), Cluster(self), simpy.Environment()
+        me: Any = weakref.proxy(self)  # without cycles, the arrays are freed as soon as the run is let go
+        self.hooks, self.cluster, self.env = Hooks(me), Cluster(me), simpy.Environment()
         self._advance = self.state.bind(advance, self.truth, float)
         self._settle = self.state.bind(settle, self.truth)
         self._schedule = policies.scheduler.schedule
@@ -103,6 +105,7 @@ class Simulation:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._alarm.callbacks = []
         with self._blaming(), ExitStack() as closing:
             for close in self.policies.methods("close"):
                 closing.callback(close)

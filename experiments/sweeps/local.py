@@ -1,5 +1,6 @@
 """Run tasks in processes on this machine."""
 
+import gc
 import os
 import pickle
 import signal
@@ -92,7 +93,10 @@ def _begin(parent: int, inputs: bytes) -> None:
     global _inputs
     threading.Thread(target=_end_with, args=[parent], daemon=True).start()
     process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize  # loky takes a larger run for a leak, and restarts
+    gc.disable()  # while it imports the libraries, whose objects all last
     _inputs = pickle.loads(inputs)
+    gc.freeze()
+    gc.enable()
 
 
 def _end_with(parent: int) -> None:

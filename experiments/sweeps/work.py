@@ -1,6 +1,5 @@
 """One run of a sweep, as a worker does it."""
 
-import gc
 import json
 import math
 import tempfile
@@ -58,8 +57,6 @@ def perform(task: Task, inputs: Inputs) -> Outcome:
             )
             outcome = Outcome(task.key, error=cause.replace(scratch, ""))
     outcome.seconds = time.perf_counter() - started
-    if outcome.seconds > 1:
-        gc.collect()  # a finished simulation's arrays sit in reference cycles, and would pile up
     return outcome
 
 

@@ -3,6 +3,7 @@ import json
 import signal
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from replays import job, replay
 
 from batchcast.experiments import Result, run
 from batchcast.experiments.output import output_folder, place
+from batchcast.experiments.runs.runner import prepare
 from batchcast.workloads.errors import InputError, RunError
 
 SWF = "; MaxProcs: 4\n; MaxNodes: 2\n" + "".join(
@@ -182,3 +184,16 @@ def test_one_command_does_not_replace_the_output_of_another(result, tmp_path):
         (folder / "scores.csv").touch()
     with pytest.raises(InputError, match="holds the output of `score load`"):
         result.save(tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"scheduler.policy": "conservative"}, {"power.policy": "forecast", "memory.policy": "predicted"}],
+)
+def test_a_finished_run_lets_go_of_its_arrays_at_once(settings):
+    prepared = prepare(settings={"workload.days": 1, **settings})
+    with prepared.simulation as simulation:
+        simulation.run()
+    jobs = weakref.ref(simulation.state.jobs)
+    del prepared, simulation
+    assert jobs() is None
