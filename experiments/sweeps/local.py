@@ -2,7 +2,6 @@
 
 import gc
 import os
-import pickle
 import signal
 import sys
 import threading
@@ -10,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from importlib import import_module
 from multiprocessing import resource_tracker
 from typing import TYPE_CHECKING
 
@@ -31,6 +31,9 @@ class LocalWorkers:
     def __init__(self, inputs: "Inputs", count: int) -> None:
         self._inputs, self._count = inputs, count
         self._pools: list[ProcessPoolExecutor] = []
+        self._informed: set[ProcessPoolExecutor] = set()
+        for _ in range(count):  # now, so that they import the libraries while the log is read
+            self._start()
 
     def run(self, tasks: Sequence["Task"]) -> Iterator["Outcome"]:
         """The outcomes, as they come. A task whose worker dies is tried again on a new one."""
@@ -42,7 +45,9 @@ class LocalWorkers:
         while waiting or busy:
             while waiting and len(busy) < self._count:
                 pool, (task, tries) = idle.pop() if idle else self._start(), waiting.popleft()
-                busy[_submit(pool, task)] = pool, task, tries
+                inputs = None if pool in self._informed else self._inputs
+                self._informed.add(pool)
+                busy[_submit(pool, _perform, task, inputs)] = pool, task, tries
             yield from outcomes  # only now, so that no worker waits while they are stored
             outcomes = []
             for future in wait(busy, return_when=FIRST_COMPLETED).done:
@@ -70,16 +75,17 @@ class LocalWorkers:
 
     def _start(self) -> ProcessPoolExecutor:
         resource_tracker.ensure_running()  # starting it later would unblock Ctrl-C
-        arguments = os.getpid(), pickle.dumps(self._inputs)  # as bytes, so that we don't wait for its imports
-        self._pools.append(ProcessPoolExecutor(1, initializer=_begin, initargs=arguments, env=_ONE_THREAD))
-        return self._pools[-1]
+        pool = ProcessPoolExecutor(1, initializer=_begin, initargs=[os.getpid()], env=_ONE_THREAD)
+        self._pools.append(pool)
+        _submit(pool, os.getpid)
+        return pool
 
 
-def _submit(pool: ProcessPoolExecutor, task: "Task") -> Future:
-    """The first task starts the worker, which inherits a blocked Ctrl-C and so leaves that to us."""
+def _submit(pool: ProcessPoolExecutor, *call: object) -> Future:
+    """The first call starts the worker, which inherits a blocked Ctrl-C and so leaves that to us."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
-        return pool.submit(_perform, task)
+        return pool.submit(*call)
     except (BrokenProcessPool, BrokenPipeError) as error:  # its worker died while idle or starting
         future: Future = Future()
         future.set_exception(error)
@@ -88,13 +94,12 @@ def _submit(pool: ProcessPoolExecutor, task: "Task") -> Future:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _begin(parent: int, inputs: bytes) -> None:
+def _begin(parent: int) -> None:
     """Set a worker up. It ends with the sweep's own process, however that ends."""
-    global _inputs
     threading.Thread(target=_end_with, args=[parent], daemon=True).start()
     process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize  # loky takes a larger run for a leak, and restarts
     gc.disable()  # while it imports the libraries, whose objects all last
-    _inputs = pickle.loads(inputs)
+    import_module("batchcast.experiments.sweeps.work")
     gc.freeze()
     gc.enable()
 
@@ -105,7 +110,10 @@ def _end_with(parent: int) -> None:
     os._exit(1)
 
 
-def _perform(task: "Task") -> "Outcome":
+def _perform(task: "Task", inputs: "Inputs | None") -> "Outcome":
+    """The inputs come with a worker's first task."""
     from batchcast.experiments.sweeps.work import perform
 
+    global _inputs
+    _inputs = inputs or _inputs
     return perform(task, _inputs)

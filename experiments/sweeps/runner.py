@@ -50,8 +50,8 @@ def sweep(
     journal = Journal(out)
     rules = read_table(scenario, "advice", AdviceTable) if "advice" in scenario.model_fields_set else None
     planned = plan(scenario, with_timeouts=rules is not None and rules.goal in ENERGY_GOALS)
-    inputs = Inputs()
-    with closing(_workers(inputs, workers, dask)) as pool:
+    inputs, count = Inputs(), min(workers or cpu_count(), len(planned.variants) * planned.repeats)
+    with closing(_workers(inputs, count, dask)) as pool:
         result = _Sweep(scenario, planned, rules, journal, inputs, pool).run(
             progress or (lambda done, total: None)
         )
@@ -63,9 +63,9 @@ def sweep(
     return SweepResult.load(out)
 
 
-def _workers(inputs: Inputs, count: int | None, address: Any) -> Workers:
+def _workers(inputs: Inputs, count: int, address: Any) -> Workers:
     if not address:
-        return LocalWorkers(inputs, count or cpu_count())
+        return LocalWorkers(inputs, count)
     try:
         from batchcast.experiments.sweeps.remote import DaskWorkers
     except ImportError:
