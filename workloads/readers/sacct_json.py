@@ -12,7 +12,7 @@ import pandas as pd
 
 from batchcast.workloads.facts import Facts
 from batchcast.workloads.readers import slurm
-from batchcast.workloads.readers.documents import pieces
+from batchcast.workloads.readers.documents import only, pieces
 from batchcast.workloads.readers.files import LogFile
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.values import UNITS
@@ -27,6 +27,17 @@ _STEP = ["job", "peak", "start", "end", "helper"]
 _UNSET = 2**32 - 2  # this and larger numbers stand for "no value" or "infinite"
 _BATCH = 50_000
 
+# All that is read from a dump.
+_STEPS = only(
+    "tasks", "step", time=only("start", "end"), tres=only(requested=only("total", "average", "max"))
+)
+_JOBS = only(
+    *("job_id", "state", "required", "allocation_nodes", "array", "het", "tres", *_TEXT_KEYS),
+    time=only("limit", *_TIME_KEYS),
+    steps=list[_STEPS],  # type: ignore[valid-type]
+)
+_DOCUMENT = only(jobs=list[_JOBS])  # type: ignore[valid-type]
+
 
 def recognises(head: str) -> bool:
     return bool(re.match(r"\s*\{", head) and '"jobs"' in head and re.search(r'"(job_id|[Ss]lurm)"\s*:', head))
@@ -38,7 +49,7 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
     measured = False
     for file in files:
         file.unit, place = "job", file.first_place
-        jobs = (job for piece in pieces(file) for job in piece["jobs"])
+        jobs = (job for piece in pieces(file, _DOCUMENT) for job in piece["jobs"])
         while len(records := _batch(islice(jobs, _BATCH), memory)):
             records.index = pd.RangeIndex(place, place := place + len(records))
             measured |= records["memory_peak_mib"].any()
