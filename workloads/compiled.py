@@ -11,7 +11,7 @@ import numba
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-_OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 @overload
@@ -28,6 +28,8 @@ def compiled(function: Any = None, /, **options: Any) -> Any:
     root = Path(configured) if configured else user_cache_path("batchcast") / "compiled"
     config.CACHE_DIR = str(root / _fingerprint(function.__module__))
     try:
+        return numba.njit(cache=True, **_OPTIONS, **options)(function)
+    except RuntimeError:  # no folder can be written, so each process compiles for itself
         return numba.njit(**_OPTIONS, **options)(function)
     finally:
         config.CACHE_DIR = configured

@@ -106,3 +106,14 @@ def test_only_the_window_is_measured():
         timeline["busy_cores"] @ timeline["duration"],
         timeline["queued_cores"] @ timeline["duration"],
     ) == (500, 100)
+
+
+def test_a_policy_can_count_the_nodes_in_each_state():
+    class Counting:
+        def setup(self, cluster):
+            cluster.switch_off(cluster.nodes[2])
+            cluster.call_at(30, lambda cluster: seen.update(cluster.nodes_by_power()))
+
+    seen = {}
+    replay([job(0, 99, 1)], {"count": 3}, power={"policy": Counting})
+    assert seen == {"on": 2, "shutting_down": 0, "off": 1, "booting": 0, "down": 0}
