@@ -1,13 +1,9 @@
 """Run one scenario."""
 
-import hashlib
-import math
 import os
-import platform
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +12,16 @@ import pandas as pd
 
 from batchcast.experiments.output import check_replaceable
 from batchcast.experiments.runs import trust
-from batchcast.experiments.runs.assumptions import assumptions, rejections, watts_are_assumed
+from batchcast.experiments.runs.assumptions import rejections
 from batchcast.experiments.runs.costs import costs, read_rates
 from batchcast.experiments.runs.memory_advice import memory_advice
-from batchcast.experiments.runs.result import FORMAT, Result
+from batchcast.experiments.runs.record import record
+from batchcast.experiments.runs.result import Result
 from batchcast.experiments.scenarios import assembly
 from batchcast.experiments.scenarios.choices import Choices
 from batchcast.experiments.scenarios.scenario import Scenario, Settings, load_scenario
 from batchcast.sim import tables
-from batchcast.sim.metrics import measure, plain
+from batchcast.sim.metrics import measure
 from batchcast.sim.simulation import Simulation
 from batchcast.workloads.errors import InputError, RunError
 from batchcast.workloads.readers import Paths
@@ -148,68 +145,8 @@ class Replay:
         if result.replay is not None:
             metrics |= trust.metrics(result.replay, jobs, window)
             notes.append(trust.verdict(result.replay, metrics))
-        result.summary = self._summary({name: plain(value) for name, value in metrics.items()}, notes)
+        result.summary = record(self.choices, simulation, metrics, notes, self.timing)
         return result
-
-    def _summary(self, metrics: dict[str, Any], notes: list[str]) -> dict[str, Any]:
-        scenario, simulation, workload = self.scenario, self.simulation, self.simulation.workload
-        resolved = self._resolved()
-        return {
-            "format": FORMAT,
-            "name": scenario.name or (scenario.file.stem if scenario.file else workload.name),
-            "scenario": resolved,
-            "inputs": workload.inputs | _other_inputs(resolved),
-            "versions": {"python": platform.python_version()}
-            | {
-                name: version(name)
-                for name in ("batchcast", "simpy", "numba", "numpy", "pandas", "scikit-learn")
-            },
-            "workload": {
-                "name": workload.label,
-                "synthetic": workload.synthetic,
-                "origin": workload.origin,
-                "timezone": workload.timezone,
-                "jobs": len(workload.jobs),
-                "dropped": workload.dropped,
-            },
-            "assumptions": assumptions(simulation, metrics),
-            "watts_assumed": watts_are_assumed(simulation.groups),
-            "notes": notes,
-            "window": list(simulation.window),
-            "metrics": metrics,
-            "timing": self.timing,
-        }
-
-    def _resolved(self) -> dict[str, Any]:
-        """The scenario with its nodes and every default spelled out. It loads as a scenario again."""
-        keys = self.scenario.model_dump(exclude={"sweep", "advice", "expect", *self.choices.resolved})
-        for name, chosen in self.choices.resolved.items():
-            section = getattr(self.scenario, name)
-            keys[name] = {key: getattr(section, key) for key in type(section).model_fields} | chosen
-        keys["cluster"] = {"nodes": [group.model_dump() for group in self.simulation.groups]}
-        return _as_json(keys)
-
-
-def _as_json(value: Any) -> Any:
-    """A value as JSON and TOML can hold it, without the keys that are None."""
-    if isinstance(value, dict):
-        return {str(key): _as_json(item) for key, item in value.items() if item is not None}
-    if isinstance(value, list | tuple):
-        return [_as_json(item) for item in value]
-    value = value.item() if isinstance(value, np.generic) else value
-    exact = isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
-    return value if exact else str(value)
-
-
-def _other_inputs(resolved: dict[str, Any]) -> dict[str, str]:
-    """The SHA-256 of each plug-in file and time series that a scenario names."""
-    files = [
-        rate for key, rate in resolved["energy"].items() if key.endswith("_per_kwh") and isinstance(rate, str)
-    ]
-    for section in ("scheduler", "runtime", "power", "memory"):
-        names = (resolved[section].get(key, "") for key in ("policy", "predictor"))
-        files += [name.rpartition(":")[0] for name in names if ".py:" in name]
-    return {file: hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in files}
 
 
 def _by_row(timeline: pd.DataFrame, times: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
-from batchcast.experiments.scenarios.scenario import PRESETS, Scenario
+from batchcast.experiments.scenarios.scenario import Scenario
+from batchcast.experiments.scenarios.sections import PRESETS
 from batchcast.policies.plugins import explain
 from batchcast.sim.spec import Maintenance, NodeGroup, NodeTraits, Rules
 from batchcast.workloads.errors import InputError

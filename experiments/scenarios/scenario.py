@@ -11,14 +11,12 @@ from typing import Any
 from pydantic import Field, PrivateAttr, ValidationError
 
 from batchcast.experiments.scenarios import sections
+from batchcast.experiments.scenarios.dotted import set_key
 from batchcast.policies.plugins import explain
-from batchcast.sim.spec import NodeTraits
-from batchcast.workloads.errors import InputError, suggest
-from batchcast.workloads.synthetic import COMPUTE, LARGE
+from batchcast.workloads.errors import InputError
 
 MAX_SCENARIO_BYTES = 4 * 2**20
 LOG_SCENARIOS = Path(__file__).parents[1] / "logs"  # one for each public log
-PRESETS = {"9000-core": (COMPUTE, LARGE)}
 
 Settings = Mapping[str, Any]
 
@@ -56,7 +54,8 @@ class Scenario(sections.Section):
         """A copy with these dotted keys set. Paths in them are relative to `base`, or the working folder."""
         keys = _given(self)
         for key, value in settings.items():
-            _set(keys, key, _anchored(key.lower().rpartition(".")[2], value, base or Path()))
+            _check_section(key, value)
+            set_key(keys, key, _anchored(key.lower().rpartition(".")[2], value, base or Path()))
         return _validate(keys, self._file)
 
 
@@ -143,55 +142,11 @@ def _anchored(key: str, value: Any, base: Path) -> Any:
     return value
 
 
-def _set(keys: dict[str, Any], dotted: str, value: Any) -> None:
-    """Set a key. A group of nodes is picked by its number or name: cluster.nodes.compute.count."""
-    *path, last = dotted.split(".")
-    path = [part.lower() for part in path[:2]] + path[2:]
-    if not path and (home := _home(last, value)):
-        raise InputError(f"{last}: did you mean {home}.{last}?")
-    cluster = keys.setdefault("cluster", {})
-    if not isinstance(cluster, dict):
-        raise InputError("cluster is not a table")
-    if path[:2] == ["cluster", "nodes"] and (preset := str(cluster.get("preset")).lower()) in PRESETS:
-        del cluster["preset"]
-        cluster["nodes"] = [
-            {"name": shape.name, "count": shape.count, "cores": shape.cores, "memory": shape.memory_mib}
-            for shape in PRESETS[preset]
-        ]
-    if path == ["cluster"] and last in ("preset", "nodes"):
-        cluster.pop("nodes" if last == "preset" else "preset", None)
-    if path == ["cluster"] and isinstance(cluster.get("nodes"), list):  # it is meant for every group
-        for group in cluster["nodes"]:
-            if isinstance(group, dict) and last in NodeTraits.model_fields:
-                group.pop(last, None)
-    if path[:2] == ["cluster", "nodes"] and not cluster.get("nodes"):
-        raise InputError(f"{dotted}: the scenario lists no [[cluster.nodes]]; `batchcast init` prints them")
-    table: Any = keys
-    for part in path:
-        table = _item(table, part, dotted) if isinstance(table, list) else table.setdefault(part, {})
-        if not isinstance(table, dict | list):
-            raise InputError(f"{dotted}: {part} is not a table")
-    if isinstance(table, list):
-        raise InputError(f"{dotted}: say which of them, as in {'.'.join(path)}.0.{last}")
-    table[last.lower() if last.lower() in table else last] = value
-
-
-def _home(key: str, value: Any) -> str | None:
-    """The section that a key was probably meant for, if it can't stand at the top level."""
+def _check_section(key: str, value: Any) -> None:
+    """Point a key that can't stand at the top level to the section that has it."""
     field = Scenario.model_fields.get(key)
     if field and (isinstance(value, dict) or not isinstance(field.default, sections.Section)):
-        return None
-    homes = (
-        name
-        for name, each in Scenario.model_fields.items()
-        if key in getattr(type(each.default), "model_fields", ())
-    )
-    return next(homes, None)
-
-
-def _item(tables: list[Any], part: str, dotted: str) -> Any:
-    names = {str(number): table for number, table in enumerate(tables)}
-    names |= {table["name"]: table for table in tables if isinstance(table, dict) and "name" in table}
-    if part not in names:
-        raise InputError(f"{dotted}: there is no {part!r}; {suggest(part, names)}")
-    return names[part]
+        return
+    for name, section in Scenario.model_fields.items():
+        if key in getattr(type(section.default), "model_fields", ()):
+            raise InputError(f"{key}: did you mean {name}.{key}?")

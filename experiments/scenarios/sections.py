@@ -8,8 +8,11 @@ from batchcast.sim.spec import Failures, NodeGroup, NodeTraits
 from batchcast.workloads.errors import suggest
 from batchcast.workloads.moments import Moment
 from batchcast.workloads.readers.options import ReadOptions
+from batchcast.workloads.synthetic import COMPUTE, LARGE
 from batchcast.workloads.transforms import Transforms
 from batchcast.workloads.units import Names, Seconds
+
+PRESETS = {"9000-core": (COMPUTE, LARGE)}
 
 _lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Rate = Annotated[

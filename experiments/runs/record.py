@@ -1,0 +1,81 @@
+"""summary.json: a run's figures, and all that it takes to repeat it."""
+
+import hashlib
+import math
+import platform
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from batchcast.experiments.runs.assumptions import assumptions, watts_are_assumed
+from batchcast.experiments.runs.result import FORMAT
+from batchcast.experiments.scenarios.choices import Choices
+from batchcast.sim.metrics import plain
+from batchcast.sim.simulation import Simulation
+
+_PACKAGES = ("batchcast", "simpy", "numba", "numpy", "pandas", "scikit-learn")
+
+
+def record(
+    choices: Choices,
+    simulation: Simulation,
+    metrics: dict[str, Any],
+    notes: list[str],
+    timing: dict[str, float],
+) -> dict[str, Any]:
+    scenario, workload, resolved = choices.scenario, simulation.workload, _resolved(choices, simulation)
+    return {
+        "format": FORMAT,
+        "name": scenario.name or (scenario.file.stem if scenario.file else workload.name),
+        "scenario": resolved,
+        "inputs": workload.inputs | _other_inputs(resolved),
+        "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
+        "workload": {
+            "name": workload.label,
+            "synthetic": workload.synthetic,
+            "origin": workload.origin,
+            "timezone": workload.timezone,
+            "jobs": len(workload.jobs),
+            "dropped": workload.dropped,
+        },
+        "assumptions": assumptions(simulation, metrics),
+        "watts_assumed": watts_are_assumed(simulation.groups),
+        "notes": notes,
+        "window": list(simulation.window),
+        "metrics": {name: plain(value) for name, value in metrics.items()},
+        "timing": timing,
+    }
+
+
+def _resolved(choices: Choices, simulation: Simulation) -> dict[str, Any]:
+    """The scenario with its nodes and every default spelled out. It loads as a scenario again."""
+    keys = choices.scenario.model_dump(exclude={"sweep", "advice", "expect", *choices.resolved})
+    for name, chosen in choices.resolved.items():
+        section = getattr(choices.scenario, name)
+        keys[name] = {key: getattr(section, key) for key in type(section).model_fields} | chosen
+    keys["cluster"] = {"nodes": [group.model_dump() for group in simulation.groups]}
+    return _as_json(keys)
+
+
+def _as_json(value: Any) -> Any:
+    """A value as JSON and TOML can hold it, without the keys that are None."""
+    if isinstance(value, dict):
+        return {str(key): _as_json(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list | tuple):
+        return [_as_json(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    exact = isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
+    return value if exact else str(value)
+
+
+def _other_inputs(resolved: dict[str, Any]) -> dict[str, str]:
+    """The SHA-256 of each plug-in file and time series that a scenario names."""
+    files = [
+        rate for key, rate in resolved["energy"].items() if key.endswith("_per_kwh") and isinstance(rate, str)
+    ]
+    for section in ("scheduler", "runtime", "power", "memory"):
+        names = (resolved[section].get(key, "") for key in ("policy", "predictor"))
+        files += [name.rpartition(":")[0] for name in names if ".py:" in name]
+    return {file: hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in files}
