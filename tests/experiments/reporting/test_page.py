@@ -136,7 +136,7 @@ def test_a_folder_of_results_is_a_comparison_from_always_on(always_on, timeout, 
     assert [variant.name for variant in gather(tmp_path / "both").variants] == ["on", "1h"]
     report(tmp_path / "both")
     report(tmp_path / "both" / "a")
-    check_replaceable(tmp_path / "both")
+    check_replaceable(tmp_path / "both", "demo")
 
 
 def test_a_page_named_with_out_is_the_users_to_keep(always_on, tmp_path, quick):
