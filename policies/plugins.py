@@ -104,8 +104,8 @@ def build(kind: str, name: str | type, settings: Mapping[str, Any] | None = None
 
 
 def adapt(kind: str, plugin: Any) -> Any:
-    """An object as a plug-in of this kind: a scikit-learn regressor is wrapped, and any other is checked."""
-    if isinstance(plugin, type):
+    """A plug-in of this kind. A name or class is built, a regressor wrapped, and any other object checked."""
+    if isinstance(plugin, str | type):
         return build(kind, plugin)
     if _is_regressor(kind, plugin):
         return import_module(KINDS[kind][0]).from_regressor(plugin)
@@ -119,7 +119,6 @@ def check_methods(kind: str, plugin: Any) -> None:
     if _is_regressor(kind, plugin) or f"{cls.__module__}:{cls.__name__}" in built_in(kind).values():
         return
     key, hooks = ("predictor", _PREDICTOR_HOOKS) if role == "predictor" else ("policy", _POLICY_HOOKS)
-    hooks = hooks | {"arrivals": "workload"} if kind == "scheduler" else hooks
     name = getattr(plugin, "__name__", repr(plugin) if cls.__module__ == "builtins" else cls.__name__)
     optional = {*hooks, "manage"} if hasattr(plugin, "setup") else hooks
     for method, arguments in (METHODS[kind] | hooks).items():

@@ -72,6 +72,7 @@ def counted(number: int, noun: str) -> str:
 
 Seconds = Annotated[float, Field(ge=0), BeforeValidator(parse_duration)]
 Mebibytes = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(parse_size)]
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
 Names = Annotated[tuple[str, ...], OneOrMore]
 Share = Annotated[float, Field(ge=0, le=1)]

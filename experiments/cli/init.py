@@ -7,6 +7,7 @@ import typer
 
 from batchcast.experiments.cli.app import app
 from batchcast.experiments.cli.logs import Logs, Settings
+from batchcast.experiments.cli.settings import parse_settings
 
 
 @app.command()
@@ -20,6 +21,5 @@ def init(
 ) -> None:
     """Print a commented scenario for a log."""
     from batchcast.experiments.scenarios.init import init
-    from batchcast.experiments.scenarios.scenario import parse_settings
 
     typer.echo(init(paths, slurm_conf, parse_settings(settings or [])), nl=False)

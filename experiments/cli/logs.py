@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from batchcast.experiments.cli.app import app, note, printable
+from batchcast.experiments.cli.settings import parse_settings
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers import read
 
@@ -62,19 +63,10 @@ def convert(
 
 def _read(paths: list[str], settings: list[str] | None) -> "Workload":
     """Read a log with options that are spelled as in a scenario, with or without "workload."."""
-    import tomllib
-
     options: dict[str, Any] = {}
-    for setting in settings or ():
-        key, equals, value = setting.partition("=")
-        if not equals:
-            raise InputError(f"--set {setting}: write it as KEY=VALUE")
-        try:
-            parsed = tomllib.loads(f"value = {value}")["value"]
-        except tomllib.TOMLDecodeError:
-            parsed = value
-        key, _, column = key.strip().removeprefix("workload.").partition(".")
-        options[key] = {**options.get(key, {}), column: parsed} if column else parsed
+    for dotted, value in parse_settings(settings or []).items():
+        key, _, column = dotted.removeprefix("workload.").partition(".")
+        options[key] = {**options.get(key, {}), column: value} if column else value
     return read(paths, **options)
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from batchcast.experiments.cli.app import app, note, printable, progress_bar
+from batchcast.experiments.cli.settings import parse_settings
 
 if TYPE_CHECKING:
     from batchcast.experiments.runs.result import Result
@@ -30,7 +31,6 @@ def run(
     with progress_bar("Replaying") as progress:
         from batchcast.experiments.output import place
         from batchcast.experiments.runs import runner
-        from batchcast.experiments.scenarios.scenario import parse_settings
 
         keys = parse_settings(settings or [])
         result = runner.run(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from batchcast.experiments.cli.app import console, note, printable, score
+from batchcast.experiments.cli.settings import parse_settings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,7 +49,6 @@ def score_jobs(
     out: Out = None,
 ) -> None:
     from batchcast.experiments.output import check_replaceable
-    from batchcast.experiments.scenarios.scenario import parse_settings
     from batchcast.experiments.scoring.jobs import score_memory, score_runtime
 
     if out:

@@ -6,6 +6,7 @@ import typer
 
 from batchcast.experiments.cli.app import console, note, printable, score
 from batchcast.experiments.cli.score_jobs import Keys, Models, More, Out, Trace
+from batchcast.experiments.cli.settings import parse_settings
 from batchcast.workloads.errors import InputError
 
 
@@ -36,7 +37,6 @@ def load(
     from rich.table import Column, Table
 
     from batchcast.experiments.output import check_replaceable
-    from batchcast.experiments.scenarios.scenario import parse_settings
     from batchcast.experiments.scoring.load import MODELS, score_load
     from batchcast.workloads.units import parse_duration
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from batchcast.experiments.cli.app import app, console, note, printable, progress_bar
+from batchcast.experiments.cli.settings import parse_settings
 
 if TYPE_CHECKING:
     from batchcast.experiments.reporting.comparison import Comparison
@@ -35,7 +36,6 @@ def sweep(
     with progress_bar("Sweeping") as progress:
         from batchcast.experiments.reporting.amounts import plain
         from batchcast.experiments.reporting.sources import gather
-        from batchcast.experiments.scenarios.scenario import parse_settings
         from batchcast.experiments.sweeps import runner
 
         keys = {"workload.trace": trace, "workload.days": None, "workload.jobs": None} if trace else {}

@@ -12,10 +12,12 @@ import numpy as np
 from batchcast.experiments.runs.assumptions import assumptions, watts_are_assumed
 from batchcast.experiments.runs.result import FORMAT
 from batchcast.experiments.scenarios.choices import Choices
+from batchcast.experiments.scenarios.named import named_files
+from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.sim.metrics import plain
 from batchcast.sim.simulation import Simulation
 
-_PACKAGES = ("batchcast", "simpy", "numba", "numpy", "pandas", "scikit-learn")
+LIBRARIES = ("simpy", "numba", "numpy", "pandas", "scikit-learn")  # those that decide results
 
 
 def record(
@@ -30,8 +32,11 @@ def record(
         "format": FORMAT,
         "name": scenario.name or (scenario.file.stem if scenario.file else workload.name),
         "scenario": resolved,
-        "inputs": workload.inputs | _other_inputs(resolved),
-        "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
+        "inputs": workload.inputs | _other_inputs(scenario),
+        "versions": {
+            "python": platform.python_version(),
+            **{name: version(name) for name in ("batchcast", *LIBRARIES)},
+        },
         "workload": {
             "name": workload.label,
             "synthetic": workload.synthetic,
@@ -70,12 +75,7 @@ def _as_json(value: Any) -> Any:
     return value if exact else str(value)
 
 
-def _other_inputs(resolved: dict[str, Any]) -> dict[str, str]:
+def _other_inputs(scenario: Scenario) -> dict[str, str]:
     """The SHA-256 of each plug-in file and time series that a scenario names."""
-    files = [
-        rate for key, rate in resolved["energy"].items() if key.endswith("_per_kwh") and isinstance(rate, str)
-    ]
-    for section in ("scheduler", "runtime", "power", "memory"):
-        names = (resolved[section].get(key, "") for key in ("policy", "predictor"))
-        files += [name.rpartition(":")[0] for name in names if ".py:" in name]
+    files = named_files(scenario).values()
     return {file: hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in files}

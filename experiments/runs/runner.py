@@ -52,11 +52,7 @@ def run(
     replay = prepare(
         scenario, trace=trace, settings=settings, detail=detail, workers=workers, progress=progress
     )
-    with replay.simulation as simulation:
-        started = time.perf_counter()
-        simulation.run()
-        replay.timing["simulate_s"] = time.perf_counter() - started
-        result = replay.result()
+    result = replay.run()
     if out is not None:
         result.save(out)
     return result
@@ -119,6 +115,14 @@ class Replay:
     simulation: Simulation
     rates: dict[str, Any]
     timing: dict[str, float]
+
+    def run(self) -> Result:
+        """Simulate from start to end."""
+        with self.simulation:
+            started = time.perf_counter()
+            self.simulation.run()
+            self.timing["simulate_s"] = time.perf_counter() - started
+            return self.result()
 
     def result(self) -> Result:
         """The result of the finished simulation."""

@@ -4,7 +4,7 @@ import copy
 import os
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -71,21 +71,6 @@ def load_scenario(
         file = Path(source)
         scenario = _validate(_anchored("", _read(file), file.parent), file)
     return scenario.with_settings(settings) if settings else scenario
-
-
-def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
-    """The KEY=VALUE arguments of --set. A value is TOML, or else plain text."""
-    settings = {}
-    for pair in pairs:
-        key, equals, text = pair.partition("=")
-        if not equals:
-            raise InputError(f"--set {pair}: write it as KEY=VALUE, such as power.policy=timeout")
-        try:
-            value = tomllib.loads(f"value = {text}")["value"]
-        except (tomllib.TOMLDecodeError, RecursionError):
-            value = text.strip()
-        settings[key.strip()] = text.strip() if type(value).__name__ == "time" else value
-    return settings
 
 
 def _read(file: Path) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
 from batchcast.sim.spec import Failures, NodeGroup, NodeTraits
 from batchcast.workloads.errors import suggest
@@ -10,11 +10,10 @@ from batchcast.workloads.moments import Moment
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.synthetic import COMPUTE, LARGE
 from batchcast.workloads.transforms import Transforms
-from batchcast.workloads.units import Names, Seconds
+from batchcast.workloads.units import AnyCase, Names, Seconds
 
 PRESETS = {"9000-core": (COMPUTE, LARGE)}
 
-_lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Rate = Annotated[
     Annotated[float, Field(ge=0, allow_inf_nan=False)] | str | None, Field(union_mode="left_to_right")
 ]
@@ -65,7 +64,7 @@ class NodesSection(Section, NodeGroup):
 class ClusterSection(Section, NodeTraits):
     """Its traits are the defaults of every group."""
 
-    preset: Annotated[Literal["9000-core"] | None, _lower] = None
+    preset: Annotated[Literal["9000-core"] | None, AnyCase] = None
     nodes: list[NodesSection] = []
 
     @model_validator(mode="after")
@@ -108,7 +107,7 @@ class MemorySection(PluginSection):
 
     policy: Any = "requested"
     kill_at: float = Field(0.5, gt=0, le=1)
-    retry: Annotated[Literal["request", "double", "node"], _lower] = "request"
+    retry: Annotated[Literal["request", "double", "node"], AnyCase] = "request"
     checkpoint: Annotated[Seconds, Field(gt=0, allow_inf_nan=False)] | None = None
 
 

@@ -12,8 +12,9 @@ from typing import Any, Protocol
 from batchcast.experiments.runs.costs import costs
 from batchcast.experiments.runs.result import Result
 from batchcast.experiments.runs.runner import Replay, prepare
+from batchcast.experiments.scenarios.named import named_files
 from batchcast.experiments.scenarios.scenario import Scenario
-from batchcast.experiments.sweeps.inputs import Inputs, named_files
+from batchcast.experiments.sweeps.inputs import Inputs
 from batchcast.sim.metrics import measure
 from batchcast.workloads.errors import InputError, RunError
 
@@ -63,11 +64,7 @@ def perform(task: Task, inputs: Inputs) -> Outcome:
 def _replay(task: Task, inputs: Inputs, scratch: str) -> Outcome:
     scenario = _with_copied_files(task.scenario, inputs, scratch)
     replay = prepare(scenario, trace=inputs.log(scenario), workers=1)
-    with replay.simulation as simulation:
-        started = time.perf_counter()
-        simulation.run()
-        replay.timing["simulate_s"] = time.perf_counter() - started
-        result = replay.result()
+    result = replay.run()
     result.summary = json.loads(json.dumps(result.summary).replace(scratch, ""))
     outcome = Outcome(task.key, None, result.metrics, _halves(replay, result), result.summary["scenario"])
     if task.whole:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from batchcast.policies import plugins
 from batchcast.policies.memory.sizing import LeastCost
@@ -29,8 +29,7 @@ class Predicted:
     rule: Literal["least-cost", "paper"] = "least-cost"
 
     def __post_init__(self) -> None:
-        make: Any = plugins.build if isinstance(self.predictor, str) else plugins.adapt
-        self.model = make("memory_predictor", self.predictor)
+        self.model = plugins.adapt("memory_predictor", self.predictor)
         self._calibration = Calibration()
         self._measured = self._predictions = self._trimmed = 0
         if hasattr(self.model, "reveal"):

@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field, NonNegativeInt
@@ -40,11 +40,7 @@ class Forecast:
 
     def __post_init__(self) -> None:
         check_slot(self.slot)
-        self._model: Any = (
-            plugins.build("load_predictor", self.predictor)
-            if isinstance(self.predictor, str)
-            else plugins.adapt("load_predictor", self.predictor)
-        )
+        self._model = plugins.adapt("load_predictor", self.predictor)
         if hasattr(self._model, "reveal"):
             self.reveal = self._model.reveal
         self._forecaster = Forecaster(self._model, self.retrain, self.quantile)

@@ -1,7 +1,7 @@
 """Give the scheduler predicted run times in place of time limits."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from batchcast.policies import plugins
 from batchcast.predictors.jobs.interface import JobPredictor, Observation, checked_prediction
@@ -20,8 +20,7 @@ class PredictedRuntime:
     predictor: JobPredictor | str = "last-two"
 
     def __post_init__(self) -> None:
-        make: Any = plugins.build if isinstance(self.predictor, str) else plugins.adapt
-        self.model = make("runtime_predictor", self.predictor)
+        self.model = plugins.adapt("runtime_predictor", self.predictor)
         self._predictions = 0
         if hasattr(self.model, "reveal"):
             self.reveal = self.model.reveal

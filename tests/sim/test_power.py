@@ -117,3 +117,13 @@ def test_a_policy_can_count_the_nodes_in_each_state():
     seen = {}
     replay([job(0, 99, 1)], {"count": 3}, power={"policy": Counting})
     assert seen == {"on": 2, "shutting_down": 0, "off": 1, "booting": 0, "down": 0}
+
+
+def test_a_policy_sees_since_when_each_node_is_idle():
+    class Watching:
+        def setup(self, cluster):
+            cluster.call_at(70, lambda cluster: seen.extend(node.idle_since for node in cluster.nodes))
+
+    seen = []
+    replay([job(0, 99, 4), job(0, 50, 4)], {"count": 3}, power={"policy": Watching})
+    assert seen == [None, 50, 0]

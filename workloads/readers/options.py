@@ -5,6 +5,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from batchcast.workloads.units import AnyCase
+
 
 def check_timezone(name: str) -> str:
     try:
@@ -21,7 +23,6 @@ def _split_columns(value: object) -> object:
     return dict(name.partition("=")[::2] for name in names) if "=" in value else names
 
 
-_lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 _unit = BeforeValidator(lambda value: value.upper().replace("IB", "B") if isinstance(value, str) else value)
 Format = Literal["swf", "sacct", "sacct-json", "pbs", "lsf", "gridengine", "batsim", "csv", "parquet"]
 
@@ -31,17 +32,17 @@ class ReadOptions(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    format: Annotated[Format | None, _lower] = Field(None, description="The log's format")
+    format: Annotated[Format | None, AnyCase] = Field(None, description="The log's format")
     columns: Annotated[list[str] | dict[str, str] | None, BeforeValidator(_split_columns)] = Field(
         None, description="The columns of a file without a header, or a mapping from our names to a table's"
     )
-    memory: Annotated[Literal["resident", "virtual"] | None, _lower] = Field(
+    memory: Annotated[Literal["resident", "virtual"] | None, AnyCase] = Field(
         None, description="Which peak to use; by default, the kind that the jobs requested"
     )
     memory_unit: Annotated[Literal["B", "KB", "MB", "GB", "TB"] | None, _unit] = Field(
         None, description="The unit of bare memory figures, in LSF requests and in tables"
     )
-    memory_scope: Annotated[Literal["job", "node", "core"] | None, _lower] = Field(
+    memory_scope: Annotated[Literal["job", "node", "core"] | None, AnyCase] = Field(
         None, description="What a memory request is for, in LSF, Grid Engine and tables"
     )
     timezone: Annotated[str, AfterValidator(check_timezone)] | None = Field(

@@ -1,0 +1,22 @@
+"""The --set option."""
+
+import tomllib
+from collections.abc import Iterable
+from typing import Any
+
+from batchcast.workloads.errors import InputError
+
+
+def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
+    """The KEY=VALUE arguments of --set. A value is TOML, or else plain text."""
+    settings = {}
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        if not equals:
+            raise InputError(f"--set {pair}: write it as KEY=VALUE, such as power.policy=timeout")
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except (tomllib.TOMLDecodeError, RecursionError):
+            value = text.strip()
+        settings[key.strip()] = text.strip() if type(value).__name__ == "time" else value
+    return settings

@@ -1,0 +1,30 @@
+"""The plug-ins and files that a scenario names."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from batchcast.experiments.scenarios.scenario import Scenario
+from batchcast.experiments.scenarios.sections import PluginSection
+
+_PLUGIN_KINDS = {name: section.kinds for name, section in Scenario() if isinstance(section, PluginSection)}
+
+
+def chosen_plugins(scenario: Scenario | Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
+    """The dotted key, kind and value of each plug-in that a scenario chooses."""
+    for name, kinds in _PLUGIN_KINDS.items():
+        keys = {key.lower(): value for key, value in dict(dict(scenario)[name]).items()}
+        roles = ("predictor",) if name == "runtime" else ("policy", "predictor")
+        for role, kind in zip(roles, kinds, strict=False):
+            if kind and role in keys:
+                yield f"{name}.{role}", kind, keys[role]
+
+
+def named_files(scenario: Scenario) -> dict[str, str]:
+    """The plug-in files and time series of a scenario, by the dotted key that names each."""
+    files = {
+        f"energy.{key}": rate
+        for key, rate in scenario.energy
+        if key.endswith("_per_kwh") and isinstance(rate, str)
+    }
+    names = {key: choice for key, _, choice in chosen_plugins(scenario) if isinstance(choice, str)}
+    return files | {key: name.rpartition(":")[0] for key, name in names.items() if ".py:" in name}
