@@ -35,6 +35,7 @@ nav:
   - index.md
   - For admins:
       - guides/advise.md
+      - guides/collect.md
       - guides/slurm.md
       - guides/own-logs.md
       - guides/calibration.md
