@@ -10,7 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from batchcast.workloads.errors import InputError, suggest
-from batchcast.workloads.records.cleaning import check_limits, discard_copied_peaks, normalise
+from batchcast.workloads.records.cleaning import (
+    check_limits,
+    count_nodes_as_cores,
+    discard_copied_peaks,
+    normalise,
+)
 from batchcast.workloads.records.facts import Facts
 from batchcast.workloads.records.gathering import NUMBERS, gather
 from batchcast.workloads.records.hosts import cores_of_hosts
@@ -25,6 +30,7 @@ from batchcast.workloads.units import counted
 def build(records: pd.DataFrame, facts: Facts) -> Workload:
     """The workload in gathered records. They are used up: each column is freed as it is copied."""
     pa.default_memory_pool().release_unused()
+    count_nodes_as_cores(records, facts)
     _share_throttles(records)
     if facts.coverage == "ended" and not facts.stored:
         _undo_throttling(records)
@@ -142,11 +148,12 @@ def _widen_exclusive(jobs: pd.DataFrame, hosts: pd.Series, facts: Facts) -> None
 def from_frame(
     frame: pd.DataFrame, *, name: str = "jobs", origin: float | None = None, timezone: str = "UTC"
 ) -> Workload:
-    """A clean workload from some of the job table's columns: `submit`, `runtime` and `cores` at least.
+    """A clean workload from some of the job table's columns: `submit`, `runtime`, and `cores` or `nodes`.
 
     Times are datetimes, or seconds from the Unix time `origin`. Durations are timedeltas or seconds.
     """
-    for column in sorted({"submit", "runtime", "cores"} - set(frame)):
+    width = "nodes" if "nodes" in frame else "cores"
+    for column in sorted({"submit", "runtime", width} - set(frame)):
         raise InputError(f"{name}: the table has no column {column!r}")
     frame = frame.reset_index(drop=True)
     dated = frame["submit"].dtype.kind == "M"

@@ -12,6 +12,18 @@ from batchcast.workloads.table.workload import FLAG_COLUMNS
 _MOST_COUNTED = 2**32
 
 
+def count_nodes_as_cores(records: pd.DataFrame, facts: Facts) -> None:
+    """A site that hands out whole nodes may log no cores. Each of a job's nodes then counts as one core."""
+    if (records["cores"] > 0).any() or not (records["nodes"] > 0).any():
+        return
+    records["cores"] = records["nodes"]
+    records["exclusive"] = 1.0
+    facts.assume(
+        "The log counts nodes and no cores, so jobs take whole nodes and a core stands for a node: "
+        "core-hours are node-hours. In a scenario, give each node cores = 1."
+    )
+
+
 def check_limits(jobs: pd.DataFrame, places: pd.Index, facts: Facts) -> None:
     """Refuse jobs, in order of submission, that pass a limit. `places` are where they are in the log."""
     first, last = jobs["submit"].iloc[[0, -1]]

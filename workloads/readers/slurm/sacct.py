@@ -23,7 +23,10 @@ _NEEDS = {
     "JobID": [{"jobid"}, {"jobidraw"}],
     "Submit": [{"submit"}],
     "Elapsed": [{"elapsed"}, {"elapsedraw"}, {"start", "end"}],
-    "NCPUS": [{"ncpus"}, {"alloccpus"}, {"alloctres"}, {"reqcpus"}, {"reqtres"}],
+    "NCPUS": [
+        *({"ncpus"}, {"alloccpus"}, {"alloctres"}, {"reqcpus"}, {"reqtres"}),
+        *({"nnodes"}, {"allocnodes"}, {"reqnodes"}),  # a core then stands for a node
+    ],
 }
 # For each kind of peak: its name in TRESUsageInTot, and the columns of its mean and its largest task.
 _USAGE = {"resident": ("mem", "averss", "maxrss"), "virtual": ("vmem", "avevmsize", "maxvmsize")}
