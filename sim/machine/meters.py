@@ -1,10 +1,30 @@
-"""Exact integration of node time and energy, in the rows of the timeline."""
+"""Exact integration of node time and energy, in the rows of the timeline and up to any other moment."""
+
+import numpy as np
 
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.machine.blocks import block_of
 from batchcast.sim.machine.records import BUSY, Machine
 
 _METERS = BUSY + 1
+
+
+def add_energy_marks(machine: Machine, times: np.ndarray) -> None:
+    """Before a replay, ask for the energy to be read at these moments too. That changes no other figure."""
+    inside = times[(times > machine.marks[0]) & (times < machine.marks[-1])]
+    machine.energy_marks = np.union1d(machine.energy_marks[:], inside)
+    machine.resize(energy_readings=len(machine.energy_marks))
+
+
+def joules_by(machine: Machine, times: np.ndarray) -> np.ndarray:
+    """After a replay, the energy from the window's start to each time. It is exact at marks of both kinds."""
+    edges = machine.marks[:]
+    in_rows = machine.readings["joules"].reshape(len(edges), _METERS)[1:].sum(axis=1)
+    by_edges = np.append(0, in_rows.cumsum())
+    rows = np.searchsorted(edges, machine.energy_marks[:]) - 1
+    by_energy_marks = by_edges[rows] + machine.energy_readings[:]
+    moments, first = np.unique(np.append(edges, machine.energy_marks[:]), return_index=True)
+    return np.interp(times, moments, np.append(by_edges, by_energy_marks)[first])
 
 
 @inlined
@@ -17,6 +37,10 @@ def move_clock(machine: Machine, time: float) -> None:
 
 @inlined
 def _run_meters(machine: Machine, time: float) -> None:
+    while machine.energy_mark < len(machine.energy_marks):
+        if machine.energy_marks[machine.energy_mark] > time:
+            break
+        _read_energy(machine)
     seconds = time - machine.now
     nanowatts = 0
     for index in range(_METERS):
@@ -26,6 +50,18 @@ def _run_meters(machine: Machine, time: float) -> None:
         nanowatts += meter.nanowatts
     machine.peak = max(machine.peak, nanowatts if seconds > 0 else 0)
     machine.now = time
+
+
+@kernel
+def _read_energy(machine: Machine) -> None:
+    """Work out what the meters will show at the next energy mark. Power is steady until then."""
+    seconds = machine.energy_marks[machine.energy_mark] - machine.now
+    joules = 0.0
+    for index in range(_METERS):
+        meter = machine.meters[index]
+        joules += meter.joules + meter.nanowatts * seconds * 1e-9
+    machine.energy_readings[machine.energy_mark] = joules
+    machine.energy_mark += 1
 
 
 @kernel

@@ -282,6 +282,9 @@ class Machine(Struct):
     mark: int
     readings: Array[Meter]  # by mark and meter
     peaks: Array[int]  # by mark
+    energy_marks: Array[float]  # other moments at which to read the energy, such as changes of its price
+    energy_mark: int
+    energy_readings: Array[float]  # by energy mark, the joules since its row of the timeline began
     sampled_nodes: Array[Int32]
     marks_per_sample: int
     samples: Array[Sample]
