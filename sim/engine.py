@@ -87,6 +87,7 @@ class Engine:
         if self.rules.closures:
             closures.lay_out(state.machine, self.rules)
             closures.install(state)
+        if self.rules.walls:
             shut_out.install(state, self.lanes)
         if placement:
             state.rules.add_python(placement)
@@ -148,7 +149,7 @@ class Engine:
         shares = min(machine.total_cores, jobs * nodes)
         state.queue.resize(jobs=jobs, handles=jobs)
         state.running.resize(holders=min(jobs, machine.total_cores) + 1, shares=shares)
-        state.history.resize(job_outcomes=jobs)
+        state.history.resize(job_outcomes=jobs, rejected_for=jobs)
         self._fit_history(3 * jobs + 1_024)
         if machine.detail:
             state.history.resize(placements=LOG_CHUNK + 2 * shares)

@@ -1,4 +1,4 @@
-"""Why a job can't start: the answers of `check`, and the causes of waiting."""
+"""Why a job can't start: the answers of `check`, the causes of waiting, and those of rejection."""
 
 REASONS = (
     "none",
@@ -15,3 +15,6 @@ REASONS = (
 )
 READY, CORES, MEMORY, GPUS, FRAGMENTATION, RESERVATION, OUTAGE, POWER_CAP, SCHEDULER, PRIORITY = range(10)
 LIMIT = 10  # each of a site's kinds of limit has a number from this one up
+
+# Why a job could never run.
+TOO_LARGE, OVER_LIMIT, NO_GAP, RETIREMENT, OVER_CAP = range(1, 6)

@@ -182,7 +182,8 @@ class Simulation:
             self._idle_calls = 0
             return
         self._idle_calls += 1
-        if state.now > self._idle_since + _PATIENCE_S or self._idle_calls > _PATIENCE_CALLS:
+        hopeless_since = max(self._idle_since, self._session.last_repair)
+        if state.now > hopeless_since + _PATIENCE_S or self._idle_calls > _PATIENCE_CALLS:
             raise self._session.stalled()
 
     @contextmanager
@@ -213,7 +214,8 @@ def _arrivals(log: Workload, rules: Rules, policies: Policies) -> tuple[np.ndarr
         raise InputError("submissions.policy: users can't react to a schedule that follows the log")
     if log.jobs["start"].isna().all():
         raise InputError(f"scheduler.policy: {log.name} has no recorded starts to follow")
-    # The site's limits, pauses and preemptions are in its starts already.
+    # The site's limits and preemptions are in its starts already. A pause is kept, as maintenance is.
     partitions = {name: Partition(exclusive=each.exclusive) for name, each in rules.site.partitions.items()}
-    in_force = replace(rules, site=Site(partitions=partitions), timed_limits=())
+    pauses = tuple(limit for limit in rules.timed_limits if limit.pauses)
+    in_force = replace(rules, site=Site(partitions=partitions), timed_limits=pauses)
     return np.fmax(eligible, log.jobs["start"].to_numpy()), in_force

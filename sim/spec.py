@@ -120,7 +120,7 @@ class Closure:
     nodes: tuple[range, ...]
     announced: bool = True  # the scheduler knows of it beforehand
     audience: Audience = Audience()
-    longest_gap: float = math.inf  # if it goes on for ever: the longest that its nodes are ever open again
+    known_from: float = -math.inf  # if it was announced at short notice
 
 
 @dataclass(frozen=True)
@@ -170,6 +170,9 @@ class Rules:
     retry: Literal["request", "double", "node"] = "request"
     checkpoint: float | None = None
     closures: tuple[Closure, ...] = ()
+    walls: tuple[Closure, ...] = ()  # the closures and pauses that repeat without end, and retirements
+    repeats_end: float = math.inf  # events that repeat are laid out only up to this time
+    longest_repeat: float = 0.0  # the longest interval of a wall
     outages: tuple[Outage, ...] = ()
     timed_limits: tuple[TimedLimit, ...] = ()
     failures: Failures = field(default_factory=Failures)

@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-import pandas as pd
-
 from batchcast.sim.running.arrivals import DEFAULT_ESTIMATE_S
 from batchcast.sim.simulation import Simulation
 from batchcast.sim.spec import REFERENCE_CORES, REFERENCE_WATTS, NodeGroup
-from batchcast.workloads.units import format_duration, format_size
+from batchcast.workloads.units import format_duration
 
 
 def watts_are_assumed(groups: tuple[NodeGroup, ...]) -> bool:
@@ -29,6 +27,9 @@ def assumptions(simulation: Simulation, metrics: dict[str, Any]) -> list[str]:
         lines.append(
             f"No node fails after {format_duration(simulation.engine.failures_end)}, though jobs still run."
         )
+    if simulation.state.now > simulation.rules.repeats_end:
+        repeats_end = format_duration(simulation.rules.repeats_end)
+        lines.append(f"Events stop repeating after {repeats_end}, though jobs are left.")
     if metrics["oom_kills"] or hasattr(simulation.policies.memory, "reserve"):
         share = simulation.rules.kill_at
         lines.append(
@@ -79,30 +80,3 @@ def _about_jobs(simulation: Simulation) -> Iterator[str]:
 
 def _listed(names: list[str]) -> str:
     return ", ".join(names if len(names) <= 5 else [*names[:5], "and more"])
-
-
-def rejections(jobs: pd.DataFrame, simulation: Simulation) -> list[str]:
-    """Set a rejected job beside the nodes, since a slip in those is the usual cause."""
-    rejected = jobs[jobs["outcome"] == "rejected"]
-    if rejected.empty:
-        return []
-    job = rejected.iloc[0]
-    needs = [
-        f"{job[name]:,} {name}" for name in ("cores", "nodes", "gpus") if pd.notna(job[name]) and job[name]
-    ]
-    if job["memory_requested_mib"] > 0:
-        needs.append(format_size(job["memory_requested_mib"]))
-    nodes = "; ".join(
-        f"{group.count:,} x {group.cores:,} cores"
-        + (f" and {format_size(group.memory)}" if group.memory else "")
-        for group in simulation.groups[:4]
-    )
-    cause = f"The nodes are {nodes}."
-    if simulation.state.queue.lanes["rejected"][simulation.state.future.lanes[job.name]]:
-        cause = "That, or its time limit, is more than a limit allows, or its partition is closed."
-    elif simulation.rules.power_caps:
-        cause += " The power cap may also be too low for it."
-    return [
-        f"{len(rejected):,} of {len(jobs):,} jobs can never fit the nodes and limits, and are rejected. "
-        f"Job {job['job_id']} needs {', '.join(needs)}. {cause}"
-    ]

@@ -13,10 +13,10 @@ import pandas as pd
 
 from batchcast.experiments.output import check_replaceable
 from batchcast.experiments.runs import fidelity
-from batchcast.experiments.runs.assumptions import rejections
 from batchcast.experiments.runs.costs import costs, rate_notes, read_rates
 from batchcast.experiments.runs.memory_advice import memory_advice
 from batchcast.experiments.runs.record import record
+from batchcast.experiments.runs.rejections import rejections
 from batchcast.experiments.runs.result import Result
 from batchcast.experiments.scenarios import assembly
 from batchcast.experiments.scenarios.choices import Choices

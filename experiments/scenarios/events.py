@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate, count, groupby
 
@@ -35,7 +36,10 @@ def site_rules(scenario: Scenario, workload: Workload, groups: Sequence[NodeGrou
         kill_at=scenario.memory.kill_at,
         retry=scenario.memory.retry,
         checkpoint=scenario.memory.checkpoint,
-        closures=(*calendar.closures(), *calendar.retirements(lifetimes)),
+        closures=(*(closure for _, closure in calendar.closures), *calendar.retirements(lifetimes)),
+        walls=tuple(calendar.walls(lifetimes)),
+        repeats_end=calendar.repeats_end if calendar.repeats_without_end() else math.inf,
+        longest_repeat=calendar.longest_repeat,
         outages=tuple(calendar.outages()),
         timed_limits=tuple(calendar.timed_limits()),
         failures=scenario.events.failures,
@@ -64,21 +68,59 @@ class _Calendar:
         self._repeats = 0
         self.site = _site(scenario, workload)
 
-    def closures(self) -> Iterator[Closure]:
-        """Maintenance, reservations, and the outages that let running jobs finish."""
+    @cached_property
+    def closures(self) -> list[tuple[sections.PeriodSection, Closure]]:
+        """Maintenance, reservations, and the outages that let running jobs finish, each with its event."""
+        found: list[tuple[sections.PeriodSection, Closure]] = []
         for key, event in self._each("maintenance"):
-            periods = self._periods(key, event)
+            closure = self._announced(key, event, Audience())
+            periods = closure.periods
             first, last = self._workload.period
             if not periods or periods[-1][1] <= first or periods[0][0] > last + MAX_SPAN_S / 30:
                 raise InputError(f"{key}: the window is outside {covered(self._workload)}")
-            yield Closure(periods, self._nodes(key, event), longest_gap=self._longest_gap(key, event))
+            found.append((event, closure))
         for key, event in self._each("reservations"):
-            periods = self._periods(key, event)
-            gap = self._longest_gap(key, event)
-            yield Closure(periods, self._nodes(key, event), audience=self._audience(event), longest_gap=gap)
+            found.append((event, self._announced(key, event, self._audience(event))))
         for key, event in self._each("outages"):
             if not event.kill:
-                yield Closure(self._periods(key, event), self._nodes(key, event), announced=False)
+                drain = Closure(self._periods(key, event), self._nodes(key, event), announced=False)
+                found.append((event, drain))
+        return found
+
+    @cached_property
+    def pauses(self) -> list[tuple[sections.PeriodSection, Closure]]:
+        """Each pause, as a drain of all the nodes for the jobs that it doesn't name."""
+        return [
+            (event, Closure(self._periods(key, event), tuple(self._ranges), False, self._audience(event)))
+            for key, event in self._each("pauses")
+        ]
+
+    def walls(self, lifetimes: dict[int, Period]) -> Iterator[Closure]:
+        """The closures and pauses that repeat for as long as the replay lasts, and retirements."""
+        for event, closure in (*self.closures, *self.pauses):
+            if closure.periods and self._is_endless(event):
+                yield closure
+        for closure in self.retirements(lifetimes):
+            yield replace(closure, periods=((closure.periods[0][0], math.inf),))
+
+    @cached_property
+    def longest_repeat(self) -> float:
+        """The longest interval at which a closure or a pause repeats."""
+        events = self._events
+        closing = (*events.maintenance, *events.reservations, *events.outages, *events.pauses)
+        return max((event.every or 0.0 for event in closing), default=0.0)
+
+    @cached_property
+    def repeats_end(self) -> float:
+        """How far the events that repeat are laid out. That is far enough to show each one's gaps."""
+        jobs = self._workload.jobs
+        last_end = max((jobs["eligible"] + jobs["runtime"]).max(), self._workload.period[1])
+        return last_end + max(_REPEATS_GO_ON_S, 3 * self.longest_repeat)
+
+    def repeats_without_end(self) -> bool:
+        """Whether any event would go on after `repeats_end`."""
+        kinds = ("maintenance", "reservations", "outages", "pauses", "limits")
+        return any(self._is_endless(event) for kind in kinds for _, event in self._each(kind))
 
     def outages(self) -> Iterator[Outage]:
         """The outages that take nodes down."""
@@ -89,9 +131,8 @@ class _Calendar:
     def timed_limits(self) -> Iterator[TimedLimit]:
         """Pauses and limits for a time. Those on the same jobs and resource become one."""
         found: dict[tuple[str, Audience, bool], list[tuple[Period, float]]] = defaultdict(list)
-        for key, event in self._each("pauses"):
-            periods = self._periods(key, event)
-            found["jobs", self._audience(event), True] += [(period, 0) for period in periods]
+        for _, pause in self.pauses:
+            found["jobs", pause.audience, True] += [(period, 0) for period in pause.periods]
         for key, event in self._each("limits"):
             limits = {"jobs": event.max_jobs, "cores": event.max_cores}
             if all(most is None for most in limits.values()):
@@ -119,7 +160,7 @@ class _Calendar:
         """Nodes are drained ahead of their retirement, as for maintenance."""
         for index, (_, retired) in lifetimes.items():
             if 0 < retired < math.inf:
-                yield Closure(((retired, retired + 1),), (self._ranges[index],), longest_gap=0.0)
+                yield Closure(((retired, retired + 1),), (self._ranges[index],))
 
     def power_caps(self) -> tuple[tuple[float, float], ...]:
         """Each time from which a cap holds, and its kW."""
@@ -146,7 +187,9 @@ class _Calendar:
             return ((max(start, 0.0), end),) if end > 0 else ()
         if end - start >= event.every:
             raise InputError(f"{key}: it lasts {format_duration(end - start)}, so `every` must be longer")
-        until = self._horizon if event.until is None else min(self._seconds(key, event.until), self._horizon)
+        until = self.repeats_end
+        if event.until is not None:
+            until = min(self._seconds(key, event.until), until)
         skipped = max(math.floor(-end / event.every), 0)
         times = max(math.ceil((until - start) / event.every), 1) - skipped
         self._repeats += max(times, 0)
@@ -159,11 +202,19 @@ class _Calendar:
             (max(start, 0.0), end) for start, end in zip(starts, ends, strict=True) if end > max(start, 0)
         )
 
-    def _longest_gap(self, key: str, event: sections.PeriodSection) -> float:
-        """The time from an event's end to its next start, if it repeats without end."""
-        if event.every is None or event.until is not None:
-            return math.inf
-        return event.every - (self._seconds(key, event.end) - self._seconds(key, event.start))
+    def _is_endless(self, event: sections.PeriodSection) -> bool:
+        if event.every is None:
+            return False
+        return event.until is None or self._seconds("events", event.until) > self.repeats_end
+
+    def _announced(self, key: str, event: sections.MaintenanceSection, audience: Audience) -> Closure:
+        periods = self._periods(key, event)
+        known_from = -math.inf
+        if event.announced is not None:
+            known_from = self._seconds(key, event.announced)
+            if known_from > self._seconds(key, event.start):
+                raise InputError(f"{key}: `announced` can't be after `from`")
+        return Closure(periods, self._nodes(key, event), audience=audience, known_from=known_from)
 
     def _audience(self, event: sections.AudienceSection) -> Audience:
         """The jobs that an event names. An account stands for those under it too, as in Slurm."""
@@ -187,12 +238,7 @@ class _Calendar:
         moments = shifted.tz_localize(zone, ambiguous=[True] * len(repeats), nonexistent="shift_forward")
         return [moment.timestamp() - origin for moment in moments]
 
-    @cached_property
-    def _horizon(self) -> float:
-        jobs = self._workload.jobs
-        return max((jobs["eligible"] + jobs["runtime"]).max(), self._workload.period[1]) + _REPEATS_GO_ON_S
-
-    def _nodes(self, key: str, event: sections.MaintenanceSection) -> tuple[range, ...]:
+    def _nodes(self, key: str, event: sections.NodesSection) -> tuple[range, ...]:
         names = [group.name for group in self._groups]
         emptied = {group.name for group in self._scenario.cluster.nodes}  # a what-if may leave one no nodes
         for name in event.groups:

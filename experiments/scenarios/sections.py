@@ -199,11 +199,19 @@ class AudienceSection(Section):
     )
 
 
-class MaintenanceSection(PeriodSection):
+class NodesSection(PeriodSection):
+    """An event on some nodes."""
+
     groups: Names = Field((), description="the groups of nodes; all, unless you say")
     nodes: NonNegativeInt | tuple[NonNegativeInt, ...] | str | None = Field(
         None,
         description="the last so many of those nodes, or a list of node numbers, or hosts as in `n[1-3]`",
+    )
+
+
+class MaintenanceSection(NodesSection):
+    announced: Moment | None = Field(
+        None, description="the scheduler knows of it only from this moment on; without it, from the start"
     )
 
 
@@ -215,7 +223,7 @@ class ReservationSection(MaintenanceSection, AudienceSection):
     )
 
 
-class OutageSection(MaintenanceSection):
+class OutageSection(NodesSection):
     kill: bool = Field(
         False, description="for an outage: the nodes go down at once, instead of finishing their jobs"
     )

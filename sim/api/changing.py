@@ -66,7 +66,9 @@ class Changing(Timers):
             raise PolicyError(f"failed node {index} for {seconds!r:.40} s; give a positive, finite time")
         self._set_failed(index, True)
         self._changed("failing nodes")
-        self._set_timer(self.now + float(seconds), lambda cluster: cluster._repair(index))
+        repair = self.now + float(seconds)
+        self._session.last_repair = max(self._session.last_repair, repair)
+        self._set_timer(repair, lambda cluster: cluster._repair(index))
 
     def _let_in(self, job: Job) -> None:
         self._session.let_in(job, self)

@@ -38,6 +38,7 @@ class Session:
         self.jobs = Jobs(log.jobs, self.state)
         self.submissions = Submissions(log, engine)
         self.paused = False
+        self.last_repair = 0.0  # of the nodes that policies have failed
         self.failure: BaseException | None = None  # what the placement plug-in raised inside compiled code
         self.schedule = policies.scheduler.schedule
         self.manage: Any = getattr(policies.power, "manage", None)

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import overload
 
 from batchcast.sim.api.queue_tables import waiting_records
-from batchcast.sim.api.views import Job, Jobs, set_memory_mib
+from batchcast.sim.api.views import Job, Jobs, set_estimate, set_memory_mib
 from batchcast.sim.compiled.kernel import bind, kernel
 from batchcast.sim.queue.records import RECENT_CHANGES, WAITING
 from batchcast.sim.running.state import State
@@ -59,8 +59,8 @@ class WaitingJobs(Sequence[Job]):
                 return
 
     @cached_property
-    def _look_up(self) -> Callable[[int], tuple[int, float]]:
-        return bind(_place_and_memory, self._state, int)
+    def _look_up(self) -> Callable[[int], tuple[int, float, float]]:
+        return bind(_place_and_size, self._state, int)
 
     def _catch_up(self) -> None:
         changes = self._queue.changes
@@ -77,10 +77,11 @@ class WaitingJobs(Sequence[Job]):
         if row in self._place_of:
             position = bisect_left(self._places, self._place_of.pop(row))
             del self._places[position], self._waiting[position]
-        place, reserved_mib = self._look_up(row)
+        place, reserved_mib, estimate = self._look_up(row)
         if place != _NOT_WAITING:
             job = self._jobs[row]
             set_memory_mib(job, reserved_mib if reserved_mib > 0 else None)
+            set_estimate(job, estimate)
             position = bisect_left(self._places, place)
             self._places.insert(position, place)
             self._waiting.insert(position, job)
@@ -88,7 +89,7 @@ class WaitingJobs(Sequence[Job]):
 
 
 @kernel
-def _place_and_memory(state: State, row: int) -> tuple[int, float]:
+def _place_and_size(state: State, row: int) -> tuple[int, float, float]:
     job = state.queue.jobs[max(state.queue.handles[row] - 1, 0)]
     waits = state.queue.handles[row] > 0 and job.status == WAITING
-    return job.place if waits else _NOT_WAITING, job.reserved_mib
+    return job.place if waits else _NOT_WAITING, job.reserved_mib, job.estimate

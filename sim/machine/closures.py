@@ -24,6 +24,8 @@ def bar_closed(machine: Machine, shape: Shape, start: float, end: float, allocat
         closure = machine.closures[index]
         if closure.start >= end and closure.start > machine.now:
             break
+        if closure.known_from > machine.now:
+            continue
         applies = closure.end > start if closure.announced else closure.start <= machine.now
         if not applies or machine.welcome[shape.index * machine.audiences + closure.audience]:
             continue

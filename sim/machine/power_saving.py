@@ -45,6 +45,8 @@ def nodes_in_use(machine: Machine, group: int) -> int:
 def _wanted_idle(machine: Machine, index: int) -> int:
     """How many idle nodes a group must keep on."""
     group = machine.groups[index]
+    if group.kept_on:
+        return group.count
     return max(group.spare_nodes, group.min_nodes - nodes_in_use(machine, index))
 
 

@@ -44,6 +44,7 @@ class Group:
     idle_time: float  # power saving switches off nodes that have been idle this long,
     spare_nodes: int  # but keeps or wakes this many idle ones,
     min_nodes: int  # and this many in all
+    kept_on: bool  # but all of them for now, since a waiting job has no time for a boot
     exclusive: bool
     absent: bool  # not added yet, or retired: its nodes are down and draw nothing
     retired: bool
@@ -149,7 +150,8 @@ class Closure:
     mask: int  # where its nodes begin in Machine.closure_masks
     audience: int  # its column in Machine.welcome
     for_nobody: bool  # that audience is empty
-    announced: bool  # the scheduler knows of it beforehand
+    announced: bool  # the scheduler knows of it beforehand,
+    known_from: float  # from this time on
 
 
 class Rate:

@@ -160,13 +160,19 @@ def matches(audience: Audience, kinds: Kinds) -> np.ndarray:
         "partition": audience.partitions,
         "reservation": audience.reservations,
     }
-    tests = [
-        np.logical_or.reduce([kinds[column] == name for name in chosen])
-        for column, chosen in names.items()
-        if chosen
-    ]
+    tests = [_is_among(kinds, column, chosen) for column, chosen in names.items() if chosen]
     if audience.min_cores:
         tests.append(kinds["cores"] >= audience.min_cores)
     if audience.min_time:
         tests.append((kinds["time_limit"] >= audience.min_time) | (kinds["time_limit"] == 0))
     return np.array(tests, bool).reshape(len(tests), len(kinds["cores"]))
+
+
+def _is_among(kinds: Kinds, column: str, names: Collection[str]) -> np.ndarray:
+    """Which kinds have one of these names in a column.
+
+    Where the site doesn't tell a job's partitions apart, its kind still lists them, and it is in them all.
+    """
+    codes, values = pd.factorize(kinds[column])
+    lists = [value.split(",") if column == "partition" else [value] for value in values]
+    return np.array([*(any(name in names for name in each) for each in lists), False])[codes]

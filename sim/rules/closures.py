@@ -9,25 +9,29 @@ from batchcast.sim.machine.records import Machine
 from batchcast.sim.reasons import READY, RESERVATION
 from batchcast.sim.running.checks import select_for
 from batchcast.sim.running.state import State
-from batchcast.sim.spec import Audience, Rules
+from batchcast.sim.spec import Audience, Closure, Rules
 
 
 def lay_out(machine: Machine, rules: Rules) -> None:
     """Give the machine the site's closures."""
     audiences = {audience: index for index, audience in enumerate(rules.audiences())}
     words = len(machine.block_starts)
-    node_masks = []
     records = []
     for index, closure in enumerate(rules.closures):
-        flags = np.zeros(len(machine.blocks), bool)
-        for nodes in closure.nodes:
-            flags[nodes.start : nodes.stop] = True
-        node_masks.append(masks.from_flags(flags))
         audience = audiences[closure.audience]
-        fields = (index * words, audience, closure.audience == Audience(), closure.announced)
+        for_nobody = closure.audience == Audience()
+        fields = (index * words, audience, for_nobody, closure.announced, closure.known_from)
         records += [(*period, *fields) for period in closure.periods]
     machine.closures = sorted(records)
-    machine.closure_masks = np.concatenate(node_masks)
+    machine.closure_masks = np.concatenate([node_mask(machine, closure) for closure in rules.closures])
+
+
+def node_mask(machine: Machine, closure: Closure) -> np.ndarray:
+    """A closure's nodes."""
+    flags = np.zeros(len(machine.blocks), bool)
+    for nodes in closure.nodes:
+        flags[nodes.start : nodes.stop] = True
+    return masks.from_flags(flags)
 
 
 def install(state: State) -> None:

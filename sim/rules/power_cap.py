@@ -6,7 +6,7 @@ from batchcast.sim.compiled.kernel import kernel
 from batchcast.sim.machine.blocks import block_of, ceiling
 from batchcast.sim.machine.draw import floor_draw, least_draw, next_cap_for, share_draw
 from batchcast.sim.machine.records import Machine
-from batchcast.sim.reasons import POWER_CAP, READY
+from batchcast.sim.reasons import OVER_CAP, POWER_CAP, READY
 from batchcast.sim.running.attempts import give_up
 from batchcast.sim.running.checks import check
 from batchcast.sim.running.state import State
@@ -61,14 +61,14 @@ def _note_draw(state: State, machine: Machine, handle: int) -> int:
 
 @kernel
 def _always_too_much(state: State, machine: Machine, handle: int) -> int:
-    """Whether a job would break every cap to come even alone, in each of its partitions."""
+    """OVER_CAP if a job would break every cap to come even alone, in each of its partitions."""
     lane = state.queue.jobs[handle].lane
     while lane >= 0:
         allowed_at, _ = next_cap_for(machine, floor_draw(machine) + least_draw(machine, machine.shapes[lane]))
         if allowed_at < math.inf:
             return 0
         lane = state.queue.lanes[lane].fallback
-    return 1
+    return OVER_CAP
 
 
 @kernel
@@ -82,6 +82,6 @@ def _reject_stuck(state: State, machine: Machine, _: int) -> int:
     for position in range(queue.active_count):
         job = queue.jobs[queue.lanes[queue.active[position].lane].first]
         if _always_too_much(state, machine, job.handle) or (is_final and check(state, job) == POWER_CAP):
-            give_up(state, job)
+            give_up(state, job, OVER_CAP)
             return 0
     return 0

@@ -1,7 +1,7 @@
-"""Give up the waiting jobs that are shut out for good, so that they block nobody.
+"""Look after the jobs that walls could shut out for good, so that they neither starve nor block others.
 
-Such a job needs nodes that retire before it would end, or is too long for the gaps in a closure that repeats
-without end. Only each lane's first job is looked at, since the others get their turn.
+A wall is a closure that never ends: nodes retire, or an event repeats without end. A job that fits no gap
+between the walls is rejected. One that fits only if it needn't wait for a boot has its nodes kept on.
 """
 
 import math
@@ -11,28 +11,40 @@ import numpy as np
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.compiled.masks import count_absent
 from batchcast.sim.compiled.struct import Array, Struct, struct
+from batchcast.sim.machine.records import RESUME, Machine
 from batchcast.sim.machine.room import may_use, room
+from batchcast.sim.queue.kinds import Kinds, matches
 from batchcast.sim.queue.lane_table import LaneTable
 from batchcast.sim.queue.records import Job
+from batchcast.sim.reasons import NO_GAP, RETIREMENT
+from batchcast.sim.rules.closures import node_mask
 from batchcast.sim.running.attempts import give_up
 from batchcast.sim.running.state import State
+from batchcast.workloads.units import MINUTE
 
 
 class Wall:
-    """A closure that goes on for ever."""
+    """A closure that never ends."""
+
+    first_period: int  # its periods are Walls.periods[first_period:last_period]
+    last_period: int
+    known_from: float
+    announced: bool  # if not, it only keeps jobs from starting
+
+
+class Period:
+    """A time in which a wall stands."""
 
     start: float
-    longest_gap: float
-    mask: int  # as in the machine's closures, like the audience
-    audience: int
+    end: float
 
 
 class Verdict:
-    """The last job of a lane that was found to have a way, and how many walls it faced."""
+    """The last job of a lane that was found to have a gap, and until when that holds."""
 
     row: int
     attempts: int
-    walls: int
+    until: float
 
 
 @struct
@@ -40,81 +52,215 @@ class Walls(Struct):
     """All the walls, and room to work in."""
 
     walls: Array[Wall]
+    periods: Array[Period]
+    masks: Array[np.uint64]  # each wall's nodes
+    welcome: Array[bool]  # by lane and wall
+    repeats_end: float
+    longest_repeat: float
     verdicts: Array[Verdict]  # by lane
     barred: Array[np.uint64]
 
 
 def install(state: State, lanes: LaneTable) -> None:
-    """Look for such jobs after each instant, if any closure goes on for ever."""
+    """Look at each job that arrives, and again at each lane's first as time goes by."""
     rules = lanes.rules
-    audiences = rules.audiences()
-    words = len(state.machine.block_starts)
-    records = [
-        (closure.periods[0][0], closure.longest_gap, index * words, audiences.index(closure.audience))
-        for index, closure in enumerate(rules.closures)
-        if closure.periods and closure.longest_gap < math.inf
+    ends = np.cumsum([len(wall.periods) for wall in rules.walls]).tolist()
+    walls = Walls(repeats_end=rules.repeats_end, longest_repeat=rules.longest_repeat)
+    walls.walls = [
+        (end - len(wall.periods), end, wall.known_from, wall.announced)
+        for wall, end in zip(rules.walls, ends, strict=True)
     ]
-    if records:
-        walls = Walls(walls=records)
-        walls.resize(barred=words)
-        lanes.watch(lambda kinds: walls.resize(verdicts=len(kinds["cores"])))
-        state.on_settled.add(_reject_shut_out, state, walls)
+    walls.periods = [period for wall in rules.walls for period in wall.periods]
+    walls.masks = np.concatenate([node_mask(state.machine, wall) for wall in rules.walls])
+    walls.resize(barred=len(state.machine.block_starts))
+
+    def describe(kinds: Kinds) -> None:
+        welcome = [matches(wall.audience, kinds).any(axis=0) for wall in rules.walls]
+        walls.welcome = np.column_stack(welcome).ravel()
+        walls.resize(verdicts=len(kinds["cores"]))
+
+    lanes.watch(describe)
+    state.admissible.add(_admit_to_gap, state, walls)
+    state.on_settled.add(_look_after_waiting, state, walls)
 
 
 @kernel
-def _reject_shut_out(state: State, walls: Walls, _: int) -> int:
-    queue = state.queue
-    for position in range(queue.active_count):
-        job = queue.jobs[queue.lanes[queue.active[position].lane].first]
-        faced = 0
-        for index in range(len(walls.walls)):
-            faced += _faces(state, job, walls.walls[index])
-        verdict = walls.verdicts[job.lane]
-        is_known = verdict.row == job.row and verdict.attempts == job.attempts and verdict.walls == faced
-        if faced == 0 or is_known:
-            continue
-        if not _has_a_way(state, walls, job):
-            give_up(state, job)  # which brings another instant at this time, for the next job
-            return 0
-        verdict.row = job.row
-        verdict.attempts = job.attempts
-        verdict.walls = faced
+def _admit_to_gap(state: State, walls: Walls, handle: int) -> int:
+    """Move a job on to the first of its partitions that has a gap for it, or say why it is rejected."""
+    job = state.queue.jobs[handle]
+    lane = _lane_with_gap(state, walls, job, job.estimate)
+    if lane < 0 and job.time_limit == math.inf:
+        lane = _shorten_estimate(state, walls, job)
+    if lane < 0:
+        return _cause(state, walls, job)
+    job.lane = lane
     return 0
 
 
 @inlined
-def _faces(state: State, job: Job, wall: Wall) -> bool:
-    """Whether a job can end neither before a wall nor within one of its gaps."""
-    return state.now + job.estimate > wall.start and job.estimate > wall.longest_gap
+def _shorten_estimate(state: State, walls: Walls, job: Job) -> int:
+    """Halve the guess for a job without a limit until it takes half a gap at most. Return its lane, or -1.
+
+    A guess that filled the gap would let the job start only in the gap's first moment.
+    """
+    guess = job.estimate / 2
+    while guess > MINUTE:
+        lane = _lane_with_gap(state, walls, job, guess)
+        guess /= 2
+        if lane >= 0:
+            job.estimate = guess
+            return lane
+    return -1
 
 
-@inlined
-def _has_a_way(state: State, walls: Walls, job: Job) -> bool:
-    """Whether a job would fit an empty cluster beside the walls, in any of its partitions."""
-    lane = job.lane
-    while lane >= 0:
-        _bar_walls(state, walls, job, lane)
-        if _fits_beside(state, walls, job, lane):
-            return True
-        lane = state.queue.lanes[lane].fallback
-    return False
-
-
-@inlined
-def _bar_walls(state: State, walls: Walls, job: Job, lane: int) -> None:
+@kernel
+def _look_after_waiting(state: State, walls: Walls, _: int) -> int:
     machine = state.machine
-    for word in range(len(walls.barred)):
-        walls.barred[word] = 0
+    queue = state.queue
+    kept_before = _keep_none_on(machine)
+    for position in range(queue.active_count):
+        job = queue.jobs[queue.lanes[queue.active[position].lane].first]
+        verdict = walls.verdicts[job.lane]
+        if verdict.row == job.row and verdict.attempts == job.attempts and state.now < verdict.until:
+            continue
+        verdict.row = job.row
+        verdict.attempts = job.attempts
+        verdict.until = _last_start(state, walls, job, job.lane, job.estimate + _longest_boot(machine, job))
+        if verdict.until >= state.now:
+            continue
+        lane = _lane_with_gap(state, walls, job, job.estimate)
+        if lane < 0:
+            # This brings another instant at the same time, for the other jobs.
+            give_up(state, job, _cause(state, walls, job))
+            return 0
+        for index in range(len(machine.groups)):
+            machine.groups[index].kept_on |= may_use(machine, machine.shapes[lane], index)
+    state.changed |= _kept_on(machine) != kept_before  # power saving has yet to act on that
+    return 0
+
+
+@inlined
+def _keep_none_on(machine: Machine) -> int:
+    """Leave every group to power saving again, and return how many were kept on."""
+    count = _kept_on(machine)
+    for index in range(len(machine.groups)):
+        machine.groups[index].kept_on = False
+    return count
+
+
+@inlined
+def _kept_on(machine: Machine) -> int:
+    count = 0
+    for index in range(len(machine.groups)):
+        count += machine.groups[index].kept_on
+    return count
+
+
+@inlined
+def _longest_boot(machine: Machine, job: Job) -> float:
+    """The longest that a job may have to wait for nodes that sleep."""
+    if not machine.switches:
+        return 0.0
+    seconds = 0.0
+    for index in range(len(machine.groups)):
+        group = machine.groups[index]
+        seconds = max(seconds, group.shutdown_time + group.boot_time)
+    per_minute = machine.rates[RESUME].limit
+    if per_minute:
+        seconds += MINUTE * (min(job.cores, len(machine.blocks)) // per_minute + 1)
+    return seconds
+
+
+@inlined
+def _cause(state: State, walls: Walls, job: Job) -> int:
+    """Why a job has no gap: RETIREMENT if that alone would shut it out."""
+    _bar_none(walls)
+    for index in range(len(walls.walls)):
+        period = walls.periods[walls.walls[index].first_period]
+        if period.end == math.inf and period.start < state.now + job.estimate:
+            _bar(walls, index)
+    return NO_GAP if _fits_beside(state.machine, walls, job, job.lane) else RETIREMENT
+
+
+@kernel
+def _lane_with_gap(state: State, walls: Walls, job: Job, seconds: float) -> int:
+    """The lane of the first of a job's partitions in which there is a gap this long, or -1."""
+    lane = job.lane + 0
+    while lane >= 0 and _last_start(state, walls, job, lane, seconds) < state.now:
+        lane = state.queue.lanes[lane].fallback
+    return lane
+
+
+@kernel
+def _last_start(state: State, walls: Walls, job: Job, lane: int, seconds: float) -> float:
+    """How late a job could start in the first gap that holds it on an empty cluster, or -1 without one."""
+    # The last repeats are followed by none, which is no gap. Once the run is that far, it is one after all.
+    search_end = walls.repeats_end - walls.longest_repeat
+    if state.now > search_end - walls.longest_repeat:
+        search_end = math.inf
+    time = state.now
+    while time < search_end:
+        reopens, last_start = _bar_walls(state, walls, lane, time, seconds)
+        if _fits_beside(state.machine, walls, job, lane):
+            return last_start
+        time = reopens
+    return -1.0
+
+
+@inlined
+def _bar_walls(state: State, walls: Walls, lane: int, time: float, seconds: float) -> tuple[float, float]:
+    """Bar the nodes of the walls that a job would meet from this time on.
+
+    Return when the first of those walls ends, and how late the job could start without meeting another.
+    """
+    _bar_none(walls)
+    reopens = math.inf
+    last_start = math.inf
     for index in range(len(walls.walls)):
         wall = walls.walls[index]
-        if _faces(state, job, wall) and not machine.welcome[lane * machine.audiences + wall.audience]:
-            for word in range(len(walls.barred)):
-                walls.barred[word] |= machine.closure_masks[wall.mask + word]
+        position = _next_period(walls, wall, time)
+        if position == wall.last_period or walls.welcome[lane * len(walls.walls) + index]:
+            continue
+        period = walls.periods[position]
+        in_the_way = time + seconds > period.start if wall.announced else time >= period.start
+        if wall.known_from > state.now:
+            last_start = min(last_start, wall.known_from)
+        elif in_the_way:
+            reopens = min(reopens, period.end)
+            _bar(walls, index)
+        else:
+            last_start = min(last_start, max(period.start - seconds * wall.announced, time))
+    return reopens, last_start
 
 
 @inlined
-def _fits_beside(state: State, walls: Walls, job: Job, lane: int) -> bool:
-    machine = state.machine
+def _next_period(walls: Walls, wall: Wall, time: float) -> int:
+    """The first of a wall's periods that ends after a time."""
+    low = wall.first_period
+    high = wall.last_period
+    while low < high:
+        middle = (low + high) // 2
+        if walls.periods[middle].end <= time:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@inlined
+def _bar_none(walls: Walls) -> None:
+    for word in range(len(walls.barred)):
+        walls.barred[word] = 0
+
+
+@inlined
+def _bar(walls: Walls, index: int) -> None:
+    for word in range(len(walls.barred)):
+        walls.barred[word] |= walls.masks[index * len(walls.barred) + word]
+
+
+@kernel
+def _fits_beside(machine: Machine, walls: Walls, job: Job, lane: int) -> bool:
     shape = machine.shapes[lane]
     total = 0
     big_total = 0

@@ -6,6 +6,7 @@ from batchcast.sim.compiled.hooks import call
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.queue.admission import choose_lane, new_record, set_reservation
 from batchcast.sim.queue.records import HELD, Job
+from batchcast.sim.reasons import OVER_LIMIT, TOO_LARGE
 from batchcast.sim.running.attempts import join_queue, retire
 from batchcast.sim.running.state import REJECTED, State
 from batchcast.workloads.units import DAY
@@ -63,10 +64,15 @@ def admit(state: State, job: Job, reserved_mib: float) -> None:
     """Queue a job that has just arrived, or reject it if it can never run."""
     # A policy's reservation is cut to what can be placed. A user's own request is not.
     needed_mib = job.requested_mib if reserved_mib >= job.requested_mib else 0.0
-    if choose_lane(state.machine, state.queue, job, needed_mib) and not call(
-        state.admissible, state, job.handle
-    ):
+    if choose_lane(state.machine, state.queue, job, needed_mib):
         set_reservation(state.machine, state.queue, job, reserved_mib)
-        join_queue(state, job)
+        cause = call(state.admissible, state, job.handle)
+    elif state.queue.lanes[job.lane].rejected:
+        cause = OVER_LIMIT
     else:
+        cause = TOO_LARGE
+    if cause:
+        state.history.rejected_for[job.row] = cause
         retire(state, job, REJECTED)
+    else:
+        join_queue(state, job)

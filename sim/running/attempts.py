@@ -212,8 +212,9 @@ def retire(state: State, job: Job, outcome: int) -> None:
 
 
 @kernel
-def give_up(state: State, job: Job) -> None:
+def give_up(state: State, job: Job, cause: int) -> None:
     """Take a job that can never run out of the queue. It ends as its last attempt did, or as rejected."""
     dequeue(state.queue, job)
+    state.history.rejected_for[job.row] = cause
     retire(state, job, state.history.outcomes[job.attempt] if job.attempts else REJECTED)
     state.changed = True

@@ -72,6 +72,7 @@ class History(Struct):
     saved_s: Array[float]  # of a killed attempt's work, by checkpoints
     outcomes: Array[Int8]  # -1 until it has ended
     job_outcomes: Array[Int8]  # by row
+    rejected_for: Array[Int8]  # by row: why it could never run, or never again
 
     lists_endings: bool
     endings: Array[Ending]
@@ -137,7 +138,7 @@ class State(Struct):
     rules: Hooks  # each looks at the allocation, may select anew, and returns a reason or READY
     preempt: Hooks  # makes room for a job, and returns whether it fits now
     on_reserve: Hooks  # a job is about to get the reservation
-    admissible: Hooks  # returns 1 for a job that can never run
+    admissible: Hooks  # returns why a job can never run, or 0
     on_start: Hooks
     on_begin: Hooks  # its nodes are on, and it begins to run
     on_stop: Hooks  # its nodes are free again, and its shares can still be read

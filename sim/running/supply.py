@@ -61,7 +61,8 @@ def _lay_out_maintenance(supply: Supply, machine: Machine) -> None:
     """Cut the time at each start and end of maintenance, and join the nodes of those in force in between."""
     words = len(machine.block_starts)
     closures = machine.closures[machine.closures_over :]
-    closures = closures[closures["announced"] & closures["for_nobody"]]
+    # Maintenance at short notice is left to `check`, since the profile would show it too early.
+    closures = closures[closures["announced"] & closures["for_nobody"] & (closures["known_from"] <= 0)]
     edges = np.unique(np.r_[closures["start"], closures["end"]])
     offsets = np.unique(closures["mask"])
     changes = np.zeros((len(edges), len(offsets)), np.int64)

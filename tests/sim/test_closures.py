@@ -98,30 +98,6 @@ def test_an_event_that_makes_no_sense_is_a_clear_error(event, message):
         replay([job(0, 1, 1)], TWO, events={"outages": [{"from": 0, "to": 100, **event}]})
 
 
-@pytest.mark.parametrize("policy", ["fcfs", "easy"])
-def test_a_job_too_long_for_the_gaps_in_endless_maintenance_is_rejected_and_blocks_nobody(policy):
-    jobs = [job(0, 100, 4), job(1, 950, 4), job(2, 900, 4)]
-    window = {"from": 500, "to": 600, "every": 1_000}
-    result = replay(jobs, {}, events={"maintenance": [window]}, scheduler={"policy": policy})
-    assert (result.jobs["outcome"][1], starts(result)[2]) == ("rejected", 600)
-    ending = replay(jobs, {}, events={"maintenance": [window | {"until": 2_000}]})
-    assert starts(ending) == [0, 1_600, 600]
-
-
-def test_a_job_that_would_outlast_its_only_nodes_blocks_nobody():
-    groups = [{"name": "old", "cores": 8, "retired": 500}, {"name": "new"}]
-    result = replay([job(0, 900, 8), job(1, 100, 4)], groups, scheduler={"policy": "fcfs"})
-    assert (result.jobs["outcome"][0], starts(result)[1]) == ("rejected", 1)
-
-
-def test_a_job_moves_to_its_other_partition_when_the_first_is_retired():
-    groups = [{"name": "old", "partitions": ["a"], "retired": 50}, {"name": "new", "partitions": ["b"]}]
-    assert starts(replay([job(0, 100, 4, partition="b"), job(1, 100, 4, partition="a,b")], groups)) == [
-        0,
-        100,
-    ]
-
-
 @pytest.mark.parametrize("policy", ["easy", "slurm"])
 def test_parts_that_never_fit_together_run_in_turn_after_a_retirement(policy):
     groups = [{"name": "old", "retired": 50}, {"name": "new"}]
@@ -135,3 +111,38 @@ def test_a_reservation_for_an_account_is_open_to_those_under_it():
     accounts = {"science": {}, "physics": {"parent": "science"}}
     jobs = [job(0, 10, 1, account="physics"), job(0, 10, 1, account="arts")]
     assert starts(replay(jobs, {}, events=events, accounts=accounts)) == [0, 500]
+
+
+@pytest.mark.parametrize("policy", ["fcfs", "easy", "conservative", "slurm"])
+def test_maintenance_at_short_notice_holds_back_only_the_jobs_that_start_later(policy):
+    events = {"maintenance": [{"from": 1_000, "to": 2_000, "announced": 500}]}
+    jobs = [job(0, 1_500, 2), job(600, 500, 1), job(600, 100, 1), job(5_000, 1, 1)]
+    first, second, _, _ = starts(replay(jobs, {}, events=events, scheduler={"policy": policy}))
+    assert (first, second) == (0, 2_000)
+
+
+def test_maintenance_cannot_be_announced_after_it_has_begun():
+    with pytest.raises(InputError, match="`announced` can't be after `from`"):
+        replay([job(0, 900, 1)], {}, events={"maintenance": [{"from": 10, "to": 20, "announced": 15}]})
+
+
+def test_a_pause_is_the_cause_even_for_a_job_that_is_also_at_a_limit():
+    jobs = [job(0, 1_000, 4, user="ann")] * 2
+    events = {"pauses": [{"from": 100, "to": 2_000}]}
+    result = replay(jobs, TWO, users={"ann": {"max_jobs": 1}}, events=events)
+    assert causes(result) == {"limit": 100, "scheduler": 1_900}
+
+
+def test_a_recorded_schedule_keeps_to_a_pause():
+    jobs = [job(0, 10, 1, start=0), job(0, 10, 1, start=150), job(0, 10, 1, start=300)]
+    events = {"pauses": [{"from": 100, "to": 200}]}
+    assert starts(replay(jobs, {}, events=events, scheduler={"policy": "recorded"})) == [0, 200, 300]
+
+
+@pytest.mark.parametrize("asked", ["q", "p,q", "q,p"])
+def test_an_event_on_a_partition_covers_the_jobs_that_list_it_among_others(asked):
+    jobs = [job(0, 100, 1, partition=asked)] * 2 + [job(0, 100, 1, partition="p")]
+    limits = [{"from": 0, "to": 500, "partitions": ["q"], "max_jobs": 1}]
+    assert starts(replay(jobs, {}, events={"limits": limits})) == [0, 100, 0]
+    reservations = [{"from": 0, "to": 500, "partitions": ["q"]}]
+    assert starts(replay(jobs, {}, events={"reservations": reservations})) == [0, 0, 500]

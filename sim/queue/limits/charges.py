@@ -55,7 +55,9 @@ class Counters:
         lengths = [len(each[0]) for each in charges]
         counters = np.repeat([counter for _, counter, _, _ in charges], lengths)
         binds = np.repeat([binds for _, _, _, binds in charges], lengths)
-        order = np.lexsort((~binds, lanes))
+        # A job's first charge at its limit says why it waits, and a pause outweighs any limit.
+        pauses = queue.limits["reason"][counters] == SCHEDULER
+        order = np.lexsort((~pauses, ~binds, lanes))
         queue.charges = []
         queue.resize(charges=len(lanes))
         queue.charges["limit"] = counters[order]
