@@ -107,7 +107,8 @@ class _Calendar:
     def longest_repeat(self) -> float:
         """The longest interval at which a closure or a pause repeats."""
         events = self._events
-        closing = (*events.maintenance, *events.reservations, *events.outages, *events.pauses)
+        closing: list[sections.PeriodSection] = [*events.maintenance, *events.reservations]
+        closing += [*events.outages, *events.pauses]
         return max((event.every or 0.0 for event in closing), default=0.0)
 
     @cached_property
@@ -238,7 +239,7 @@ class _Calendar:
         moments = shifted.tz_localize(zone, ambiguous=[True] * len(repeats), nonexistent="shift_forward")
         return [moment.timestamp() - origin for moment in moments]
 
-    def _nodes(self, key: str, event: sections.NodesSection) -> tuple[range, ...]:
+    def _nodes(self, key: str, event: sections.NodeEventSection) -> tuple[range, ...]:
         names = [group.name for group in self._groups]
         emptied = {group.name for group in self._scenario.cluster.nodes}  # a what-if may leave one no nodes
         for name in event.groups:

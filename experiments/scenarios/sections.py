@@ -199,7 +199,7 @@ class AudienceSection(Section):
     )
 
 
-class NodesSection(PeriodSection):
+class NodeEventSection(PeriodSection):
     """An event on some nodes."""
 
     groups: Names = Field((), description="the groups of nodes; all, unless you say")
@@ -209,7 +209,7 @@ class NodesSection(PeriodSection):
     )
 
 
-class MaintenanceSection(NodesSection):
+class MaintenanceSection(NodeEventSection):
     announced: Moment | None = Field(
         None, description="the scheduler knows of it only from this moment on; without it, from the start"
     )
@@ -223,7 +223,7 @@ class ReservationSection(MaintenanceSection, AudienceSection):
     )
 
 
-class OutageSection(NodesSection):
+class OutageSection(NodeEventSection):
     kill: bool = Field(
         False, description="for an outage: the nodes go down at once, instead of finishing their jobs"
     )
