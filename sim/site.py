@@ -17,6 +17,8 @@ Priority = Annotated[float, Field(ge=-(2**40), le=2**40, allow_inf_nan=False)]
 Duration = Annotated[Seconds, Field(gt=0, allow_inf_nan=False)]
 GraceTime = Annotated[Seconds, Field(le=365 * DAY)]
 
+QosFlag = Annotated[Literal["over_part_qos", "partition_time_limit", "partition_max_nodes"], AnyCase]
+
 ROOT_ACCOUNT = "root"  # above all others, whether or not a scenario lists it
 
 
@@ -38,11 +40,15 @@ class Limits(BaseModel):
     max_nodes_per_user: Count | None = Field(None, description="nodes of each user")
     max_gpus_per_user: Count | None = Field(None, description="GPUs of each user")
     max_memory_per_user: Size | None = Field(None, description="memory of each user")
+    max_core_hours_per_user: Amount | None = Field(None, description="cores times time limit of each user")
     max_jobs_per_account: Count | None = Field(None, description="running jobs of each account")
     max_cores_per_account: Count | None = Field(None, description="cores of each account")
     max_nodes_per_account: Count | None = Field(None, description="nodes of each account")
     max_gpus_per_account: Count | None = Field(None, description="GPUs of each account")
     max_memory_per_account: Size | None = Field(None, description="memory of each account")
+    max_core_hours_per_account: Amount | None = Field(
+        None, description="cores times time limit of each account"
+    )
     max_cores_per_job: Count | None = Field(None, description="a job with more cores is rejected")
     max_nodes_per_job: Count | None = Field(None, description="a job with more nodes is rejected")
     max_gpus_per_job: Count | None = Field(None, description="a job with more GPUs is rejected")
@@ -65,6 +71,15 @@ class Qos(Limits):
     )
     grace_time: GraceTime = Field(0.0, description="how long they may run on before that")
     usage_factor: Points = Field(1, description="multiplies the usage that fair share charges")
+    limit_factor: Annotated[Points, Field(gt=0)] | None = Field(
+        None, description="multiplies the accounts' limits on cores, nodes, GPUs and memory for its jobs"
+    )
+    flags: list[QosFlag] = Field(
+        [],
+        description="`over_part_qos`: its limits go before those of a partition's QOS; "
+        "`partition_time_limit` and `partition_max_nodes`: its jobs are free of a partition's own "
+        "`max_time` and `max_nodes_per_job`",
+    )
 
 
 class User(Limits):
@@ -91,6 +106,9 @@ class Partition(Limits):
     """A partition. Its nodes are the groups that list it."""
 
     priority: Priority = Field(0, description="for multifactor priority")
+    qos: str | None = Field(
+        None, coerce_numbers_to_str=True, description="a QOS whose limits hold for all of its jobs"
+    )
     tier: int = Field(1, ge=0, le=65_535, description="jobs of a higher tier are always scheduled first")
     exclusive: bool = Field(False, description="its jobs get whole nodes")
     preempt_mode: Annotated[Literal["off", "requeue", "cancel"], AnyCase] = Field(
@@ -116,6 +134,10 @@ class Site:
             self.lineage(name)
         for name in self.qos:
             self.preemption_depth(name)
+        for name, partition in self.partitions.items():
+            if partition.qos is not None and partition.qos not in self.qos:
+                hint = suggest(partition.qos, self.qos)
+                raise InputError(f"partitions.{name}.qos: no QOS is named {partition.qos!r}; {hint}")
 
     def everything(self) -> Iterator[tuple[str, Limits]]:
         """All that can have limits, each with the name of its table in a scenario."""

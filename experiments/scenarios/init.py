@@ -52,6 +52,7 @@ def init(
         workload=site.tables.get("workload", {}) | scenario.workload.model_dump(exclude_unset=True),
         notes=[*(snapshot.left_out if snapshot else ()), *site.notes],
         unmodelled=site.unmodelled,
+        broken_limits=site.broken_limits,
         conf=slurm_conf and str(Path(slurm_conf).absolute()),
         peaks=workload.jobs["memory_peak_mib"].notna().any(),
     )
@@ -65,6 +66,13 @@ def init(
             printable(
                 f"note: The scenario's first lines list {counted(len(site.unmodelled), 'setting')} "
                 f"that it does not model, or not fully: {', '.join(names)}."
+            )
+        )
+    if site.broken_limits:
+        logging.getLogger("batchcast").warning(
+            printable(
+                "note: The log breaks a limit, which is therefore newer than the log: "
+                f"{site.broken_limits[0]}. The scenario's first lines list all such limits."
             )
         )
     return text

@@ -17,7 +17,7 @@ from batchcast.workloads.slurm.snapshot import JOB_DELIMITER, Snapshot
 
 # Slurm also records an event when it powers a node down. That is the power policy's doing, not an outage.
 _IN_SERVICE = re.compile(r"IDLE|ALLOC|MIX|COMP|POW|CLOUD|PLND|RESV", re.IGNORECASE)
-_RUN_COLUMNS = ["jobidraw", "account", "user", "qos", "partition", "start", "end", "nodelist", "alloctres"]
+_RUN_COLUMNS = ["jobid", "account", "user", "qos", "partition", "start", "end", "nodelist", "alloctres"]
 _CLEAN_UP_S = 60  # from a job's end to that of its epilog
 _LATEST_TIME = 2**32  # the year 2106
 

@@ -4,10 +4,10 @@ Each module here reads the settings that it can model. Whatever none of them rea
 beside the point, is listed as not modelled.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from batchcast.experiments.scenarios.slurm import accounting, cluster, events, partitions, power, scheduler
-from batchcast.experiments.scenarios.slurm.contradictions import drop_contradicted_limits
+from batchcast.experiments.scenarios.slurm.contradictions import check_limits
 from batchcast.experiments.scenarios.slurm.source import Source, Table
 from batchcast.experiments.scenarios.slurm.unmodelled import add_unread, describe
 from batchcast.experiments.scenarios.slurm.usage import add_earlier_usage
@@ -21,6 +21,7 @@ class SlurmSite:
     tables: Table  # by their names in a scenario
     notes: list[str]  # choices that the reader should know of
     unmodelled: list[str]  # a line for each setting
+    broken_limits: list[str] = field(default_factory=list)  # a line for each limit that the log goes beyond
 
 
 def slurm_site(conf: SlurmConf, workload: Workload, snapshot: Snapshot | None = None) -> SlurmSite:
@@ -39,9 +40,8 @@ def slurm_site(conf: SlurmConf, workload: Workload, snapshot: Snapshot | None = 
     if any(table.get("preempt_mode") == "requeue" for table in preemptible):
         tables["scheduler"]["requeue_delay"] = scheduler.requeue_delay(conf)
         tables["workload"] = {"join_preempted": True}  # or the log's lost work would come on top of ours
-    if source.log_is_recorded:
-        drop_contradicted_limits(source, tables)
+    broken_limits = check_limits(source, tables)
     if snapshot and tables["scheduler"].get("fair_share_weight"):
         add_earlier_usage(source, snapshot, tables)
     add_unread(source)
-    return SlurmSite(tables, source.notes, describe(source.gaps))
+    return SlurmSite(tables, source.notes, describe(source.gaps), broken_limits)

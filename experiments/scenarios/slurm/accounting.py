@@ -4,8 +4,9 @@ import math
 
 from batchcast.experiments.scenarios.slurm import keys, preemption
 from batchcast.experiments.scenarios.slurm.source import NEEDS_DATABASE, Source, Table, duration, size, stated
+from batchcast.sim.queue.limits.scopes import resource_of
 from batchcast.sim.site import ROOT_ACCOUNT
-from batchcast.workloads.slurm.conf import enforces_limits
+from batchcast.workloads.slurm.conf import SlurmConf, enforces_limits
 from batchcast.workloads.slurm.settings import Settings
 
 _LIMIT_FIELDS = r"(Grp|Max|Min).*"
@@ -19,8 +20,10 @@ def qos_tables(source: Source) -> Table:
         tables[name] = {"priority": row.number("Priority")}
         if row.real("UsageFactor", 1) != 1:
             tables[name]["usage_factor"] = row.real("UsageFactor")
-        tables[name] |= _enforced(source, row, keys.QOS_LIMITS)
-        row.options("Flags")  # so that each flag is listed by itself
+        totals = relative_totals(source.conf, row)
+        tables[name] |= _enforced(source, row, keys.QOS_LIMITS, totals)
+        flags = [ours for ours, theirs in keys.QOS_FLAGS.items() if row.options("Flags").has(theirs)]
+        tables[name] |= stated({"flags": flags, "limit_factor": _limit_factor(row)})
     if preemption.preempts_by(source) == "qos":
         _add_preemption(source, tables)
     for row in source.qos.values():
@@ -58,28 +61,67 @@ def association_name(row: Settings) -> str:
     return f"user {row.peek('User')} in {account}" if row.peek("User") else account
 
 
-def limits(row: Settings, fields: dict[str, keys.Limit]) -> Table:
-    """The scenario's keys for the limits in a row of sacctmgr."""
+def relative_totals(conf: SlurmConf, qos: Settings) -> dict[str, float]:
+    """What the limits of a QOS with the flag Relative are percentages of, by TRES. Without it, nothing.
+
+    That is its partition if it is a partition's QOS, and otherwise the cluster, whatever the nodes' state.
+    """
+    if not qos.options("Flags").has("Relative"):
+        return {}
+    hosts = list(conf.nodes)
+    for name, line in conf.partitions.items():
+        if line.peek("QOS").lower() == qos.text("Name").lower():
+            hosts = conf.members[name]
+    nodes = [conf.nodes[host] for host in hosts]
+    return {
+        "cpu": sum(node.hardware.cores for node in nodes),
+        "node": len(nodes),
+        "gres/gpu": sum(count for node in nodes for _, count in node.hardware.gpus),
+        "mem": sum(node.line.mebibytes("RealMemory", 1) for node in nodes),
+    }
+
+
+def _enforced(
+    source: Source, row: Settings, fields: dict[str, keys.Limit], totals: dict[str, float] | None = None
+) -> Table:
+    """The scenario's keys for the limits in a row of sacctmgr. With `totals`, the row has percentages."""
+    if not enforces_limits(source.conf):
+        row.ignore(_LIMIT_FIELDS)
+        return {}
     table: Table = {}
     for key, limit in fields.items():
-        settings = row.options(limit.field) if limit.resource else row
-        name = limit.resource or limit.field
-        if key == "max_time":
-            value = settings.whole_minutes(name)
-            table |= {key: duration(max(value, 1))} if value < math.inf else {}
-        elif limit.resource == "mem":
-            value = settings.mebibytes(name)
-            table |= {key: size(max(value, 1))} if value < math.inf else {}
-        elif (value := settings.limit(name)) < math.inf:
-            table[key] = value / 60 if key == "max_core_hours" else value
+        value = _amount(row, limit)
+        if math.isinf(value):
+            continue
+        if totals and limit.resource:
+            value = int(min(value, 100) * totals[limit.resource] // 100)
+        table[key] = _written(resource_of(key), value)
     return table
 
 
-def _enforced(source: Source, row: Settings, fields: dict[str, keys.Limit]) -> Table:
-    if enforces_limits(source.conf):
-        return limits(row, fields)
-    row.ignore(_LIMIT_FIELDS)
-    return {}
+def _amount(row: Settings, limit: keys.Limit) -> float:
+    if limit.field == "MaxWall":
+        return row.whole_minutes(limit.field)
+    if limit.resource == "mem":
+        return row.options(limit.field).mebibytes("mem")
+    if limit.resource:
+        return row.options(limit.field).limit(limit.resource)
+    return row.limit(limit.field)
+
+
+def _written(resource: str, amount: float) -> str | float:
+    if resource == "time":
+        return duration(max(amount, 1))
+    if resource == "memory":
+        return size(max(amount, 1))
+    if resource == "core_hours":
+        return amount / 60
+    return amount
+
+
+def _limit_factor(row: Settings) -> float:
+    """0 if it has none. Slurm ignores one that isn't positive."""
+    return 0 if row.text("LimitFactor").startswith("-") else row.real("LimitFactor")
 
 
 def _standing(row: Settings) -> Table:

@@ -79,8 +79,15 @@ QOS_LIMITS = {
     **_LIMITS_PER_JOB,
     "max_jobs_per_user": Limit("MaxJobsPerUser"),
     **_by_resource("MaxTRESPerUser", "_per_user"),
+    "max_core_hours_per_user": Limit("MaxTRESRunMinsPerUser", "cpu"),
     "max_jobs_per_account": Limit("MaxJobsPerAccount"),
     **_by_resource("MaxTRESPerAccount", "_per_account"),
+    "max_core_hours_per_account": Limit("MaxTRESRunMinsPerAccount", "cpu"),
+}
+QOS_FLAGS = {
+    "over_part_qos": "OverPartQOS",
+    "partition_time_limit": "PartitionTimeLimit",
+    "partition_max_nodes": "PartitionMaxNodes",
 }
 # An association's MaxJobs is the limit that a QOS's MaxJobsPerUser overrides, so they share a key.
 ASSOCIATION_LIMITS = {**LIMITS_IN_TOTAL, **_LIMITS_PER_JOB, "max_jobs_per_user": Limit("MaxJobs")}

@@ -1,15 +1,17 @@
 """A site's [partitions]."""
 
 import math
-from collections import Counter
 
-from batchcast.experiments.scenarios.slurm import keys, preemption
-from batchcast.experiments.scenarios.slurm.accounting import limits
+from batchcast.experiments.scenarios.slurm import preemption
 from batchcast.experiments.scenarios.slurm.scheduler import is_multifactor
 from batchcast.experiments.scenarios.slurm.source import NEEDS_DATABASE, Gap, Source, Table, duration, stated
 from batchcast.workloads.slurm.conf import enforces_limits
 from batchcast.workloads.slurm.settings import Settings
-from batchcast.workloads.units import parse_duration
+
+_EXCLUSIVE_GAPS = {
+    "user": "different users' jobs share nodes",
+    "topo": "jobs get whole nodes, but not whole parts of the network",
+}
 
 
 def closed_partitions(source: Source) -> set[str]:
@@ -19,7 +21,9 @@ def closed_partitions(source: Source) -> set[str]:
 
 
 def is_exclusive(line: Settings) -> bool:
-    return _sharing(line) == "exclusive"
+    """Whether its jobs get whole nodes. Since 26.05, Slurm says so with the key Exclusive."""
+    by_topology = line.peek("ExclusiveTopo").lower() in ("yes", "true", "1")
+    return line.word("Exclusive") in ("node", "topo") or by_topology or _sharing(line) == "exclusive"
 
 
 def partition_tables(source: Source) -> Table:
@@ -40,6 +44,8 @@ def partition_tables(source: Source) -> Table:
         tables[name] = _ranks(source, line) | _limits(source, line, owner) | _preemption(source, line, owner)
         if is_exclusive(line):
             tables[name]["exclusive"] = True
+        if line.word("Exclusive") in _EXCLUSIVE_GAPS:
+            source.add_gap(line, "Exclusive", _EXCLUSIVE_GAPS[line.word("Exclusive")], owner)
         if line.flag("Default") and source.workload.jobs["partition"].isna().any():
             source.add_gap(line, "Default", "the log's jobs that have no partition run anywhere", owner)
     return stated(tables)
@@ -62,32 +68,20 @@ def _tier(line: Settings) -> int:
 
 
 def _limits(source: Source, line: Settings, owner: str) -> Table:
-    """Its own limits, and those of its QOS. Where both have one, both hold."""
-    table = _limits_of_its_qos(source, line, owner)
+    table: Table = {}
     max_time = line.whole_minutes("MaxTime")
-    default_time = line.whole_minutes("DefaultTime", max_time)
-    max_time = min(max_time, parse_duration(table.get("max_time", math.inf)))  # type: ignore[call-overload]
-    max_nodes = min(line.limit("MaxNodes"), table.get("max_nodes_per_job", math.inf))
-    for key, seconds in (("max_time", max_time), ("default_time", min(default_time, max_time))):
-        if 0 < seconds < math.inf:
-            table[key] = duration(seconds)
-    if max_nodes < math.inf:
-        table["max_nodes_per_job"] = max_nodes
-    return table
-
-
-def _limits_of_its_qos(source: Source, line: Settings, owner: str) -> Table:
-    name = line.text("QOS").lower()
-    if not name or not enforces_limits(source.conf):
-        return {}
-    if name not in source.qos:
+    default_time = line.whole_minutes("DefaultTime")
+    if 0 < max_time < math.inf:
+        table["max_time"] = duration(max_time)
+    if 0 < default_time < math.inf:
+        table["default_time"] = duration(min(default_time, max_time or math.inf))
+    if line.limit("MaxNodes") < math.inf:
+        table["max_nodes_per_job"] = line.limit("MaxNodes")
+    qos = line.text("QOS").lower()
+    if qos in source.qos:
+        table["qos"] = qos
+    elif qos and enforces_limits(source.conf):
         source.add_gap(line, "QOS", NEEDS_DATABASE, owner)
-        return {}
-    table = limits(source.qos[name], keys.QOS_LIMITS)
-    uses = Counter(other.peek("QOS").lower() for other in source.conf.partitions.values())
-    counts_jobs_together = any(not key.endswith(("_per_job", "_time")) for key in table)
-    if uses[name] > 1 and counts_jobs_together:
-        source.add_gap(line, "QOS", "its limits hold in each partition that has it, not over them all", owner)
     return table
 
 

@@ -94,7 +94,8 @@ def test_limits_come_from_the_database(snapshot):
         "max_memory": "1536GiB",
         "max_core_hours": 10,
     }
-    assert keys["partitions"]["main"] == {"max_time": "2h", "default_time": "2h", "max_gpus_per_user": 2}
+    assert keys["partitions"]["main"] == {"max_time": "1d", "qos": "short"}
+    assert keys["qos"]["short"] == {"priority": 0, "max_time": "2h", "max_gpus_per_user": 2}
     assert keys["accounts"] == {
         "root": {"shares": 1},
         "arts": {"shares": 5, "max_jobs": 7},
@@ -259,3 +260,82 @@ def test_with_only_jobs_the_nodes_are_inferred_and_the_loss_is_named(snapshot):
 def test_a_damaged_snapshot_is_refused(snapshot, files, message):
     with pytest.raises(InputError, match=message):
         init(snapshot(files=files))
+
+
+def test_a_qos_limit_on_time_holds_under_a_longer_one_of_the_partition(snapshot):
+    keys = tables(snapshot([job(), job(runtime=2 * HOUR)], partition="MaxTime=1-00:00:00"))
+    keys["qos"]["normal"]["max_time"] = "1h"
+    assert list(run(keys).jobs["outcome"]) == ["finished", "rejected"]
+
+
+def test_the_flags_by_which_a_qos_overrides_a_partition_are_followed(snapshot):
+    qos = [
+        {"Name": "base", "MaxTRESPerUser": "cpu=4"},
+        {"Name": "normal", "MaxTRESPerUser": "cpu=8", "Flags": "OverPartQOS,PartitionTimeLimit"},
+    ]
+    folder = snapshot([job(), job()], partition="QoS=base MaxTime=00:10:00", qos=qos)
+    assert "Not modelled" not in init(folder)
+    assert "The log breaks" not in init(folder)
+    assert tables(folder)["partitions"]["main"] == {"max_time": "10min", "qos": "base"}
+    assert run(tables(folder)).jobs["wait"].max() < 60
+
+
+def test_a_relative_qos_has_percentages_of_the_cluster_or_of_its_partition(snapshot):
+    limits = {"Flags": "Relative", "GrpTRES": "cpu=70,mem=50M,node=200", "MaxJobsPerUser": 5}
+    files = {
+        "nodes.txt": "".join(f"NodeName=n{n} CPUEfctv=4 RealMemory=2048\n" for n in (1, 2, 3)),
+        "partitions.txt": "PartitionName=main Nodes=n[1-3]\nPartitionName=few Nodes=n1 QoS=few",
+    }
+    qos = tables(snapshot(qos=[{"Name": "normal"} | limits, {"Name": "few"} | limits], files=files))["qos"]
+    keys = ("max_cores", "max_memory", "max_nodes", "max_jobs_per_user")
+    assert [qos["normal"][key] for key in keys] == [8, "3GiB", 3, 5]
+    assert [qos["few"][key] for key in keys] == [2, "1GiB", 1, 5]
+
+
+@pytest.mark.parametrize(
+    ("setting", "whole_nodes", "listed"),
+    [
+        ("Exclusive=NODE", True, False),
+        ("Exclusive=NO", False, False),
+        ("Exclusive=USER", False, True),
+        ("Exclusive=TOPO", True, True),
+        ("ExclusiveTopo=YES", True, True),
+    ],
+)
+def test_a_partition_may_be_exclusive_in_the_words_of_any_version(snapshot, setting, whole_nodes, listed):
+    folder = snapshot(partition=f"{setting} OverSubscribe=NO")
+    assert tables(folder)["cluster"]["nodes"][0].get("exclusive", False) == whole_nodes
+    assert (setting in init(folder)) == listed
+
+
+def broken(folder):
+    return [line[4:] for line in init(folder).splitlines() if line.startswith("# - ")]
+
+
+@pytest.mark.parametrize(
+    ("qos", "user", "line"),
+    [
+        ({"MaxJobsPerUser": 1}, {}, "max_jobs_per_user=1 (QOS normal): the log reaches 3"),
+        ({"GrpTRES": "cpu=5"}, {}, "max_cores=5 (QOS normal): the log reaches 6"),
+        ({"MaxTRESPerAccount": "node=1"}, {}, "max_nodes_per_account=1 (QOS normal): the log reaches 2"),
+        ({}, {"GrpJobs": 2}, "max_jobs=2 (user ann in account art): the log reaches 3"),
+        ({"MaxTRESPerUser": "node=2", "GrpJobs": 3}, {}, None),  # two of them share a node
+        ({"MaxJobsPerUser": 3}, {"MaxJobs": 1}, None),
+    ],
+)
+def test_a_limit_that_the_log_breaks_is_said_to_be_newer(snapshot, caplog, qos, user, line):
+    jobs = [job(cores=2), job(60, cores=2), job(120, cores=2, NodeList="n2"), job(HOUR + 120, cores=2)]
+    folder = snapshot(jobs, qos=[{"Name": "normal"} | qos], associations=[association("art", "ann", **user)])
+    assert broken(folder) == ([f"{line}, and is last beyond it on 2026-03-01"] if line else [])
+    assert ("newer than the log" in caplog.text) == bool(line)
+
+
+def test_jobs_that_follow_each_other_or_are_of_different_users_break_no_limit(snapshot):
+    jobs = [job(), job(HOUR), job(User="bob", NodeList="n2")]
+    assert broken(snapshot(jobs, qos=[{"Name": "normal", "MaxJobsPerUser": 1}])) == []
+
+
+def test_a_limit_is_checked_when_the_one_that_overrode_it_is_left_out(snapshot):
+    qos = [{"Name": "normal", "MaxWall": "00:20:00"}]
+    folder = snapshot(qos=qos, associations=[association("art", "ann", MaxWall="00:10:00")])
+    assert run(tables(folder)).metrics["jobs_rejected"] == 0
