@@ -21,8 +21,9 @@ from batchcast.experiments.reporting.words.amounts import (
 )
 from batchcast.experiments.reporting.words.tables import Cell, Table
 from batchcast.experiments.runs.fidelity import NEAR_MEAN_WAIT, NEAR_MOVING_WAIT, NEGLIGIBLE_WAIT_S
+from batchcast.experiments.runs.noise import LOST_TIME
 from batchcast.experiments.sweeps.goal import STARVED
-from batchcast.experiments.sweeps.groups import winners_and_losers
+from batchcast.experiments.sweeps.groups import GroupChange, winners_and_losers
 from batchcast.experiments.sweeps.slurm import SlurmChanges, changes_between
 from batchcast.experiments.text import printable
 from batchcast.workloads.units import HOUR, MINUTE, WEEK, format_duration
@@ -45,7 +46,8 @@ _YEARLY = {
 
 def cuts_waiting(trial: Trial) -> bool:
     """Whether users would notice the cut in waits, and it is not luck, and it keeps the limits."""
-    is_notable = trial.cut(WAIT) >= _NOTABLE_CUT and -trial.rise(WAIT) >= _NOTABLE_CUT_S
+    cut_s = -trial.rise(WAIT) - max(trial.rise(LOST_TIME), 0)  # time lost in more kills is no gain
+    is_notable = cut_s >= max(_NOTABLE_CUT * trial.before(WAIT), _NOTABLE_CUT_S)
     return is_notable and trial.is_clear() and not trial.broken
 
 
@@ -153,6 +155,8 @@ def _cost_to_users(trial: Trial, goal: str) -> str:
         parts.append(f"{amount('boot_wait_share', share)} of jobs wait for a boot, for {delay} on average")
     if goal != WAIT:
         parts.append(wait_change(trial))
+    if trial.rise(LOST_TIME) > 0:
+        parts.append(f"with attempts that are killed, {wait_change(trial, LOST_TIME)}")
     return " ".join([*map(sentence, parts), *winners_and_losers(trial.groups)])
 
 
@@ -222,17 +226,24 @@ def waits_table(
     return Table(["Change", "Mean wait", "95% wait"], [[Cell("As it is"), *today], *rows], note, marked=place)
 
 
+def _group_detail(group: GroupChange) -> str:
+    detail = signed_duration(group.after - group.before)
+    if round(group.more_lost):
+        detail += f", and {signed_duration(group.more_lost)} lost"
+    return detail
+
+
 def groups_table(trial: Trial) -> dict[str, Table]:
     """The table of who gains and who loses, under its title. It is empty if nobody clearly does."""
     clear = [group for group in trial.groups if group.is_clear]
-    losers = [group for group in clear if group.after > group.before][:_GROUP_ROWS]
-    gainers = [group for group in clear if group.after < group.before][-_GROUP_ROWS:]
+    losers = [group for group in clear if group.rise > 0][:_GROUP_ROWS]
+    gainers = [group for group in clear if group.rise < 0][-_GROUP_ROWS:]
     rows = [
         [
             Cell(shortened(group.group, MAX_NAME)),
             Cell(f"{group.jobs:,}"),
             Cell(format_duration(group.before)),
-            Cell(format_duration(group.after), signed_duration(group.after - group.before), group in losers),
+            Cell(format_duration(group.after), _group_detail(group), group in losers),
         ]
         for group in (*losers, *gainers)
     ]

@@ -213,6 +213,9 @@ def _mismatch(summary: Summary, baseline: Summary) -> str:
     if summary["window"] != baseline["window"]:
         ours, theirs = (" to ".join(map(format_duration, each["window"])) for each in (summary, baseline))
         return _contrast("is measured over a different window", ours, theirs)
+    earlier = [each for each in (summary, baseline) if noise.LOST_TIME not in each["metrics"]]
+    if len(earlier) == 1 and earlier[0]["metrics"]["requeues"]:
+        return "is from another release, and the earlier one counted killed attempts as waiting"
     return ""
 
 

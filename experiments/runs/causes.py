@@ -16,7 +16,7 @@ WAITING_FOR = {
     "outage": "an outage",
     "power_cap": "the power cap",
     "booting": "boots",
-    "requeue": "a rerun",
+    "requeue": "a requeue",
     "scheduler": "the scheduler",
 }
 _MOST_NAMED = 4

@@ -67,6 +67,7 @@ def batsim_jobs(result: Result) -> pd.DataFrame:
     submit = jobs["submit"]
     start = jobs["start"]
     end = jobs["end"]
+    work = _in_one_piece(jobs)["runtime"]
     return pd.DataFrame(
         {
             "job_id": jobs["job_id"],
@@ -80,9 +81,9 @@ def batsim_jobs(result: Result) -> pd.DataFrame:
             "starting_time": start,
             "execution_time": end - start,
             "finish_time": end,
-            "waiting_time": start - submit,
+            "waiting_time": start - submit,  # evalys takes the start from this
             "turnaround_time": end - submit,
-            "stretch": ((end - submit) / (end - start)).replace(np.inf, np.nan),
+            "stretch": ((end - submit) / work).replace(np.inf, np.nan),
             "allocated_resources": core_sets(jobs, result.placements, _machine(result)),
             "consumed_energy": -1,
             "metadata": "",
@@ -91,17 +92,24 @@ def batsim_jobs(result: Result) -> pd.DataFrame:
 
 
 def simulated_log(result: Result) -> Workload:
-    """The log that the simulated cluster would have kept, with each job's last attempt."""
+    """The log that the simulated cluster would have kept, with one record for each job."""
     jobs = result.jobs
     about = result.summary["workload"]
     state = jobs["outcome"].astype("str").replace("rejected", "cancelled")
     state = state.mask(state == "finished", jobs["recorded_state"].astype("str").fillna("completed"))
     return Workload(
-        job_table(jobs.assign(runtime=jobs["end"] - jobs["start"], state=state)),
+        job_table(_in_one_piece(jobs).assign(state=state)),
         tuple(result.summary["window"]),
         machine=_machine(result),
         **{key: about[key] for key in ("name", "origin", "timezone", "synthetic")},
     )
+
+
+def _in_one_piece(jobs: pd.DataFrame) -> pd.DataFrame:
+    """The jobs as if each had done all its waiting first, and then all the work that it kept."""
+    saved = jobs.get("saved_s", 0)  # results before format 3 lack both columns
+    lost = jobs.get("lost_s", 0)
+    return jobs.assign(start=jobs["start"] - saved - lost, runtime=jobs["end"] - jobs["start"] + saved)
 
 
 def _csv(result: Result) -> Writers:

@@ -19,11 +19,13 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
 from batchcast.experiments.runs.result_tables import ResultTables
-from batchcast.sim.results.metrics import SLOWDOWN_BOUND_S
+from batchcast.sim.results.metrics import bounded_slowdowns
 
 CONFIDENCE = 0.95
 
-# The metrics of waits, each with how far one collision on a quiet cluster may move it.
+LOST_TIME = "lost_time_mean_s"
+
+# The metrics of what holds jobs up, each with how far one collision on a quiet cluster may move it.
 WAIT_METRICS = {
     "wait_mean_s": 120.0,
     "wait_p95_s": 120.0,
@@ -31,6 +33,7 @@ WAIT_METRICS = {
     "boot_wait_mean_s": 5.0,
     "boot_wait_share": 0.01,
     "bounded_slowdown_mean": 3.0,
+    LOST_TIME: 120.0,
 }
 
 _SLICES = 48
@@ -74,15 +77,16 @@ class Profile:
             reaching = slices[wait >= limit]
             return limit * np.bincount(reaching, None, _SLICES) / len(reaching)
 
-        slowdown = ((wait + run) / run.clip(min=SLOWDOWN_BOUND_S)).clip(min=1)
         parts = {
             "wait_mean_s": mean(wait),
             "wait_p95_s": tail(float(np.quantile(wait, 0.95))),
             "wait_max_s": tail(wait.max()),
             "boot_wait_mean_s": mean(boot_wait),
             "boot_wait_share": mean(boot_wait > 0),
-            "bounded_slowdown_mean": mean(slowdown),
+            "bounded_slowdown_mean": mean(bounded_slowdowns(jobs)[measured]),
         }
+        if "lost_s" in jobs:  # since format 3
+            parts[LOST_TIME] = mean(jobs["lost_s"].to_numpy()[measured])
         outside_backlog = wait.clip(max=run.max()).sum() / wait.sum() if wait.any() else 1.0
         return cls({name: part.round(6).tolist() for name, part in parts.items()}, float(outside_backlog))
 
@@ -118,7 +122,7 @@ def estimate(metric: str, ours: Sequence[Sample], theirs: Sequence[Sample]) -> I
     """As `interval`, from the runs' waits alone."""
     from scipy.special import stdtrit
 
-    if not all(run.profile.parts for run in (*ours, *theirs)):
+    if not all(metric in run.profile.parts for run in (*ours, *theirs)):
         return None
     our_values = np.array([run.metrics[metric] for run in ours], float)
     their_values = np.array([run.metrics[metric] for run in theirs], float)

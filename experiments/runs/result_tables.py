@@ -12,7 +12,9 @@ import pandas as pd
 from batchcast.experiments.output import output_folder
 from batchcast.workloads.errors import InputError
 
-FORMAT = 2  # format 1 lacks wait_causes and some columns and metrics, and opens as it is
+# Earlier formats open as they are. The waits of 1 and 2 hold the time that killed attempts ran,
+# and 1 lacks wait_causes.
+FORMAT = 3
 
 
 @dataclass(eq=False, repr=False)

@@ -118,6 +118,8 @@ def _failures(metrics: dict[str, Any]) -> Iterator[str]:
             yield f"{metrics[name]:,} {label}"
     if metrics["lost_work_share"]:
         yield f"{metrics['lost_core_h']:,.0f} core-h lost ({metrics['lost_work_share']:.2%} of the work)"
+    if lost_time := metrics.get("lost_time_mean_s"):
+        yield f"besides its wait, a job loses {format_duration(lost_time)} on average"
 
 
 def _energy(metrics: dict[str, Any], assumed: bool) -> Iterator[str]:

@@ -13,6 +13,7 @@ from batchcast.experiments.reporting.words.amounts import (
     words,
 )
 from batchcast.experiments.runs.fidelity import FAR_REJECTED
+from batchcast.experiments.runs.noise import LOST_TIME
 from batchcast.experiments.runs.sweep_result import Advice
 from batchcast.experiments.sweeps import table
 from batchcast.experiments.sweeps.goal import ENERGY_GOALS, HALVES, Evidence
@@ -85,6 +86,8 @@ def _verdict(evidence: Evidence, pick: str | None, confirmed: bool) -> Iterator[
     yield f"{subject} has {best} within the limits on the earlier half of the log."
     if charges_boots and evidence.means["whole"]["boots"].any():
         yield f"That counts each boot as {format_duration(evidence.rules.boot_cost)} of idling."
+    if evidence.charges_lost_time:
+        yield "That adds the time lost in killed attempts to the waits."
     if evidence.broken(pick, "later"):
         yield f"It is not confirmed: on the later half, {_breaches(evidence, pick, 'later')}."
     elif not confirmed:
@@ -161,6 +164,8 @@ def _breaches(evidence: Evidence, name: str, part: str) -> str:
 def _changes(evidence: Evidence, name: str, other: str, part: str) -> str:
     """Such as "energy -12.3% (95% interval -13.0% to -11.6%), mean wait from 5 min to 6 min"."""
     goal, *limited = evidence.rules.metrics
+    if evidence.loses_time(name, other) and LOST_TIME not in evidence.rules.metrics:
+        limited.append(LOST_TIME)
     texts = [f"{words(goal)} {_change(evidence, name, other, part)}"]
     texts += (f"{words(metric)} {_from_to(evidence, metric, name, other, part)}" for metric in limited)
     return ", ".join(texts)

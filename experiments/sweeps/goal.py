@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 from batchcast.experiments.checks.bounds import Bounds, Leeway, Margin, Number
 from batchcast.experiments.reporting.words.amounts import NO_CLEAR_DIFFERENCE, amount, breach, title
 from batchcast.experiments.runs import noise
+from batchcast.experiments.runs.noise import LOST_TIME
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.experiments.scenarios.sections import Section
 from batchcast.experiments.sweeps import table
@@ -60,12 +61,16 @@ class Limit(Bounds):
 # The limits of a careful admin. Each gives way to a scenario's own limit on any of the metrics beside it.
 _BOOTS = "boots_per_node_day"
 _MOST_BOOTS = 1.5  # a node may sleep each night, and on some days once more
-_NEGLIGIBLE = {"wait_mean_s": 5 * MINUTE, "wait_p95_s": 10 * MINUTE}  # a boot, and a boot on top of another
+# A boot, or for the tail a boot on top of another.
+_NEGLIGIBLE = {"wait_mean_s": 5 * MINUTE, "wait_p95_s": 10 * MINUTE, LOST_TIME: 5 * MINUTE}
+_WAITS = [metric for metric in noise.WAIT_METRICS if metric != LOST_TIME]
+_LOSSES = [LOST_TIME, "lost_work_share", "lost_core_h", "bounded_slowdown_mean"]
 _CAREFUL: dict[str, tuple[dict[str, Any], Sequence[str]]] = {
     "jobs_finished": ({"max_decrease": 0}, ["jobs_finished"]),
     "work_core_h": ({"max_decrease": "2%"}, ["work_core_h"]),
-    "wait_mean_s": ({"max_increase": "5%"}, list(noise.WAIT_METRICS)),
-    "wait_p95_s": ({"max_increase": "10%"}, list(noise.WAIT_METRICS)),
+    "wait_mean_s": ({"max_increase": "5%"}, _WAITS),
+    "wait_p95_s": ({"max_increase": "10%"}, _WAITS),
+    LOST_TIME: ({"max_increase": "5%"}, _LOSSES),
     _BOOTS: ({"max": _MOST_BOOTS}, [_BOOTS, "boots"]),
     STARVED: ({"max": 0}, [STARVED]),
 }
@@ -169,6 +174,8 @@ class Evidence:
             for metric, limit in self.rules.limits_in_force.items()
             if metric in self.rules.limits or self._has(metric)
         }
+        if LOST_TIME not in self.rules.limits and not self.loses_time(*variants):
+            self.limits.pop(LOST_TIME, None)
         if _BOOTS in self.limits.keys() - self.rules.limits.keys():
             # A site that boots more today is not told to stop by a sweep about something else.
             today = max(means.at[self.baseline, _BOOTS] for means in self.means.values())
@@ -179,6 +186,10 @@ class Evidence:
         return all(
             metric in means and pd.notna(means.at[self.baseline, metric]) for means in self.means.values()
         )
+
+    def loses_time(self, *names: str) -> bool:
+        """Whether jobs lose time in killed attempts in any of these variants."""
+        return self._has(LOST_TIME) and bool(self.means["whole"].loc[list(names), LOST_TIME].any())
 
     def group_changes(self, name: str) -> list[GroupChange]:
         """How each group of users or jobs fares in a variant, with the worst rise in waits first."""
@@ -199,9 +210,22 @@ class Evidence:
 
     def _goals(self, part: str) -> pd.Series:
         """Each variant's goal. One with no clear difference from the baseline counts as equal to it."""
-        goals = self.means[part][self.rules.goal] + self._cost_of_boots(part)
+        goals = self._with_side_costs(part)
         unclear = [self.is_noise(self.rules.goal, name, self.baseline) for name in goals.index]
         return goals.mask(unclear, goals[self.baseline])
+
+    def _with_side_costs(self, part: str) -> pd.Series:
+        """Each variant's goal, plus what it pays for that in boots or in killed attempts."""
+        goals = self.means[part][self.rules.goal]
+        if self.charges_lost_time:
+            return goals + self.means[part][LOST_TIME]
+        return goals + self._cost_of_boots(part)
+
+    @property
+    def charges_lost_time(self) -> bool:
+        """Whether time lost counts against the goal. Killing jobs is no way to shorten their waits."""
+        is_wait = self.rules.goal == "wait_mean_s" and not self.rules.maximise
+        return is_wait and self.loses_time(*self.means["whole"].index)
 
     def _cost_of_boots(self, part: str) -> pd.Series | float:
         """In the goal's unit. It is nothing unless the goal is to use less energy."""
@@ -222,7 +246,7 @@ class Evidence:
         """How much better its goal is than the baseline's, over the whole log."""
         if self.is_noise(self.rules.goal, name, self.baseline):
             return 0.0
-        goals = self.means["whole"][self.rules.goal] + self._cost_of_boots("whole")
+        goals = self._with_side_costs("whole")
         rise = goals[name] - goals[self.baseline]
         return rise if self.rules.maximise else -rise
 

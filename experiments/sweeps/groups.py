@@ -16,10 +16,11 @@ from batchcast.experiments.runs.fidelity import size_classes
 from batchcast.experiments.runs.noise import Sample
 from batchcast.workloads.units import HOUR, MINUTE, format_duration
 
-# By kind of group and by name: the jobs that ran, and the seconds that they waited, in each stretch.
+# By kind of group and by name, for each stretch: the jobs that ran, the seconds that they waited,
+# and the seconds that they lost in killed attempts.
 GroupWaits = dict[str, dict[str, list[list[int]]]]
 
-# A group is starved if its mean wait rises by both of these, beyond the rise of all jobs'.
+# A group is starved if its mean wait and lost time rise by both of these, beyond the rise of all jobs'.
 STARVED_SHARE = 0.5
 STARVED_S = 30 * MINUTE
 
@@ -45,9 +46,18 @@ class GroupChange:
     after: float
     is_clear: bool  # it is large enough to notice, and not one stretch's doing
     is_starved: bool
+    more_lost: float  # the rise in the mean time that its jobs lose in killed attempts
+
+    @property
+    def rise(self) -> float:
+        """How much longer its jobs are held up, by waiting or by being killed."""
+        return self.after - self.before + self.more_lost
 
     def __str__(self) -> str:
         change = f"from {format_duration(self.before)} to {format_duration(self.after)}"
+        if abs(self.more_lost) >= _NOTABLE_S:
+            direction = "more" if self.more_lost > 0 else "less"
+            change += f", with {format_duration(abs(self.more_lost))} {direction} lost in killed attempts"
         return f"{shortened(self.group, MAX_NAME)}, {change}"
 
 
@@ -61,6 +71,7 @@ def group_waits(jobs: pd.DataFrame, window: tuple[float, float]) -> GroupWaits:
     wait = jobs["wait"].to_numpy()[measured]
     ran = ~np.isnan(wait)
     wait = np.where(ran, wait, 0)
+    lost = jobs["lost_s"].to_numpy()[measured]
     core_time = (jobs["cores"].to_numpy() * jobs["runtime"].to_numpy())[measured]
 
     waits: GroupWaits = {}
@@ -70,10 +81,14 @@ def group_waits(jobs: pd.DataFrame, window: tuple[float, float]) -> GroupWaits:
         shape = (len(names) + 1, _STRETCHES)
         counts = np.bincount(cells, ran, shape[0] * _STRETCHES).reshape(shape)[1:]
         totals = np.bincount(cells, wait, shape[0] * _STRETCHES).reshape(shape)[1:]
+        losses = np.bincount(cells, lost, shape[0] * _STRETCHES).reshape(shape)[1:]
         sizes = (np.bincount(slots, weights, shape[0])[1:] for weights in (None, core_time))
         largest = {int(code) for size in sizes for code in np.argsort(-size, kind="stable")[:_MOST_GROUPS]}
         waits[kind] = {
-            str(names[code]): np.array([counts[code], totals[code]]).round().astype(int).tolist()
+            str(names[code]): np.array([counts[code], totals[code], losses[code]])
+            .round()
+            .astype(int)
+            .tolist()
             for code in sorted(largest)
             if counts[code].sum() >= _FEWEST_JOBS
         }
@@ -117,14 +132,17 @@ def group_changes(ours: Sequence[Sample], theirs: Sequence[Sample]) -> list[Grou
         is_starved = _clearly_rises(old, new, share, STARVED_S + common_rise)
         is_clear = any(_clearly_rises(a, b, _NOTABLE_SHARE, _NOTABLE_S) for a, b in ((old, new), (new, old)))
         jobs = round(old[0].sum() / len(theirs))
-        changes.append(GroupChange(" ".join(key), jobs, _mean(old), _mean(new), is_clear, is_starved))
-    return sorted(changes, key=lambda change: change.before - change.after)
+        old_wait, old_lost = _wait_and_lost(old)
+        new_wait, new_lost = _wait_and_lost(new)
+        name = " ".join(key)
+        changes.append(GroupChange(name, jobs, old_wait, new_wait, is_clear, is_starved, new_lost - old_lost))
+    return sorted(changes, key=lambda change: -change.rise)
 
 
 def winners_and_losers(changes: Sequence[GroupChange]) -> Iterator[str]:
     """A sentence on the groups whose mean wait clearly rises most, and one on those where it falls most."""
-    losers = [str(change) for change in changes if change.is_clear and change.after > change.before]
-    winners = [str(change) for change in changes[::-1] if change.is_clear and change.after < change.before]
+    losers = [str(change) for change in changes if change.is_clear and change.rise > 0]
+    winners = [str(change) for change in changes[::-1] if change.is_clear and change.rise < 0]
     if losers:
         yield f"Mean waits rise most for {', and for '.join(losers[:_NAMED])}."
     elif changes:
@@ -142,9 +160,15 @@ def _pooled(runs: Sequence[Sample]) -> dict[tuple[str, str], np.ndarray]:
     return pooled
 
 
+def _wait_and_lost(waits: np.ndarray) -> tuple[float, float]:
+    """A group's mean wait, and its mean time lost."""
+    jobs, waited, lost = waits.sum(axis=1)
+    return float(waited / max(jobs, 1)), float(lost / max(jobs, 1))
+
+
 def _mean(waits: np.ndarray) -> float:
-    jobs, seconds = waits.sum(axis=1)
-    return float(seconds / max(jobs, 1))
+    """How long a group's jobs are held up. To their user, an attempt that is lost is as bad as a wait."""
+    return sum(_wait_and_lost(waits))
 
 
 def _clearly_rises(old: np.ndarray, new: np.ndarray, share: float, seconds: float) -> bool:
@@ -153,7 +177,7 @@ def _clearly_rises(old: np.ndarray, new: np.ndarray, share: float, seconds: floa
         return False
     if _rises(old, new, share + _BEYOND_LUCK_SHARE, seconds + _BEYOND_LUCK_S):
         return True
-    others = np.arange(_STRETCHES) != np.argmax(new[1] - old[1])
+    others = np.arange(_STRETCHES) != np.argmax((new - old)[1:].sum(axis=0))
     return _rises(old[:, others], new[:, others], share, seconds)
 
 

@@ -1,7 +1,7 @@
 """The causes of waiting as a table, and as columns of the timeline.
 
 The engine's clocks cover the time in the queue. The rest of a job's wait is read off its attempts: the time
-before it entered the queue, the boots, and the attempts that it lost.
+before it entered the queue, the boots, and the delays before it was requeued.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from batchcast.sim.reasons import LIMIT, REASONS, SCHEDULER
 from batchcast.sim.results.tables import Tables
 from batchcast.sim.results.wait_causes import WaitCauses
-from batchcast.sim.running.state import FINISHED
+from batchcast.sim.running.state import OUT_OF_MEMORY
 from batchcast.workloads.table.intervals import means
 
 CAUSES = (*REASONS[1:], "booting", "requeue")
@@ -30,8 +30,8 @@ def cause_table(causes: WaitCauses, tables: Tables) -> pd.DataFrame:
     totals = clocks.totals[:].reshape(-1, clocks.width).copy()
     totals[:, SCHEDULER] += by_owner(_entries(tables) - tables.log["eligible"].to_numpy())
     booting = by_owner(jobs["boot_wait"])
-    rest = by_owner(jobs["wait"]) - totals.sum(axis=1) - booting
-    requeue = np.where(by_owner(jobs["attempts"] > 1) > 0, rest, 0)
+    delayed, delay = _requeue_delays(tables)
+    requeue = by_owner(np.bincount(tables.rows[delayed], minlength=len(owners)) * delay)
     totals = np.column_stack([totals, booting, requeue])
 
     names = np.array([*REASONS[:LIMIT], *["limit"] * len(causes.limits), "booting", "requeue"])
@@ -62,10 +62,16 @@ def cause_columns(causes: WaitCauses, tables: Tables) -> dict[str, np.ndarray]:
     columns["scheduler"] = columns["scheduler"] + during(tables.log["eligible"].to_numpy(), _entries(tables))
     booted = tables.boot_waits > 0
     columns["booting"] = during(tables.starts[booted] - tables.boot_waits[booted], tables.starts[booted])
-    killed = np.flatnonzero(tables.outcomes != FINISHED)
-    lost = killed[tables.numbers[killed] < tables.job_columns["attempts"][tables.rows[killed]]]
-    columns["requeue"] = during(tables.starts[lost], tables.ends[lost])
+    delayed, delay = _requeue_delays(tables)
+    columns["requeue"] = during(tables.ends[delayed], tables.ends[delayed] + delay)
     return {f"waiting_{name}": values for name, values in columns.items()}
+
+
+def _requeue_delays(tables: Tables) -> tuple[np.ndarray, float]:
+    """The attempts after which a job is kept out of the queue, and for how long."""
+    requeued = tables.requeued
+    delayed = requeued[tables.outcomes[requeued] != OUT_OF_MEMORY]
+    return delayed, tables.engine.state.settings.requeue_delay
 
 
 def _entries(tables: Tables) -> np.ndarray:

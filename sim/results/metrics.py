@@ -1,9 +1,11 @@
 """The metrics of a run. docs/reference/results.md defines each."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from batchcast.sim.machine.records import METERS
 from batchcast.sim.results.tables import Tables
@@ -29,6 +31,19 @@ def plain(value: Any) -> Any:
     """A number as JSON can hold it."""
     value = value.item() if isinstance(value, np.generic) else value
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def bounded_slowdowns(jobs: Mapping[str, np.ndarray] | pd.DataFrame) -> np.ndarray:
+    """Each job's time from eligible to its end, over the running time that it kept.
+
+    Results before format 3 have no `saved_s` and `lost_s`, since their waits hold both.
+    """
+    run = jobs["end"] - jobs["start"]
+    run += jobs.get("saved_s", 0)
+    slowdown = run + jobs["wait"]
+    slowdown += jobs.get("lost_s", 0)
+    slowdown /= np.maximum(run, SLOWDOWN_BOUND_S)
+    return np.asarray(np.maximum(slowdown, 1))
 
 
 def _per_job(tables: Tables, window: Window) -> dict[str, Any]:
@@ -61,11 +76,7 @@ def _per_job(tables: Tables, window: Window) -> dict[str, Any]:
 
 def _waits(jobs: dict[str, np.ndarray], ran: np.ndarray) -> dict[str, Any]:
     count = ran.sum() or math.nan
-    slowdown = jobs["end"] - jobs["start"]
-    bounded_run = np.maximum(slowdown, SLOWDOWN_BOUND_S)
-    slowdown += jobs["wait"]
-    slowdown /= bounded_run
-    slowdown_sum = np.maximum(slowdown, 1, out=slowdown)[ran].sum()
+    slowdown_sum = bounded_slowdowns(jobs)[ran].sum()
     wait = jobs["wait"][ran] if ran.any() else np.array([math.nan])
     return {
         "wait_mean_s": wait.mean(),
@@ -73,6 +84,7 @@ def _waits(jobs: dict[str, np.ndarray], ran: np.ndarray) -> dict[str, Any]:
         "wait_max_s": wait.max(),
         "boot_wait_mean_s": jobs["boot_wait"].sum(where=ran) / count,
         "boot_wait_share": np.count_nonzero(ran & (jobs["boot_wait"] > 0)) / count,
+        "lost_time_mean_s": jobs["lost_s"].sum(where=ran) / count,
         "bounded_slowdown_mean": slowdown_sum / count,
     }
 

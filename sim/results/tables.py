@@ -63,19 +63,37 @@ class Tables:
         return by_job
 
     @cached_property
+    def requeued(self) -> np.ndarray:
+        """The attempts after which their job ran again."""
+        killed = np.flatnonzero(self.outcomes != FINISHED)
+        if not len(killed):
+            return killed
+        attempts = np.bincount(self.rows)
+        return killed[self.numbers[killed] < attempts[self.rows[killed]]]
+
+    @cached_property
     def job_columns(self) -> dict[str, Any]:
         """What the replay made of each job."""
         jobs = len(self.log)
         start = self.of_last_attempts(self.starts)
         booted = self.boot_waits > 0
+
+        rows = self.rows[self.requeued]
+        ran = self.ends[self.requeued] - self.starts[self.requeued]
+        saved = self.saved_s[self.requeued]
+        wait = start - self.log["eligible"].to_numpy()
+        np.subtract.at(wait, rows, ran)
+        wait[rows] = wait[rows].clip(min=0)  # rounding can leave a little less than nothing
         return {
             "start": start,
             "end": self.of_last_attempts(self.ends),
-            "wait": start - self.log["eligible"].to_numpy(),
+            "wait": wait,
             "outcome": self.job_outcomes,
             "attempts": _sums(self.rows, 1, jobs),
             "boot_wait": _sums(self.rows[booted], self.boot_waits[booted], jobs),
             "oom_kills": _sums(self.rows[self.outcomes == OUT_OF_MEMORY], 1, jobs),
+            "saved_s": _sums(rows, saved, jobs),
+            "lost_s": _sums(rows, ran - saved, jobs),
         }
 
     def jobs(self) -> pd.DataFrame:

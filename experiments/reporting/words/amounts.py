@@ -25,6 +25,7 @@ _NOUNS = {
     "work_core_h": "work done",
     "memory_waste_gib_h": "memory waste",
     "lost_work_share": "lost work",
+    "lost_time_mean_s": "time lost per job",
     "oom_kills": "memory kills",
     "jobs_finished": "finished jobs",
     "jobs_failed": "failed jobs",

@@ -119,6 +119,10 @@ def _waits(subject: Variant, baseline: Variant) -> Iterator[str]:
         interval = f" (95% interval of the change: {low} to {high})"
     yield f"The mean wait {_from_to('wait_mean_s', subject, baseline)}{interval}."
     yield f"The 95th percentile {_from_to('wait_p95_s', subject, baseline)}."
+    lost = [variant.metrics.get(noise.LOST_TIME) for variant in (subject, baseline)]
+    if any(lost) and None not in lost:
+        change = _from_to(noise.LOST_TIME, subject, baseline)
+        yield f"Besides that, the mean time that a job loses in killed attempts {change}."
 
 
 def _against_timeout(comparison: Comparison) -> Iterator[str]:
@@ -167,7 +171,7 @@ def _verdict(variant: Variant, timeout: Variant, energy: float) -> str:
     ends = variant.interval_from("wait_mean_s", timeout)
     if ends and not noise.is_clear(ends):
         wait += f", which is {NO_CLEAR_DIFFERENCE}"
-    return f"{text}, with a mean wait of {wait} (for boots, {boot})."
+    return f"{text}, with a mean wait of {wait} (for boots, {boot}){_lost_time(variant)}."
 
 
 def _the_rest(comparison: Comparison) -> Iterator[str]:
@@ -184,7 +188,15 @@ def _the_rest(comparison: Comparison) -> Iterator[str]:
             if abs(waste := variant.change("memory_waste_gib_h", baseline) or 0) >= NOTABLE_CHANGE:
                 does = f"wastes {share(abs(waste))} {'more' if waste > 0 else 'less'} memory and {does}"
             unclear = f" ({NO_CLEAR_DIFFERENCE})" if variant.is_noise("wait_mean_s") else ""
-            yield f"{quoted(variant)} {does}, with a mean wait of {amount('wait_mean_s', wait)}{unclear}."
+            waits = f"{amount('wait_mean_s', wait)}{unclear}{_lost_time(variant)}"
+            yield f"{quoted(variant)} {does}, with a mean wait of {waits}."
+
+
+def _lost_time(variant: Variant) -> str:
+    """What follows a mean wait, if that isn't all that holds jobs up."""
+    if lost := variant.metrics.get(noise.LOST_TIME):
+        return f", and {format_duration(lost)} a job lost in killed attempts"
+    return ""
 
 
 def _from_to(metric: str, subject: Variant, baseline: Variant) -> str:

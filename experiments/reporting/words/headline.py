@@ -91,6 +91,9 @@ def _of_change(comparison: Comparison) -> str:
     text = f"{quoted(subject)} {topic.verb} {more_or_less(change, topic.noun)} {quoted(baseline)}"
     if subject.shirks(baseline):
         return f"{text}, but does {share(-(subject.change('work_core_h', baseline) or 0))} less work"
+    lost = subject.metrics.get(noise.LOST_TIME, 0) - baseline.metrics.get(noise.LOST_TIME, 0)
+    if about_waits and change < 0 and lost > NOTABLE_CHANGE * baseline.metrics[metric]:
+        return f"{text}, but a job loses {amount(noise.LOST_TIME, lost)} more in killed attempts"
     loses = comparison.timeout and (subject.change("energy_kwh", comparison.timeout) or 0) >= SAME
     if loses and subject.rivals_timeout and metric == "energy_kwh" and change < 0:
         return f"{text}, but a plain timeout saves more"

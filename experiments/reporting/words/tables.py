@@ -31,7 +31,7 @@ _COLUMNS = (
     *("energy_kwh", "facility_energy_kwh", "cost", "co2_kg", "peak_kw"),
     *("wait_mean_s", "wait_p95_s", "bounded_slowdown_mean"),
     *("boot_wait_mean_s", "boots", "core_utilisation", "work_core_h", "memory_waste_gib_h"),
-    *("lost_work_share", "oom_kills", "preemptions", "jobs_failed", "jobs_rejected"),
+    *("lost_work_share", "lost_time_mean_s", "oom_kills", "preemptions", "jobs_failed", "jobs_rejected"),
 )
 _ENERGY = ("energy_kwh", "facility_energy_kwh", "cost", "co2_kg")
 _MAIN = (*_ENERGY, "wait_mean_s", "wait_p95_s", "jobs_rejected")  # even if unmoved

@@ -35,7 +35,7 @@ def test_run_prints_figures_and_writes_the_folder(batchcast, tmp_path):
     assert "4 finished" in done.stdout
     assert done.stderr.count("\n") <= 4 and "--notes" in done.stderr
     summary = json.loads((tmp_path / "out/summary.json").read_text())
-    assert (summary["format"], summary["window"], summary["metrics"]["wait_mean_s"]) == (2, [0, 90], 20)
+    assert (summary["format"], summary["window"], summary["metrics"]["wait_mean_s"]) == (3, [0, 90], 20)
     assert pd.read_parquet(tmp_path / "out/jobs.parquet")["start"].tolist() == [0, 10, 60, 70]
     assert (tmp_path / "out/node_states.parquet").exists()
 

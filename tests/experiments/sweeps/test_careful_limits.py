@@ -64,7 +64,9 @@ def starved(before, after):
 
     def sample(ann, bob):
         wait = np.column_stack([np.broadcast_to(each, 60) for each in (ann, bob)]).ravel()
-        return [Sample({}, Profile({}, 1), {}, group_waits(jobs.assign(wait=wait * 1.0), (0, 60)))]
+        return [
+            Sample({}, Profile({}, 1), {}, group_waits(jobs.assign(wait=wait * 1.0, lost_s=0.0), (0, 60)))
+        ]
 
     return [change.group for change in group_changes(sample(*after), sample(*before)) if change.is_starved]
 
