@@ -7,6 +7,8 @@ folders clean. If that is lost, the file counts as the user's.
 
 Release 0.1 listed names without hashes. What it wrote can't be vouched for, so it is set aside under another
 name instead of being destroyed.
+
+All output is as private as the inputs that have been read: see `workloads.privacy`.
 """
 
 import fcntl
@@ -25,6 +27,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from batchcast.workloads.errors import InputError, RunError
+from batchcast.workloads.privacy import restrict
 
 _MANIFEST = ".batchcast"  # drafts inside an output folder start with this name too
 _KIND = "# written by "
@@ -83,6 +86,8 @@ def output_folder(folder: Path, kind: str, keep_old: bool = False) -> Iterator[P
         new.mkdir()
         yield new
         _Manifest(new).add({name: _fingerprint(new / name) for name in _contents(new)}, kind)
+        for path in (new, *new.rglob("*")):
+            restrict(path)
         with _turn(folder.parent):
             check_replaceable(folder, kind)
             if folder.exists() and (keep_old or _Manifest(folder).unhashed):
@@ -126,6 +131,8 @@ def output_files(
         raise InputError(f"cannot write into {folder}: {error.strerror}") from None
     try:
         yield scratch
+        for name in names:
+            restrict(scratch / name)
         with _turn(folder):
             _put_in_place({name: scratch / name for name in names}, folder, attached, replace)
     except OSError as error:
@@ -138,6 +145,7 @@ def claim_folder(folder: Path, kind: str, journal: str) -> None:
     """Start an output folder that fills bit by bit, with attached files and a `journal` that only grows."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        restrict(folder)
         _Manifest(folder).add({journal: _GROWING}, kind)
     except OSError as error:
         raise InputError(f"cannot write {folder}: {error.strerror}") from error
@@ -156,6 +164,7 @@ def place(out: Path | None, name: str) -> Iterator[Path]:
             folder.mkdir(parents=True)
             break
     try:
+        restrict(folder)
         yield folder
     finally:
         with suppress(OSError):  # it isn't empty

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from batchcast.workloads.errors import InputError
+from batchcast.workloads.privacy import note_source
 
 FORMAT = 1
 
@@ -85,6 +86,7 @@ class SweepResult:
         """Open the folder of a finished sweep."""
         folder = Path(folder)
         try:
+            note_source(folder)
             about = json.loads((folder / "sweep.json").read_text("utf-8"))
             if (found := about.pop("format")) != FORMAT:
                 raise ValueError(f"its format is {found}, and this version reads {FORMAT}")
