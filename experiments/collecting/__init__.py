@@ -11,16 +11,15 @@ import shutil
 import subprocess
 from collections.abc import Callable
 from datetime import date
-from importlib.resources import files
 from pathlib import Path
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from batchcast.experiments.collecting import queries
 from batchcast.experiments.collecting.anonymising import write_anonymised
 from batchcast.experiments.output import check_replaceable, output_folder
 from batchcast.workloads.errors import InputError, RunError
-from batchcast.workloads.slurm import snapshot
+from batchcast.workloads.slurm import damage, snapshot
 from batchcast.workloads.slurm.snapshot import Snapshot
 from batchcast.workloads.table.moments import parse_moment
 from batchcast.workloads.units import DAY
@@ -72,14 +71,14 @@ def anonymise_snapshot(source: str | os.PathLike[str], out: str | os.PathLike[st
 
 def _script(out: Path, since: str | date, standalone: bool) -> str:
     environment = Environment(
+        loader=PackageLoader(__package__, ""),
         trim_blocks=True,
         keep_trailing_newline=True,
         undefined=StrictUndefined,
         comment_start_string="{##",  # the shell uses "{#" itself
     )
     environment.filters["quote"] = shlex.quote
-    template = environment.from_string((files(__package__) / "collect.sh.jinja").read_text("utf-8"))
-    return template.render(
+    return environment.get_template("collect.sh.jinja").render(
         out=str(out),
         since=_for_date_command(since),
         standalone=standalone,
@@ -89,7 +88,10 @@ def _script(out: Path, since: str | date, standalone: bool) -> str:
         jobs=queries.JOBS,
         job_fields=queries.JOB_FIELDS,
         delimiter=snapshot.JOB_DELIMITER,
+        secret_words=queries.SECRET_WORDS,
+        quiet_days=snapshot.QUIET_DAYS,
         about=snapshot.ABOUT,
+        contents=damage.CONTENTS,
         format=snapshot.FORMAT,
     )
 

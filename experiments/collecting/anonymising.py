@@ -13,6 +13,7 @@ from batchcast.experiments.collecting import queries
 from batchcast.workloads.anonymise import pseudonyms, rename_words
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.slurm.conf import ShownSettings
+from batchcast.workloads.slurm.damage import write_contents
 from batchcast.workloads.slurm.snapshot import JOB_DELIMITER, Row, Snapshot
 
 # The kind of name in each field that holds names, alone or in a list.
@@ -63,9 +64,12 @@ def write_anonymised(snapshot: Snapshot, folder: Path) -> None:
     def pairs(record: Row) -> list[str]:
         return [f"{key}={value}" for key, value in snapshot.spelled(names.record(record)).items()]
 
-    write("snapshot", [*pairs(snapshot.about), "Anonymised=yes"])
+    # TZ may be the path of a file.
+    about = snapshot.about | {"timezone": snapshot.timezone or ""}
+    write("snapshot", [*pairs(about), "Anonymised=yes"])
     write("config", pairs(in_force.configuration))
-    write("left-out", [_without_details(sentence) for sentence in snapshot.left_out])
+    left_out = [f"{_without_details(sentence)}\n" for sentence in snapshot.left_out]
+    (folder / "left-out.txt").write_text("".join(left_out), "utf-8")
     write("partitions", [" ".join(pairs(record)) for record in in_force.partitions])
     for name in ("nodes", "reservations-now"):
         write(name, [" ".join(pairs(record)) for record in snapshot.records(name)])
@@ -76,6 +80,7 @@ def write_anonymised(snapshot: Snapshot, folder: Path) -> None:
         write(name, [header, *(names.row(name, header, row) for row in snapshot.table(name))])
     for file in snapshot.job_files:
         _copy_jobs(file, folder / "jobs" / file.name, names)
+    write_contents(folder)
 
 
 def _without_details(sentence: str) -> str:

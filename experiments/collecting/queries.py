@@ -1,6 +1,7 @@
 """What `collect` asks Slurm. Every command here only reads.
 
 The commands are shell text, in which $from and $to are the ends of the period that is asked about.
+Without --local, a member of a federation may answer for its siblings too.
 """
 
 from dataclasses import dataclass
@@ -17,11 +18,12 @@ class Query:
     command: str
     header: str = ""  # Slurm's own titles change between versions, so tables get these
     unless: str = ""  # a line of the configuration under which there is nothing to ask for
+    filter: str = "cat"  # what the output passes through: see filters.sh.jinja
 
 
-def _table(name: str, what: str, command: str, columns: str) -> Query:
+def _table(name: str, what: str, command: str, columns: str, unless: str = "") -> Query:
     titles = columns.split()
-    return Query(name, what, command + ",".join(titles), "|".join(titles))
+    return Query(name, what, command + ",".join(titles), "|".join(titles), unless)
 
 
 _SHOW = "sacctmgr --readonly -n -P show"
@@ -29,10 +31,15 @@ _LIMITS = """GrpJobs GrpTRES GrpSubmitJobs GrpJobsAccrue GrpTRESMins GrpTRESRunM
     MaxTRESPerJob MaxTRESPerNode MaxTRESMinsPerJob MaxWall"""
 
 SITE = (
-    Query("config", "the configuration", "scontrol show config"),
-    Query("nodes", "the nodes", "scontrol -a -o show nodes"),
-    Query("partitions", "the partitions", "scontrol -a -o show partitions"),
-    Query("reservations-now", "the current reservations", "scontrol -o show reservations"),
+    Query("config", "the configuration", "scontrol --local show config", filter="clean_config"),
+    Query("nodes", "the nodes", "scontrol --local -a -o show nodes", filter="clean_records"),
+    Query("partitions", "the partitions", "scontrol --local -a -o show partitions", filter="clean_records"),
+    Query(
+        "reservations-now",
+        "the current reservations",
+        "scontrol --local -o show reservations",
+        filter="clean_records",
+    ),
     _table(
         "qos",
         "the QOS",
@@ -69,7 +76,7 @@ SITE = (
     Query(
         "priorities",
         "the waiting jobs' priorities",
-        "sprio -h -o '%i|%r|%u|%Y|%S|%A|%B|%F|%J|%P|%Q|%N|%T'",
+        "sprio --local -h -o '%i|%r|%u|%Y|%S|%A|%B|%F|%J|%P|%Q|%N|%T'",
         "JobID|Partition|User|Priority|Site|Age|Assoc|FairShare|JobSize|PartitionFactor|QOSFactor|Nice|TRES",
         unless="PriorityType *= priority/basic",
     ),
@@ -80,10 +87,14 @@ USAGE_DAYS = (0, 2, 7, 14, 28, 56, 112)
 USAGE = _table(
     "usage",
     "the usage before the first day",
-    "sreport -n -P -t seconds -T cpu,billing "
+    "sreport --local -n -P -t seconds -T cpu,billing "
     'cluster AccountUtilizationByUser start="$from" end="$to" format=',
     "Accounts Login TresName Used",
+    unless="PriorityType *= priority/basic|PriorityWeightFairShare *= 0$",
 )
+
+# In free text, what follows one of these is hidden.
+SECRET_WORDS = "password|passwd|passphrase|secret|token|api.?key|bearer|authorization|credentials"
 
 # The script adds SubmitLine, where Slurm has it.
 JOB_FIELDS = (
@@ -91,4 +102,5 @@ JOB_FIELDS = (
     "NNodes,NCPUS,NTasks,ReqMem,ReqTRES,AllocTRES,MaxRSS,TRESUsageInTot,NodeList,Reservation,Priority,Flags,"
     "Constraints,JobName"
 )
-JOBS = f"""sacct -a -D -P --noconvert --delimiter='{JOB_DELIMITER}' -S "$from" -E "$to" -o "$fields\""""
+# With no --state, sacct gives all that were eligible in the period, whether they ended, still run or wait.
+JOBS = f'sacct --local -a -D -P --noconvert --delimiter=\'{JOB_DELIMITER}\' -S "$from" -E "$to" -o "$fields"'

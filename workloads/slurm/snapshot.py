@@ -7,15 +7,19 @@ could not be read is missing, and is named in left-out.txt. Times are Unix times
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from batchcast.workloads.errors import InputError
+from batchcast.workloads.privacy import note_source
+from batchcast.workloads.slurm import damage
 
 FORMAT = 1
 ABOUT = "snapshot.txt"
 JOB_DELIMITER = "^|^"  # Slurm escapes nothing, and names and constraints may hold a plain "|"
+QUIET_DAYS = 3  # if no job ended for longer at a snapshot's start, Slurm has probably purged them
 
 Row = dict[str, str]  # by lower-case key
 
@@ -28,6 +32,8 @@ _KEY_COLUMNS = {
     "shares": "Account",
     "usage": "TresName",
 }
+# What scontrol showed. None of these files can rightly be empty.
+_SITE_FILES = ("config", "nodes", "partitions")
 _KEY = re.compile(r"(?:^|\s)([A-Za-z][\w:/]*)=")
 
 
@@ -45,6 +51,9 @@ class Snapshot:
             raise InputError(
                 f"{folder}: not a snapshot, which has {ABOUT} and jobs/; see `batchcast collect`"
             )
+        for path in (self.folder, self.folder / "jobs", *self.folder.glob("*.txt")):
+            note_source(path)
+        self._missing = damage.check_contents(self.folder)
         self._spellings: dict[str, str] = {}
         self.about = self.settings("snapshot")
         for key in ("format", "since", "until"):
@@ -54,6 +63,8 @@ class Snapshot:
             raise InputError(f"{folder}: a later batchcast made this snapshot; upgrade to read it")
         self.since = int(self.about["since"])
         self.until = int(self.about["until"])
+        if self.until < self.since:
+            raise InputError(f"{self.folder / ABOUT}: until is before since; {damage.REMEDY}")
 
     @property
     def timezone(self) -> str | None:
@@ -66,7 +77,11 @@ class Snapshot:
     @property
     def job_files(self) -> list[Path]:
         """A sacct dump for each day. A job is in every day on which it waited or ran."""
-        return sorted(self.folder.glob("jobs/*.txt"))
+        files = sorted(self.folder.glob("jobs/*.txt"))
+        for file in files:
+            if not file.stat().st_size:  # even a day without jobs has titles
+                raise damage.empty(file)
+        return files
 
     @property
     def usage_periods(self) -> dict[str, tuple[int, int]]:
@@ -76,8 +91,12 @@ class Snapshot:
 
     @cached_property
     def left_out(self) -> list[str]:
-        """A sentence for each thing that could not be read."""
-        return [line for _, line in self._lines("left-out")]
+        """A sentence for each thing that could not be read, or that seems to have been lost since."""
+        said = [line for _, line in self._lines("left-out")]
+        losses = [f"{name} (not in the folder)" for name in self._missing]
+        if not (self.folder / damage.CONTENTS).is_file():
+            losses += self._signs_of_loss()
+        return said + [f"Left out of the snapshot: {loss}." for loss in losses]
 
     def has(self, name: str) -> bool:
         return self.file(name).is_file()
@@ -92,6 +111,8 @@ class Snapshot:
             key, equals, value = line.partition("=")
             if equals:
                 settings.setdefault(self._key(key), value.strip())
+        if not settings and self.has(name):
+            raise damage.empty(self.file(name), "has no setting")
         return settings
 
     def records(self, name: str) -> list[Row]:
@@ -106,6 +127,8 @@ class Snapshot:
                 record.setdefault(self._key(key), value.strip())
             if record and not before:
                 records.append(record)
+        if name in _SITE_FILES and self.has(name) and not self._is_said_to_be_left_out(name):
+            damage.check_records(self.file(name), records)
         return records
 
     def table(self, name: str) -> list[Row]:
@@ -113,6 +136,8 @@ class Snapshot:
         lines = self._lines(name)
         header = [self._key(title) for title in next(lines, (0, ""))[1].split("|")]
         key = _KEY_COLUMNS.get(name.partition("/")[0])
+        if self.has(name) and header == [""]:
+            raise damage.empty(self.file(name))
         if key and self.has(name) and key.lower() not in header:
             raise InputError(f'{self.file(name)}: its first line must be titles between "|", such as {key}')
         rows = []
@@ -130,6 +155,23 @@ class Snapshot:
     def spelled(self, row: Row) -> dict[str, str]:
         """A row with its keys in the letter case that Slurm gave them."""
         return {self._spellings.get(key, key): value for key, value in row.items()}
+
+    def _is_said_to_be_left_out(self, name: str) -> bool:
+        return any(f": the {name}" in line for _, line in self._lines("left-out"))
+
+    def _signs_of_loss(self) -> Iterator[str]:
+        """What is left to go by where there is no list of contents."""
+        for name in _SITE_FILES:
+            if not self.has(name) and not self._is_said_to_be_left_out(name):
+                yield f"{name}.txt (not in the folder)"
+        for file in sorted(self.folder.rglob("*.txt")):
+            if file.name != ABOUT and damage.ends_within_a_line(file):
+                yield f"perhaps the end of {file.relative_to(self.folder)} (its last line has no line break)"
+        if damage.configuration_stops_early([line for _, line in self._lines("config")]):
+            yield "perhaps the end of config.txt (it stops before the last settings)"
+        if self.has("nodes") and self.has("partitions"):
+            with suppress(InputError):  # it is raised for those who need these files, and not just the jobs
+                yield from damage.unmatched(self.records("nodes"), self.records("partitions"))
 
     def _key(self, spelling: str) -> str:
         key = spelling.strip().lower()

@@ -39,7 +39,7 @@ def test_it_only_reads(slurm, since):
     collect("site", since)
     for call in (slurm / "calls").read_text().splitlines():
         assert re.match(
-            r"(scontrol|sacctmgr --readonly)( -\w)* show |sacct |sshare |sprio |sreport .* cluster ", call
+            r"(scontrol|sacctmgr --readonly)( -[-\w]+)* show |sacct |sshare |sprio |sreport .* cluster ", call
         )
 
 
@@ -121,7 +121,7 @@ def test_a_snapshot_from_the_script_can_be_anonymised_later(slurm, since):
 
 
 def test_a_column_that_could_hold_names_is_not_passed_on(slurm, since):
-    collect("raw", since).job_files[0].write_text("JobID^|^WorkDir\n1^|^/home/alice\n")
+    collect("raw", since).job_files[0].write_text("JobID^|^WorkDir\n" + "1^|^/home/alice\n" * 3)
     with pytest.raises(InputError, match="can't be anonymised"):
         anonymise_snapshot("raw", "shared")
     assert not Path("shared").exists()
