@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from batchcast.workloads.table.load import peak_load, recorded_starts
-from batchcast.workloads.table.workload import Workload
+from batchcast.workloads.table.workload import RUNNING, Workload
 from batchcast.workloads.units import DAY, GIB, HOUR
 
 _DAYS_TO_FORECAST = 14
@@ -26,6 +26,7 @@ def inspect(workload: Workload) -> dict[str, Any]:
     capacity = sum(shape.count * shape.cores for shape in workload.machine)
     work = float(((starts + runtimes).clip(begin, end) - starts.clip(begin, end)) @ cores)
     waits = (jobs["start"] - jobs["eligible"])[jobs["submit"].between(begin, end)]  # as a run counts them
+    has_ended = (jobs["state"] != RUNNING).to_numpy()
     requests = jobs["memory_requested_mib"]
     peaks = jobs["memory_peak_mib"]
     return {
@@ -47,7 +48,7 @@ def inspect(workload: Workload) -> dict[str, Any]:
         "core_hours": float(runtimes @ cores) / HOUR,
         "utilisation": work / (capacity * (end - begin)) if capacity and end > begin else None,
         "peak_cores": peak_load(starts, runtimes, cores),
-        "runtime_median_s": _plain(np.median(runtimes)),
+        "runtime_median_s": _plain(np.median(runtimes[has_ended] if has_ended.any() else runtimes)),
         "wait_mean_s": _plain(waits.mean()),
         "wait_p95_s": _plain(waits.quantile(0.95)),
         "share_with_start": float(jobs["start"].notna().mean()),

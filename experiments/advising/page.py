@@ -13,7 +13,10 @@ from batchcast.experiments.reporting.sources import gather
 from batchcast.experiments.reporting.words.amounts import count
 from batchcast.experiments.runs import doubts, fidelity
 from batchcast.experiments.sweeps.groups import STARVED_S, STARVED_SHARE
+from batchcast.workloads.records.facts import UNFINISHED
 from batchcast.workloads.units import format_duration
+
+_NOTABLE_QUEUE = 0.01  # as a share of the measured jobs
 
 
 def headline(study: Study, findings: list[Finding]) -> str:
@@ -35,6 +38,17 @@ def headline(study: Study, findings: list[Finding]) -> str:
 
 def trust(study: Study) -> str:
     """How far the figures can be relied on, and what would help."""
+    text = _trust_in_replay(study)
+    waiting = study.result.summary["workload"]["dropped"].get(UNFINISHED, 0)
+    if waiting > _NOTABLE_QUEUE * study.result.metrics["jobs"]:
+        text += (
+            f" All figures leave out {count(waiting, 'job')} that still waited when the log ends, so demand "
+            "is higher than they show."
+        )
+    return text
+
+
+def _trust_in_replay(study: Study) -> str:
     result = study.result
     if study.obstacle:
         return f"{study.obstacle.reason} What is missing: {study.obstacle.missing}"

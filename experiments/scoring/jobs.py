@@ -18,7 +18,7 @@ from batchcast.predictors.jobs.interface import JobPredictor, Prediction, checke
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers import Paths
 from batchcast.workloads.table.submission import Submission
-from batchcast.workloads.table.workload import Workload
+from batchcast.workloads.table.workload import RUNNING, Workload
 from batchcast.workloads.units import GIB, HOUR, format_duration, format_size
 from batchcast.workloads.writers import write_csv
 
@@ -151,7 +151,8 @@ class _Trial:
         self.jobs = jobs = replayed.jobs
         # A short warm-up can end among the few jobs that were submitted before the log's period.
         first = max(jobs["submit"].iloc[int(warm_up * len(jobs))], replayed.period[0])
-        self.actual = jobs[actual][jobs["submit"] >= first].dropna()
+        has_ended = jobs["state"] != RUNNING  # otherwise its figures are only lower bounds
+        self.actual = jobs[actual][(jobs["submit"] >= first) & has_ended].dropna()
         if self.actual.empty:
             raise InputError(
                 f"{self.workload.name}: no job has measured memory, so there is nothing to score"

@@ -18,6 +18,7 @@ from batchcast.predictors.jobs.interface import JobPredictor, Observation, Predi
 from batchcast.predictors.jobs.likeness import Application, application
 from batchcast.predictors.jobs.twins import WithoutTwins
 from batchcast.sim import Attempt, Cluster, Job, Report
+from batchcast.workloads.table.workload import RUNNING
 from batchcast.workloads.units import HOUR, Share
 
 _NO_REQUEST = 16  # a job without a request is sized as if it had asked for this multiple of its prediction
@@ -142,7 +143,7 @@ class Predicted:
 
         if attempt.outcome == "finished":
             self._sizer.finished(job, runtime, attempt.peak_mib, cluster.now)
-            if attempt.peak_mib:
+            if attempt.peak_mib and attempt.state != RUNNING:  # its real peak may be yet to come
                 self._measured += 1
                 failed = attempt.state not in (None, "completed")
                 self.model.observe(Observation(job, requested, attempt.peak_mib, runtime, failed))

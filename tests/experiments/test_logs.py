@@ -9,8 +9,8 @@ DUMP = FIXTURES / "slurm-22.05.txt"
 
 def test_inspect_as_json(batchcast):
     found = json.loads(batchcast("inspect", DUMP, "--json", "--set", "workload.timezone=Asia/Tokyo").stdout)
-    assert (found["jobs"], found["core_seconds"], found["from"]) == (16, 241, "2027-01-01T15:19:16+09:00")
-    assert found["dropped"] == {"still waiting or running": 1}
+    assert (found["jobs"], found["core_seconds"], found["from"]) == (17, 297, "2027-01-01T15:19:16+09:00")
+    assert (found["dropped"], found["states"]["running"]) == ({}, 1)
     assert found["what_ifs"]["load forecasts"] == {"supported": False, "needs": ["14 days of jobs"]}
 
 

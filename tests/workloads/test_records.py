@@ -6,6 +6,7 @@ import pytest
 
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.records import from_frame
+from batchcast.workloads.records.facts import Facts
 from batchcast.workloads.records.machine import Stated, infer_machine
 from batchcast.workloads.records.period import covered_period
 from batchcast.workloads.table.workload import COLUMNS, NodeShape
@@ -15,6 +16,10 @@ DAY = 86_400
 
 def workload(**columns):
     return from_frame(pd.DataFrame({"submit": 0, "runtime": 600, "cores": 1} | columns))
+
+
+def period(jobs, coverage):
+    return covered_period(jobs, 0, Facts(coverage=coverage))
 
 
 def test_a_plain_frame_becomes_a_job_table():
@@ -69,18 +74,14 @@ def test_a_peak_that_copies_the_request_is_no_measurement():
 def test_the_period_leaves_out_an_accounting_logs_lead_in():
     submits = np.append(0, 40 * DAY + np.arange(240) * 3_600)
     jobs = workload(submit=submits, start=np.maximum(submits, 40 * DAY)).jobs
-    assert covered_period(jobs, "submitted") == (0, submits[-1])
-    assert (
-        covered_period(jobs, "ended")
-        == covered_period(jobs, "unknown")
-        == (40 * DAY + 600, submits[-1] + 600)
-    )
-    assert covered_period(jobs[1:], "ended") == (40 * DAY, submits[-1] + 600)
+    assert period(jobs, "submitted") == (0, submits[-1])
+    assert period(jobs, "ended") == period(jobs, "unknown") == (40 * DAY + 600, submits[-1] + 600)
+    assert period(jobs[1:], "ended") == (40 * DAY, submits[-1] + 600)
 
 
 def test_the_period_leaves_out_a_thin_tail():
     jobs = workload(submit=np.arange(240) * 3_600, runtime=[600] * 239 + [9 * DAY]).jobs
-    assert covered_period(jobs, "ended") == (0, 239 * 3_600)
+    assert period(jobs, "ended") == (0, 239 * 3_600)
 
 
 def test_the_cluster_holds_the_peak_load():

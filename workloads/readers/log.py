@@ -87,6 +87,7 @@ def read_log(paths: list[str | os.PathLike[str]], settings: dict[str, Any]) -> W
 def _with_snapshots(snapshots: list[Snapshot], options: ReadOptions, facts: Facts) -> ReadOptions:
     """Note what the snapshots say of themselves. The options get their time zone, unless they name one."""
     facts.since = min(snapshot.since for snapshot in snapshots)
+    facts.until = max(snapshot.until for snapshot in snapshots)
     for snapshot in snapshots:
         for sentence in snapshot.left_out:
             facts.assume(sentence)

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.text.fields import Fields, Pairs, extract
 from batchcast.workloads.readers.text.files import LogFile, blocks
 from batchcast.workloads.readers.text.values import UNITS, durations, each, label, numbers, positive, sizes
-from batchcast.workloads.records.facts import NEVER_RAN, UNREADABLE, Facts
+from batchcast.workloads.records.facts import NEVER_RAN, UNFINISHED, UNREADABLE, Facts
 
 _STAMP = r"\d\d/\d\d/\d{4} \d\d:\d\d:\d\d(?:\.\d+)?;"
 _QUOTED = re.compile(r"""=(?:"([^"]*)"|'([^']*)')(?= |$)""")
@@ -27,23 +29,27 @@ def recognises(head: str) -> bool:
 
 
 def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[pd.DataFrame]:
-    """A record for each attempt that ended. Jobs that were deleted while waiting are counted."""
+    """A record for each attempt that started. Jobs that never did are counted."""
     facts.epoch = 0
     facts.coverage = "ended"
     facts.counts_asked_cores = True
     facts.record = '"date time;type;job;key=value ...", with an end or a wall time'
+    queued = []
     deleted = []
     ended = []
+    running = pd.DataFrame(columns=["id", "kind", "text"], dtype="str")
     for lines in blocks(*files):
-        lines = lines[~lines.str.match(f"#|{_STAMP}[^EDAR];")]
+        lines = lines[~lines.str.match(f"#|{_STAMP}[^QSEDAR];")]
         stamped = lines.str.match(f"{_STAMP}.;")
         yield pd.DataFrame({"skip": UNREADABLE}, lines.index[~stamped])
         fields = Fields(lines[stamped], ";", most=3)
         kind = fields[1]
         ids = fields[2]
         text = fields[3].fillna("")
+        queued.append(ids[kind == "Q"])
         deleted.append(ids[kind.isin(["D", "A"])])
         ended.append(ids[kind == "E"])
+        running = _still_running(running, pd.DataFrame({"id": ids, "kind": kind, "text": text}))
         # A rerun record with usage is an earlier attempt, which held its nodes too.
         rerun = (kind == "R") & text.where(kind == "R", "").str.contains(
             "resources_used.walltime=", regex=False
@@ -52,11 +58,33 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
         ran = (kind == "E") | rerun
         if ran.any():
             yield _records(ids[ran], text[ran], options, facts)
+    ended_ids = pd.concat(ended)
+    running = running[~_among(running["id"], ended_ids)]  # the files may be out of order
+    if len(running):
+        yield _records(running["id"], running["text"], options, facts, have_ended=False)
     gone = pd.concat(deleted).drop_duplicates()
-    facts.dropped[NEVER_RAN] += len(gone) - pd.concat(ended).drop_duplicates().isin(gone).sum()
+    facts.dropped[NEVER_RAN] += (~_among(gone, ended_ids)).sum()
+    waiting = pd.concat(queued)
+    waiting = waiting[~_among(waiting, pd.concat([ended_ids, gone, running["id"]]))].drop_duplicates()
+    facts.dropped[UNFINISHED] += (~waiting.str.contains("[]", regex=False)).sum()
 
 
-def _records(ids: pd.Series, text: pd.Series, options: ReadOptions, facts: Facts) -> pd.DataFrame:
+def _still_running(running: pd.DataFrame, lines: pd.DataFrame) -> pd.DataFrame:
+    """The start records that nothing has followed, once these lines are read too."""
+    if running.empty and not (lines["kind"] == "S").any():
+        return running
+    latest = pd.concat([running, lines[lines["kind"] != "Q"]]).drop_duplicates("id", keep="last")
+    return latest[latest["kind"] == "S"]
+
+
+def _among(ids: pd.Series, others: pd.Series) -> np.ndarray:
+    """Like `isin`, which is slow for many texts."""
+    return np.asarray(pc.is_in(pa.array(ids, pa.large_string()), pa.array(others, pa.large_string())))
+
+
+def _records(
+    ids: pd.Series, text: pd.Series, options: ReadOptions, facts: Facts, have_ended: bool = True
+) -> pd.DataFrame:
     quoted = text.str.contains("""=["']""")
     text = text.mask(quoted, each(text[quoted], lambda line: _QUOTED.sub(_unquote, line), "str"))
     job = Pairs(Fields(text, " "))
@@ -95,7 +123,7 @@ def _records(ids: pd.Series, text: pd.Series, options: ReadOptions, facts: Facts
             "hosts": hosts,
             "skip": label(
                 {
-                    UNREADABLE: end.isna() & walltime.isna(),
+                    UNREADABLE: end.isna() & walltime.isna() & have_ended,
                     "array parent": ids.str.contains("[]", regex=False),
                     NEVER_RAN: ~(start > 0),
                 }

@@ -1,7 +1,7 @@
 """Turn a log's raw records into a clean workload, counting every record that is left out.
 
-The steps are `gathering`, `screening`, `cleaning` and `reruns`. Then `machine` and `period` work out the
-cluster and the time that the log covers.
+The steps are `gathering`, `screening` with `unfinished`, `cleaning` and `reruns`. Then `machine` and `period`
+work out the cluster and the time that the log covers.
 """
 
 import numpy as np
@@ -20,9 +20,10 @@ from batchcast.workloads.records.facts import Facts
 from batchcast.workloads.records.gathering import NUMBERS, gather
 from batchcast.workloads.records.hosts import cores_of_hosts
 from batchcast.workloads.records.machine import infer_machine
-from batchcast.workloads.records.period import covered_period
+from batchcast.workloads.records.period import covered_period, hold_early_jobs
 from batchcast.workloads.records.reruns import separate_runs
 from batchcast.workloads.records.screening import repeated, usable_rows
+from batchcast.workloads.records.unfinished import note_running
 from batchcast.workloads.table.workload import NAME_COLUMNS, STATES, Workload, job_table
 from batchcast.workloads.units import counted
 
@@ -53,9 +54,13 @@ def build(records: pd.DataFrame, facts: Facts) -> Workload:
     except InputError as error:
         raise InputError(f"{facts.name}: {error}") from None
     _restore_choices(jobs, asked)
+    note_running(jobs, facts)
+    period = covered_period(jobs, origin, facts)
+    if period[0] > 0 and not facts.period:
+        hold_early_jobs(jobs, period[0])
     return Workload(
         jobs,
-        _period(jobs, origin, facts),
+        period,
         name=facts.name,
         origin=None if facts.epoch is None else facts.epoch + origin,
         timezone=facts.timezone,
@@ -88,16 +93,6 @@ def _restore_choices(jobs: pd.DataFrame, asked: pd.DataFrame) -> None:
         jobs["partition"] = partitions.astype("category")
     if "spreads" in asked:
         jobs["nodes"] = jobs["nodes"].mask(asked["spreads"] == 1)
-
-
-def _period(jobs: pd.DataFrame, origin: float, facts: Facts) -> tuple[float, float]:
-    """The period that the log states, or else the one that its jobs cover."""
-    if facts.period and facts.period[0] - origin <= jobs["submit"].max() and facts.period[1] > origin:
-        return facts.period[0] - origin, facts.period[1] - origin
-    begin, end = covered_period(jobs, facts.coverage)
-    if facts.since is not None and begin < facts.since - origin < end:
-        return facts.since - origin, end
-    return begin, end
 
 
 def _order(records: pd.DataFrame, rows: np.ndarray, facts: Facts) -> np.ndarray:

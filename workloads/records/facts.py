@@ -3,17 +3,21 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from batchcast.workloads.records.machine import Machine, Stated
-from batchcast.workloads.records.period import Coverage
+
+# A log holds the jobs that were submitted in a period, or those that ended in one. A table may be either.
+Coverage = Literal["submitted", "ended", "unknown"]
 
 # A record's place is one number: its file's position times this, plus its line number.
 LINES_PER_FILE = 2**40
 
 # Why a record is left out.
 NEVER_RAN = "never ran"
-UNFINISHED = "still waiting or running"
+UNFINISHED = "still waiting"
+HELD = "still held"
+LOST_END = "no end recorded"
 NO_CORES = "no cores"
 UNREADABLE = "unreadable"
 IMPOSSIBLE = "impossible times"
@@ -33,6 +37,7 @@ class Facts:
     coverage: Coverage = "submitted"
     period: tuple[float, float] | None = None  # if the log states it
     since: float | None = None  # the Unix time from which the log is complete, if that is known
+    until: float | None = None  # and the one up to which it is
     counts_asked_cores: bool = False  # so a job with whole nodes held more cores than its record says
     stated: Stated | None = None
     machine: Machine = ()  # if the log is one of our own files, which has it whole

@@ -8,14 +8,18 @@ from batchcast.workloads import limits
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.records.facts import (
     DUPLICATE,
+    HELD,
     IMPOSSIBLE,
     LINES_PER_FILE,
+    LOST_END,
     NEVER_RAN,
     NO_CORES,
     UNFINISHED,
     UNREADABLE,
     Facts,
 )
+from batchcast.workloads.records.unfinished import complete_running, held, note_waiting
+from batchcast.workloads.table.workload import RUNNING
 
 _BLOCK = 2**16
 _HASHED_CHARS = 24
@@ -23,6 +27,7 @@ _HASHED_CHARS = 24
 
 def usable_rows(records: pd.DataFrame, shares_id: np.ndarray, facts: Facts) -> np.ndarray:
     """The positions of the records to replay. The others are counted under the first reason that applies."""
+    has_lost_end = complete_running(records, facts)
     submit = records["submit"]
     skip = records["skip"]
     longest = np.fmax(records["runtime"], (records["start"].fillna(records["eligible"]) - submit).abs())
@@ -43,27 +48,29 @@ def usable_rows(records: pd.DataFrame, shares_id: np.ndarray, facts: Facts) -> n
             facts.assume(f"Records left out as {reason}: {rows.sum():,}, the first at {where}.")
 
     drop(DUPLICATE, _duplicates(records, shares_id, facts))
+    drop(HELD, held(records, facts))
+    is_waiting = keep & np.asarray(skip == UNFINISHED)
     for reason in skip.cat.categories:
         drop(reason, skip == reason)
+    note_waiting(records, is_waiting, facts)
+    drop(LOST_END, has_lost_end)
     drop("no submit time", submit.isna())
     drop(NEVER_RAN, ~(records["runtime"] >= 0))
     drop(NO_CORES, ~(records["cores"] > 0))
     drop(IMPOSSIBLE, (longest > limits.MAX_RUN_S) | _strays(submit.where(keep).to_numpy()))
     if not keep.any():
         reasons = ", ".join(f"{reason}: {count:,}" for reason, count in facts.dropped.items() if count)
-        raise InputError(f"{facts.name}: the log holds no job that ran to its end ({reasons})")
+        raise InputError(f"{facts.name}: the log holds no job that ran ({reasons})")
     return np.flatnonzero(keep)
 
 
 def _duplicates(records: pd.DataFrame, shares_id: np.ndarray, facts: Facts) -> np.ndarray:
-    """Second copies of a record, and snapshots of a job that a later dump shows to have ended."""
+    """Second copies of a record, and records of a job that a later dump shows to have got further."""
     found = np.zeros(len(records), bool)
     shared = shares_id & (records["skip"] != UNREADABLE).to_numpy()
     if shared.any():
         same = records.loc[shared, ["job_id", "submit", "start", "runtime", "cores", "skip"]]
-        snapshot = (same["skip"] == UNFINISHED).to_numpy()
-        order = np.argsort(snapshot, kind="stable")
-        outdated = same.iloc[order].duplicated(["job_id", "submit"]).to_numpy()[np.argsort(order)]
+        outdated = _outdated(same, (records["state"][shared] == RUNNING).to_numpy())
         if facts.coverage != "ended" and same.drop_duplicates().duplicated(["job_id", "submit"]).any():
             # The tasks of an array share an id here, so only another file can hold a copy.
             alike = same.assign(file=same.index // LINES_PER_FILE)
@@ -71,7 +78,33 @@ def _duplicates(records: pd.DataFrame, shares_id: np.ndarray, facts: Facts) -> n
         if facts.coverage == "ended":  # each dump may hold only some of the job's steps
             peaks = records["memory_peak_mib"][shared].groupby([same["job_id"], same["start"]], dropna=False)
             records.loc[shared, "memory_peak_mib"] = peaks.transform("max").to_numpy()
-        found[shared] = same.duplicated() | (snapshot & outdated)
+        same["outdated"] = outdated  # so that it is never the copy that stays
+        found[shared] = same.duplicated().to_numpy() | outdated
+    if "stands_for" in records:
+        found |= _outdated_ranges(records)
+    return found
+
+
+def _outdated(records: pd.DataFrame, is_running: np.ndarray) -> np.ndarray:
+    """The records of waiting or running jobs for which there is one from later on."""
+    is_waiting = (records["skip"] == UNFINISHED).to_numpy()
+    latest_first = np.lexsort((-records["runtime"].to_numpy(), is_running, is_waiting))
+    in_order = records.iloc[latest_first]
+    back = np.argsort(latest_first)
+    same_job = in_order.duplicated(["job_id", "submit"]).to_numpy()[back]
+    same_run = in_order.duplicated(["job_id", "submit", "start"]).to_numpy()[back]
+    return np.asarray((is_waiting & same_job) | (is_running & same_run))
+
+
+def _outdated_ranges(records: pd.DataFrame) -> np.ndarray:
+    """An array's range of waiting tasks shrinks from one dump to the next, so the smallest is the latest."""
+    is_range = records["stands_for"].notna() & records["array_job"].notna() & (records["skip"] == UNFINISHED)
+    ranges = records.loc[is_range, ["array_job", "submit", "stands_for"]]
+    ranges = ranges.assign(row=np.flatnonzero(is_range), file=ranges.index // LINES_PER_FILE)
+    ranges = ranges.sort_values("stands_for", kind="stable")
+    latest_file = ranges.groupby(["array_job", "submit"], observed=True)["file"].transform("first")
+    found = np.zeros(len(records), bool)
+    found[ranges["row"][ranges["file"] != latest_file]] = True
     return found
 
 

@@ -39,8 +39,12 @@ COLUMNS = {
 NAME_COLUMNS = tuple(name for name, dtype in COLUMNS.items() if dtype == "category")
 FLAG_COLUMNS = tuple(name for name, dtype in COLUMNS.items() if dtype == "boolean")
 
-# How a job ended in the log.
-STATES = ("completed", "failed", "cancelled", "timed_out", "out_of_memory", "node_failed", "preempted")
+# How a job ended in the log. One that is still running there has its run time and its peak so far.
+RUNNING = "running"
+STATES = (
+    *("completed", "failed", "cancelled", "timed_out", "out_of_memory", "node_failed", "preempted"),
+    RUNNING,
+)
 
 
 def job_table(frame: pd.DataFrame) -> pd.DataFrame:

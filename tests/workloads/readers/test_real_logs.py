@@ -48,6 +48,7 @@ def test_archive_logs(data, name, records, days, cores, use):
 )
 def test_accounting_totals(data, path, options, jobs, core_seconds):
     table = read(data / "logs" / path, **options).jobs
+    table = table[table["state"] != "running"]
     gained = table["cores"][table["runtime"] == 1].sum()  # at most, by jobs that ran for 0 s
     assert len(table) == jobs
     assert table["job_id"].is_unique
@@ -77,8 +78,9 @@ def test_lsf_run_limit_follows_the_hosts_usage(data):
     assert (job.cores, job.nodes, job.time_limit, job.memory_peak_mib) == (128, 8, 43_200, 10_474)
 
 
-def test_a_dump_with_only_a_running_job_says_so(data):
-    with pytest.raises(InputError, match="still waiting or running: 1"):
+def test_a_dump_with_only_a_runaway_job_says_so(data):
+    """It has been RUNNING for three years, under a limit of five days."""
+    with pytest.raises(InputError, match="no end recorded: 1"):
         read(data / "logs/sacct/slurm-23.11.json")
 
 

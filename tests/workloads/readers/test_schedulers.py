@@ -114,7 +114,7 @@ def test_pbs_pro(load):
     job = workload.jobs.iloc[0]
     assert (job.job_id, job.cores, job.nodes, job.state) == ("7[1]", 8, 1, "out_of_memory")
     assert (job.memory_requested_mib, job.memory_peak_mib) == (2 * GIB, GIB)
-    assert workload.dropped == {"array parent": 1, "never ran": 1}
+    assert workload.dropped == {"array parent": 1, "never ran": 1, "still waiting": 1}
 
 
 @pytest.mark.parametrize(("options", "peaks"), [({}, [6, 1]), ({"memory": "resident"}, [1, 1])])

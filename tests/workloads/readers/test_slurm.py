@@ -29,8 +29,15 @@ def dump(header, *rows):
     return "\n".join(lines) + "\n"
 
 
+def as_of_the_first_dump(jobs):
+    """The fixtures were dumped over two seconds, in which one job ran on."""
+    return jobs.assign(
+        runtime=jobs["runtime"].mask((jobs["state"] == "running") & (jobs["runtime"] == 57), 56)
+    )
+
+
 def assert_same_jobs(*workloads, **tolerances):
-    tables = (workload.jobs.drop(columns=NOT_IN_EVERY_DUMP) for workload in workloads)
+    tables = (as_of_the_first_dump(workload.jobs).drop(columns=NOT_IN_EVERY_DUMP) for workload in workloads)
     pd.testing.assert_frame_equal(*tables, **tolerances)
 
 
@@ -52,7 +59,8 @@ def test_real_jobs_of_known_memory(fixtures):
     assert jobs.loc[["1", "7", "14"], "state"].tolist() == ["timed_out", "failed", "cancelled"]
     assert jobs.loc["7", ["name", "gpus", "partition"]].tolist() == ["left|right", 2, "gpu"]
     assert jobs.loc["9", "eligible"] - jobs.loc["9", "submit"] == 20
-    assert (len(jobs), workload.dropped) == (16, {"still waiting or running": 1})
+    assert (len(jobs), workload.dropped) == (17, {})
+    assert jobs.loc["18", ["state", "runtime"]].tolist() == ["running", 56]
 
 
 @pytest.mark.parametrize("name", ["slurm-22.05.json.gz", "slurm-22.05-all.txt.gz"])
@@ -66,7 +74,9 @@ def test_other_dumps_give_the_same_table(fixtures, name):
 def test_fixed_width_in_local_time(fixtures):
     text = read(fixtures / "slurm-22.05.txt")
     fixed = read(fixtures / "slurm-22.05-fixed-width.txt", timezone="Europe/Berlin")
-    pd.testing.assert_frame_equal(fixed.jobs.drop(columns="gpus"), text.jobs.drop(columns="gpus"), rtol=1e-4)
+    pd.testing.assert_frame_equal(
+        as_of_the_first_dump(fixed.jobs).drop(columns="gpus"), text.jobs.drop(columns="gpus"), rtol=1e-4
+    )
     assert fixed.origin == text.origin
 
 
@@ -147,7 +157,7 @@ def test_jobs_that_never_started_are_counted(load):
     ]
     workload = load(dump("JobID|Start|End|State|TimelimitRaw", *rows, f"23+1|{ran}"))
     assert workload.jobs[["job_id", "time_limit"]].to_numpy().tolist() == [["23+1", 600]]
-    assert workload.dropped == {"still waiting or running": 7, "never ran": 1}
+    assert workload.dropped == {"still waiting": 7, "never ran": 1}
 
 
 @pytest.mark.parametrize("end", ["\n", "|\n"])
@@ -298,7 +308,7 @@ def test_json_runs_that_were_requeued_or_resized_count(load):
     workload = load(json.dumps({"jobs": jobs}))
     assert (column(workload, "state"), workload.dropped) == (
         ["cancelled", "completed"],
-        {"still waiting or running": 1},
+        {"still waiting": 1},
     )
     assert (column(workload, "memory_requested_mib"), column(workload, "memory_per_core")) == (
         [200, 200],
@@ -323,7 +333,7 @@ def test_a_snapshot_is_a_log(tmp_path):
     assert (workload.name, workload.timezone, workload.dropped) == (
         "site",
         "Asia/Tokyo",
-        {"still waiting or running": 3},
+        {"still waiting": 3},
     )
     assert column(workload, "memory_peak_mib") == [2 * GIB]
     assert "Left out of the snapshot: the shares." in workload.assumptions

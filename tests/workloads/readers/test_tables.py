@@ -175,7 +175,7 @@ def test_slurmdbds_own_table(load):
         [None, "out_of_memory", 4, 1_000],
         [300, "cancelled", 8, 900],
     ]
-    assert workload.dropped == {"still waiting or running": 1}
+    assert workload.dropped == {"still waiting": 1}
 
 
 def test_our_own_csv_is_taken_at_its_word(tmp_path):

@@ -8,6 +8,7 @@ import pandas as pd
 from batchcast.workloads.readers.slurm import requests
 from batchcast.workloads.readers.text.values import each, label
 from batchcast.workloads.records.facts import NEVER_RAN, UNFINISHED, UNREADABLE, Facts
+from batchcast.workloads.table.workload import RUNNING
 
 COMMAND = (
     "SLURM_TIME_FORMAT=%s sacct -a -D -P --noconvert -S now-90days -E now -o "
@@ -32,10 +33,10 @@ _STATES = {
     "NODE_FAIL": "node_failed",
     "BOOT_FAIL": "node_failed",
     "PENDING": UNFINISHED,
-    "RUNNING": UNFINISHED,
-    "SUSPENDED": UNFINISHED,
-    "COMPLETING": UNFINISHED,
-    "CONFIGURING": UNFINISHED,
+    "RUNNING": RUNNING,
+    "SUSPENDED": RUNNING,
+    "COMPLETING": RUNNING,
+    "CONFIGURING": RUNNING,
     "REVOKED": NEVER_RAN,
 }
 
@@ -45,9 +46,10 @@ def state(text: str) -> str | None:
     word, *flags = text.upper().partition(" ")[0].split(",")
     if word.endswith("+") and len(word) > 3:
         word = next((name for name in _STATES if name.startswith(word[:-1])), word)
-    if _STATES.get(word) == UNFINISHED:
+    not_ended = (UNFINISHED, RUNNING)
+    if _STATES.get(word) in not_ended:
         # A run that was requeued or resized is stored as the flag alone, which reads "PENDING,REQUEUED".
-        word = next((flag for flag in flags if _STATES.get(flag, UNFINISHED) != UNFINISHED), word)
+        word = next((flag for flag in flags if _STATES.get(flag, RUNNING) not in not_ended), word)
     return _STATES.get(word)
 
 
@@ -78,7 +80,7 @@ def finish(jobs: pd.DataFrame, unreadable: pd.Series, facts: Facts) -> pd.DataFr
         facts.assume("The log holds the jobs of several Slurm clusters, which are replayed as one.")
     states = each(jobs["state"], state, "str")
     unplaced = jobs["hosts"].isin(["None assigned", "(null)"])
-    unfinished = states == UNFINISHED
+    is_waiting = (states == UNFINISHED) | ((states == RUNNING) & jobs["unstarted"])
     ranges = jobs["job_id"].where(jobs["job_id"].str.contains("[", regex=False))
     return (
         _with_requests(jobs)
@@ -91,7 +93,7 @@ def finish(jobs: pd.DataFrame, unreadable: pd.Series, facts: Facts) -> pd.DataFr
             skip=label(
                 {
                     UNREADABLE: unreadable,
-                    UNFINISHED: unfinished,
+                    UNFINISHED: is_waiting,
                     NEVER_RAN: (states == NEVER_RAN)
                     | jobs["unstarted"]
                     | (unplaced & ~(jobs["runtime"] > 0)),
