@@ -27,7 +27,7 @@ def recognises(head: str) -> bool:
 def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[pd.DataFrame]:
     """A record for each job, whose run time is the length of its profile."""
     facts.epoch = None
-    facts.record = "subtime, res and a profile that the file defines"
+    facts.record = "subtime, a whole res and a profile that the file defines"
     for file in files:
         file.unit = "job"
         parts = []
@@ -38,10 +38,15 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
             rest |= piece
         jobs = pd.concat(parts)
         jobs.index = pd.RangeIndex(file.first_place, file.first_place + len(jobs))
-        if isinstance(resources := rest.get("nb_res"), int) and resources > 0:
+        if rest.get("nb_res") is not None:
+            resources = _resources(file, rest["nb_res"])
             facts.stated = Stated(resources, resources)
         if not isinstance(profiles := rest.get("profiles"), dict):
             raise InputError(f'{file}: the workload has no "profiles"')
+        jobs["id"] = _without_decimals(jobs["id"])
+        jobs["profile"] = jobs["profile"].where(
+            jobs["profile"].isin(list(profiles)), _without_decimals(jobs["profile"])
+        )
         lengths: dict[str, float] = {}
         runtime = (
             jobs["profile"].map({name: _length(name, profiles, lengths) for name in profiles}).astype(float)
@@ -49,7 +54,9 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
         submit = numbers(jobs["subtime"])
         cores = numbers(jobs["res"])
         skip = {
-            UNREADABLE: submit.isna() | cores.isna() | ~jobs["profile"].astype(object).isin(list(profiles)),
+            UNREADABLE: submit.isna()
+            | (cores % 1 != 0)
+            | ~jobs["profile"].astype(object).isin(list(profiles)),
             "not a delay profile, so the run time depends on Batsim's platform": runtime.isna(),
         }
         yield pd.DataFrame(
@@ -63,6 +70,19 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
                 "skip": label(skip),
             }
         )
+
+
+def _resources(file: LogFile, value: Any) -> int:
+    """The size of the machine. Programs that write JSON may spell 8 as 8.0 or "8"."""
+    count = numbers(pd.Series([str(value)])).iloc[0]
+    if not (count >= 1 and count % 1 == 0):
+        raise InputError(f'{file}: "nb_res" must be a whole number above 0, not {value!r:.40}')
+    return int(count)
+
+
+def _without_decimals(names: pd.Series) -> pd.Series:
+    """Names that were numbers, and were saved as floats."""
+    return names.mask(names.str.fullmatch(r"\d+\.0"), names.str.removesuffix(".0"))
 
 
 def _length(name: str, profiles: dict[str, Any], known: dict[str, float], depth: int = 0) -> float:

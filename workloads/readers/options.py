@@ -27,7 +27,9 @@ class ReadOptions(BaseModel):
 
     format: Annotated[Format | None, AnyCase] = Field(None, description="The log's format")
     columns: Annotated[list[str] | dict[str, str] | None, BeforeValidator(_split_columns)] = Field(
-        None, description="The columns of a file without a header, or a mapping from our names to a table's"
+        None,
+        description="The columns of a file without a header, or a mapping from our names to a table's, "
+        "which may add a unit: `duration (ms)`",
     )
     memory: Annotated[Literal["resident", "virtual"] | None, AnyCase] = Field(
         None, description="Which peak to use; by default, the kind that the jobs requested"

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from batchcast.workloads.errors import InputError
-from batchcast.workloads.readers import slurm
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.slurm import database, requests
-from batchcast.workloads.readers.tables import checks
+from batchcast.workloads.readers.tables import checks, scales
 from batchcast.workloads.readers.tables.names import (
+    DIVISIBLE,
     DURATIONS,
     SIZES,
     TIMES,
@@ -23,8 +23,9 @@ from batchcast.workloads.readers.tables.names import (
     title_key,
 )
 from batchcast.workloads.readers.tables.spelling import plain_numbers, present
+from batchcast.workloads.readers.tables.states import read_states
 from batchcast.workloads.readers.text.fields import extract
-from batchcast.workloads.readers.text.times import Clock
+from batchcast.workloads.readers.text.times import EARLIEST_UNIX_TIME, Clock, unix_seconds
 from batchcast.workloads.readers.text.values import UNITS, durations, each, label, numbers, sizes, whole_job
 from batchcast.workloads.records.facts import NEVER_RAN, UNFINISHED, Facts
 from batchcast.workloads.slurm.hostlist import expand
@@ -34,13 +35,6 @@ from batchcast.workloads.units import MINUTE
 
 _COUNTS = ("cores", "nodes", "gpus", "array_throttle", "nice", "twin")
 _FLAGS = dict.fromkeys(["true", "yes", "1"], 1) | dict.fromkeys(["false", "no", "0"], 0)
-_STATE_WORDS = {
-    **{state: state for state in STATES},
-    **dict.fromkeys(["done", "success", "complete", "finished", "completed_successfully"], "completed"),
-    **dict.fromkeys(["exit", "error"], "failed"),
-    **dict.fromkeys(["canceled", "killed"], "cancelled"),
-    "oom": "out_of_memory",
-}
 _NO_GROUP = ["0", "-1", str(2**32 - 2)]  # the array or heterogeneous job of a job that is in none
 _MOST_BARE_MIB = 2**26
 
@@ -51,6 +45,7 @@ class Cells:
     def __init__(
         self, file: str, titles: Sequence[str], options: ReadOptions, facts: Facts, commas: bool = True
     ) -> None:
+        self.file = file
         self.titles = titles
         self.options = options
         self.facts = facts
@@ -77,6 +72,10 @@ class Cells:
         if self._is_first_block:
             self._tell_user(cells)
             self._is_first_block = False
+        for name in DIVISIBLE:
+            job[name] = job[name].round(6)  # 700 times 0.01 is a little over 7
+            if (job[name] % 1 > 0).any():
+                self.facts.assume(f"Jobs hold whole {name}, so their fractions are rounded up.")
         wait = job.pop("wait")
         suspended = job.pop("suspended").fillna(0)
         job["start"] = times["start"].fillna(times["submit"] + wait.where(wait >= 0))
@@ -88,9 +87,11 @@ class Cells:
             job[name] = each(_text(cells[name]).str.lower(), _FLAGS.get)
         if "nodes" not in cells and "hosts" in cells and self.columns["hosts"].remark:
             job["nodes"] = each(job["hosts"], _host_count)
+        if "cores" not in cells:
+            job["cores"] = job["nodes"] * self._number(cells, "cores_per_node")
         scope = self.options.memory_scope or "job"
         job["memory_requested_mib"] = whole_job(
-            job["memory_requested_mib"], scope, job["cores"], job["nodes"]
+            job["memory_requested_mib"], scope, job["cores"].fillna(job["nodes"]), job["nodes"]
         )
         if scope == "core":
             job["memory_per_core"] = pd.Series(1, cells.index)
@@ -99,7 +100,7 @@ class Cells:
                 "Columns disagree: some jobs have more nodes than cores. They get one node a core."
             )
 
-        states = each(job.get("state", pd.Series(None, cells.index, "str")), _state, "str")
+        states = self._states(job.get("state", pd.Series(None, cells.index, "str")))
         unstarted = job["start"].isna() & (job["runtime"] == 0) & job["start"].notna().any()
         self._read_calendar(cells, times["submit"])
         return pd.DataFrame(job).assign(
@@ -138,14 +139,20 @@ class Cells:
             self.columns, lambda name: present(cells[name].astype("str")), times, self.mapping
         )
         cells = self._named(block)
+        offsets = self._offsets(cells)
+        times |= offsets
         spans = times["end"] - times["start"]
         if self._is_bare(cells, "runtime"):
-            is_dated = self.facts.epoch is not None
+            is_dated = self.facts.epoch is not None and not offsets
             self.columns = checks.check_run_times(
                 self.columns, self._number(cells, "runtime"), spans, is_dated
             )
+        self._check_scales(cells, offsets, spans)
+        self.facts.epoch = None  # in their own unit, large times may turn out to be no Unix times
         if self._is_bare(cells, "time_limit"):
-            runtimes = self._number(cells, "runtime") if "runtime" in self.columns else spans
+            runtimes = self._number(cells, "runtime")
+            if "runtime" not in self.columns:
+                runtimes = spans * self._unit("end") if offsets else spans
             self.columns = checks.check_limits(self.columns, self._number(cells, "time_limit"), runtimes)
         has_sure_requests = "memory_requested_mib" in self.columns and (
             self.columns["memory_requested_mib"].unit or not self._is_bare(cells, "memory_requested_mib")
@@ -156,8 +163,45 @@ class Cells:
                 self.columns, peaks, self._number(cells, "memory_requested_mib")
             )
 
+    def _offsets(self, cells: pd.DataFrame) -> dict[str, pd.Series]:
+        """The times as they stand, if they have no unit and count from the log's start."""
+        if not self._lacks_unit(cells, "submit") or self.options.date_format:
+            return {}
+        offsets = {name: self._figures(cells, name) for name in TIMES if self._lacks_unit(cells, name)}
+        submit = offsets["submit"]
+        strays = max(len(submit) // 100, len(submit) > 2)  # that a log of Unix times may have
+        early = submit.between(0, EARLIEST_UNIX_TIME, "right").sum()
+        return offsets if early > strays or submit.max() <= EARLIEST_UNIX_TIME else {}
+
+    def _check_scales(self, cells: pd.DataFrame, offsets: dict[str, pd.Series], spans: pd.Series) -> None:
+        """Check the figures that have no unit, and that no column with a unit vouches for."""
+        figures = {name: values for name, values in offsets.items() if self._lacks_unit(cells, name)}
+        if self._lacks_unit(cells, "runtime") and ("end" in figures or not (spans > 0).any()):
+            figures["runtime"] = self._number(cells, "runtime")
+        if self._lacks_unit(cells, "wait") and "start" not in self.columns:
+            figures["wait"] = self._number(cells, "wait")
+        limits = self._number(cells, "time_limit")
+        if self._lacks_unit(cells, "time_limit"):
+            limits = limits.iloc[:0]
+        self.columns = scales.check_durations(
+            self.file, self.columns, figures, limits, self._has_fine_times(cells)
+        )
+        if self._lacks_unit(cells, "cores"):
+            scales.check_cores(
+                self.file, self.columns, self._number(cells, "cores"), self._number(cells, "nodes")
+            )
+
+    def _has_fine_times(self, cells: pd.DataFrame) -> bool:
+        """Whether the submit times are numbers in a unit below a second."""
+        if not self._is_bare(cells, "submit"):
+            return False
+        submit = self._figures(cells, "submit")
+        return self._unit("submit") < 1 or bool((unix_seconds(submit) < submit).any())
+
     def _tell_user(self, cells: pd.DataFrame) -> None:
         for name, column in self.columns.items():
+            if name in DIVISIBLE and column.unit:
+                self.columns[name] = replace(column, shown_unit=column.unit)
             is_amount = name in (*DURATIONS, *SIZES) or (name in TIMES and self.facts.epoch is None)
             if not (is_amount and self._is_bare(cells, name)):
                 continue
@@ -176,8 +220,11 @@ class Cells:
             return bool(values.count())
         return bool(values.astype("str").str.fullmatch("[^A-Za-z:]*[0-9][^A-Za-z:]*").any())
 
+    def _lacks_unit(self, cells: pd.DataFrame, name: str) -> bool:
+        return self._is_bare(cells, name) and not self.columns[name].unit
+
     def _unit(self, name: str) -> float:
-        """The seconds or MiB in a bare 1 of this column."""
+        """The seconds, MiB or cores in a bare 1 of this column."""
         option = UNITS[self.options.memory_unit[0]] if name in SIZES and self.options.memory_unit else 1
         return (self.columns[name].unit if name in self.columns else None) or option
 
@@ -223,7 +270,9 @@ class Cells:
                 refuse(bare > _MOST_BARE_MIB, "is too large for MiB; set memory_unit")
         elif name in DURATIONS:
             parse = durations
-        else:
+        elif name in DIVISIBLE:
+            parse = _thousandths
+        if name in _COUNTS and self._unit(name) == 1:
             refuse(bare % 1 > 0, "is not a whole number")
         amounts = bare * self._unit(name)
         if is_typed:
@@ -234,21 +283,42 @@ class Cells:
         refuse(amounts.isna() & values.notna(), "can't be read")
         return amounts
 
+    def _states(self, texts: pd.Series) -> pd.Series:
+        if "state" not in self.columns:
+            return texts
+        title = self.columns["state"].title
+        states = read_states(texts, title)
+        unknown = present(texts[states.isna()]).dropna()
+        if len(unknown) and not any("are not known states" in said for said in self.facts.assumptions):
+            self.facts.assume(
+                f"Values of {title} such as {unknown.iloc[0][:30]!r} are not known states, "
+                "so those jobs have none."
+            )
+        return states
+
+    def _time_cells(self, cells: pd.DataFrame, name: str) -> pd.Series:
+        values = present(cells[name]) if name in cells else pd.Series(np.nan, cells.index)
+        if values.dtype.kind == "m":
+            return values.dt.total_seconds() / self._unit(name)
+        if values.dtype.kind == "O":
+            return plain_numbers(values, self.commas, False, partial(self._refuse, name, values))
+        return values
+
+    def _figures(self, cells: pd.DataFrame, name: str) -> pd.Series:
+        """The bare numbers in a column of times."""
+        values = self._time_cells(cells, name)
+        figures = numbers(values) if values.dtype.kind == "O" else values.astype(float)
+        return figures.where(figures >= 0)
+
     def _times(self, cells: pd.DataFrame, runtime: pd.Series | None) -> dict[str, pd.Series]:
-        texts = {}
-        for name in TIMES:
-            values = present(cells[name]) if name in cells else pd.Series(np.nan, cells.index)
-            if values.dtype.kind == "m":
-                values = values.dt.total_seconds()
-            elif values.dtype.kind == "O":
-                values = plain_numbers(values, self.commas, False, partial(self._refuse, name, values))
-            texts[name] = values
+        texts = {name: self._time_cells(cells, name) for name in TIMES}
+        self.clock.units = {name: self._unit(name) for name in TIMES}
         times = self.clock.read(texts, runtime)
         for name, values in texts.items():
             unread = times[name].isna() & values.notna() & ~values.isin([0, -1, "0", "-1", "0.0", "-1.0"])
             self._refuse(name, values, unread, "is not a time that can be read; date_format may help")
             if self.facts.epoch is None:
-                times[name] = times[name].where(times[name] >= 0) * self._unit(name)
+                times[name] = times[name].where(times[name] >= 0)
         return times
 
     def _read_calendar(self, cells: pd.DataFrame, submit: pd.Series) -> None:
@@ -275,8 +345,9 @@ def _text(values: pd.Series) -> pd.Series:
     return extract(texts, rf"(?s)^'(?P<guarded>{NEEDS_APOSTROPHE}.*)").fillna(texts.where(texts != ""))
 
 
-def _state(text: str) -> str | None:
-    return _STATE_WORDS.get(text.lower().replace(" ", "_")) or slurm.state(text)
+def _thousandths(texts: pd.Series) -> pd.Series:
+    """Kubernetes writes half a core as "500m"."""
+    return numbers(extract(texts, r"^(?P<number>\d+)m$")) / 1_000
 
 
 def _host_count(hosts: str) -> int | None:

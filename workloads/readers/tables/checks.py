@@ -10,7 +10,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from batchcast.workloads.readers.tables.names import SECONDS, Column, title_key
+from batchcast.workloads.readers.tables.names import Column, title_key
+from batchcast.workloads.readers.tables.units import SECONDS
 from batchcast.workloads.readers.text.values import UNITS, durations, numbers, sizes
 from batchcast.workloads.units import HOUR, MINUTE
 

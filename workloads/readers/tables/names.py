@@ -5,17 +5,29 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from batchcast.workloads.errors import InputError, suggest
-from batchcast.workloads.readers.text.values import UNITS
-from batchcast.workloads.units import DAY, HOUR, MINUTE
+from batchcast.workloads.readers.tables.units import (
+    COUNTS,
+    MEBIBYTES,
+    SECONDS,
+    THOUSANDTHS,
+    Units,
+    split_unit,
+    title_words,
+    unit_called,
+    unit_name,
+)
 
 # Spelled in lower case without separators or units, the best first.
 SYNONYMS = {
     "job_id": "jobid id job jobnumber idjob jobno jobidraw",
     "submit": "submit submittime submissiontime submission submitted submittedat timesubmit subtime arrival "
-    "arrivaltime queued queuedat queuedtimestamp ctime qtime submitdate",
+    "arrivaltime queued queuedat queuedtimestamp ctime qtime submitdate submittimestamp "
+    "creationtime creationtimestamp createtime createdat created",
     "eligible": "eligible eligibletime timeeligible etime",
-    "start": "start starttime started startedat timestart startingtime starttimestamp startdate",
-    "end": "end endtime ended endedat timeend finish finishtime finished finishedat endtimestamp enddate",
+    "start": "start starttime started startedat timestart startingtime starttimestamp startdate "
+    "scheduledtime scheduledat",
+    "end": "end endtime ended endedat timeend finish finishtime finished finishedat endtimestamp enddate "
+    "completiontime completedat deletiontime deletiontimestamp deletedat",
     "wait": "wait waittime waitingtime queuewait queuewaittime pendtime pendingtime",
     "suspended": "suspended timesuspended suspendedtime",
     "runtime": "runtime elapsed elapsedtime elapsedraw duration wallduration executiontime "
@@ -27,6 +39,7 @@ SYNONYMS = {
     "coresreq numcoresreq requestedcores coresrequested requestednumberofresources",
     "nodes": "nodes nnodes numnodes nodecount allocnodes nodesalloc numnodesalloc nodesused nodesreq "
     "reqnodes numnodesreq nodesrequested",
+    "cores_per_node": "corespernode cpuspernode procspernode processorspernode ppn",
     "gpus": "gpus ngpus numgpus gpu gpucount gpusalloc numgpusalloc gpusreq numgpusreq",
     "memory_requested_mib": "memoryrequested memreq reqmem requestedmemory memoryreq memrequested "
     "requestedmem memoryrequest memalloc memory mem",
@@ -55,42 +68,43 @@ SYNONYMS = {
 TIMES = ("submit", "eligible", "start", "end")
 DURATIONS = ("runtime", "time_limit", "wait", "suspended")
 SIZES = ("memory_requested_mib", "memory_peak_mib")
+DIVISIBLE = ("cores", "gpus")  # counts that some systems give in fractions
+EXIT_CODES = ("exitstatus", "jobexitstatus", "exitcode", "jobexitcode", "returncode")  # stand in for a state
 
 _MOST_LISTED = 60
 
 # Titles of counts are also put together from a noun and words like "num".
-_NOUNS = {"cores": "core cpu processor proc slot", "nodes": "node host", "gpus": "gpu"}
+_NOUNS = {"cores": "core cpu processor proc slot vcpu", "nodes": "node host", "gpus": "gpu"}
 _COUNT_TITLES = (
     *("{}num", "{}snum", "num{}", "num{}s", "n{}", "n{}s", "{}count", "{}cnt", "numberof{}s", "{}number"),
     *("total{}s", "{}stotal", "allocated{}s", "{}sallocated", "alloc{}s", "used{}s", "{}sused"),
     *("num{}salloc", "requested{}s", "{}srequested", "req{}s", "{}sreq", "{}req", "num{}sreq"),
+    *("{}request", "{}requests", "{}requested", "request{}", "request{}s", "requested{}", "{}s"),
 )
 _KEYS = {name: keys.split() for name, keys in SYNONYMS.items()}
 for _name, _nouns in _NOUNS.items():
     _KEYS[_name] += [title.format(noun) for title in _COUNT_TITLES for noun in _nouns.split()]
+_KEYS["nodes"].remove("hosts")  # which are names, unless their cells show otherwise
+_KEYS["state"] += [
+    f"{before}{noun}{after}"
+    for noun in ("state", "status", "outcome", "result")
+    for after in ("text", "name", "str", "string", "label", "desc", "description", "")
+    for before in ("", "job", "task", "final", "end", "completion", "termination", "exit", "jobexit")
+    if before + noun + after not in EXIT_CODES
+]
+_KEYS["state"] += EXIT_CODES
 
-# Each unit's spellings, of which the first is shown.
-SECONDS = {
-    1: "s sec secs seconds",
-    1e-3: "ms msec millis milliseconds",
-    MINUTE: "min mins minutes",
-    HOUR: "h hr hrs hours",
-    1e-6: "us usec microseconds",
-    1e-9: "ns nanoseconds",
-    DAY: "days",
-}
-_MEBIBYTES = {UNITS[letter]: f"{letter}iB {letter}B" for letter in "KMGT"} | {UNITS["B"]: "bytes"}
-_UNIT_WORDS = {
-    word: unit
-    for table in (SECONDS, _MEBIBYTES)
-    for unit, words in table.items()
-    for word in words.lower().split()
-}
+# A title with one of the first words may count cores, unless it has one of the second.
+_CORE_WORDS = re.compile(r"[nv]?(cpu|core|proc|processor|slot|thread|task)s?|ppn")
+_MEASURE_WORDS = re.compile(
+    r"time|hours?|hrs?|h|s|sec\w*|ms|eff\w*|util\w*|usage|load|percent|pct|power|watts?|w|energy|freq\w*"
+    r"|temp\w*|type|model|mem\w*|id|name"
+)
 
 
 @dataclass(frozen=True)
 class Column:
-    """A column of the table. Units are in seconds or MiB."""
+    """A column of the table. Units are in seconds, MiB or whole cores."""
 
     position: int
     title: str
@@ -99,34 +113,65 @@ class Column:
     remark: str = ""  # why it is read so, where its title doesn't tell
 
 
-def _parse(title: str) -> tuple[str, float | None]:
-    """A title like "Run time (min)" as "runtime" and 60."""
-    words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", title).lower())
-    if words and words[-1] in _UNIT_WORDS:
-        name = "".join(words[:-2] if words[-2:-1] == ["in"] else words[:-1])
-        return name or "".join(words), _UNIT_WORDS[words[-1]]
-    return "".join(words), None
+def units_of(name: str) -> Units:
+    """The units that one of our columns may have."""
+    if name in (*TIMES, *DURATIONS):
+        return SECONDS
+    if name in SIZES:
+        return MEBIBYTES
+    return COUNTS if name in DIVISIBLE else {}
 
 
 def title_key(title: str) -> str:
     """A title as the synonyms spell it."""
-    return _parse(title)[0]
+    key, unit = split_unit(title, SECONDS)
+    return key if unit else split_unit(title, MEBIBYTES)[0]
 
 
 def match_columns(titles: Sequence[str], mapping: Mapping[str, str]) -> dict[str, Column]:
     """The table's columns by our names. The mapping goes from our names to its titles."""
-    columns = [Column(position, title, _parse(title)[1]) for position, title in enumerate(titles)]
-    by_title = {column.title: column for column in reversed(columns)}
-    by_key = {title_key(column.title): column for column in reversed(columns)}
     found = {}
-    for name, title in mapping.items():
-        if column := by_title.get(title) or by_key.get(title_key(title)):
+    for name, wanted in mapping.items():
+        if column := _named_column(titles, name, wanted):
             found[name] = column
+    plain = _by_key(titles, {})
+    with_units = {
+        **dict.fromkeys((*TIMES, *DURATIONS), _by_key(titles, SECONDS)),
+        **dict.fromkeys(SIZES, _by_key(titles, MEBIBYTES)),
+        "cores": _by_key(titles, THOUSANDTHS),
+    }
     for name, keys in _KEYS.items():
-        free = (by_key[key] for key in keys if key in by_key and by_key[key] not in found.values())
+        by_key = with_units.get(name, plain)
+        taken = {column.position for column in found.values()}
+        free = (by_key[key] for key in keys if key in by_key and by_key[key].position not in taken)
         if name not in mapping and (column := next(free, None)):
             found[name] = column
     return found
+
+
+def _by_key(titles: Sequence[str], units: Units) -> dict[str, Column]:
+    """The columns by their titles less such a unit. Another kind stays, as "cpu_hours" are no cores."""
+    columns: dict[str, Column] = {}
+    for position, title in enumerate(titles):
+        key, unit = split_unit(title, units)
+        if unit or not title.lower().endswith(("_s", " s", "[s]")):  # seconds, and no plural
+            columns.setdefault(key, Column(position, title, unit))
+    return columns
+
+
+def _named_column(titles: Sequence[str], name: str, wanted: str) -> Column | None:
+    """The column that the user names, by its title or like "duration (ms)" to give its unit as well."""
+    stated = None
+    if wanted not in titles and (parts := re.fullmatch(r"(.+?) *\((\w+|%)\)", wanted)):
+        stated = unit_called(parts[2], units_of(name))
+        wanted = parts[1] if stated else wanted
+    alike = [title for title in titles if title == wanted]
+    alike += [title for title in titles if title_key(title) == title_key(wanted)]
+    if not alike:
+        return None
+    units = THOUSANDTHS if name in DIVISIBLE else units_of(name)
+    unit = stated or split_unit(alike[0], units)[1] or split_unit(wanted, units)[1]
+    return Column(titles.index(alike[0]), alike[0], unit)
 
 
 def find_columns(file: str, titles: Sequence[str], mapping: Mapping[str, str]) -> dict[str, Column]:
@@ -138,8 +183,9 @@ def find_columns(file: str, titles: Sequence[str], mapping: Mapping[str, str]) -
         if name not in found:
             raise InputError(f"{file}: no column is called {title!r}; {suggest(title, titles)}")
     has_span = "end" in found and ("start" in found or "wait" in found)
-    for name in ("submit", "cores") if has_span else ("submit", "runtime", "cores"):
-        if name not in found:
+    needed = {"submit": True, "runtime": not has_span, "cores": not _counts_only_nodes(found, titles)}
+    for name, is_needed in needed.items():
+        if is_needed and name not in found:
             listed = ", ".join(title[:30] for title in titles[:30])
             raise InputError(
                 f'{file}: no column for {name} among {listed}; name it with columns = {{{name} = "..."}}'
@@ -147,12 +193,22 @@ def find_columns(file: str, titles: Sequence[str], mapping: Mapping[str, str]) -
     return found
 
 
+def _counts_only_nodes(found: Mapping[str, Column], titles: Sequence[str]) -> bool:
+    """Whether the nodes give the jobs' sizes, and no column that we don't know looks like the cores."""
+    if "nodes" not in found or "cores_per_node" in found:
+        return "nodes" in found
+    known = {column.title for column in found.values()}
+    return not any(
+        any(map(_CORE_WORDS.fullmatch, words)) and not any(map(_MEASURE_WORDS.fullmatch, words))
+        for words in map(title_words, set(titles) - known)
+    )
+
+
 def describe(columns: Mapping[str, Column], titles: Sequence[str]) -> list[str]:
     """Sentences that say which column was taken for what, in which unit, and which went unused."""
     used = []
     for name, column in sorted(columns.items(), key=lambda item: item[1].position):
-        units = _MEBIBYTES if name in SIZES else SECONDS
-        unit = units[column.shown_unit].split()[0] if column.shown_unit in units else ""
+        unit = unit_name(column.shown_unit, units_of(name)) if column.shown_unit else ""
         details = ", ".join(filter(None, [unit, column.remark]))
         taken = name if column.title == name else f"{column.title} as {name}"
         used.append(f"{taken} ({details})" if details else taken)

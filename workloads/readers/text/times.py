@@ -15,7 +15,7 @@ from batchcast.workloads.records.facts import Facts
 _OFFSET = r":\d\d(?:\.\d+)? ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)$"
 _DAY_AND_MONTH = r"^(\d\d?)([-/.])(\d\d?)[-/.]\d\d"
 _SET_DATE_FORMAT = 'set date_format, such as "%d/%m/%Y %H:%M:%S"'
-_EARLIEST_UNIX_TIME = 3e8  # in 1979; smaller numbers count from the log's own start
+EARLIEST_UNIX_TIME = 3e8  # in 1979; smaller numbers count from the log's own start
 
 
 def unix_seconds(times: pd.Series) -> pd.Series:
@@ -31,6 +31,7 @@ class Clock:
         self.facts = facts
         self.remedy = remedy  # for dates in which the day can't be told from the month
         self.day_first: bool | None = None
+        self.units: dict[str, float] = {}  # the seconds in a bare 1, for the columns that name a unit
 
     def read(self, columns: dict[str, pd.Series], elapsed: pd.Series | None = None) -> dict[str, pd.Series]:
         """Seconds for `submit`, `eligible`, `start` and `end`, with NaN for words such as "Unknown".
@@ -40,12 +41,14 @@ class Clock:
         early = {}
         late = {}
         for name, values in columns.items():
-            early[name], late[name] = self.readings(values, columns)
+            early[name], late[name] = self.readings(values, columns, self.units.get(name, 1))
         if elapsed is not None and any((late[name] > early[name]).any() for name in columns):
             _choose_readings(early, late, elapsed.fillna(0))
         return early
 
-    def readings(self, values: pd.Series, columns: dict[str, pd.Series]) -> tuple[pd.Series, pd.Series]:
+    def readings(
+        self, values: pd.Series, columns: dict[str, pd.Series], unit: float = 1
+    ) -> tuple[pd.Series, pd.Series]:
         """The earliest and the latest moment that each value may mean. `columns` show the order of dates."""
         if values.dtype.kind == "M":
             return self._localise(values)
@@ -62,8 +65,9 @@ class Clock:
                 f"{self.facts.where(place)}: {bare[place]} looks like a spreadsheet's day number; "
                 'save dates as text, or set date_format = "%s"'
             )
+        bare = bare * unit
         early = late = unix_seconds(bare)
-        if bare.max() > _EARLIEST_UNIX_TIME:
+        if bare.max() > EARLIEST_UNIX_TIME:
             self.facts.epoch = 0
             early = late = early.where(bare > 0)
         texts = values[bare.isna() & values.notna()].astype("str")
