@@ -11,9 +11,11 @@ from batchcast.experiments.runs.result import Result
 from batchcast.experiments.scenarios.scenario import Settings, load_scenario
 from batchcast.policies.parameters import validated
 from batchcast.sim import Cluster, Job
+from batchcast.sim.api.queue_tables import waiting_records
 from batchcast.workloads.units import DAY, GIB, HOUR, MINUTE
 
 _JOB_FEATURES = 6
+_HELD = ("limit", "scheduler")  # why a job waits if a limit or a pause holds it
 _HORIZONS_S = np.array([0, 10 * MINUTE, HOUR, 6 * HOUR, DAY])  # for the shares of cores that will be free
 
 
@@ -39,9 +41,10 @@ class Agent:
 
 
 class SchedulingEnv(ReplayEnv):
-    """Choose which waiting job starts next. The agent is asked whenever one of the first `slots` jobs fits.
+    """Choose which waiting job starts next. The agent is asked whenever a job in one of its `slots` fits.
 
-    Action: a job's position in the queue, or `slots` to wait for the next end or arrival.
+    The slots hold the first waiting jobs, leaving out those that a limit or a pause holds.
+    Action: a job's slot, or `slots` to wait for the next end or arrival.
     Mask: the jobs that fit now, and waiting unless no job runs. An action that it rules out counts as
     waiting, or on an empty cluster as the first job that fits, so every episode ends.
     Observation, all from 0 to 1: for each slot, whether its job fits, and its cores, estimate, wait so far,
@@ -64,6 +67,7 @@ class SchedulingEnv(ReplayEnv):
         features = self.slots * _JOB_FEATURES + len(_HORIZONS_S) + 1 + CLOCK_FEATURES
         self.observation_space = gymnasium.spaces.Box(0, 1, (features,))
         self._mask = np.zeros(self.slots + 1, np.int8)
+        self._offered: list[Job] = []  # by slot
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
         """Start an episode, and go on to its first decision."""
@@ -81,7 +85,7 @@ class SchedulingEnv(ReplayEnv):
         choice = int(action)
         if not self._mask[choice]:
             choice = self.slots if self._mask[self.slots] else int(self._mask.argmax())
-        started = choice < self.slots and cluster.try_start(cluster.queue[choice])
+        started = choice < self.slots and cluster.try_start(self._offered[choice])
         self._agent.count(cluster)
         if not (started and self._update_mask(cluster)):
             self._go_on()
@@ -104,6 +108,7 @@ class SchedulingEnv(ReplayEnv):
     def _go_on(self) -> None:
         self._simulation.run()
         if self._simulation.done:
+            self._offered = []
             self._mask[:] = 0
             self._mask[self.slots] = 1
 
@@ -113,11 +118,27 @@ class SchedulingEnv(ReplayEnv):
 
     def _update_mask(self, cluster: Cluster) -> bool:
         """Work out the mask, and say whether any job fits."""
-        fits = [cluster.fits(job) for job in cluster.queue[: self.slots]]
+        self._offered = self._jobs_not_held(cluster)
+        fits = [cluster.fits(job) for job in self._offered]
         self._mask[:] = 0
         self._mask[: len(fits)] = fits
         self._mask[self.slots] = self._simulation.state.running.count > 0
         return any(fits)
+
+    def _jobs_not_held(self, cluster: Cluster) -> list[Job]:
+        """The jobs for the slots. A limit holds all of a lane or none, so only its first job is asked."""
+        if not self._simulation.engine.lanes.counters.labels:  # the site has no limits
+            return list(cluster.queue[: self.slots])
+        lanes = waiting_records(self._simulation.state)["lane"]
+        _, firsts = np.unique(lanes, return_index=True)
+        open_lanes = []
+        for first in sorted(firsts.tolist()):
+            if cluster.why_waiting(cluster.queue[first]) not in _HELD:
+                open_lanes.append(lanes[first])
+            if len(open_lanes) == self.slots:
+                break
+        positions = np.flatnonzero(np.isin(lanes, open_lanes))[: self.slots]
+        return [cluster.queue[position] for position in positions.tolist()]
 
     def _info(self) -> dict[str, Any]:
         return {"time": self._simulation.cluster.now, "action_mask": self._mask.copy()}
@@ -125,7 +146,7 @@ class SchedulingEnv(ReplayEnv):
     def _observe(self) -> np.ndarray:
         cluster = self._simulation.cluster
         jobs = np.zeros((self.slots, _JOB_FEATURES))
-        for slot, job in enumerate(cluster.queue[: self.slots]):
+        for slot, job in enumerate(self._offered):
             jobs[slot] = (self._mask[slot], *_describe(job, cluster))
         running = cluster.running_jobs()
         left_s = running["start"] + running["estimate"] - cluster.now

@@ -114,3 +114,26 @@ def test_any_agent_ends_its_episode_and_is_rewarded_by_the_waits():
             assert observation in env.observation_space
             total += reward
         assert total == pytest.approx(-env.unwrapped.result().jobs["wait"].sum() / 3_600)
+
+
+@pytest.mark.parametrize(
+    "holding",
+    [
+        {"scheduler": {"max_jobs_per_user": 1}},
+        {"users": {"ann": {"max_cores": 1}}},
+        {"events": {"pauses": [{"from": 0, "to": "5h", "users": ["bob"]}]}},
+    ],
+)
+def test_jobs_that_are_held_take_no_slot(holding):
+    jobs = pd.DataFrame(
+        {"submit": [0] * 10 + [1], "user": ["ann"] * 10 + ["bob"], "runtime": 3_600, "cores": 1}
+    )
+    scenario = {"cluster": {"nodes": [{"cores": 16}]}, "measure": {"to": "1d"}} | holding
+    with gymnasium.make(SCHEDULING, scenario=scenario, trace=jobs, slots=3) as env:
+        _, info = env.reset()
+        over = False
+        while not over:
+            _, _, over, _, info = env.step(info["action_mask"].argmax())
+        starts = env.unwrapped.result().jobs["start"].tolist()
+    assert starts[-1] == 1
+    assert starts == run(scenario, trace=jobs).jobs["start"].tolist()
