@@ -98,11 +98,15 @@ def _read(file: Path) -> dict[str, Any]:
             content = stream.read(MAX_SCENARIO_BYTES + 1)
         if len(content) > MAX_SCENARIO_BYTES:
             raise ValueError(f"it is over {MAX_SCENARIO_BYTES // 2**20} MiB")
-        return tomllib.loads(content.decode("utf-8-sig"))
+        keys = tomllib.loads(content.decode("utf-8-sig"))
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}{hint if file.exists() else ''}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{file}: not a scenario in TOML and UTF-8: {error}{hint}") from None
+    if not keys:  # such as what `batchcast init > site.toml` leaves when it fails
+        what = "has only comments" if b"#" in content else "is empty"
+        raise InputError(f"{file}: the scenario {what}; `batchcast init LOG` prints one to start from")
+    return keys
 
 
 def _validate(keys: dict[str, Any], file: Path | None) -> Scenario:
