@@ -45,7 +45,9 @@ class Site:
     def as_recorded(self) -> Scenario:
         """The scenario that follows the log's own starts. Those hold the inferred events already."""
         events = self.stated.get("events", {}) | {"count_from": self.scenario.events.count_from}
-        return self.scenario.with_settings({"scheduler": {"policy": "recorded"}, "events": events})
+        # The runs that were preempted kept nodes busy, and this scenario makes none of its own.
+        settings = {"scheduler": {"policy": "recorded"}, "events": events, "workload.join_preempted": None}
+        return self.scenario.with_settings(settings)
 
     def setting(self, path: Sequence[str], value: Any) -> dict[str, Any]:
         """The dotted key that sets a value. A name that can't be part of a key goes inside a table."""

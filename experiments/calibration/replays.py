@@ -15,18 +15,24 @@ from batchcast.workloads.table.workload import Workload
 
 # Above this, outages make a replay ten times slower, so trials approximate them.
 _MOST_JOBS_TIMES_NODES = 200_000_000
+# The log's runs are joined already, as far as they are to be. Every trial must have the same rows.
+_AS_GIVEN = {"workload": {"join_preempted": False, "join_node_failed": False}}
 
 
 def replayed_starts(workload: Workload, tables: Tables) -> np.ndarray:
     """Each job's start, by row of the job table. NaN for a job that is rejected."""
-    replay = prepare(tables, trace=workload, workers=1, causes=False)
+    return _replayed_jobs(workload, tables)["start"]
+
+
+def _replayed_jobs(workload: Workload, tables: Tables) -> dict[str, np.ndarray]:
+    replay = prepare(tables | _AS_GIVEN, trace=workload, workers=1, causes=False)
     replay.simulate()
-    return np.asarray(replay.starts())
+    return replay.tables.job_columns
 
 
 def _try_replay(workload: Workload, tables: Tables) -> np.ndarray | str:
     try:
-        return replayed_starts(workload, tables)
+        return _replayed_jobs(workload, tables)["wait"]
     except (InputError, RunError) as error:
         return str(error)
 
@@ -68,12 +74,12 @@ class Replays:
         if self.approximates:
             trials = [_outages_as_limits(tables) for tables in trials]
         new = {repr(tables): tables for tables in trials if repr(tables) not in self._waits}
-        for key, starts in zip(new, self._pool.map(_try_replay, list(new.values())), strict=True):
-            if isinstance(starts, str):
-                self.errors.append(starts)
+        for key, waits in zip(new, self._pool.map(_try_replay, list(new.values())), strict=True):
+            if isinstance(waits, str):
+                self.errors.append(waits)
                 self._waits[key] = np.full(len(schedule.jobs), np.nan, np.float32)
             else:
-                self._waits[key] = np.maximum(starts[schedule.rows] - schedule.eligible, 0).astype(np.float32)
+                self._waits[key] = waits[schedule.rows].astype(np.float32)
         self.spent += sum(map(self._cost, new.values()))
         self._on_replay(self.spent)
         return [self._waits[repr(tables)] for tables in trials]

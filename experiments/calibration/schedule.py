@@ -80,6 +80,8 @@ class Schedule:
         self.eligible = self._column("eligible")
         self.start = np.maximum(self._column("start"), self.eligible)
         self.wait = self.start - self.eligible
+        if "recorded_lost_s" in self.table:
+            self.wait = np.maximum(self.wait - self._column("recorded_lost_s"), 0)
         self.runtime = self._column("runtime")
         self.time_limit = self._column("time_limit", DAY)
         self.measured = (self.submit >= window[0]) & (self.submit <= window[1])

@@ -23,7 +23,7 @@ Source = str | os.PathLike[str] | Settings | Scenario | None
 Trace: TypeAlias = Paths | Workload | pd.DataFrame | None
 
 # The transforms that only choose among the log's jobs. Under any other, its recorded starts no longer hold.
-_FAITHFUL = ("join_preempted", "since", "until", "keep", "drop", "spread")
+_FAITHFUL = ("join_preempted", "join_node_failed", "since", "until", "keep", "drop", "spread")
 
 
 def given_scenario(source: Source, trace: Trace, settings: Settings | None) -> tuple[Scenario, Tables]:
@@ -68,7 +68,7 @@ def recorded_workload(scenario: Scenario, trace: Trace) -> tuple[Workload, list[
     workload = from_frame(trace) if isinstance(trace, pd.DataFrame) else trace
     if not isinstance(workload, Workload):
         workload = assembly.read_workload(scenario)
-    section = scenario.workload
+    section = scenario.workload.model_copy(update=assembly.default_joins(scenario))
     faithful = Transforms(**{key: getattr(section, key) for key in _FAITHFUL})
     what_ifs = [key for key in Transforms.model_fields if getattr(section, key) != getattr(faithful, key)]
     return faithful.apply(workload), what_ifs

@@ -14,6 +14,7 @@ from batchcast.experiments.runs.result_tables import ResultTables
 from batchcast.experiments.runs.sweep_result import SweepResult
 from batchcast.experiments.scenarios.named import sees_the_future
 from batchcast.workloads.errors import InputError
+from batchcast.workloads.transforms import LOST_RUNS
 from batchcast.workloads.units import format_duration
 
 Folder = str | os.PathLike[str]
@@ -213,6 +214,9 @@ def _mismatch(summary: Summary, baseline: Summary) -> str:
     if summary["window"] != baseline["window"]:
         ours, theirs = (" to ".join(map(format_duration, each["window"])) for each in (summary, baseline))
         return _contrast("is measured over a different window", ours, theirs)
+    for key, reason in LOST_RUNS.values():
+        if (reason in summary["workload"]["dropped"]) != (reason in baseline["workload"]["dropped"]):
+            return f"differs in whether it joins the log's runs (set workload.{key} in both)"
     earlier = [each for each in (summary, baseline) if noise.LOST_TIME not in each["metrics"]]
     if len(earlier) == 1 and earlier[0]["metrics"]["requeues"]:
         return "is from another release, and the earlier one counted killed attempts as waiting"

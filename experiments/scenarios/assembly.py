@@ -29,9 +29,26 @@ def read_workload(scenario: Scenario) -> Workload:
     return read(section.trace, **{name: getattr(section, name) for name in given})
 
 
+def default_joins(scenario: Scenario) -> dict[str, bool]:
+    """The keys under [workload] that the scenario turns on, because it loses runs as the log did.
+
+    The log's lost work would otherwise come on top of the replay's.
+    """
+    by_qos = any(qos.preempt for qos in scenario.qos.values())
+    by_tier = any(partition.preempt_mode != "off" for partition in scenario.partitions.values())
+    follows_log = str(scenario.scheduler.policy).lower() == "recorded"  # which preempts nothing
+    events = scenario.events
+    needed = {
+        "join_preempted": (by_qos or by_tier) and not follows_log,
+        "join_node_failed": events.failures.mtbf or any(outage.kill for outage in events.outages),
+    }
+    return {key: True for key in needed if needed[key] and getattr(scenario.workload, key) is None}
+
+
 def transform(scenario: Scenario, workload: Workload) -> Workload:
     """The workload as it is replayed."""
-    workload = scenario.workload.apply(workload, scenario.seed)
+    transforms = scenario.workload.model_copy(update=default_joins(scenario))
+    workload = transforms.apply(workload, scenario.seed)
     if scenario.cluster.nodes or scenario.cluster.preset:
         assumptions = (line for line in workload.assumptions if not line.startswith("Cluster:"))
         return replace(workload, assumptions=tuple(assumptions))

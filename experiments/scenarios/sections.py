@@ -36,7 +36,7 @@ class Section(BaseModel):
         }
         if len(lowered) < len(keys):
             raise ValueError("a key is given twice, in different letter case")
-        flags = [name for name, field in cls.model_fields.items() if field.annotation is bool]
+        flags = [name for name, field in cls.model_fields.items() if field.annotation in (bool, bool | None)]
         lists = [name for name, field in cls.model_fields.items() if field.default == []]
         for key, value in lowered.items():
             if key not in known and cls.model_config["extra"] == "forbid":

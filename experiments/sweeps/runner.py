@@ -13,6 +13,7 @@ from batchcast.experiments.runs import fidelity
 from batchcast.experiments.runs.result import Result
 from batchcast.experiments.runs.runner import Progress
 from batchcast.experiments.runs.sweep_result import Advice, SweepResult
+from batchcast.experiments.scenarios.assembly import default_joins
 from batchcast.experiments.scenarios.named import sees_the_future
 from batchcast.experiments.scenarios.scenario import Scenario, Settings, load_scenario
 from batchcast.experiments.sweeps import folder, table
@@ -53,6 +54,9 @@ def sweep(
     rules = read_table(scenario, "advice", AdviceTable) if "advice" in scenario.model_fields_set else None
     with_timeouts = rules is not None and rules.goal in ENERGY_GOALS
     planned = plan(scenario, with_timeouts)
+    if joins := _shared_joins(planned):
+        scenario = scenario.with_settings(joins)
+        planned = plan(scenario, with_timeouts)
     inputs = Inputs()
     with open_workers(inputs, workers, dask, at_most=len(planned.variants) * planned.repeats) as pool:
         for variant in planned.variants:
@@ -72,6 +76,13 @@ def sweep(
             planned = plan(scenario.with_settings(_AS_RECORDED), with_timeouts)
         result = _Sweep(scenario, planned, rules, runs, plain).run(progress or (lambda done, total: None))
     return folder.publish(replace(result, follows_log=follows_log), journal)
+
+
+def _shared_joins(planned: Plan) -> Settings:
+    """If only some variants would join the log's runs, the settings that give them all the same jobs."""
+    joins = [default_joins(variant.scenario) for variant in planned.variants]
+    keys = {key for each in joins for key in each}
+    return {f"workload.{key}": True for key in sorted(keys) if not all(key in each for each in joins)}
 
 
 def _is_far(plain: Task, runs: Runs) -> bool:

@@ -15,12 +15,18 @@ from batchcast.workloads.table.moments import Moment, moment_seconds
 from batchcast.workloads.table.workload import NodeShape, Workload, null_column
 from batchcast.workloads.transforms import resampling
 from batchcast.workloads.transforms.filters import Conditions, matches
-from batchcast.workloads.transforms.preempted import join_preempted
+from batchcast.workloads.transforms.reruns import join_runs, lost_runs
 from batchcast.workloads.transforms.routing import Route, reroute
-from batchcast.workloads.units import AnyCase, Seconds, format_duration
+from batchcast.workloads.units import HOUR, AnyCase, Seconds, counted, format_duration
 
 Cores = Annotated[int, Field(gt=0, le=MAX_CORES)]
 _Routes = Annotated[list[Route], BeforeValidator(lambda value: [value] if isinstance(value, dict) else value)]
+
+# For each way in which a run is lost: the key that joins it to its rerun, and the words for it.
+LOST_RUNS = {
+    "preempted": ("join_preempted", "preempted and run again"),
+    "node_failed": ("join_node_failed", "lost with a node and run again"),
+}
 
 
 class Transforms(BaseModel):
@@ -28,7 +34,13 @@ class Transforms(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    join_preempted: bool = Field(False, description="Make one job of a preempted run and its rerun.")
+    join_preempted: bool | None = Field(
+        None,
+        description="Make one job of a preempted run and its rerun; by default, if the scenario preempts.",
+    )
+    join_node_failed: bool | None = Field(
+        None, description="Likewise for a run that lost a node; by default, if failures or outages kill jobs."
+    )
     since: Moment | None = Field(None, description="Start at this date, or this long into the log's period.")
     until: Moment | None = Field(None, description="End at this date, or this long into the log's period.")
     keep: Conditions = Field({}, description="Keep only the jobs that meet all of these conditions.")
@@ -55,9 +67,7 @@ class Transforms(BaseModel):
         """A changed copy of the workload, with each change among its assumptions."""
         # A stream each, so that variants which differ in one change share the luck of the others.
         for_resample, for_load, for_jitter = np.random.default_rng(seed).spawn(3)
-        if self.join_preempted:
-            jobs = join_preempted(workload.jobs)
-            workload = _without(workload, jobs, len(workload.jobs) - len(jobs), "preempted and run again")
+        workload = _join(workload, {state: getattr(self, key) for state, (key, _) in LOST_RUNS.items()})
         if self.since is not None or self.until is not None:
             workload = _window(workload, self.since, self.until)
         if self.keep:
@@ -82,6 +92,27 @@ class Transforms(BaseModel):
             jobs = workload.jobs.assign(nodes=null_column("Int64", len(workload.jobs)))
             workload = _invented(replace(workload, jobs=jobs), "Every job may spread over any nodes.")
         return _jitter(workload, self.jitter, for_jitter) if self.jitter else workload
+
+
+def _join(workload: Workload, joins: dict[str, bool | None]) -> Workload:
+    """Join the runs that were lost in the chosen ways, and note those that nobody has decided on."""
+    jobs = workload.jobs
+    reruns = lost_runs(jobs, [state for state, join in joins.items() if join is not False])
+    if reruns.empty:
+        return workload
+    lost = jobs.loc[reruns.index]
+    for state, runs in lost.groupby("state", observed=True):
+        key, reason = LOST_RUNS[str(state)]
+        core_h = runs["cores"] @ runs["runtime"] / HOUR
+        note = f"The log has {counted(len(runs), 'run')} ({core_h:,.1f} core-h) {reason}. "
+        if joins[str(state)]:
+            note += f"Such jobs lose only what the replay makes them lose; see workload.{key}."
+            workload = _without(workload, jobs, len(runs), reason)
+        else:
+            note += f"Each run is replayed as a job, and counts as work; workload.{key} = true joins them."
+        workload = replace(workload, assumptions=(*workload.assumptions, note))
+    reruns = reruns[lost["state"].isin([state for state, join in joins.items() if join])]
+    return workload if reruns.empty else replace(workload, jobs=join_runs(jobs, reruns))
 
 
 def _window(workload: Workload, since: float | str | None, until: float | str | None) -> Workload:
@@ -186,8 +217,8 @@ def _select(workload: Workload, kept: np.ndarray, reason: str) -> Workload:
 def _without(workload: Workload, jobs: pd.DataFrame, left_out: int, reason: str) -> Workload:
     if jobs.empty:
         raise InputError(f"no job of {workload.name} remains: all {left_out:,} are {reason}")
-    counted = {reason: workload.dropped.get(reason, 0) + left_out} if left_out else {}
-    return replace(workload, jobs=jobs, dropped=workload.dropped | counted)
+    count = {reason: workload.dropped.get(reason, 0) + left_out} if left_out else {}
+    return replace(workload, jobs=jobs, dropped=workload.dropped | count)
 
 
 def _invented(workload: Workload, change: str) -> Workload:
