@@ -20,6 +20,7 @@ import pyarrow.compute as pc
 
 from batchcast.workloads import limits
 from batchcast.workloads.errors import InputError
+from batchcast.workloads.privacy import note_source
 from batchcast.workloads.readers import archive
 from batchcast.workloads.records.facts import LINES_PER_FILE
 from batchcast.workloads.slurm.snapshot import Snapshot, is_snapshot
@@ -70,6 +71,7 @@ class LogFile:
 
     def chunks(self, size: int | None = None) -> Iterator[str]:
         """The text, in pieces. Bytes that aren't UTF-8 are spelled out, so unlike names stay unlike."""
+        note_source(self.path)
         try:
             with self.path.open("rb") as file:
                 magic = file.peek(8)
