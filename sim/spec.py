@@ -54,7 +54,9 @@ class NodeGroup(NodeTraits):
     cores: int = Field(REFERENCE_CORES, ge=1, le=MAX_CORES, description="each node's cores")
     gpus: int = Field(0, ge=0, le=1_000_000, description="each node's GPUs")
     partitions: Names = Field((), description="the partitions that it belongs to")
-    gpu_type: str | None = Field(None, description="the type of its GPUs, for jobs that ask for one")
+    gpu_type: str | list[str] | None = Field(
+        None, description="the type of its GPUs, for jobs that ask for one; with a list, each counts as any"
+    )
     features: Names = Field((), description="what jobs can ask of it with `--constraint`")
     weight: int = Field(1, ge=0, le=2**32, description="nodes with a lower weight are taken first")
     hosts: str | None = Field(None, description="the nodes' names, as in `n[001-064]`, for events and advice")
@@ -72,6 +74,12 @@ class NodeGroup(NodeTraits):
         if self.watts("peak") < self.watts("idle"):
             raise ValueError("peak_watts is below idle_watts")
         return self
+
+    @property
+    def gpu_types(self) -> set[str]:
+        """The types of GPU that jobs can ask of it, in lower case."""
+        names = [self.gpu_type] if isinstance(self.gpu_type, str) else self.gpu_type
+        return {name.lower() for name in names or ()}
 
     @property
     def stated_watts(self) -> dict[str, float]:

@@ -71,7 +71,7 @@ def _about_jobs(simulation: Simulation) -> Iterator[str]:
         asked = map(str, jobs["partition"].dropna().unique())
         if others := sorted(names for names in asked if named.isdisjoint(names.split(","))):
             yield f"No nodes are in partition {_listed(others)}; those jobs may run anywhere."
-    types = {str(group.gpu_type).lower() for group in simulation.groups if group.gpu_type}
+    types = {name for group in simulation.groups for name in group.gpu_types}
     if others := sorted({str(name).lower() for name in jobs["gpu_type"].cat.categories} - types):
         yield f"No nodes have gpu_type {_listed(others)}; those jobs may use any GPU."
     if len(jobs["features"].cat.categories) and not any(group.features for group in simulation.groups):

@@ -54,11 +54,12 @@ def _set_allowed(machine: Machine, kinds: Kinds, groups: Sequence[NodeGroup]) ->
     A partition, type of GPU or feature that no group names rules nothing out.
     """
     features = {feature for group in groups for feature in group.features}
+    gpu_types = [group.gpu_types for group in groups]
     rows = {(True,) * len(groups): 0}
     row_of = np.zeros(len(kinds["cores"]), np.int64)
     for (partition, gpu_type, constraint), members in distinct(kinds, ("partition", "gpu_type", "features")):
         in_partition = [partition in group.partitions for group in groups]
-        has_type = [str(group.gpu_type).lower() == str(gpu_type or "").lower() for group in groups]
+        has_type = [(gpu_type or "").lower() in types for types in gpu_types]
         row = tuple(
             (in_partition[index] or not any(in_partition))
             and (has_type[index] or not any(has_type))
