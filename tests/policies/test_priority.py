@@ -213,3 +213,22 @@ def test_a_stated_priority_counts_without_further_keys(table, scheduler):
     jobs = [job(0, 100, 4), job(10, 100, 4), job(20, 100, 4, qos="x", partition="x", account="x")]
     result = replay(jobs, {}, scheduler=scheduler, **{table: {"x": {"priority": 10}}})
     assert result.jobs["start"].rank().tolist() == [1, 3, 2]
+
+
+@pytest.mark.parametrize(
+    ("weights", "flags", "first"),
+    [
+        ({"cores": 1}, [], "ben"),
+        ({"cores": 1, "gpus": 1, "gpus:A100": 3}, [], "ada"),
+        ({"cores": 1, "gpus": 1, "gpus:t4": 3}, [], "ben"),
+        ({"cores": 1, "gpus": 2.5}, ["max_tres"], "ben"),
+        ({"cores": 1, "gpus": 2.5}, ["max_tres_gres"], "ada"),
+    ],
+    ids=str,
+)
+def test_gpus_are_billed_by_type_and_may_come_on_top_of_the_largest_part(weights, flags, first):
+    past = [job(0, 1_000, 3, user="ada"), job(0, 1_000, 1, gpus=1, gpu_type="a100", user="ben")]
+    jobs = [*past, job(90_000, 10, 4, user="ada"), job(90_000, 10, 4, user="ben")]
+    keys = {"order": "multifactor", "billing_weights": {"main": weights}, "priority_flags": flags}
+    result = replay([row | {"partition": "main"} for row in jobs], {"gpus": 1}, scheduler=keys)
+    assert result.jobs.sort_values("start")["user"].iloc[2] == first

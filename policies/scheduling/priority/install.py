@@ -38,7 +38,8 @@ def install_priorities(keys: Multifactor, cluster: Cluster) -> Priorities:
         fair_share_weight=keys.fair_share_weight,
         algorithm=ALGORITHMS.index(keys.fair_share),
         dampening=keys.dampening,
-        bills_largest="max_tres" in keys.priority_flags,
+        bills_largest="max_tres" in keys.priority_flags or "max_tres_gres" in keys.priority_flags,
+        adds_gpus="max_tres_gres" in keys.priority_flags,
         tree=associations.tree,
     )
     if "accrue_always" in keys.priority_flags:
@@ -72,12 +73,13 @@ def _set_billing(priorities: Priorities, keys: Multifactor, site: Site, kinds: K
     lanes = priorities.lanes
     factors = look_up({name: qos.usage_factor for name, qos in site.qos.items()}, kinds["qos"], 1.0)
     nodes = least_nodes(kinds)
-    for (partition,), members in distinct(kinds, ["partition"]):
+    for (partition, gpu_type), members in distinct(kinds, ["partition", "gpu_type"]):
         weights = keys.billing_weights.get(partition, {"cores": 1.0})
+        gpu_weight = weights.get(f"gpus:{gpu_type}".lower(), weights.get("gpus", 0))
         factor = factors[members]
         lanes["core_billing"][members] = factor * weights.get("cores", 0)
         lanes["memory_billing"][members] = factor * weights.get("memory_gb", 0) / _MIB_PER_GB
-        lanes["gpu_billing"][members] = factor * weights.get("gpus", 0) * kinds["gpus"][members]
+        lanes["gpu_billing"][members] = factor * gpu_weight * kinds["gpus"][members]
         lanes["node_billing"][members] = factor * weights.get("nodes", 0) * nodes[members]
 
 

@@ -46,6 +46,7 @@ class Priorities(Struct):
     algorithm: int
     dampening: float
     bills_largest: bool  # max_tres
+    adds_gpus: bool  # max_tres_gres: GPUs come on top of the largest of the rest
     tree: ShareTree
     factors_expire: float
     renewal: Hooks  # a hook, so that the other queue orders needn't compile fair share
@@ -135,6 +136,8 @@ def _billing(priorities: Priorities, job: Job) -> float:
     lane = priorities.lanes[job.running_lane]
     cores = lane.core_billing * job.held_cores
     memory = lane.memory_billing * job.requested_mib if job.requested_mib > 0 else 0.0
+    if priorities.adds_gpus:
+        return max(cores, memory, lane.node_billing) + lane.gpu_billing
     if priorities.bills_largest:
         return max(cores, memory, lane.gpu_billing, lane.node_billing)
     return cores + memory + lane.gpu_billing + lane.node_billing

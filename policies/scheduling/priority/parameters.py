@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from batchcast.sim.site import Site
-from batchcast.workloads.units import MINUTE, WEEK, Seconds
+from batchcast.workloads.units import MINUTE, WEEK, AnyCase, Seconds
 
 Weight = Annotated[float, Field(ge=-(2**32), le=2**32)]
 Factor = Annotated[Weight, Field(ge=0)]
@@ -16,6 +16,7 @@ Interval = Annotated[Seconds, Field(ge=1, allow_inf_nan=False)]
 Flag = Literal[
     "accrue_always",
     "max_tres",
+    "max_tres_gres",
     "no_normal_assoc",
     "no_normal_part",
     "no_normal_qos",
@@ -24,6 +25,15 @@ Flag = Literal[
 ]
 
 _IMPLIED_WEIGHT = 100_000  # enough to outweigh the other factors at their defaults
+
+
+def _check_billed(name: str) -> str:
+    if name not in ("cores", "memory_gb", "gpus", "nodes") and not name.startswith("gpus:"):
+        raise ValueError("should be cores, memory_gb, nodes, gpus, or a type of GPU as in 'gpus:a100'")
+    return name
+
+
+Billed = Annotated[str, AnyCase, AfterValidator(_check_billed)]
 
 
 @dataclass(kw_only=True)
@@ -42,9 +52,7 @@ class Multifactor:
     dampening: Annotated[Weight, Field(gt=0)] = 1
     half_life: Annotated[Seconds, Field(allow_inf_nan=False)] = WEEK
     usage_reset: Literal["none", "daily", "weekly", "monthly", "quarterly", "yearly"] = "none"
-    billing_weights: dict[str, dict[Literal["cores", "memory_gb", "gpus", "nodes"], Factor]] = field(
-        default_factory=dict
-    )
+    billing_weights: dict[str, dict[Billed, Factor]] = field(default_factory=dict)
     calc_period: Interval = 5 * MINUTE
     partition_weight: Weight = 0
     qos_weight: Weight = 0
@@ -61,6 +69,8 @@ class Multifactor:
             columns.append("time_limit")
         if self.tres_weights.get("memory"):
             columns.append("memory_requested_mib")
+        if any(name.startswith("gpus:") for weights in self.billing_weights.values() for name in weights):
+            columns.append("gpu_type")
         return tuple(columns)
 
     def priority_notes(self, order: str, site: Site, partitions: Iterable[str]) -> list[str]:
