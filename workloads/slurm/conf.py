@@ -19,7 +19,8 @@ from batchcast.workloads.slurm.statements import ConfText, Statement, read_conf_
 # How scontrol prints a setting that isn't set, and the units that it puts after numbers.
 _UNSET = ("", "(null)", "N/A", "NONE", "GLOBAL")
 _UNIT = re.compile(r"(?<=\d) (sec|min|nodes/min)$")
-_NODE_KEYS = ("realmemory", "memspeclimit", "gres", "weight")
+_HEADING = re.compile(r"^[\w ]+ Configuration:\s*$", re.MULTILINE)
+_NODE_KEYS = ("realmemory", "memspeclimit", "gres", "weight", "suspendtime", "restrictedcorespergpu")
 _CPU_KEYS = ("sockets", "corespersocket", "threadspercore", "corespeccount", "cpuspeclist")
 _POWER_KEYS = ("suspendtime", "suspendtimeout", "resumetimeout")
 
@@ -152,7 +153,7 @@ class ShownSettings:
             self.written = SlurmConf(file)
 
         # scontrol prints NO_NORMAL_ALL when any one of those flags is set.
-        self.configuration = snapshot.settings("config")
+        self.configuration = _own_settings(snapshot)
         flags = self.written.settings.peek("PriorityFlags")
         if "NO_NORMAL_ALL" in self.configuration.get("priorityflags", "") and "NO_NORMAL" in flags.upper():
             self.configuration["priorityflags"] = flags
@@ -165,9 +166,28 @@ class ShownSettings:
                 record.setdefault(key, line.peek(key))
 
 
+def _own_settings(snapshot: Snapshot) -> Row:
+    """Those of slurm.conf. After them, scontrol shows cgroup.conf, mpi.conf and the like, under headings."""
+    settings = snapshot.settings("config")
+    if not settings:
+        return settings
+    own = _HEADING.split(snapshot.file("config").read_text("utf-8-sig", errors="replace"))[0]
+    keys = {line.partition("=")[0].strip().lower() for line in own.splitlines()}
+    return {key: value for key, value in settings.items() if key in keys}
+
+
 def _from_snapshot(snapshot: Snapshot) -> SlurmConf:
-    if not _has_scontrol(snapshot):
-        return _from_text(read_conf_text(snapshot.folder / "conf" / "slurm.conf"))
+    if _has_scontrol(snapshot):
+        conf = _from_scontrol(snapshot)
+    else:
+        conf = _from_text(read_conf_text(snapshot.folder / "conf" / "slurm.conf"))
+    # The version of the commands stands in for that of the controller.
+    version = Settings.of({"SLURM_VERSION": snapshot.about.get("version", "")}, str(snapshot.folder))
+    conf.settings = Settings([*version, *conf.settings])
+    return conf
+
+
+def _from_scontrol(snapshot: Snapshot) -> SlurmConf:
     shown = ShownSettings(snapshot)
     settings = _shown(snapshot, "config", shown.configuration)
     conf = SlurmConf(snapshot.folder, settings, node_sets=shown.written.node_sets, text=shown.written.text)
