@@ -53,7 +53,7 @@ def _only_times_out(keys: Keys, baseline: Keys) -> bool:
     """The nodes that the site keeps on already bind every timeout, so they make no variant special."""
     return (
         _power_keys(keys, "policy") == {"power.policy": "timeout"}
-        and not _power_keys(keys, "spare_nodes")
+        and _power_keys(keys, "spare_nodes") == _power_keys(baseline, "spare_nodes")
         and not _power_keys(keys, "idle_times")
         and _power_keys(keys, "min_nodes") == _power_keys(baseline, "min_nodes")
     )

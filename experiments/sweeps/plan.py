@@ -21,7 +21,8 @@ from batchcast.workloads.units import parse_duration
 
 BASELINE = "baseline"
 PLAIN_TIMEOUTS = ("1min", "5min", "15min", "30min", "1h", "2h", "4h", "8h")
-_SITE_POWER_KEYS = ("exclude", "min_nodes", "suspend_rate", "resume_rate")  # these bind every timeout
+# These bind every timeout.
+_SITE_POWER_KEYS = ("exclude", "min_nodes", "spare_nodes", "suspend_rate", "resume_rate")
 
 
 def _dotted(table: dict[str, Any]) -> dict[str, Any]:

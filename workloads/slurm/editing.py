@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from batchcast.workloads.errors import InputError
+from batchcast.workloads.slurm.conf import SlurmConf, read_slurm_conf
 from batchcast.workloads.slurm.statements import COMMENT, ConfText, Statement, joined
 
 _VALUE = r'(?:(?<=nodes=)(?=\s+\w+=)|[ \t]*)("[^"]*"|[^\s#]*)'
@@ -16,38 +18,71 @@ _SECRET = re.compile(r"pass\w*\s*=|://[^/@ ]*@", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Edit:
-    """A new value for a setting of the whole site, or of a partition. A partition that is new is added."""
+    """A new value for a setting of the site, a partition or a NodeName line. A new partition is added."""
 
     key: str
-    value: str
+    value: str | None  # None takes the key off its line
     partition: str | None = None
+    nodes: str | None = None  # as their line spells them
+
+    @property
+    def line(self) -> str:
+        """How its line begins. That is empty for a setting of the whole site."""
+        if self.nodes:
+            return f"NodeName={self.nodes}"
+        return f"PartitionName={self.partition}" if self.partition else ""
+
+    @property
+    def spelled_value(self) -> str:
+        return self.value or '""'
 
     def __str__(self) -> str:
-        return f"{self.key}={self.value}"
+        return f"{self.key}={self.spelled_value}"
+
+
+def as_written(conf: SlurmConf) -> SlurmConf | None:
+    """What the site's files say, if they are at hand. In a snapshot, that need not be what is in force."""
+    if conf.text is None:
+        return None
+    if conf.source == conf.text.main:
+        return conf
+    try:
+        return read_slurm_conf(conf.text.main)
+    except InputError:  # all nodes are dynamic, so the files name none
+        return None
+
+
+def as_lines(edits: Iterable[Edit]) -> list[str]:
+    """A line for each of the site's new values, and then one for each partition or set of nodes."""
+    pairs = defaultdict(list)
+    for edit in edits:
+        if edit.value is not None:
+            pairs[edit.line].append(str(edit))
+    of_site = pairs.pop("", [])
+    return of_site + [" ".join([line, *own]) for line, own in pairs.items()]
 
 
 def diff(text: ConfText, edits: Iterable[Edit]) -> list[str]:
     """A unified diff for `patch -p0` in the folder of slurm.conf. It changes the lines that are in force."""
     changed = {file: list(lines) for file, lines in text.lines.items()}
-    added: defaultdict[str | None, list[str]] = defaultdict(list)
+    added = []
     for edit in edits:
         if statement := _statement_in_force(text, edit):
             span = slice(statement.lines.start, statement.lines.stop)
             changed[statement.file][span] = _edited(changed[statement.file][span], edit)
         else:
-            added[edit.partition].append(str(edit))
-    new_lines = added.pop(None, [])
-    new_lines += [" ".join([f"PartitionName={name}", *pairs]) for name, pairs in added.items()]
-    if new_lines:
+            added.append(edit)
+    if new_lines := as_lines(added):
         _append(changed[text.main], new_lines)
     return [line for file in changed for line in _file_diff(text, file, changed[file])]
 
 
 def _statement_in_force(text: ConfText, edit: Edit) -> Statement | None:
-    """The last that sets the key. A partition's own line overrides any DEFAULT, so that is the one."""
+    """The last that sets the key. The own line of a partition or node overrides any DEFAULT."""
     for statement in reversed(text.statements):
-        if edit.partition is not None:
-            if statement.kind == "partitionname" and statement.subject == edit.partition:
+        if edit.line:
+            kind, _, subject = edit.line.partition("=")
+            if (statement.kind, statement.subject) == (kind.lower(), subject):
                 return statement
         elif not statement.kind and edit.key.lower() in (
             setting.name.lower() for setting in statement.settings
@@ -67,8 +102,14 @@ def _edited(lines: list[str], edit: Edit) -> list[str]:
             if match[2].endswith("\\") and at < last:  # the value goes on in the next line
                 one_line = joined(lines) + _line_break(lines[last])
                 return _edited([one_line], edit) + [""] * (len(lines) - 1)
-            lines[at] = lines[at][: match.start(2)] + edit.value + lines[at][match.end() :]
+            rest = lines[at][match.end() :]
+            if edit.value is None:
+                lines[at] = lines[at][: match.start()] + rest.removeprefix(" ")
+            else:
+                lines[at] = lines[at][: match.start(2)] + edit.spelled_value + rest
             return lines
+    if edit.value is None:
+        return lines
     end = len(COMMENT.sub("", lines[last]).rstrip().removesuffix("\\"))
     lines[last] = f"{lines[last][:end]} {edit}{lines[last][end:]}"
     return lines

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.slurm.conf import SlurmConf
+from batchcast.workloads.slurm.editing import as_written
 from batchcast.workloads.slurm.hostlist import terms
+from batchcast.workloads.slurm.versions import is_before
 
 DEFAULTS = {
     "SuspendTime": math.inf,
@@ -15,6 +17,7 @@ DEFAULTS = {
     "SuspendRate": 60,
     "ResumeRate": 300,
 }
+COUNTS_BUSY_NODES = (24, 5)  # before this release, a count in SuspendExcNodes is one of idle nodes
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Exclusion:
 
     names: str  # as they were written
     hosts: tuple[str, ...]
-    count: int  # how many of them stay on, busy ones included; 0 for all
+    count: int  # how many of them stay on; 0 for all
 
 
 def has_programs(conf: SlurmConf) -> bool:
@@ -43,7 +46,33 @@ def partition_values(conf: SlurmConf, key: str) -> dict[str, float]:
 
 
 def host_values(conf: SlurmConf, key: str) -> dict[str, float]:
-    """A time for each host: the longest that its partitions set, or else the site's."""
+    """A time for each host: its own, or else the longest that its partitions set, or else the site's."""
+    own = node_times(conf) if key == "SuspendTime" else {}
+    return _inherited(conf, key) | own
+
+
+def node_times(conf: SlurmConf) -> dict[str, float]:
+    """SuspendTime, for the hosts that have their own, as they may from Slurm 26.05.
+
+    scontrol shows one for every node. It is the node's own if its NodeName line has one, or if neither its
+    partitions nor the site explain it.
+    """
+    files = as_written(conf)
+    written = _on_node_lines(files) if files else {}
+    inherited = _inherited(conf, "SuspendTime")
+    own = {host: time for host, time in written.items() if host in conf.nodes}
+    for host, time in _on_node_lines(conf).items():
+        if host in own or time != inherited[host]:
+            own[host] = time
+    return own
+
+
+def _on_node_lines(conf: SlurmConf) -> dict[str, float]:
+    lines = {host: node.line for host, node in conf.nodes.items()}
+    return {host: line.limit("SuspendTime") for host, line in lines.items() if "SuspendTime" in line}
+
+
+def _inherited(conf: SlurmConf, key: str) -> dict[str, float]:
     values = dict.fromkeys(conf.nodes, site_value(conf, key))
     shortest_first = sorted(partition_values(conf, key).items(), key=lambda item: item[1])
     for name, value in shortest_first:
@@ -54,8 +83,7 @@ def host_values(conf: SlurmConf, key: str) -> dict[str, float]:
 def exclusions(conf: SlurmConf) -> list[Exclusion]:
     found = []
     try:
-        items = terms(conf.settings.text("SuspendExcNodes"))
-        for item in items:
+        for item in _items(conf):
             names, _, count = item.partition(":")
             if not re.fullmatch("[0-9]{0,9}", count):
                 raise InputError(count)
@@ -65,9 +93,33 @@ def exclusions(conf: SlurmConf) -> list[Exclusion]:
     return found
 
 
+def _items(conf: SlurmConf) -> list[str]:
+    """Before Slurm 23.02, a count covers all the names since the last count."""
+    text = conf.settings.text("SuspendExcNodes")
+    if ":" in text and is_before(conf, (23, 2)):
+        return re.findall(r"[^:,][^:]*(?::[^,]*)?", text)
+    return terms(text)
+
+
 def hosts_kept_on(conf: SlurmConf) -> set[str]:
     """Those that the site has taken out of power saving: by name, by partition, or by an endless time."""
-    partitions = conf.settings.names("SuspendExcParts")
-    partitions += [name for name, time in partition_values(conf, "SuspendTime").items() if math.isinf(time)]
-    hosts = {host for name in partitions for host in conf.members.get(name, ())}
+    own = node_times(conf)
+    hosts = {host for host, time in own.items() if math.isinf(time)}
+    for name, time in partition_values(conf, "SuspendTime").items():
+        if math.isinf(time):
+            hosts.update(host for host in conf.members[name] if host not in own)
+    for name in conf.settings.names("SuspendExcParts"):
+        hosts.update(conf.members.get(name, ()))
     return hosts.union(*(item.hosts for item in exclusions(conf) if not 0 < item.count < len(item.hosts)))
+
+
+def idle_times(conf: SlurmConf) -> dict[str, float]:
+    """SuspendTime, for the hosts that it switches off once the site has its programs."""
+    kept_on = hosts_kept_on(conf)
+    times = host_values(conf, "SuspendTime")
+    return {host: time for host, time in times.items() if math.isfinite(time) and host not in kept_on}
+
+
+def sleeping_hosts(conf: SlurmConf) -> set[str]:
+    """Those that Slurm switches off when they are idle."""
+    return set(idle_times(conf)) if has_programs(conf) else set()

@@ -1,4 +1,4 @@
-"""Turn a change to a scenario into the change to make in Slurm: a diff of slurm.conf, and sacctmgr commands.
+"""Turn a change to a scenario into the change to make in Slurm: a diff of slurm.conf, and commands.
 
 The result must be safe to paste. So it changes only what the scenarios differ in, and a setting is edited
 only where its present value is known or doesn't matter. Everything else is said in a comment, as is each key
@@ -10,7 +10,7 @@ from typing import Any
 
 from batchcast.experiments.scenarios.choices import Choices
 from batchcast.experiments.scenarios.scenario import Scenario, Settings, load_scenario
-from batchcast.experiments.sweeps.slurm import limits, partitions, power, scheduler
+from batchcast.experiments.sweeps.slurm import limits, partitions, power, reconfigure, scheduler
 from batchcast.experiments.sweeps.slurm.draft import Draft, SlurmChanges, Tables
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.slurm.conf import SlurmConf, read_slurm_conf
@@ -41,15 +41,18 @@ def changes_between(before: Tables, after: Tables) -> SlurmChanges:
     """The same, for two scenarios as results record them, with every default spelled out."""
     draft = Draft(before, after)
     draft.conf = _site_conf(draft)
-    for add_changes in (power.add_changes, scheduler.add_changes, partitions.add_changes, limits.add_changes):
-        add_changes(draft)
+    partitions.add_changes(draft)
+    power.add_changes(draft)
+    scheduler.add_changes(draft)
+    limits.add_changes(draft)
     for name, comment in _NO_SETTING.items():
         if before.get(name) != after.get(name):
-            draft.comment(*comment.split("\n"))
+            draft.caution(*comment.split("\n"))
     if draft.differs("workload", "route"):
-        draft.comment(
+        draft.caution(
             "Jobs are routed otherwise. In Slurm that takes a job_submit plug-in, or the users' help."
         )
+    reconfigure.add_steps(draft)
     return draft.finish()
 
 
@@ -60,7 +63,7 @@ def _site_conf(draft: Draft) -> SlurmConf | None:
     try:
         return read_slurm_conf(path)
     except InputError as error:  # the simulations are done, and still worth their advice
-        draft.comment(f"This is no diff, since the site's settings can't be read: {error}")
+        draft.caution(f"This is no diff, since the site's settings can't be read: {error}")
         return None
 
 

@@ -1,16 +1,18 @@
-"""Collect edits, commands and comments, and put them into lines that are safe to paste."""
+"""Collect edits, commands and comments, and put them in an order that is safe to follow."""
 
 import re
 import shlex
-from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from pydantic import BaseModel
 
+from batchcast.workloads.slurm import power
 from batchcast.workloads.slurm.conf import SlurmConf
-from batchcast.workloads.slurm.editing import Edit, diff
-from batchcast.workloads.slurm.hostlist import terms
+from batchcast.workloads.slurm.editing import Edit, as_lines, as_written, diff
+from batchcast.workloads.slurm.hostlist import expand, terms
+from batchcast.workloads.slurm.settings import Setting, Settings
 
 Tables = dict[str, Any]  # a scenario with every default spelled out, or a part of one
 
@@ -25,25 +27,51 @@ class SlurmChanges:
     diff: list[str]  # the same, as a unified diff, if the site's files are at hand
     commands: list[str]  # for a shell
     comments: list[str]  # what to check or do by hand, and what Slurm can't do
+    steps: list[str] = field(default_factory=list)  # all of these, in the order in which to follow them
 
     @property
     def is_actionable(self) -> bool:
         """Whether there is anything to paste."""
-        return bool(self.settings or self.commands)
+        return bool(self.settings or self.diff or self.commands)
 
     @property
     def lines(self) -> list[str]:
-        return [*(self.diff or self.settings), *self.commands, *(f"# {text}" for text in self.comments)]
+        return self.steps or [f"# {text}" for text in self.comments]
+
+
+class Steps(list[str]):
+    """Commands and comments, as lines for a shell."""
+
+    def say(self, *sentences: str) -> None:
+        for text in sentences:
+            line = "# " + " ".join(text.split())  # no name may start a line of its own
+            if line not in self:
+                self.append(line)
+
+    def run(self, *words: str) -> None:
+        if all(map(_PLAIN.fullmatch, words)):
+            self.append(shlex.join(words))
+        else:
+            self.say(f"No command is given for {words!r}: Slurm allows no such name.")
 
 
 @dataclass
 class Draft:
+    """The advice so far. Its parts are printed in the order in which they stand here."""
+
     before: Tables
     after: Tables
     conf: SlurmConf | None = None
-    _edits: dict[tuple[str, str | None], Edit] = field(default_factory=dict)
-    _commands: list[str] = field(default_factory=list)
-    _comments: list[str] = field(default_factory=list)
+    cautions: Steps = field(default_factory=Steps)  # what Slurm can't do, and what to know before starting
+    first: Steps = field(default_factory=Steps)  # what to do before slurm.conf changes
+    edits: dict[tuple[str, str], Edit] = field(default_factory=dict)  # by line and key
+    last: Steps = field(default_factory=Steps)  # what to do once Slurm has read the new slurm.conf
+    remarks: Steps = field(default_factory=Steps)
+
+    @cached_property
+    def files(self) -> SlurmConf | None:
+        """What the site's files say, which need not be what is in force."""
+        return as_written(self.conf) if self.conf else None
 
     def changed(self, *path: str, defaults: BaseModel | None = None) -> Tables:
         """The keys of a table whose values differ, with the new ones. None stands for one that is gone.
@@ -59,12 +87,18 @@ class Draft:
         return key in self.changed(table)
 
     def set(self, key: str, value: object, partition: str | None = None) -> None:
-        """Give a setting of slurm.conf a value, unless it has that already."""
+        """Give a setting of slurm.conf a value, unless it has that already, in force and in the file."""
         text = f"{value:.0f}" if isinstance(value, float) else str(value)
-        if not (_PLAIN.fullmatch(text) and _PLAIN.fullmatch(partition or "")):
-            self.comment(f"{key} can't be set to {text!r} here: Slurm allows no such name.")
-        elif text.lower() != self.in_force(key, partition).lower():
-            self._edits[key, partition] = Edit(key, text, partition)
+        in_force = self.in_force(key, partition)
+        written = self.written(key, partition) or in_force
+        if {in_force.lower(), written.lower()} != {text.lower()}:
+            self.edit(Edit(key, text, partition))
+
+    def edit(self, edit: Edit) -> None:
+        if _PLAIN.fullmatch(edit.line) and _PLAIN.fullmatch(edit.value or ""):
+            self.edits[edit.line, edit.key] = edit
+        else:
+            self.caution(f"{edit.key} can't be set to {edit.value!r} here: Slurm allows no such name.")
 
     def set_options(self, key: str, options: dict[str, str | None]) -> None:
         """Change items in a list such as SchedulerParameters. None takes one out, and "" is a bare flag."""
@@ -72,60 +106,87 @@ class Draft:
         if self.conf is None:  # a whole line would wipe out the site's other items
             gone = [name for name in options if name not in new]
             if new:
-                self.comment(f"In {key}, set {','.join(new.values())}, and keep the rest.")
+                self.remark(f"In {key}, set {','.join(new.values())}, and keep the rest.")
             if gone:
-                self.comment(f"Take {','.join(gone)} out of {key}, if it is there.")
+                self.remark(f"Take {','.join(gone)} out of {key}, if it is there.")
             return
-        items = {item.partition("=")[0].lower(): item for item in terms(self.in_force(key))}
+        old = {item.partition("=")[0].lower(): item for item in terms(self.in_force(key))}
+        items = dict(old)
         for name in options:
             if name in new:
                 items[name.lower()] = new[name]
             else:
                 items.pop(name.lower(), None)
-        if items:
+        if items != old:
             self.set(key, ",".join(items.values()))
-        elif self.in_force(key):
-            self._edits[key, None] = Edit(key, '""')
 
     def in_force(self, key: str, partition: str | None = None) -> str:
         """A setting's value with the edits so far. It is empty if it is not set, or not known."""
-        if (key, partition) in self._edits:
-            return self._edits[key, partition].value
-        if self.conf is None or (partition and partition not in self.conf.partitions):
-            return ""
-        return (self.conf.partitions[partition] if partition else self.conf.settings).peek(key)
+        edit = self.edits.get((Edit(key, None, partition).line, key))
+        if edit:
+            return edit.value or ""
+        return _value(self.conf, key, partition)
+
+    def written(self, key: str, partition: str | None = None) -> str:
+        """A setting's value in the site's files. It is empty if it is not set, or not known."""
+        return _value(self.files, key, partition)
+
+    def edited_conf(self) -> SlurmConf:
+        """The site with the edits so far. Of a node's line, only its own SuspendTime is left."""
+        assert self.conf
+        settings = self.conf.settings
+        partitions = dict(self.conf.partitions)
+        times = {host: f"{time:.0f}" for host, time in power.node_times(self.conf).items()}
+        for edit in self.edits.values():
+            if edit.nodes:
+                times |= dict.fromkeys(expand(edit.nodes), edit.spelled_value)
+            elif edit.partition:
+                partitions[edit.partition] = _with(partitions.get(edit.partition, Settings()), edit)
+            else:
+                settings = _with(settings, edit)
+        nodes = {}
+        for host, node in self.conf.nodes.items():
+            time = times.get(host, "").replace("inf", "INFINITE")
+            nodes[host] = replace(node, line=Settings.of({"SuspendTime": time}, "the advice"))
+        return replace(self.conf, settings=settings, partitions=partitions, nodes=nodes, text=None)
 
     def sacctmgr(self, *words: str) -> None:
         """Add a command. It shows what it would change and asks first, since it lacks --immediate."""
-        if all(map(_PLAIN.fullmatch, words)):
-            self._commands.append(shlex.join(["sacctmgr", *words]))
-        else:
-            self.comment(f"No command is given for {words!r}: Slurm allows no such name.")
+        self.first.run("sacctmgr", *words)
 
-    def comment(self, *sentences: str) -> None:
-        self._comments += [
-            " ".join(text.split()) for text in sentences
-        ]  # no name may start a line of its own
+    def caution(self, *sentences: str) -> None:
+        self.cautions.say(*sentences)
+
+    def remark(self, *sentences: str) -> None:
+        self.remarks.say(*sentences)
 
     def finish(self) -> SlurmChanges:
-        edits = list(self._edits.values())
-        pairs = defaultdict(list)
-        for edit in edits:
-            pairs[edit.partition].append(str(edit))
-        settings = pairs.pop(None, [])
-        settings += [" ".join([f"PartitionName={name}", *own]) for name, own in pairs.items()]
-        text = self.conf and self.conf.text
-        if edits and text:
-            self.comment(
-                "Apply the diff with `patch -p0` in the folder of slurm.conf, then `scontrol reconfigure`."
-            )
-        elif pairs:
-            self.comment("Put a partition's settings on its line in slurm.conf; don't add a second line.")
-        lines = diff(text, edits) if text else []
-        return SlurmChanges(settings, lines, self._commands, list(dict.fromkeys(self._comments)))
+        edits = list(self.edits.values())
+        settings = as_lines(edits)
+        patch = diff(self.conf.text, edits) if self.conf and self.conf.text else []
+        before = [*self.cautions, *self.first]
+        after = [*self.last, *self.remarks]
+        commands = [line for line in before + after if not line.startswith("# ")]
+        comments = [line.removeprefix("# ") for line in before + after if line.startswith("# ")]
+        return SlurmChanges(settings, patch, commands, comments, [*before, *(patch or settings), *after])
 
 
 def _table(tables: Tables, path: tuple[str, ...]) -> Tables:
     for name in path:
         tables = tables.get(name) or {}
     return tables
+
+
+def _value(conf: SlurmConf | None, key: str, partition: str | None) -> str:
+    if conf is None:
+        return ""
+    if partition:
+        return conf.partitions.get(partition, Settings()).peek(key)
+    return conf.settings.peek(key)
+
+
+def _with(settings: Settings, edit: Edit) -> Settings:
+    others = [setting for setting in settings if setting.name.lower() != edit.key.lower()]
+    if not edit.value:
+        return Settings(others)
+    return Settings([*others, Setting(edit.key, edit.value, "the advice")])

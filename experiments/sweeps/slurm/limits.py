@@ -31,7 +31,7 @@ def add_changes(draft: Draft) -> None:
     for name in draft.changed("users"):
         changed = draft.changed("users", name)
         _modify(draft, f"users.{name}", changed, keys.ASSOCIATION_LIMITS, "user", *_where(draft, name))
-        draft.comment("A limit on a user holds in each of the user's accounts separately.")
+        draft.caution("A limit on a user holds in each of the user's accounts separately.")
     for name in draft.changed("partitions"):
         _add_partition_qos(draft, name)
     _add_site_limits(draft)
@@ -39,14 +39,14 @@ def add_changes(draft: Draft) -> None:
 
 def _add_qos(draft: Draft, name: str) -> None:
     if name not in draft.after.get("qos", {}):
-        draft.comment(f"The QOS {name} is gone. Delete it once no job or association has it.")
+        draft.caution(f"The QOS {name} is gone. Delete it once no job or association has it.")
         return
     changed = draft.changed("qos", name, defaults=Qos())
     _modify(draft, f"qos.{name}", changed, keys.QOS_LIMITS, "qos", "where", f"name={name}")
     if name not in (_DEFAULT_QOS, *draft.before.get("qos", {})):
-        draft.comment(f"If {name} is new, first run `sacctmgr add qos {name}`, and give it to its users.")
+        draft.caution(f"If {name} is new, first run `sacctmgr add qos {name}`, and give it to its users.")
     if changed.get("preempt") and not draft.in_force("PreemptType").endswith("qos"):
-        draft.comment("Preemption needs PreemptType=preempt/qos and PreemptMode=REQUEUE in slurm.conf.")
+        draft.caution("Preemption needs PreemptType=preempt/qos and PreemptMode=REQUEUE in slurm.conf.")
 
 
 def _add_account(draft: Draft, name: str) -> None:
@@ -72,13 +72,13 @@ def _add_partition_qos(draft: Draft, name: str) -> None:
         draft.sacctmgr("add", "qos", qos)
         if draft.conf:
             draft.set("QOS", qos, name)
-            draft.comment(
+            draft.caution(
                 "Run the commands before you change slurm.conf: slurmctld won't start without the QOS."
             )
         else:
-            draft.comment(f"Then give the partition {name} QOS={qos}. If it has a QOS, change that instead.")
+            draft.caution(f"Then give the partition {name} QOS={qos}. If it has a QOS, change that instead.")
     elif draft.conf and sum(line.peek("QOS") == qos for line in draft.conf.partitions.values()) > 1:
-        draft.comment(f"Other partitions have the QOS {qos} too, so this changes their limits as well.")
+        draft.caution(f"Other partitions have the QOS {qos} too, so this changes their limits as well.")
     _modify(draft, f"partitions.{name}", changed, keys.QOS_LIMITS, "qos", "where", f"name={qos}")
 
 
@@ -93,7 +93,7 @@ def _add_site_limits(draft: Draft) -> None:
         differing = {key: value for key, value in tighter.items() if value is None or value != table.get(key)}
         _modify(draft, "scheduler", differing, keys.QOS_LIMITS, "qos", "where", f"name={name}")
     if changed and (len(all_qos) > 1 or not draft.after.get("qos")):
-        draft.comment(
+        draft.caution(
             "Slurm counts a user's jobs in each QOS separately. The simulation counted them together."
         )
 
@@ -118,7 +118,7 @@ def _modify(draft: Draft, table: str, changed: Tables, limits: dict[str, keys.Li
         elif key in _OTHER_FIELDS:
             values[_OTHER_FIELDS[key]].append(_spelled(value))
         elif key != "usage":
-            draft.comment(f"Slurm has no setting for {table}.{key}. A QOS can hold such a limit.")
+            draft.caution(f"Slurm has no setting for {table}.{key}. A QOS can hold such a limit.")
     if values:
         draft.sacctmgr(
             "modify", *subject, "set", *(f"{name}={','.join(items)}" for name, items in values.items())
@@ -142,9 +142,9 @@ def _spelled(value: object) -> str:
 def _check_enforcement(draft: Draft) -> None:
     """That setting is never edited: it would also refuse the jobs of every user who has no association."""
     if not draft.conf:
-        draft.comment("Slurm enforces these limits only if AccountingStorageEnforce has `limits`.")
+        draft.caution("Slurm enforces these limits only if AccountingStorageEnforce has `limits`.")
     elif not enforces_limits(draft.conf):
-        draft.comment(
+        draft.caution(
             "These limits do nothing until AccountingStorageEnforce has `limits`. Check before you add it:",
             "it also wakes every other limit, and refuses the jobs of users without an association.",
         )

@@ -29,16 +29,16 @@ def add_changes(draft: Draft) -> None:
         changed = draft.changed("partitions", name, defaults=Partition())
         for key in (key for key in _NAMES if key in changed):
             if key == "priority" and changed[key] > _MAX_RANK:
-                draft.comment(
+                draft.caution(
                     f"PriorityJobFactor can't be {changed[key]:.0f}: scale all partitions' down alike."
                 )
             else:
                 draft.set(_NAMES[key], _spelled(key, changed[key]), name)
         if changed.keys() & {"priority", "tier"} and draft.in_force("Priority", name):
-            draft.comment(f"The old key Priority of {name} overrides these: replace it by both new keys.")
+            draft.caution(f"The old key Priority of {name} overrides these: replace it by both new keys.")
         preempts = draft.in_force("PreemptType").endswith("partition_prio")
         if changed.get("preempt_mode", "off") != "off" and not preempts:
-            draft.comment(
+            draft.caution(
                 "This needs PreemptType=preempt/partition_prio, a PreemptMode for the site, "
                 "and PreemptMode=OFF on each partition whose jobs should not give way."
             )
@@ -60,9 +60,9 @@ def _add_nodes(draft: Draft) -> None:
     before = draft.before["cluster"].get("nodes", [])
     after = draft.after["cluster"].get("nodes", [])
     if draft.differs("cluster", "power_cap_kw"):
-        draft.comment("Slurm has no setting for a cap on the cluster's power.")
+        draft.caution("Slurm has no setting for a cap on the cluster's power.")
     if _without_partitions(before) != _without_partitions(after):
-        draft.comment("The nodes differ: change the NodeName and PartitionName lines to match.")
+        draft.caution("The nodes differ: change the NodeName and PartitionName lines to match.")
         return
     old = _members(before)
     new = _members(after)
@@ -70,7 +70,7 @@ def _add_nodes(draft: Draft) -> None:
         hosts = [group.get("hosts") for group in (*new[name], *old[name])]
         if not (draft.conf and all(hosts)):
             groups = ", ".join(group.get("hosts") or group["name"] for group in new[name]) or "none"
-            draft.comment(f"The nodes of the partition {name} become: {groups}.")
+            draft.caution(f"The nodes of the partition {name} become: {groups}.")
             continue
         # The site's line may have nodes that the scenario leaves out, such as those that are down.
         taken_out = set(_hosts(old[name])) - set(_hosts(new[name]))

@@ -34,14 +34,14 @@ def add_changes(draft: Draft) -> None:
     if not changed:
         return
     if table["policy"].lower() not in _LIKE_SLURM:
-        draft.comment(f"Slurm has no setting for the scheduler {table['policy']}.")
+        draft.caution(f"Slurm has no setting for the scheduler {table['policy']}.")
         return
     _backfill(draft, table, changed)
     _priority(draft, table, changed)
     for key in sorted(changed.keys() - {"order", *_BACKFILL_KEYS, *_PRIORITY_KEYS}):
         is_new_default = key not in draft.before["scheduler"] and not changed[key]
         if not is_new_default:
-            draft.comment(_BY_HAND.get(key, f"Slurm has no setting for scheduler.{key}."))
+            draft.caution(_BY_HAND.get(key, f"Slurm has no setting for scheduler.{key}."))
 
 
 def _backfill(draft: Draft, table: Tables, changed: Tables) -> None:
@@ -52,11 +52,10 @@ def _backfill(draft: Draft, table: Tables, changed: Tables) -> None:
         draft.before["scheduler"].get("backfill") not in (False, "none")
     ):
         draft.set("SchedulerType", "sched/backfill" if backfills else "sched/builtin")
-        draft.comment("A new SchedulerType takes effect when slurmctld restarts.")
         if backfills and "bf_interval=-1" in draft.in_force("SchedulerParameters").lower():
             options["bf_interval"] = None
     if rule in ("easy", "shortest") and "backfill" in changed:
-        draft.comment(
+        draft.caution(
             "Slurm's backfill plans a start for every job that it tests, so it only comes near EASY."
         )
     if rule == "conservative" and changed.keys() & {"backfill", "depth"}:
@@ -66,7 +65,7 @@ def _backfill(draft: Draft, table: Tables, changed: Tables) -> None:
             continue
         number = math.ceil(changed[key] / (parameter.seconds or 1))
         if not parameter.least <= number <= parameter.most:
-            draft.comment(f"Slurm takes {key} only from {parameter.least} to {parameter.most}, not {number}.")
+            draft.caution(f"Slurm takes {key} only from {parameter.least} to {parameter.most}, not {number}.")
         elif key in draft.before["scheduler"] or number != parameter.default:
             options[key] = str(number)
     draft.set_options("SchedulerParameters", options)
@@ -76,11 +75,10 @@ def _priority(draft: Draft, table: Tables, changed: Tables) -> None:
     order = table["order"]
     if order == "shortest":
         if "order" in changed:
-            draft.comment("Slurm can't order its queue by time limit.")
+            draft.caution("Slurm can't order its queue by time limit.")
         return
     if "order" in changed:
         draft.set("PriorityType", "priority/basic" if order == "submission" else "priority/multifactor")
-        draft.comment("A new PriorityType takes effect when slurmctld restarts.")
     if order == "submission":
         return
     values: Tables = table | (_SMALLEST_FIRST if order == "smallest" else {})

@@ -86,9 +86,9 @@ def test_the_sites_exclusions_stay_and_new_ones_are_named(site):
     assert "a[1,3] stay excluded" in site.said
 
 
-def test_counts_go_by_group_and_no_comma_is_left_inside_brackets(site):
+def test_counts_go_by_group_and_first_and_no_comma_is_left_inside_brackets(site):
     conf = site.advise(SAVING + "SuspendExcNodes=a[1,3]\n", {"power.min_nodes": 5})
-    assert conf.settings.text("SuspendExcNodes") == "a1,a3,a[1-6]:3,b[1-2]:1,b[5-6]:1"
+    assert conf.settings.text("SuspendExcNodes") == "a[1-6]:3,b[1-2]:1,b[5-6]:1,a1,a3"
 
 
 @pytest.mark.parametrize(("count", "value"), [(1, "a[1-6]:2"), (2, "a[1-6]:2"), (3, "a[1-6]:3")])
