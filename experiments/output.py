@@ -8,7 +8,7 @@ folders clean. If that is lost, the file counts as the user's.
 Release 0.1 listed names without hashes. What it wrote can't be vouched for, so it is set aside under another
 name instead of being destroyed.
 
-All output is as private as the inputs that have been read: see `workloads.privacy`.
+All output is as private as the inputs that have been read: see `workloads.privacy` and `hidden_paths`.
 """
 
 import fcntl
@@ -27,6 +27,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from batchcast.workloads.errors import InputError, RunError
+from batchcast.workloads.hidden_paths import hide_paths
 from batchcast.workloads.privacy import restrict
 
 _MANIFEST = ".batchcast"  # drafts inside an output folder start with this name too
@@ -85,6 +86,8 @@ def output_folder(folder: Path, kind: str, keep_old: bool = False) -> Iterator[P
     try:
         new.mkdir()
         yield new
+        for name in _contents(new):
+            hide_paths(new / name, (folder / name).parent)
         _Manifest(new).add({name: _fingerprint(new / name) for name in _contents(new)}, kind)
         for path in (new, *new.rglob("*")):
             restrict(path)
@@ -133,6 +136,8 @@ def output_files(
         yield scratch
         for name in names:
             restrict(scratch / name)
+            if not (attached and name.endswith(".json")):  # work in progress, which is read back
+                hide_paths(scratch / name, folder)
         with _turn(folder):
             _put_in_place({name: scratch / name for name in names}, folder, attached, replace)
     except OSError as error:

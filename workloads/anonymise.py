@@ -4,7 +4,7 @@ import hashlib
 import re
 import secrets
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache, partial
 
@@ -17,7 +17,9 @@ _WORD_IN_ID = re.compile(r"[^0-9_.+#\[\]-]+")
 _NAME_IN_LIST = re.compile(r"[^,]+")
 _FEATURE = re.compile(r"(?<![^&|,()\[\]])[^&|,()\[\]*]+")  # but not the count in "ib*2"
 # The end of a sentence about what was left out, which names a file or quotes an error.
-_NAMES_A_FILE = re.compile(r", the first .*|^(Left out[^(]*) \(.*", re.DOTALL)
+_DETAILS = re.compile(r", the first .*|^(Left out[^(]*) \(.*", re.DOTALL)
+_USER = r"user-[a-z]{10}"
+_NAME = "anonymised"
 # Long enough that two words never get the same pseudonym in practice.
 _LETTERS = 10
 _DIGITS = 15
@@ -71,10 +73,23 @@ def anonymise(workload: Workload) -> Workload:
         )
         for number, shape in enumerate(workload.machine, start=1)
     )
-    assumptions = tuple(_NAMES_A_FILE.sub(r"\1.", text) for text in workload.assumptions)
-    return replace(
-        workload, jobs=jobs, name="anonymised", machine=machine, assumptions=assumptions, inputs={}
-    )
+    assumptions = tuple(without_details(text, workload.inputs) for text in workload.assumptions)
+    return replace(workload, jobs=jobs, name=_NAME, machine=machine, assumptions=assumptions, inputs={})
+
+
+def is_anonymised(workload: Workload) -> bool:
+    """Whether it came from `anonymise`. A CSV file keeps no name, so there the users tell."""
+    users = workload.jobs["user"].cat.categories
+    return workload.name == _NAME or (len(users) > 0 and bool(users.str.fullmatch(_USER).all()))
+
+
+def without_details(sentence: str, files: Iterable[str] = ()) -> str:
+    """A note on a log without the paths and Slurm's messages in it, which may hold names."""
+    sentence = re.sub(r"(?<=^Left out of the snapshot: )the file .*", "a part of slurm.conf.", sentence)
+    sentence = _DETAILS.sub(r"\1.", sentence)
+    for file in files:
+        sentence = sentence.replace(file, "the log")
+    return sentence
 
 
 def _rename(names: pd.Series, pseudonym: Callable[[str], str]) -> pd.Series:

@@ -21,13 +21,13 @@ def note_source(path: str | os.PathLike[str]) -> None:
             _reading_groups.add(status.st_gid if status.st_mode & stat.S_IRGRP else None)
 
 
-def restrict(output: Path | int) -> None:
-    """Close a file or folder, given by path or descriptor, to those who may not read every source."""
+def restrict(output: Path) -> None:
+    """Close a file or folder to those who may not read every source."""
     if not _reading_groups:
         return
-    status = os.stat(output)  # noqa: PTH116
+    status = output.stat()
     withheld = stat.S_IRWXO
     if _reading_groups != {status.st_gid}:
         withheld |= stat.S_IRWXG
     with suppress(PermissionError):  # the file system has no modes, or the folder is someone else's
-        os.chmod(output, stat.S_IMODE(status.st_mode) & ~withheld)  # noqa: PTH101
+        output.chmod(stat.S_IMODE(status.st_mode) & ~withheld)

@@ -10,6 +10,7 @@ from batchcast.experiments.advising.site import as_toml
 from batchcast.experiments.advising.study import Study
 from batchcast.experiments.output import output_folder
 from batchcast.experiments.sweeps.journal import Journal
+from batchcast.workloads.hidden_paths import names_anonymised_log
 
 KIND = "advise"
 REPORT = "report.html"
@@ -53,7 +54,8 @@ def publish(
     is_other_log = earlier.is_file() and set(json.loads(earlier.read_bytes()).values()) != set(log.values())
     with output_folder(journal.folder, KIND, keep_old=is_other_log) as new:
         journal.copy(new, [journal.result_folder(study.trials.baseline.key)])
-        if study.site.kept_fit:
+        # The fit is of no use without the log's path, which a folder made for sharing must not have.
+        if study.site.kept_fit and not names_anonymised_log(study.site.kept_fit):
             shutil.copy(study.site.kept_fit, new)
         for name, text in texts.items():
             (new / name).parent.mkdir(exist_ok=True)

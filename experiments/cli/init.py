@@ -1,7 +1,5 @@
 """`batchcast init`."""
 
-import os
-import stat
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +10,7 @@ import typer
 from batchcast.experiments.cli.app import app
 from batchcast.experiments.cli.logs import Logs, Settings
 from batchcast.experiments.cli.settings import parse_settings
+from batchcast.workloads.hidden_paths import without_paths
 from batchcast.workloads.privacy import restrict
 
 
@@ -35,14 +34,17 @@ def init(
     if out:
         with output_file(out) as draft:
             draft.write_text(text, "utf-8")
-    else:
-        _restrict_redirection()
-        typer.echo(text, nl=False)
+        return
+    if file := _redirection():  # it names users, and says where the log is
+        restrict(file)
+        text = without_paths(text, file.parent)
+    typer.echo(text, nl=False)
 
 
-def _restrict_redirection() -> None:
-    """With `> site.toml`, the shell made the file. It names users, so it must be as private as the log."""
-    with suppress(OSError):  # there is no file behind the stream
-        descriptor = sys.stdout.fileno()
-        if stat.S_ISREG(os.fstat(descriptor).st_mode):
-            restrict(descriptor)
+def _redirection() -> Path | None:
+    """The file that the shell made for `> site.toml`, where the system tells."""
+    with suppress(OSError):  # there is no descriptor behind the stream
+        file = Path(f"/proc/self/fd/{sys.stdout.fileno()}").resolve()
+        if file.is_file():
+            return file
+    return None

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from batchcast.experiments.collecting import queries
-from batchcast.workloads.anonymise import pseudonyms, rename_words
+from batchcast.workloads.anonymise import pseudonyms, rename_words, without_details
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.slurm.conf import ShownSettings
 from batchcast.workloads.slurm.damage import write_contents
@@ -68,7 +68,7 @@ def write_anonymised(snapshot: Snapshot, folder: Path) -> None:
     about = snapshot.about | {"timezone": snapshot.timezone or ""}
     write("snapshot", [*pairs(about), "Anonymised=yes"])
     write("config", pairs(in_force.configuration))
-    left_out = [f"{_without_details(sentence)}\n" for sentence in snapshot.left_out]
+    left_out = [f"{without_details(sentence)}\n" for sentence in snapshot.left_out]
     (folder / "left-out.txt").write_text("".join(left_out), "utf-8")
     write("partitions", [" ".join(pairs(record)) for record in in_force.partitions])
     for name in ("nodes", "reservations-now"):
@@ -81,12 +81,6 @@ def write_anonymised(snapshot: Snapshot, folder: Path) -> None:
     for file in snapshot.job_files:
         _copy_jobs(file, folder / "jobs" / file.name, names)
     write_contents(folder)
-
-
-def _without_details(sentence: str) -> str:
-    """Slurm's messages and the paths of files may hold names."""
-    what = sentence.partition(" (")[0]
-    return re.sub(r"the file .*", "a part of slurm.conf", what) + "."
 
 
 def _copy_jobs(source: Path, target: Path, names: "_Renamer") -> None:

@@ -13,6 +13,7 @@ from batchcast.experiments.runs.noise import Profile
 from batchcast.experiments.sweeps.versions import file_version
 from batchcast.experiments.sweeps.work import Outcome
 from batchcast.workloads.errors import RunError
+from batchcast.workloads.hidden_paths import with_paths
 
 FILE = "finished.jsonl"
 
@@ -29,7 +30,7 @@ class Journal:
         with suppress(FileNotFoundError), (folder / FILE).open("rb") as lines:
             for line in lines:
                 with suppress(ValueError, TypeError, KeyError):  # a line that a kill cut short
-                    self._remember(json.loads(line))
+                    self._remember(json.loads(with_paths(line.decode())))
         self._forget_stale_runs()
 
     def open(self) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from batchcast.workloads.errors import InputError
+from batchcast.workloads.hidden_paths import note_anonymised
 from batchcast.workloads.privacy import note_source
 from batchcast.workloads.slurm import damage
 
@@ -61,6 +62,8 @@ class Snapshot:
                 raise InputError(f"{self.folder / ABOUT}: {key} must be a whole number")
         if int(self.about["format"]) > FORMAT:
             raise InputError(f"{folder}: a later batchcast made this snapshot; upgrade to read it")
+        if self.about.get("anonymised") == "yes":
+            note_anonymised(folder)
         self.since = int(self.about["since"])
         self.until = int(self.about["until"])
         if self.until < self.since:
