@@ -19,6 +19,7 @@ from batchcast.experiments.collecting import queries
 from batchcast.experiments.collecting.anonymising import write_anonymised
 from batchcast.experiments.output import check_replaceable, output_folder
 from batchcast.workloads.errors import InputError, RunError
+from batchcast.workloads.privacy import note_source
 from batchcast.workloads.slurm import damage, snapshot
 from batchcast.workloads.slurm.snapshot import Snapshot
 from batchcast.workloads.table.moments import parse_moment
@@ -51,7 +52,8 @@ def collect(
         anonymise_snapshot(work, folder)
     else:
         with output_folder(folder, _KIND, keep_old=True) as new:
-            shutil.copytree(work, new, ignore=shutil.ignore_patterns(".started"), dirs_exist_ok=True)
+            _copy(work, new)
+    shutil.rmtree(work / ".progress")  # first, so that it never vouches for a day that is half deleted
     shutil.rmtree(work)
     return Snapshot(out)
 
@@ -67,6 +69,19 @@ def anonymise_snapshot(source: str | os.PathLike[str], out: str | os.PathLike[st
     with output_folder(Path(out), _KIND, keep_old=True) as new:
         write_anonymised(original, new)
     return Snapshot(out)
+
+
+def _copy(work: Path, target: Path) -> None:
+    """Copy the script's folder, without its notes of progress. Unlike copytree, stop at a full disk."""
+    note_source(work)
+    for path in sorted(work.rglob("*")):
+        name = path.relative_to(work)
+        if name.parts[0].startswith("."):
+            continue
+        if path.is_dir():
+            (target / name).mkdir()
+        else:
+            shutil.copyfile(path, target / name)
 
 
 def _script(out: Path, since: str | date, standalone: bool) -> str:

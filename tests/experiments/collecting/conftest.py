@@ -1,9 +1,14 @@
-"""Stand-ins for Slurm's commands. Each prints a file from a folder, and notes how it was called."""
+"""Stand-ins for Slurm's commands. Each prints a file from a folder, and notes how it was called.
+
+Before that it runs NAME.sh, and fails with NAME.error, if the folder has them.
+"""
 
 import os
 from datetime import UTC, datetime, timedelta
 
 import pytest
+
+from batchcast.workloads import privacy
 
 START = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=2)
 T = int(START.timestamp())
@@ -17,6 +22,7 @@ case "$name $*" in
 "sacct "*"-S $(cat "$SITE/broken-day" 2>/dev/null || echo none)"*) name=broken ;;
 *" show "*) name=$name-$(echo "$*" | sed 's/.*show \\([a-z]*\\).*/\\1/') ;;
 esac
+[ ! -f "$SITE/$name.sh" ] || . "$SITE/$name.sh"
 [ ! -f "$SITE/$name.error" ] || { cat "$SITE/$name.error" >&2; exit 1; }
 [ ! -f "$SITE/$name" ] || cat "$SITE/$name"
 """
@@ -38,6 +44,15 @@ hunter2
 
 def fields(*values, width):
     return "|".join([*values, *[""] * (width - len(values))]) + "\n"
+
+
+@pytest.fixture(autouse=True)
+def as_a_new_process(monkeypatch):
+    """No private file has been read yet, and new files are readable by all."""
+    monkeypatch.setattr(privacy, "_reading_groups", set())
+    before = os.umask(0o022)
+    yield
+    os.umask(before)
 
 
 @pytest.fixture
