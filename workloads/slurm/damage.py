@@ -11,6 +11,7 @@ from batchcast.workloads.slurm.hostlist import compress, expand
 CONTENTS = "contents.txt"  # a line "LINES BYTES NAME" for each file, as it was collected
 REMEDY = "collect or copy the snapshot again"
 
+_OPTIONAL_KEYS = {"arch", "os", "version", "reason", "comment", "extra", "tresbillingweights"}
 _ENTRY = re.compile(r"^(\d+) (\d+) (.+?)\r?$", re.MULTILINE)
 
 
@@ -52,9 +53,9 @@ def check_records(file: Path, records: list[dict[str, str]]) -> None:
         raise empty(file, "has no line as `scontrol -o show` prints it")
     *earlier, last = records
     if earlier and ends_within_a_line(file):
-        keys_of_all = set.intersection(*map(set, earlier))
+        keys_of_all = set.intersection(*map(set, earlier)) - _OPTIONAL_KEYS
         if not keys_of_all <= last.keys():
-            raise InputError(f"{file} is cut short in its last line; {REMEDY}")
+            raise InputError(f"{file} is cut short: its last line lacks keys and a line break; {REMEDY}")
 
 
 def configuration_stops_early(lines: list[str]) -> bool:

@@ -114,20 +114,22 @@ class Snapshot:
             key, equals, value = line.partition("=")
             if equals:
                 settings.setdefault(self._key(key), value.strip())
-        if not settings and self.has(name):
+        if not settings and name in _SITE_FILES and self.has(name):
             raise damage.empty(self.file(name), "has no setting")
         return settings
 
     def records(self, name: str) -> list[Row]:
         """A file with the Key=Value pairs of a node, partition or reservation on each line."""
         records = []
-        for _, line in self._lines(name):
+        for number, line in self._lines(name):
             before, *parts = _KEY.split(line)
             pairs = zip(parts[::2], parts[1::2], strict=True)
             # Free text comes last, and may look like a key. So a key's first value is the true one.
             record: Row = {}
             for key, value in pairs:
                 record.setdefault(self._key(key), value.strip())
+            if before and "state" in record:  # it is no mere second line of a free text
+                raise InputError(f"{self.file(name)}, line {number}: expected Key=Value, not {before[:40]!r}")
             if record and not before:
                 records.append(record)
         if name in _SITE_FILES and self.has(name) and not self._is_said_to_be_left_out(name):
@@ -137,7 +139,7 @@ class Snapshot:
     def table(self, name: str) -> list[Row]:
         """A file of fields between "|", with a header."""
         lines = self._lines(name)
-        header = [self._key(title) for title in next(lines, (0, ""))[1].split("|")]
+        header = [self._key(title.replace(" ", "")) for title in next(lines, (0, ""))[1].split("|")]
         key = _KEY_COLUMNS.get(name.partition("/")[0])
         if self.has(name) and header == [""]:
             raise damage.empty(self.file(name))
@@ -170,6 +172,9 @@ class Snapshot:
         for file in sorted(self.folder.rglob("*.txt")):
             if file.name != ABOUT and damage.ends_within_a_line(file):
                 yield f"perhaps the end of {file.relative_to(self.folder)} (its last line has no line break)"
+        for name in ("qos", "associations"):  # Slurm makes the QOS normal and the account root itself
+            if len(list(self._lines(name))) == 1:
+                yield f"perhaps the rows of {name}.txt (it has only its titles)"
         if damage.configuration_stops_early([line for _, line in self._lines("config")]):
             yield "perhaps the end of config.txt (it stops before the last settings)"
         if self.has("nodes") and self.has("partitions"):

@@ -58,6 +58,14 @@ def test_an_empty_file_is_refused(older_site, pattern):
         init(older_site)
 
 
+def test_a_line_that_is_no_node_is_refused_and_titles_may_have_spaces(older_site):
+    (older_site / "qos.txt").write_text("Name|Max Wall\nnormal|10\n")
+    assert Snapshot(older_site).table("qos") == [{"name": "normal", "maxwall": "10"}]
+    (older_site / "nodes.txt").write_text("NodeName=lynx1 State=IDLE\nNode Name=lynx2 State=IDLE\n")
+    with pytest.raises(InputError, match=r"nodes\.txt, line 2"):
+        init(older_site)
+
+
 def test_half_a_node_is_refused(older_site):
     nodes = older_site / "nodes.txt"
     nodes.write_text(nodes.read_text().rpartition("AvailableFeatures")[0])
@@ -70,6 +78,7 @@ def test_half_a_node_is_refused(older_site):
     [
         ("nodes.txt", "NodeName=lynx1 CPUTot=8\n", "nodes.txt lacks lynx[2-3]"),
         ("nodes.txt", "NodeName=lynx1 CPUTot=8 Partitions=batch,gpu\n", "partitions.txt lacks gpu"),
+        ("qos.txt", "Name|Priority\n", "the rows of qos.txt"),
         ("config.txt", "ClusterName = orion\nPriorityWeightQOS = 1", "the end of config.txt"),
         ("config.txt", "Configuration data as of 1\nClusterName = orion\n", "the end of config.txt"),
     ],
