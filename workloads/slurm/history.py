@@ -1,6 +1,7 @@
 """What a snapshot records of a site's past: reservations, outages, nodes that came and went, and runs."""
 
 import itertools
+import math
 import re
 from collections import defaultdict
 from collections.abc import Callable
@@ -14,10 +15,14 @@ from batchcast.workloads.slurm.hostlist import expand
 from batchcast.workloads.slurm.nodes import Hardware
 from batchcast.workloads.slurm.settings import Settings
 from batchcast.workloads.slurm.snapshot import JOB_DELIMITER, Snapshot
+from batchcast.workloads.units import MINUTE
 
 # Slurm also records an event when it powers a node down. That is the power policy's doing, not an outage.
 _IN_SERVICE = re.compile(r"IDLE|ALLOC|MIX|COMP|POW|CLOUD|PLND|RESV", re.IGNORECASE)
-_RUN_COLUMNS = ["jobid", "account", "user", "qos", "partition", "start", "end", "nodelist", "alloctres"]
+_RUN_COLUMNS = [
+    *("jobid", "account", "user", "qos", "partition", "reservation"),
+    *("eligible", "start", "end", "timelimitraw", "nodelist", "alloctres"),
+]
 _CLEAN_UP_S = 60  # from a job's end to that of its epilog
 _LATEST_TIME = 2**32  # the year 2106
 
@@ -63,6 +68,29 @@ def _reservation(row: Settings, name: str, start: str, end: str, nodes: str) -> 
         set(row.names("Flags")),
         row.names("Associations"),
     )
+
+
+def announcement(reservation: Reservation, runs: pd.DataFrame) -> int | None:
+    """When a reservation was made, if the runs show that Slurm didn't know of it all along.
+
+    Once it knows, Slurm starts no other job on its nodes that could run into it. Without IGNORE_JOBS, it
+    also refuses to make it while such a job runs. So it was made after the last of those starts, or ends.
+    Take the middle between that and the next job's arrival or end, the first that it can have held back.
+    """
+    reaches_in = (runs["start"] < reservation.start) & (runs["deadline"] > reservation.start)
+    unaware = runs[reaches_in]
+    unaware = unaware[unaware["reservation"] == ""]
+    hosts = set(reservation.hosts)
+    on_its_nodes = [names for names in unaware["nodelist"].unique() if not hosts.isdisjoint(expand(names))]
+    unaware = unaware[unaware["nodelist"].isin(on_its_nodes)]
+    if unaware.empty:
+        return None
+    earliest = unaware["start"].max()
+    if "IGNORE_JOBS" not in reservation.flags and unaware["end"].max() <= reservation.start:
+        earliest = unaware["end"].max()
+    moments = runs[["eligible", "end"]].to_numpy()
+    latest = moments[moments > earliest].min(initial=reservation.start)
+    return math.ceil((earliest + latest) / 2)
 
 
 def stays(events: list[Settings]) -> dict[str, list[Stay]]:
@@ -146,7 +174,10 @@ def recorded_runs(snapshot: Snapshot) -> pd.DataFrame:
                     row = dict(zip(titles, line.split(JOB_DELIMITER), strict=False))
                     rows[row.get("jobidraw"), row.get("start")] = [row.get(name, "") for name in _RUN_COLUMNS]
     runs = pd.DataFrame(list(rows.values()), columns=_RUN_COLUMNS, dtype="str")
+    runs["eligible"] = pd.to_numeric(runs["eligible"], errors="coerce")
     runs["start"] = pd.to_numeric(runs["start"], errors="coerce")
+    minutes = pd.to_numeric(runs.pop("timelimitraw").replace("UNLIMITED", "inf"), errors="coerce")
+    runs["deadline"] = runs["start"] + minutes * MINUTE
     runs["end"] = pd.to_numeric(runs["end"], errors="coerce").fillna(snapshot.until)
     for name, resource in (("cores", "cpu"), ("nodes", "node"), ("gpus", "gres/gpu"), ("billing", "billing")):
         runs[name] = runs["alloctres"].str.extract(rf"(?:^|,){resource}=(\d+)", expand=False).astype(float)

@@ -1,10 +1,9 @@
 """A site's [events]: the reservations and outages that Slurm recorded."""
 
-import math
 from collections import defaultdict
 
 from batchcast.experiments.scenarios.slurm.cluster import Group
-from batchcast.experiments.scenarios.slurm.source import Gap, Source, Table, stated
+from batchcast.experiments.scenarios.slurm.source import Gap, Source, Table, some, stated
 from batchcast.workloads.slurm import history
 from batchcast.workloads.slurm.history import Reservation
 from batchcast.workloads.slurm.hostlist import compress
@@ -14,9 +13,8 @@ _MAX_OUTAGES = 20_000  # keeps the scenario well under the largest that loads
 _HORIZON = 4 * WEEK  # reservations that begin later than this after the log can't have held its jobs back
 _FLAG_GAPS = {
     "FLEX": "its jobs stay within it",
-    "OVERLAP": "a node in two reservations is open only to jobs that both admit",
-    "TIME_FLOAT": "it stays where it was last recorded",
     "ANY_NODES": "its jobs stay within it",
+    "TIME_FLOAT": "it is left out, since it moves ahead of the clock and never begins",
 }
 
 
@@ -33,22 +31,34 @@ def _reservations(source: Source, cores: dict[str, int]) -> list[Table]:
     """Maintenance is one too, for no job. Unlike [[events.maintenance]], it lets the log be cut short."""
     assert source.snapshot and source.workload.origin is not None
     first = source.workload.origin + source.workload.period[0]
+    found = history.reservations(source.rows("reservations"), source.snapshot)
+    found = [one for one in found if one.end > first and one.start <= source.snapshot.until + _HORIZON]
     tables = []
-    for reservation in history.reservations(source.rows("reservations"), source.snapshot):
-        if reservation.end <= first or reservation.start > source.snapshot.until + _HORIZON:
-            continue
-        hosts = _reserved_hosts(source, reservation, cores)
-        if not hosts:
-            continue
+    for reservation in found:
         for flag in sorted(_FLAG_GAPS.keys() & reservation.flags):
             source.gaps.append(Gap("Flags", flag, f"reservation {reservation.name}", _FLAG_GAPS[flag]))
-        table = _period(source, reservation.start, reservation.end, hosts)
-        tables.append({"name": reservation.name} | table | _drawn_in(source, reservation))
+        hosts = _reserved_hosts(source, reservation, cores)
+        if not hosts or "TIME_FLOAT" in reservation.flags:
+            continue
+        table = {"name": reservation.name} | _period(source, reservation.start, reservation.end, hosts)
+        # Other jobs may always share the nodes of which it has only some cores, so they show nothing.
+        if reservation.cores == 0 or reservation.cores >= sum(
+            cores.get(host, 0) for host in reservation.hosts
+        ):
+            announced = history.announcement(reservation, source.runs)
+            if announced is not None and announced > first:
+                table["announced"] = source.date(announced)
+        tables.append(table | _audience(source, reservation, found))
+    if late := [table["name"] for table in tables if "announced" in table]:
+        source.notes.append(
+            "Jobs that could have run into these reservations started on their nodes, so they were made at "
+            f"short notice, and `announced` is an estimate of when: {some(list(dict.fromkeys(late)))}."
+        )
     return tables
 
 
 def _reserved_hosts(source: Source, reservation: Reservation, cores: dict[str, int]) -> list[str]:
-    """A reservation of some cores on each node becomes one of as many whole nodes as hold those cores."""
+    """A reservation of some cores on each node becomes one of the nearest number of whole nodes."""
     owner = f"reservation {reservation.name}"
     hosts = [host for host in reservation.hosts if host in cores]
     if not hosts:
@@ -57,18 +67,32 @@ def _reserved_hosts(source: Source, reservation: Reservation, cores: dict[str, i
     share = reservation.cores / sum(cores[host] for host in hosts)
     if 0 < share < 1:
         source.gaps.append(Gap("TRES", f"cpu={reservation.cores}", owner, "whole nodes stand for its cores"))
-        return hosts[: math.ceil(share * len(hosts))]
+        return hosts[: round(share * len(hosts))]
     return hosts
 
 
-def _drawn_in(source: Source, reservation: Reservation) -> Table:
-    """Only jobs that name a reservation run in it, unless it is magnetic."""
-    if "MAGNETIC" not in reservation.flags:
-        return {}
-    rows = [row for row in source.associations if row.peek("ID") in reservation.associations]
-    users = sorted({row.peek("User") for row in rows} - {""})
-    accounts = sorted({row.peek("Account") for row in rows if not row.peek("User")})
-    return stated({"users": users, "accounts": accounts})
+def _audience(source: Source, reservation: Reservation, others: list[Reservation]) -> Table:
+    """Only jobs that name a reservation run in it, unless it is magnetic or shares its nodes with another."""
+    users, accounts = set(), set()
+    if "MAGNETIC" in reservation.flags:
+        rows = [row for row in source.associations if row.peek("ID") in reservation.associations]
+        users = {row.peek("User") for row in rows} - {""}
+        accounts = {row.peek("Account") for row in rows if not row.peek("User")}
+    sharing = {other.name for other in others if _shares_nodes(reservation, other)}
+    if sharing and (guests := set(source.runs["user"][source.runs["reservation"].isin(sharing)])):
+        users |= guests
+        reason = "it is open to all jobs of the users who ran in a reservation that overlaps it"
+        source.gaps.append(Gap("Flags", "OVERLAP", f"reservation {reservation.name}", reason))
+    return stated({"users": sorted(users), "accounts": sorted(accounts)})
+
+
+def _shares_nodes(reservation: Reservation, other: Reservation) -> bool:
+    """Whether the other's jobs may use nodes of this one."""
+    may_overlap = "MAINT" in other.flags or ("OVERLAP" in other.flags and "MAINT" not in reservation.flags)
+    at_once = other.start < reservation.end and reservation.start < other.end
+    if other.name == reservation.name or not (may_overlap and at_once):
+        return False
+    return not set(reservation.hosts).isdisjoint(other.hosts)
 
 
 def _outages(source: Source, hosts: list[str]) -> list[Table]:
