@@ -49,7 +49,7 @@ def init(
     text = _render(
         about=f"{workload.name}: {len(workload.jobs):,} jobs over {span}.",
         tables=site.tables,
-        workload=site.tables.get("workload", {}) | scenario.workload.model_dump(exclude_unset=True),
+        workload=scenario.workload.model_dump(exclude_unset=True),
         notes=[*(snapshot.left_out if snapshot else ()), *site.notes],
         unmodelled=site.unmodelled,
         broken_limits=site.broken_limits,
@@ -60,11 +60,10 @@ def init(
         load_scenario(tomllib.loads(text))
     except InputError as error:
         raise InputError(f"{slurm_conf or workload.name}: a scenario can't hold this: {error}") from None
-    if site.unmodelled:
-        names = dict.fromkeys(line.partition("=")[0] for line in site.unmodelled)
+    if names := site.unmodelled_names:
         logging.getLogger("batchcast").warning(
             printable(
-                f"note: The scenario's first lines list {counted(len(site.unmodelled), 'setting')} "
+                f"note: The scenario's first lines list {counted(len(names), 'setting')} "
                 f"that it does not model, or not fully: {', '.join(names)}."
             )
         )

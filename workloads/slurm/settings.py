@@ -6,7 +6,7 @@ not model, including those of a Slurm that is newer than this code.
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from batchcast.workloads.errors import InputError
@@ -14,6 +14,8 @@ from batchcast.workloads.units import DAY, HOUR, MINUTE, parse_size
 
 _ENDLESS = ("infinite", "unlimited", "none", "-1")
 _FLAGS = dict.fromkeys(("yes", "up", "true", "1"), True) | dict.fromkeys(("no", "down", "false", "0"), False)
+_WEIGHT = re.compile(r"\+?((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]{1,2})?)(?:([kmgtp])i?b?)?")
+_UNIT_POWERS = {"k": 1, "m": 2, "g": 3, "t": 4, "p": 5}  # of 1,024
 _TIME = re.compile(r"(?:(\d{1,9})-)?(\d{1,9}(?::\d{1,9}){0,2})")
 
 
@@ -82,6 +84,16 @@ class Settings:
             raise self.error(key, "a number")
         return float(text)
 
+    def weight(self, resource: str) -> float:
+        """The weight of one unit, which for memory is a MiB. In "Mem=0.25G", the G says what 0.25 is for."""
+        weight = _WEIGHT.fullmatch(self.text(resource, "0").lower())
+        if not weight:
+            raise self.error(resource, 'a weight like "1.5" or "0.25G"')
+        power = _UNIT_POWERS.get(weight[2], 0)
+        if resource == "mem":
+            power = max(power - _UNIT_POWERS["m"], 0)
+        return float(weight[1]) / 1_024**power
+
     def mebibytes(self, key: str, default: float = math.inf) -> float:
         try:
             return float(parse_size(self.text(key) or default))  # type: ignore[arg-type]
@@ -113,6 +125,29 @@ class Settings:
             items = (item.partition("=") for item in self.names(key))
             place = self._settings[key.lower()].place if key in self else ""
             self._lists[key.lower()] = Settings(Setting(name, value, place) for name, _, value in items)
+        return self._lists[key.lower()]
+
+    def parameters(self, key: str, names: Collection[str]) -> "Settings":
+        """A list in which Slurm looks for each name anywhere in the text, as in SchedulerParameters.
+
+        So the first of two holds, and stray characters do no harm. A name that ends in "=" has the whole
+        number that follows it, or else 0. Words with none of these names are kept as they are.
+        """
+        if key.lower() in self._lists:
+            return self._lists[key.lower()]
+        text = self.text(key)
+        place = self._settings[key.lower()].place if key in self else ""
+        items = []
+        for word in re.findall(r"[A-Za-z][^,;\s]*", text):
+            if not any(name.lower() in word.lower() for name in names):
+                name, _, value = word.partition("=")
+                items.append(Setting(name, value, place))
+        for name in names:
+            found = re.search(rf"{re.escape(name)}\s*\+?(-?[0-9]{{1,18}})?", text, re.IGNORECASE)
+            if found:
+                value = (found[1] or "0") if name.endswith("=") else ""
+                items.append(Setting(name.removesuffix("="), value, place))
+        self._lists[key.lower()] = Settings(items)
         return self._lists[key.lower()]
 
     def has(self, option: str) -> bool:

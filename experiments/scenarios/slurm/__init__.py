@@ -21,6 +21,7 @@ class SlurmSite:
     tables: Table  # by their names in a scenario
     notes: list[str]  # choices that the reader should know of
     unmodelled: list[str]  # a line for each setting
+    unmodelled_names: list[str] = field(default_factory=list)  # of those settings
     broken_limits: list[str] = field(default_factory=list)  # a line for each limit that the log goes beyond
 
 
@@ -39,9 +40,9 @@ def slurm_site(conf: SlurmConf, workload: Workload, snapshot: Snapshot | None = 
     preemptible = [*tables["partitions"].values(), *tables["qos"].values()]
     if any(table.get("preempt_mode") == "requeue" for table in preemptible):
         tables["scheduler"]["requeue_delay"] = scheduler.requeue_delay(conf)
-        tables["workload"] = {"join_preempted": True}  # or the log's lost work would come on top of ours
     broken_limits = check_limits(source, tables)
     if snapshot and tables["scheduler"].get("fair_share_weight"):
         add_earlier_usage(source, snapshot, tables)
     add_unread(source)
-    return SlurmSite(tables, source.notes, describe(source.gaps), broken_limits)
+    names = sorted({gap.name for gap in source.gaps})
+    return SlurmSite(tables, source.notes, describe(source.gaps), names, broken_limits)

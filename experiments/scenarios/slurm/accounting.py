@@ -1,15 +1,24 @@
 """A site's [qos] and [accounts], from the tables of Slurm's database in a snapshot."""
 
 import math
+from collections import defaultdict
 
 from batchcast.experiments.scenarios.slurm import keys, preemption
-from batchcast.experiments.scenarios.slurm.source import NEEDS_DATABASE, Source, Table, duration, size, stated
-from batchcast.sim.queue.limits.scopes import resource_of
+from batchcast.experiments.scenarios.slurm.source import (
+    NEEDS_DATABASE,
+    Gap,
+    Source,
+    Table,
+    duration,
+    size,
+    stated,
+)
+from batchcast.sim.queue.limits.scopes import is_per_job, resource_of
 from batchcast.sim.site import ROOT_ACCOUNT
 from batchcast.workloads.slurm.conf import SlurmConf, enforces_limits
 from batchcast.workloads.slurm.settings import Settings
 
-_LIMIT_FIELDS = r"(Grp|Max|Min).*"
+_LIMIT_FIELDS = r"(Grp|Max|Min).*|LimitFactor"
 _PARENTS_SHARES = ("parent", str(2**31 - 1))  # as sacctmgr prints it, and as the database has it
 
 
@@ -24,6 +33,9 @@ def qos_tables(source: Source) -> Table:
         tables[name] |= _enforced(source, row, keys.QOS_LIMITS, totals)
         flags = [ours for ours, theirs in keys.QOS_FLAGS.items() if row.options("Flags").has(theirs)]
         tables[name] |= stated({"flags": flags, "limit_factor": _limit_factor(row)})
+        if row.options("Flags").has("UsageFactorSafe") and "usage_factor" in tables[name]:
+            reason = "time limits are not multiplied by the UsageFactor before they are checked"
+            source.gaps.append(Gap("Flags", "UsageFactorSafe", f"QOS {name}", reason))
     if preemption.preempts_by(source) == "qos":
         _add_preemption(source, tables)
     for row in source.qos.values():
@@ -34,26 +46,44 @@ def qos_tables(source: Source) -> Table:
 def account_tables(source: Source) -> Table:
     """sacctmgr shows the limits that a user inherits in the user's row, so only totals go to an account."""
     accounts: Table = {}
+    rows_of_users = defaultdict(list)
     for row in source.associations:
         account = accounts.setdefault(row.text("Account"), {})
-        user = row.text("User")
-        if not user:
-            parent = row.text("ParentName", ROOT_ACCOUNT)
-            account |= {"parent": parent} if parent != ROOT_ACCOUNT else {}
-            account |= _standing(row) | _enforced(source, row, keys.LIMITS_IN_TOTAL)
-            row.ignore("Max.*")
+        if row.text("User"):
+            rows_of_users[row.text("Account"), row.text("User")].append(row)
             continue
-        table = _standing(row) | _enforced(source, row, keys.ASSOCIATION_LIMITS)
-        if row.text("Partition"):
-            reason = "a user has one association in an account: the one for all partitions, or else the first"
-            source.add_gap(row, "Partition", reason, association_name(row))
-            account.setdefault("users", {}).setdefault(user, table)
-        else:
-            account.setdefault("users", {})[user] = table
+        parent = row.text("ParentName", ROOT_ACCOUNT)
+        account |= {"parent": parent} if parent != ROOT_ACCOUNT else {}
+        account |= _standing(row) | _enforced(source, row, keys.LIMITS_IN_TOTAL)
+        row.ignore("Max.*|MinPrioThreshold")
+    for (name, user), rows in rows_of_users.items():
+        used = source.logged_partitions_of.get((name, user), set())
+        accounts[name].setdefault("users", {})[user] = _user_table(source, rows, used)
     # With PrivateData, a user may see an account but not the one above it.
     for parent in [table["parent"] for table in accounts.values() if "parent" in table]:
         accounts.setdefault(parent, {})
     return accounts
+
+
+def _user_table(source: Source, rows: list[Settings], used: set[str]) -> Table:
+    """A user's one association in an account, although Slurm may have one for each partition.
+
+    Where the user's jobs were in several, each counted its own, so only the limits on single jobs remain.
+    """
+    by_partition = {row.text("Partition"): row for row in rows}
+    names = {name if name in by_partition else "" for name in used} & by_partition.keys()
+    chosen = [by_partition[name] for name in sorted(names or by_partition)]
+    for row in rows:
+        if row not in chosen:
+            row.ignore(".*")
+    tables = [_enforced(source, row, keys.ASSOCIATION_LIMITS) for row in chosen]
+    standings = [_standing(row) for row in chosen]
+    if len(chosen) == 1:
+        return standings[0] | tables[0]
+    reason = "a user's associations in an account become one, with only the limits per job that all have"
+    source.add_gap(chosen[-1], "Partition", reason, association_name(chosen[-1]))
+    shared = [key for key in tables[0] if all(table.get(key) == tables[0][key] for table in tables)]
+    return standings[0] | {key: tables[0][key] for key in shared if is_per_job(key)}
 
 
 def association_name(row: Settings) -> str:
@@ -96,6 +126,10 @@ def _enforced(
         if totals and limit.resource:
             value = int(min(value, 100) * totals[limit.resource] // 100)
         table[key] = _written(resource_of(key), value)
+        if resource_of(key) == "core_hours":
+            owner = f"QOS {row.peek('Name')}" if "Name" in row else association_name(row)
+            reason = "a running job counts with all of its time limit, where Slurm counts what is left of it"
+            source.add_gap(row, limit.field, reason, owner)
     return table
 
 

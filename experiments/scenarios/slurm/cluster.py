@@ -10,6 +10,8 @@ from batchcast.workloads.slurm import history, power
 from batchcast.workloads.slurm.conf import SlurmConf
 from batchcast.workloads.slurm.hostlist import compress
 from batchcast.workloads.slurm.nodes import Hardware, other_resources
+from batchcast.workloads.slurm.settings import Settings
+from batchcast.workloads.slurm.versions import is_before
 
 _OUT_OF_SERVICE = ("down", "drain", "fail", "failing")
 
@@ -26,6 +28,7 @@ class _Kind:
     partitions: tuple[str, ...]
     shutdown_time: float
     counted_in: tuple[str, ...] = ()  # the sets of which SuspendExcNodes keeps some nodes on
+    suspend_time: float | None = None  # where the nodes have their own
     added: int | None = None
     retired: int | None = None
 
@@ -35,14 +38,17 @@ def node_groups(source: Source) -> list[Group]:
     kinds = _kinds(source)
     if not kinds:
         raise InputError(f"{source.conf.source}: no open partition has a node that can run jobs")
-    counts_memory = _counts_memory(source.conf)
-    if not counts_memory:
+    partition_lists = {kind.partitions for kind in kinds.values()}
+    counts_memory = {names: _counts_memory(source, names) for names in sorted(partition_lists)}
+    if not all(counts_memory.values()):
         source.notes.append(
-            "Memory is left out: by its SelectTypeParameters, Slurm doesn't place jobs by it."
+            "Memory is left out where, by its SelectTypeParameters, Slurm doesn't place jobs by it."
         )
     alike = defaultdict(list)
     for host, kind in kinds.items():
-        hardware = kind.hardware if counts_memory else replace(kind.hardware, memory_mib=None)
+        hardware = kind.hardware
+        if not counts_memory[kind.partitions]:
+            hardware = replace(hardware, memory_mib=None)
         alike[replace(kind, hardware=hardware)].append(host)
     names = _names(source.conf, list(alike.values()))
     _add_notes(source, list(kinds))
@@ -57,13 +63,16 @@ def _kinds(source: Source) -> dict[str, _Kind]:
     closed = closed_partitions(source)
     unavailable = _unavailable(source)
     shutdown_times = power.host_values(conf, "SuspendTimeout")
+    own_times = power.node_times(conf)
     counted = {item.names: set(item.hosts) for item in power.exclusions(conf) if item.count}
     kinds = {}
     for host, node in conf.nodes.items():
         partitions = tuple(name for name in conf.partitions_of[host] if name not in closed)
         if host not in unavailable and (partitions or not conf.partitions):
             counted_in = tuple(names for names, hosts in counted.items() if host in hosts)
-            kinds[host] = _Kind(node.hardware, partitions, shutdown_times[host], counted_in)
+            kinds[host] = _Kind(
+                node.hardware, partitions, shutdown_times[host], counted_in, own_times.get(host)
+            )
     if idle := [host for host in conf.nodes if host not in kinds and host not in unavailable]:
         source.notes.append(f"Left out with their energy, as in no open partition: {compress(idle)}.")
     return _with_history(source, kinds) if source.log_is_recorded else kinds
@@ -115,9 +124,10 @@ def _table(source: Source, name: str, hosts: list[str], kind: _Kind) -> Table:
     hardware = kind.hardware
     if len(hardware.gpus) > 1:
         gres = ",".join(f"gpu:{gpu_type}:{count}" for gpu_type, count in hardware.gpus)
-        source.gaps.append(Gap("Gres", gres, f"nodes {compress(hosts)}", "all count as the first type"))
+        reason = "a node's GPUs are one pool, so jobs that ask for a scarce type wait too little"
+        source.gaps.append(Gap("Gres", gres, f"nodes {compress(hosts)}", reason))
+    gpu_types = [gpu_type for gpu_type, _ in hardware.gpus if gpu_type]
     lines = [source.conf.partitions[name] for name in kind.partitions if name in source.conf.partitions]
-    whole_nodes = source.conf.settings.word("SelectType") == "linear"
     table = {
         "name": name,
         "hosts": compress(hosts),
@@ -125,10 +135,10 @@ def _table(source: Source, name: str, hosts: list[str], kind: _Kind) -> Table:
         "cores": hardware.cores,
         "memory": hardware.memory_mib and size(hardware.memory_mib),
         "gpus": sum(count for _, count in hardware.gpus),
-        "gpu_type": hardware.gpus and hardware.gpus[0][0],
+        "gpu_type": gpu_types[0] if len(gpu_types) == 1 else gpu_types,
         "features": hardware.features,
         "partitions": kind.partitions,
-        "exclusive": whole_nodes or (bool(lines) and all(map(is_exclusive, lines))),
+        "exclusive": _is_linear(source.conf) or (bool(lines) and all(map(is_exclusive, lines))),
         "added": kind.added and source.date(kind.added),
         "retired": kind.retired and source.date(kind.retired),
     }
@@ -137,15 +147,35 @@ def _table(source: Source, name: str, hosts: list[str], kind: _Kind) -> Table:
     return stated(table) | weight | {"shutdown_time": int(min(kind.shutdown_time, 2**16 - 1))}
 
 
-def _counts_memory(conf: SlurmConf) -> bool:
-    """Whether Slurm counts memory when it places jobs."""
-    options = conf.settings.options("SelectTypeParameters")
+def _is_linear(conf: SlurmConf) -> bool:
+    """Whether every job gets whole nodes, which was the default before Slurm 23.11."""
+    default = "linear" if is_before(conf, (23, 11)) else "cons_tres"
+    return conf.settings.word("SelectType", default) == "linear"
+
+
+def _counts_memory(source: Source, partitions: tuple[str, ...]) -> bool:
+    """Whether Slurm counts memory when it places jobs on the nodes of these partitions."""
+    conf = source.conf
+    by_default = _has_memory(conf.settings, not _is_linear(conf))
+    lines = {name: conf.partitions[name] for name in partitions if name in conf.partitions}
+    counted = {name: _has_memory(line, by_default) for name, line in lines.items()}
+    if not counted or _is_linear(conf) or "cr_cpu" in conf.settings.peek("SelectTypeParameters").lower():
+        return by_default  # Slurm then ignores what a partition says
+    for name in counted:
+        if not counted[name] and any(counted.values()):
+            reason = "memory is left out on its nodes, for their other partitions too"
+            source.add_gap(lines[name], "SelectTypeParameters", reason, f"partition {name}")
+    return all(counted.values())
+
+
+def _has_memory(line: Settings, default: bool) -> bool:
+    options = line.options("SelectTypeParameters")
     units = ("CR_CPU", "CR_Core", "CR_Socket")
     with_memory = [unit for unit in ("CR", *units) if options.has(f"{unit}_Memory")]
     without_memory = [unit for unit in units if options.has(unit)]
     if with_memory or without_memory:
         return bool(with_memory)
-    return conf.settings.word("SelectType") != "linear"
+    return default
 
 
 def _add_notes(source: Source, hosts: list[str]) -> None:
@@ -156,8 +186,15 @@ def _add_notes(source: Source, hosts: list[str]) -> None:
     for line, alike in by_line.items():
         for item in other_resources(line):
             source.gaps.append(Gap("Gres", item, f"nodes {compress(alike)}", "only GPUs are counted"))
-    if "cr_socket" in conf.settings.peek("SelectTypeParameters").lower():
-        source.add_gap(conf.settings, "SelectTypeParameters", "jobs get cores, not whole sockets")
+    owners = {"": conf.settings} | {f"partition {name}": line for name, line in conf.partitions.items()}
+    for owner, line in owners.items():
+        if "cr_socket" in line.peek("SelectTypeParameters").lower():
+            source.add_gap(line, "SelectTypeParameters", "jobs get cores, not whole sockets", owner)
+    if "SelectType" not in conf.settings and "SLURM_VERSION" not in conf.settings:
+        source.notes.append(
+            "Without a SelectType, jobs share nodes, as they do since Slurm 23.11. "
+            "For an older one, add `exclusive = true` to each group."
+        )
     if conf.partitions and (unknown := sorted(source.logged_partitions - conf.partitions.keys())):
         source.notes.append(f"Slurm lacks the log's partitions {some(unknown)}, so their jobs run anywhere.")
 

@@ -49,7 +49,7 @@ PRIORITY_TIMES = {
     "calc_period": ("PriorityCalcPeriod", 5 * MINUTE),
 }
 NO_NORMAL_FLAGS = ("no_normal_part", "no_normal_qos", "no_normal_assoc", "no_normal_tres")
-PRIORITY_FLAGS = ("small_relative_to_time", "accrue_always", "max_tres", *NO_NORMAL_FLAGS)
+PRIORITY_FLAGS = ("small_relative_to_time", "accrue_always", "max_tres", "max_tres_gres", *NO_NORMAL_FLAGS)
 FAIR_SHARE_FLAGS = {"depth-oblivious": "DEPTH_OBLIVIOUS", "classic": "NO_FAIR_TREE"}
 
 # Slurm's trackable resources (TRES), by our names for them.

@@ -42,6 +42,8 @@ def partition_tables(source: Source) -> Table:
             reason = "jobs never share a core, since no log says how much that slows them"
             source.gaps.append(Gap("OverSubscribe", _sharing(line).upper(), owner, reason))
         tables[name] = _ranks(source, line) | _limits(source, line, owner) | _preemption(source, line, owner)
+        if "PreemptMode" in line and line.peek("PreemptMode") != source.conf.settings.peek("PreemptMode"):
+            preemption.add_other_modes(source, line, owner)
         if is_exclusive(line):
             tables[name]["exclusive"] = True
         if line.word("Exclusive") in _EXCLUSIVE_GAPS:

@@ -16,7 +16,7 @@ def victim_mode(source: Source, line: Settings, owner: str) -> str:
     """What becomes of the jobs of a QOS or partition: "requeue", "cancel", or "off" for nothing."""
     settings = source.conf.settings
     text = line.word("PreemptMode", "cluster")
-    if text.replace("within", "").strip(",") in ("cluster", ""):
+    if set(text.split(",")) <= {"cluster", "within", "priority", "gang"}:
         text = settings.word("PreemptMode", "off")
     modes = text.split(",")
     if "suspend" in modes or "on" in modes:
@@ -28,7 +28,11 @@ def victim_mode(source: Source, line: Settings, owner: str) -> str:
 
 def add_other_modes(source: Source, line: Settings, owner: str = "") -> None:
     """List the parts of a PreemptMode that say more than what becomes of a victim."""
-    reasons = {"gang": "jobs don't take turns on a core", "within": "a QOS doesn't preempt its own jobs"}
+    reasons = {
+        "gang": "jobs don't take turns on a core",
+        "within": "a QOS doesn't preempt its own jobs",
+        "priority": "a job may preempt one with a higher priority than its own",
+    }
     for mode in line.peek("PreemptMode").lower().split(","):
         if mode in reasons:
             source.gaps.append(Gap("PreemptMode", mode.upper(), owner, reasons[mode]))

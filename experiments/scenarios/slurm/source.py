@@ -1,5 +1,6 @@
 """What is known about a site, and what has been said about it while its scenario is made."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -77,6 +78,15 @@ class Source:
     def logged_partitions(self) -> set[str]:
         lists = self.workload.jobs["partition"].dropna().unique()
         return {name for names in lists for name in names.split(",")}
+
+    @cached_property
+    def logged_partitions_of(self) -> dict[tuple[str, str], set[str]]:
+        """The same, by account and user."""
+        found = defaultdict(set)
+        owners = self.workload.jobs[["account", "user", "partition"]].drop_duplicates().dropna()
+        for account, user, names in owners.itertuples(index=False):
+            found[account, user].update(names.split(","))
+        return found
 
     def date(self, unix_time: float) -> str:
         """A moment for a scenario: the site's local time, with its offset."""

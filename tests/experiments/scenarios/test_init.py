@@ -131,9 +131,9 @@ def test_memory_is_left_out_where_slurm_ignores_it(tables):
         ("PriorityWeightJobSize=9 PriorityFavorSmall=true", {"size_weight": 9, "favor_small": True}),
         ("PriorityType=priority/basic\nPriorityWeightAge=9", {"order": "submission"}),
         (
-            "PriorityWeightTRES=CPU=5,GRES/gpu=2k\nPriorityFlags=no_normal_qos,DEPTH_OBLIVIOUS",
+            "PriorityWeightTRES=CPU=5.5,GRES/gpu=2048\nPriorityFlags=no_normal_qos,DEPTH_OBLIVIOUS",
             {
-                "tres_weights": {"cores": 5, "gpus": 2_048},
+                "tres_weights": {"cores": 5.5, "gpus": 2_048},
                 "priority_flags": ["no_normal_qos"],
                 "fair_share": "depth-oblivious",
             },
@@ -166,7 +166,7 @@ def test_only_lower_tiers_give_way_and_each_in_its_own_manner(tables):
         "spare": {"preempt_mode": "cancel", "grace_time": 30},
         "owner": {"tier": 4},
     }
-    assert (keys["scheduler"]["requeue_delay"], keys["workload"]["join_preempted"]) == (10, True)
+    assert keys["scheduler"]["requeue_delay"] == 10
 
 
 @pytest.mark.parametrize(
@@ -242,3 +242,96 @@ def test_odd_names_stay_names(tables):
 def test_a_bad_setting_is_named(tables, line):
     with pytest.raises(InputError, match=r"slurm\.conf, line 5: \w+ must be"):
         tables(NODES + line)
+
+
+@pytest.mark.parametrize(
+    ("value", "expected", "listed"),
+    [
+        ("=bf_max_job_user=15,bf_window=2880", {"bf_max_job_user": 15, "bf_window": "2d"}, []),
+        ("bf_window=60;BF_INTERVAL=5;defer", {"bf_window": "1h", "bf_interval": "5s"}, ["defer"]),
+        ('"bf_window=60 bf_interval=5"', {"bf_window": "1h", "bf_interval": "5s"}, []),
+        ("bf_window=60,bf_window=120", {"bf_window": "1h"}, []),
+        ("bf_window=60min,bf_max_job_test=1k", {"bf_window": "1h", "bf_max_job_test": 1}, []),
+        ("bf_window=long,sched_interval=0", {"sched_interval": "1s"}, []),
+        ("bf_max_job_user_part=3", {"bf_max_job_user_part": 3}, []),
+        ("bf_max_job_user=3,bf_max_job_assoc=4", {"bf_max_job_assoc": 4}, []),
+        ("nohold_on_prolog_fail,preempt_youngest_first", {}, []),
+    ],
+)
+def test_scheduler_parameters_are_found_as_slurm_finds_them(text, value, expected, listed):
+    scenario = text(f"{NODES}SchedulerParameters={value}")
+    assert tomllib.loads(scenario)["scheduler"] == {"policy": "slurm", "order": "submission"} | expected
+    assert unmodelled(scenario) == [f"SchedulerParameters={name}" for name in listed]
+
+
+@pytest.mark.parametrize(
+    ("weights", "expected"),
+    [
+        ("CPU=1000.0,Mem=250.5", {"cores": 1_000, "memory": 250.5}),
+        ("cpu=1e3,mem=2048G,node=.5", {"cores": 1_000, "memory": 2, "nodes": 0.5}),
+        ("GRES/gpu=2k", {"gpus": 2 / 1_024}),  # 2 for each 1,024
+    ],
+)
+def test_weights_of_resources_may_have_decimals_and_units(tables, weights, expected):
+    assert tables(f"{NODES}PriorityWeightTRES={weights}")["scheduler"]["tres_weights"] == expected
+
+
+@pytest.mark.parametrize(
+    ("nodes", "weights", "flags", "expected", "listed"),
+    [
+        ("a1", "GRES/gpu:a100=64,GRES/gpu:t4=4", "", {"gpus": 64}, False),
+        ("a1", "GRES/gpu=2,GRES/gpu:A100=64", "", {"gpus": 66}, False),
+        ("a1", "GRES/gpu=2,GRES/gpu:a100=64", "MAX_TRES", {"gpus": 64}, False),
+        ("a1", "GRES/gpu=2,GRES/gpu:a100=64", "MAX_TRES_GRES", {"gpus": 66}, False),
+        ("a1,t1", "GRES/gpu=2", "", {"gpus": 2}, False),
+        ("a1,t1", "GRES/gpu:a100=64,GRES/gpu:t4=4", "", {"gpus": 19, "gpus:a100": 64, "gpus:t4": 4}, True),
+        ("a1", "license/x=5", "", {"gpus": 0}, True),
+    ],
+)
+def test_gpus_are_billed_by_their_types(text, nodes, weights, flags, expected, listed):
+    scenario = text(
+        f"{NODES}NodeName=a1 Gres=gpu:a100:1\nNodeName=t1 Gres=gpu:t4:3\nPriorityWeightFairshare=1\n"
+        f"PriorityFlags={flags}\nPartitionName=p Nodes={nodes} TRESBillingWeights=CPU=1,{weights}"
+    )
+    keys = tomllib.loads(scenario)
+    assert keys["scheduler"]["billing_weights"]["p"] == {"cores": 1, "memory_gb": 0, "nodes": 0} | expected
+    assert keys["scheduler"].get("priority_flags", []) == flags.lower().split()
+    assert any(line.startswith("TRESBillingWeights") for line in unmodelled(scenario)) == listed
+    assert run(keys).metrics["jobs_finished"] == 3
+
+
+def test_a_node_with_two_types_of_gpu_takes_jobs_that_ask_for_either(text):
+    scenario = text(
+        "NodeName=m1 CPUs=8 Gres=gpu:big:1,gpu:slice:7\nNodeName=g1 CPUs=8 Gres=gpu:big:4\n"
+        "NodeName=t1 CPUs=8 Gres=gpu:t4:4\nPartitionName=mixed Nodes=m1\nPartitionName=other Nodes=g1,t1",
+        "job_id,submit,runtime,cores,gpus,partition,gpu_type\n"
+        + "".join(f"{name},0,600,1,1,mixed,{name}\n" for name in ("big", "slice", "t4")),
+    )
+    assert list(run(tomllib.loads(scenario)).jobs["outcome"]) == ["finished", "finished", "rejected"]
+    assert "one pool" in unmodelled(scenario)[0]
+
+
+def test_a_partition_may_have_memory_counted_otherwise_than_the_site(tables):
+    nodes = NODES.replace("Nodes=g1", "Nodes=g1 SelectTypeParameters=CR_Core")
+    groups = tables(nodes + "SelectTypeParameters=CR_Core_Memory")["cluster"]["nodes"]
+    assert ["memory" in group for group in groups] == [True, False]
+
+
+def test_the_settings_that_matter_come_first_and_minor_ones_share_a_line(text):
+    lines = "JobSubmitPlugins=lua\nMaxMemPerCPU=9\nDefMemPerCPU=5\nProlog=/a\nEpilog=/b\nLicenses=x:1\n"
+    assert [line.partition(": ")[0] for line in unmodelled(text(NODES + lines))] == [
+        "Licenses=x:1",
+        "JobSubmitPlugins=lua, MaxMemPerCPU=9",
+        "Prolog=/a, Epilog=/b",
+    ]
+
+
+@pytest.mark.parametrize(("tasks", "listed"), [(20, False), (21, True)])
+def test_slurms_default_limit_on_planning_arrays_is_listed_for_larger_ones(text, tasks, listed):
+    log = "job_id,submit,runtime,cores,array_job\n" + "".join(f"{n},0,60,1,7\n" for n in range(tasks))
+    assert ("bf_max_job_array_resv=20" in text(NODES, log)) == listed
+
+
+def test_a_limit_that_another_log_breaks_is_kept_and_named(text):
+    scenario = text(NODES.replace("Nodes=c[1-4]", "Nodes=c[1-4] MaxTime=5"), TOO_LARGE)
+    assert "max_time=5min (partition batch): the log reaches 6min; the replay rejects such jobs" in scenario

@@ -339,3 +339,122 @@ def test_a_limit_is_checked_when_the_one_that_overrode_it_is_left_out(snapshot):
     qos = [{"Name": "normal", "MaxWall": "00:20:00"}]
     folder = snapshot(qos=qos, associations=[association("art", "ann", MaxWall="00:10:00")])
     assert run(tables(folder)).metrics["jobs_rejected"] == 0
+
+
+def unmodelled(folder):
+    return [line[4:] for line in init(folder).splitlines() if line.startswith("#   ")]
+
+
+def test_the_settings_of_other_files_than_slurm_conf_are_not_listed(snapshot):
+    config = (
+        "Configuration data as of 2026-03-03T00:00:00\nLicenses = x:1\nEpilog[0] = /e\nWaitTime = 0 sec\n"
+        "\nCgroup Support Configuration:\nAllowedRAMSpace = 100.0%\nConstrainCores = yes\n"
+        "\nMPI Plugins Configuration:\nPMIxTimeout = 300\n\nSlurmctld(primary) at a is UP\n"
+    )
+    lines = unmodelled(snapshot(files={"config.txt": config}))
+    assert [line.partition("=")[0] for line in lines] == ["Licenses", "Epilog[0]"]
+
+
+def test_every_column_of_a_qos_is_followed_or_listed(snapshot):
+    qos = (
+        "Name|LimitFactor|MinPrioThreshold|MaxTRESRunMinsPerUser|MaxTRESRunMinsPerAccount|Flags\n"
+        "normal|2.000000|50|cpu=600,gres/gpu=5|cpu=1200|NoReserve,DenyOnLimit"
+    )
+    folder = snapshot(files={"qos.txt": qos})
+    assert tables(folder)["qos"]["normal"] == {
+        "priority": 0,
+        "limit_factor": 2,
+        "max_core_hours_per_user": 10,
+        "max_core_hours_per_account": 20,
+    }
+    listed = "\n".join(unmodelled(folder))
+    assert all(text in listed for text in ("MinPrioThreshold=50", "=gres/gpu=5", "NoReserve", "what is left"))
+
+
+def test_a_limit_on_core_hours_that_would_hold_back_the_logs_own_schedule_is_left_out(snapshot):
+    # When the second starts, the first has 1 of its 4 core-hours left, so Slurm counts 5.
+    jobs = [job(), job(45 * 60, NodeList="n2")]
+    folder = snapshot(jobs, qos=[{"Name": "normal", "GrpTRESRunMins": "cpu=300"}])
+    assert run(tables(folder)).jobs["wait"].max() < 60
+    assert broken(folder) == []
+    assert any(line.startswith("max_core_hours=5") for line in unmodelled(folder))
+
+
+def test_the_limits_of_an_association_for_one_partition_hold_in_no_other(snapshot):
+    rows = [
+        association("art", "ann", Partition="debug", MaxJobs=1, MaxWall="02:00:00"),
+        association("art", "ann", MaxJobs=5, MaxWall="02:00:00"),
+    ]
+
+    def limits(*partitions):
+        folder = snapshot([job(Partition=name) for name in partitions], associations=rows)
+        return tables(folder)["accounts"]["art"]["users"]["ann"], len(unmodelled(folder))
+
+    shared = {"shares": 1, "max_time": "2h"}
+    assert limits("main") == (shared | {"max_jobs_per_user": 5}, 0)
+    assert limits("debug") == (shared | {"max_jobs_per_user": 1}, 0)
+    assert limits("main", "debug") == (shared, 1)
+
+
+@pytest.mark.parametrize(("version", "is_old"), [("22.05.8", True), ("23.02.7", True), ("23.11.1", False)])
+def test_defaults_are_those_of_the_snapshots_version(snapshot, version, is_old):
+    files = {
+        "snapshot.txt": f"Format=1\nVersion={version}\nSince={T}\nUntil={T + DAY}",
+        "conf/slurm.conf": "NodeName=n[1-3] CPUs=4\nPartitionName=main Nodes=ALL\nPriorityWeightAge=5",
+    }
+    folder = snapshot(files=files)
+    (folder / "config.txt").unlink()
+    keys = tables(folder)
+    assert keys["cluster"]["nodes"][0].get("exclusive", False) == is_old
+    assert (keys["scheduler"]["order"] == "submission") == is_old
+
+
+@pytest.mark.parametrize(("version", "delay"), [("25.05.3", 121), ("25.11.0", 6)])
+def test_requeue_delay_counts_only_where_slurm_knows_it(snapshot, version, delay):
+    config = {"PreemptType": "preempt/qos", "PreemptMode": "REQUEUE", "SLURM_VERSION": version}
+    qos = [{"Name": "normal"}, {"Name": "urgent", "Preempt": "normal"}]
+    keys = tables(snapshot(config=config | {"SchedulerParameters": "requeue_delay=5"}, qos=qos))
+    assert keys["scheduler"]["requeue_delay"] == delay
+
+
+def reservation(name, nodes="n[1-3]", start=10 * HOUR, **fields):
+    return {"Name": name, "NodeNames": nodes, "Start": T + start, "End": T + 20 * HOUR} | fields
+
+
+@pytest.mark.parametrize(
+    ("fields", "first", "announced"),
+    [
+        ({"Flags": "MAINT,IGNORE_JOBS"}, {}, "01:30"),  # between the job's start and its end
+        ({"Flags": "MAINT"}, {}, "02:30"),  # between its end and the next arrival
+        ({"Flags": "MAINT"}, {"TimelimitRaw": "UNLIMITED"}, "02:30"),
+        ({"Flags": "MAINT"}, {"TimelimitRaw": 600}, None),
+        ({"NodeNames": "n[2-3]"}, {}, None),
+        ({"TRES": "cpu=8"}, {}, None),
+        ({}, {"Reservation": "fix"}, None),
+    ],
+)
+def test_a_reservation_is_not_known_before_the_log_shows_that_it_can_have_been(
+    snapshot, fields, first, announced
+):
+    held = job(20 * HOUR, Submit=T + 2 * HOUR, Eligible=T + 2 * HOUR, TimelimitRaw=600, NodeList="n2")
+    jobs = [job(**{"TimelimitRaw": 601} | first), held]
+    folder = snapshot(jobs, reservations=[reservation("fix", **fields)])
+    keys = tables(folder)
+    moment = announced and f"2026-03-01T{announced}:00+01:00"
+    assert keys["events"]["reservations"][0].get("announced") == moment
+    assert ("short notice" in init(folder)) == bool(announced)
+    if announced:
+        assert list(run(keys).jobs["wait"]) == pytest.approx([0, 18 * HOUR], abs=60)
+
+
+def test_a_floating_reservation_or_one_of_a_few_cores_closes_no_node(snapshot):
+    rows = [reservation("ahead", Flags="TIME_FLOAT"), reservation("few", "n1", TRES="cpu=1")]
+    folder = snapshot(reservations=rows)
+    assert "events" not in tables(folder)
+    assert len(unmodelled(folder)) == 2
+
+
+def test_the_jobs_of_an_overlapping_reservation_get_its_nodes(snapshot):
+    rows = [reservation("wide", start=-60), reservation("inner", "n1", start=-60, Flags="OVERLAP")]
+    folder = snapshot([job(Reservation="inner")], reservations=rows)
+    assert run(tables(folder)).jobs["wait"].max() < 60
