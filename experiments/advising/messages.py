@@ -97,7 +97,7 @@ def _paragraphs(waste: Waste) -> Iterator[tuple[str, list[str]]]:
             f"they asked for unused. {_WHY[resource.name]}"
         )
         if user not in by_user:
-            text += " They vary too much to name a figure, so please ask for less where you can."
+            text += " The log shows no safe figure, so please ask for less where you can."
         lines = [_request_line(row, resource) for row in by_user.get(str(user), [])]
         yield str(user), [textwrap.fill(text, _WIDTH), *lines]
 

@@ -4,6 +4,9 @@ A suggestion is for one *request*: a user's jobs of one width that asked for the
 likely one job script. It covers the most that any of those jobs used, with a margin that is wider the fewer
 they are. Where a request serves several applications, each gets its own suggestion if that frees much more.
 And where a few jobs alone need all the memory that is asked for, the suggestion is for the others.
+
+Only a run that went on to its natural end is *telling*. One that was cut short can raise a suggestion or
+rule it out, but is no grounds for one, and what it left unused is not counted.
 """
 
 from dataclasses import dataclass
@@ -13,9 +16,10 @@ import pandas as pd
 
 from batchcast.experiments.runs.memory_advice import memory_option, round_size
 from batchcast.workloads.table.applications import applications
+from batchcast.workloads.table.needs import memory_to_ask_for, shows_need
 from batchcast.workloads.units import DAY, GIB, HOUR, MINUTE
 
-FEWEST_JOBS = 5  # that completed or, for memory, ran long enough to show their need
+FEWEST_JOBS = 5  # that are telling
 
 _MARGIN = 1.2
 _MARGIN_OF_FEW = 3  # divided by the number of jobs, and added
@@ -23,7 +27,6 @@ _WORTH_ASKING = 0.75  # a suggestion is at most this share of the request
 _WORTH_SPLITTING = 1.5
 _EXCEPTIONS = 0.05  # the share of a request's jobs that a suggestion for memory may leave out
 _LEAST_MEMORY_MIB = 256
-_LONG_ENOUGH_S = HOUR
 _REQUEST = ["user", "cores", "nodes", "divisor", "per_core", "asked"]
 _ROUND_TIMES = np.concatenate(
     [
@@ -63,13 +66,14 @@ class Waste:
 
 
 def waste(jobs: pd.DataFrame, resource: Resource, node_cores: int) -> Waste | None:
-    """From a result's jobs. None if no job has both a request and a use."""
+    """From a result's jobs. None if no job that shows its need has both a request and a use."""
     jobs = jobs[(jobs[resource.asked] > 0) & jobs[resource.used].notna()]
-    if jobs.empty:
-        return None
     uses = _uses(jobs, resource, node_cores)
+    counted = uses[uses["weight"] > 0]
+    if counted.empty:
+        return None
     suggestions = _suggestions(uses, resource)
-    by_user = uses.assign(share=uses["used"] / uses["asked"]).groupby("user", observed=True)
+    by_user = counted.assign(share=counted["used"] / counted["asked"]).groupby("user", observed=True)
     users = by_user.agg(
         jobs=("asked", "size"),
         requested=("requested", "sum"),
@@ -88,15 +92,18 @@ def _uses(jobs: pd.DataFrame, resource: Resource, node_cores: int) -> pd.DataFra
     asked = jobs[resource.asked]
     used = jobs[resource.used]
     state = jobs["recorded_state"]
-    telling = state.isna() | (state == "completed")  # a job that failed at once says nothing
+    telling = shows_need(state, jobs["runtime"])
+    ran_out = state == resource.too_little
     if resource is MEMORY:
         weight = jobs["runtime"] / HOUR / GIB
         per_core, divisor = memory_option(jobs, node_cores)
-        telling |= jobs["runtime"] >= _LONG_ENOUGH_S
+        needed = memory_to_ask_for(jobs, node_cores)
     else:
         weight = jobs["cores"] / HOUR
         per_core = pd.Series(False, jobs.index)
         divisor = pd.Series(1, jobs.index)
+        needed = used
+    weight = weight.where(telling | ran_out, 0)
     users = jobs["user"]
     columns = {
         "user": users if "" in users.cat.categories else users.cat.add_categories("").fillna(""),
@@ -107,11 +114,12 @@ def _uses(jobs: pd.DataFrame, resource: Resource, node_cores: int) -> pd.DataFra
         "divisor": divisor,
         "asked": asked,
         "used": used,
-        "needed": used.mask(state == resource.too_little, np.inf),
+        "needed": needed.mask(ran_out, np.inf),
+        "shown": needed.where(telling),
         "telling": telling,
         "weight": weight,
         "requested": asked * weight,
-        "unused": (asked - used).clip(lower=0) * weight,
+        "unused": (asked - used).clip(lower=0).mask(ran_out, 0) * weight,
     }
     return pd.DataFrame(columns)
 
@@ -135,7 +143,7 @@ def _suggest(uses: pd.DataFrame, keys: list[str], resource: Resource) -> pd.Data
     if resource is not MEMORY:  # users can seldom tell which of their jobs will run long
         return for_all
     sets = uses.groupby(keys, observed=True)["needed"]
-    sizes = sets.transform("size")
+    sizes = uses.groupby(keys, observed=True)["telling"].transform("sum")
     is_usual = sets.rank(method="first", ascending=False) > _EXCEPTIONS * sizes
     for_most = _covering(uses[is_usual], keys, resource).drop(for_all.index, errors="ignore")
     exceptions = sets.size().reindex(for_most.index) - for_most["jobs"]
@@ -145,9 +153,15 @@ def _suggest(uses: pd.DataFrame, keys: list[str], resource: Resource) -> pd.Data
 def _covering(uses: pd.DataFrame, keys: list[str], resource: Resource) -> pd.DataFrame:
     """The sets whose jobs all fit in much less than they asked for. `suggested` is for a whole job."""
     sets = uses.groupby(keys, observed=True).agg(
-        jobs=("asked", "size"), telling=("telling", "sum"), most=("needed", "max"), weight=("weight", "sum")
+        jobs=("asked", "size"),
+        telling=("telling", "sum"),
+        most=("needed", "max"),
+        most_shown=("shown", "max"),
+        weight=("weight", "sum"),
     )
-    sets = sets[(sets["telling"] >= FEWEST_JOBS) & np.isfinite(sets["most"])]
+    # A run that had used far more than the others when it was cut short may need any amount.
+    is_bounded = sets["most"] <= _MARGIN * sets["most_shown"]
+    sets = sets[(sets["telling"] >= FEWEST_JOBS) & is_bounded]
     asked = sets.index.get_level_values("asked").to_numpy()
     divisor = sets.index.get_level_values("divisor").to_numpy()
     enough = (sets["most"] * (_MARGIN + _MARGIN_OF_FEW / sets["telling"])).to_numpy(float)
@@ -172,4 +186,5 @@ def _check(uses: pd.DataFrame, resource: Resource) -> tuple[int, int]:
         later.merge(suggestions.loc[rows, [*keys, "suggested"]], on=keys)
         for rows, keys in ((~is_split, _REQUEST), (is_split, [*_REQUEST, "application"]))
     )
-    return len(covered), int((covered["needed"] > covered["suggested"]).sum())
+    is_over = covered["needed"] > covered["suggested"]
+    return int((covered["telling"] | is_over).sum()), int(is_over.sum())

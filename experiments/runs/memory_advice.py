@@ -7,26 +7,30 @@ import numpy as np
 import pandas as pd
 
 from batchcast.workloads.table.applications import applications
+from batchcast.workloads.table.needs import memory_to_ask_for, shows_need
 from batchcast.workloads.units import GIB, HOUR
 
-MIN_JOBS = 3  # with fewer, there is no suggestion
+MIN_JOBS = 3  # that ran to their natural end; with fewer, there is no suggestion
 COVERED = 0.98  # of an application's core-time
 MARGIN = 1.2
 
 _BATCH = 250_000  # jobs at a time, so that a huge log is never copied whole
 _NEEDED = [
-    *("job_id", "user", "name", "cores", "nodes", "runtime", "oom_kills"),
-    *("memory_requested_mib", "memory_peak_mib", "memory_per_core"),
+    *("job_id", "user", "name", "cores", "nodes", "runtime", "oom_kills", "recorded_state"),
+    *("memory_requested_mib", "memory_peak_mib", "memory_needed_mib", "memory_per_core"),
 ]
 
 
 def memory_advice(
-    jobs: pd.DataFrame, attempts: pd.DataFrame, window: tuple[float, float] = (-np.inf, np.inf)
+    jobs: pd.DataFrame,
+    attempts: pd.DataFrame,
+    window: tuple[float, float] = (-np.inf, np.inf),
+    node_cores: float = math.inf,
 ) -> pd.DataFrame | None:
     """A row for each user, application and width of job, or None if no peak was measured.
 
     The user with the most unused memory in all comes first. It takes a result's tables, and counts the jobs
-    with a measured peak that were submitted in the window.
+    with a measured peak that were submitted in the window. `node_cores` is the size of the largest node.
     """
     counted = jobs["memory_peak_mib"].notna() & jobs["start"].notna() & jobs["submit"].between(*window)
     if not counted.any():
@@ -35,7 +39,7 @@ def memory_advice(
     lost = killed["cores"] * (killed["end"] - killed["start"] - killed["saved_s"]) / HOUR
     lost_by_job = lost.groupby(killed["job_id"]).sum()
     batches = (jobs[_NEEDED].iloc[rows] for rows in _batches(jobs["user"], counted.to_numpy()))
-    table = pd.concat([_rows(batch, lost_by_job) for batch in batches], ignore_index=True)
+    table = pd.concat([_rows(batch, lost_by_job, node_cores) for batch in batches], ignore_index=True)
     by_user = table.groupby("user", dropna=False, observed=True)
     table["user_unused_gib_h"] = by_user["unused_gib_h"].transform("sum")
     order = ["user_unused_gib_h", "user", "unused_gib_h", "lost_core_h"]
@@ -78,7 +82,7 @@ def _batches(users: pd.Series, counted: np.ndarray) -> Iterator[np.ndarray]:
             yield rows
 
 
-def _rows(jobs: pd.DataFrame, lost_by_job: pd.Series) -> pd.DataFrame:
+def _rows(jobs: pd.DataFrame, lost_by_job: pd.Series, node_cores: float) -> pd.DataFrame:
     hours = jobs["runtime"] / HOUR
     peak = jobs["memory_peak_mib"]
     request = jobs["memory_requested_mib"]
@@ -91,19 +95,16 @@ def _rows(jobs: pd.DataFrame, lost_by_job: pd.Series) -> pd.DataFrame:
     per_core = table.pop("per_core")
     divisor = table.pop("divisor").to_numpy()
 
-    needed = MARGIN * _covering_peaks(kind.to_numpy(), peak.to_numpy(), hours.to_numpy())
-    suggested = round_size(needed / divisor) * divisor
-    # Nobody is told to ask for more than has been enough.
-    enough = np.maximum(request.groupby(kind).max(), peak.groupby(kind).max())
-    suggested = np.where(enough < suggested, enough, suggested)
+    need = memory_to_ask_for(jobs, node_cores)
+    suggested = _suggested(jobs, kind, need, divisor)
     each = suggested[kind]
     victims = jobs["job_id"][jobs["oom_kills"] > 0]
     sums = {
         "jobs": 1,
         "requested_gib_h": request * hours / GIB,
         "unused_gib_h": (request - peak).clip(lower=0) * hours / GIB,
-        "freed_gib_h": (request - each).clip(lower=0).where(peak <= each) * hours / GIB,
-        "jobs_over_suggestion": peak > each,
+        "freed_gib_h": (request - each).clip(lower=0).where(need <= each) * hours / GIB,
+        "jobs_over_suggestion": need > each,
         "oom_kills": jobs["oom_kills"],
         "lost_core_h": victims.map(lost_by_job).astype(float).reindex(jobs.index, fill_value=0),
     }
@@ -119,11 +120,26 @@ def _rows(jobs: pd.DataFrame, lost_by_job: pd.Series) -> pd.DataFrame:
     )
 
 
-def _covering_peaks(kind: np.ndarray, peak: np.ndarray, hours: np.ndarray) -> np.ndarray:
-    """For each kind, the peak that covers most of its run time. NaN if it has too few jobs."""
-    order = np.lexsort((peak, kind))
-    counts = np.bincount(kind)
-    totals = np.bincount(kind, hours)
-    shares = np.cumsum(hours[order] / totals[kind[order]])  # each kind adds 1
-    covering = peak[order][np.searchsorted(shares, np.arange(len(counts)) + COVERED)]
-    return np.where(counts >= MIN_JOBS, covering, np.nan)
+def _suggested(jobs: pd.DataFrame, kind: pd.Series, need: pd.Series, divisor: np.ndarray) -> np.ndarray:
+    """A whole job's request for each kind, or NaN where the log gives no grounds for one."""
+    request = jobs["memory_requested_mib"]
+    hours = jobs["runtime"] / HOUR
+    telling = shows_need(jobs["recorded_state"], jobs["runtime"])
+    # A run that was cut short can raise the figure, but not lower it.
+    covering = np.maximum(_covering(kind, need, hours.where(telling, 0)), _covering(kind, need, hours))
+    suggested = round_size(MARGIN * covering / divisor) * divisor
+    # Nobody is told to ask for more than has been enough.
+    suggested = np.minimum(
+        suggested, np.maximum(request.groupby(kind).max(), need.groupby(kind).max()).fillna(np.inf)
+    )
+    too_little = np.fmax(request, need).where(jobs["recorded_state"] == "out_of_memory").groupby(kind).max()
+    has_grounds = (telling.groupby(kind).sum() >= MIN_JOBS) & ~(suggested <= too_little)
+    return np.where(has_grounds, suggested, np.nan)
+
+
+def _covering(kind: pd.Series, need: pd.Series, hours: pd.Series) -> np.ndarray:
+    """For each kind, the need that covers most of these hours."""
+    jobs = pd.DataFrame({"kind": kind, "need": need, "hours": hours}).sort_values("need", kind="stable")
+    hours_of_kind = jobs.groupby("kind")["hours"]
+    covers = hours_of_kind.cumsum() >= COVERED * hours_of_kind.transform("sum")
+    return jobs[covers].groupby("kind")["need"].first().to_numpy()

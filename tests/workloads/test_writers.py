@@ -71,6 +71,16 @@ def test_a_stored_table_of_format_1_opens_whole():
     assert stored.machine[1] == NodeShape("n-2c-2g", 1, 2, gpus=2, partitions=("batch", "gpu"))
 
 
+def test_a_stored_table_without_the_latest_column_opens_whole(workload, tmp_path):
+    write(workload, tmp_path / "a.parquet")
+    pq.write_table(
+        pq.read_table(tmp_path / "a.parquet").drop_columns("memory_needed_mib"), tmp_path / "b.parquet"
+    )
+    again = read(tmp_path / "b.parquet")
+    pd.testing.assert_frame_equal(again.jobs, workload.jobs.assign(memory_needed_mib=float("nan")))
+    assert rest(again) == rest(workload)
+
+
 def test_a_later_format_is_refused(tmp_path):
     table = pq.read_table(FIXTURES / "jobs-format-1.parquet")
     pq.write_table(table.replace_schema_metadata({"batchcast": json.dumps({"format": 3})}), tmp_path / "new")
@@ -82,7 +92,8 @@ def test_a_later_format_is_refused(tmp_path):
 def test_csv_keeps_the_jobs_and_the_calendar(workload, tmp_path, name):
     write(workload, tmp_path / name)
     again = read(tmp_path / name)
-    pd.testing.assert_frame_equal(again.jobs, workload.jobs, check_exact=True)
+    expected = workload.jobs.assign(memory_needed_mib=float("nan"))  # tables have no such column
+    pd.testing.assert_frame_equal(again.jobs, expected, check_exact=True)
     assert (again.origin, again.timezone) == (workload.origin, "Asia/Tokyo")
 
 

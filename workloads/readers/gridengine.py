@@ -24,6 +24,7 @@ from batchcast.workloads.readers.text.values import (
     whole_job,
 )
 from batchcast.workloads.records.facts import NEVER_RAN, UNREADABLE, Facts
+from batchcast.workloads.table.needs import enough_memory
 
 # Positions from 0, as in accounting(5). Only Univa's longer rows have `maxrss`.
 _POSITIONS = {
@@ -154,6 +155,11 @@ def _records(job: pd.DataFrame, options: ReadOptions, facts: Facts) -> pd.DataFr
 
     asks_virtual = _sizes(_request(master + others, _VIRTUAL)).notna()
     is_virtual = asks_virtual if options.memory is None else np.full(len(job), options.memory == "virtual")
+    requested = master_mib.add(other_mib * other_tasks, fill_value=0)
+    peak = job["virtual"].where(is_virtual, job["resident"])
+    # Each slot may have had a process as large as the one that was measured.
+    is_of_one_process = ~is_virtual & ~(numbers(job["maxrss"]) > 0) & (slots > 1)
+    needed = np.where(is_of_one_process, enough_memory(peak, peak * slots, requested), np.nan)
     was_killed = (failed > 0) | (status > 128)
     return pd.DataFrame(
         {
@@ -165,9 +171,10 @@ def _records(job: pd.DataFrame, options: ReadOptions, facts: Facts) -> pd.DataFr
             "cores": slots,
             "nodes": nodes,
             "gpus": master_gpus.mask(gpus_by_task, master_gpus.add(other_gpus * (slots - 1), fill_value=0)),
-            "memory_requested_mib": master_mib.add(other_mib * other_tasks, fill_value=0),
+            "memory_requested_mib": requested,
             "memory_per_core": positive(other_mib.notna().astype(float) * (scope == "core")),
-            "memory_peak_mib": job["virtual"].where(is_virtual, job["resident"]),
+            "memory_peak_mib": peak,
+            "memory_needed_mib": needed,
             "user": job["owner"],
             "account": job["project"].where(job["project"] != "NONE").fillna(job["account"]),
             "name": job["job_name"],

@@ -60,6 +60,7 @@ def normalise(jobs: pd.DataFrame, origin: float) -> None:
         "time_limit": limits.MAX_RUN_S,
         "memory_requested_mib": limits.MAX_MEMORY_MIB,
         "memory_peak_mib": limits.MAX_MEMORY_MIB,
+        "memory_needed_mib": limits.MAX_MEMORY_MIB,
         "array_throttle": _MOST_COUNTED,
     }
     for column in jobs.columns.intersection(list(highest)):
@@ -86,7 +87,7 @@ def discard_copied_peaks(jobs: pd.DataFrame, facts: Facts) -> None:
         return
     copied = ((peak - request).abs() <= 1e-9 * request).sum()
     if copied >= 0.9 * measured:
-        jobs["memory_peak_mib"] = np.nan
+        jobs[["memory_peak_mib", "memory_needed_mib"]] = np.nan
         facts.assume(
             f"The log's used memory is a copy of the request ({copied / measured:.1%} of jobs), "
             "so it counts as not measured."

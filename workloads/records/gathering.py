@@ -23,7 +23,15 @@ from batchcast.workloads.table.workload import COLUMNS, FLAG_COLUMNS, NAME_COLUM
 TEXTS = [*NAME_COLUMNS, "hosts", "partitions_asked", "skip"]
 NUMBERS = [name for name in COLUMNS if name not in (*TEXTS, "job_id")]
 # These are gathered only from a log that has them.
-_RARE_NUMBERS = (*FLAG_COLUMNS, "array_throttle", "nice", "twin", "spreads", "stands_for")
+_RARE_NUMBERS = (
+    *FLAG_COLUMNS,
+    "array_throttle",
+    "nice",
+    "twin",
+    "memory_needed_mib",
+    "spreads",
+    "stands_for",
+)
 
 
 def gather(blocks: Iterable[pd.DataFrame], name: str) -> pd.DataFrame:

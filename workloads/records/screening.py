@@ -76,8 +76,9 @@ def _duplicates(records: pd.DataFrame, shares_id: np.ndarray, facts: Facts) -> n
             alike = same.assign(file=same.index // LINES_PER_FILE)
             same["twin"] = alike.groupby(list(alike), dropna=False).cumcount()
         if facts.coverage == "ended":  # each dump may hold only some of the job's steps
-            peaks = records["memory_peak_mib"][shared].groupby([same["job_id"], same["start"]], dropna=False)
-            records.loc[shared, "memory_peak_mib"] = peaks.transform("max").to_numpy()
+            measured = records.columns.intersection(["memory_peak_mib", "memory_needed_mib"])
+            runs = records.loc[shared, measured].groupby([same["job_id"], same["start"]], dropna=False)
+            records.loc[shared, measured] = runs.transform("max").to_numpy()
         same["outdated"] = outdated  # so that it is never the copy that stays
         found[shared] = same.duplicated().to_numpy() | outdated
     if "stands_for" in records:

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
 from batchcast.workloads import limits
 from batchcast.workloads.table.workload import COLUMNS, NodeShape
 
-# Of a Parquet job table. Format 1 has the columns up to `state`, and is read with the later ones null.
+# Of a Parquet job table. Format 1 has the columns up to `state`. Those that a file lacks are read as null.
 FORMAT = 2
 FORMAT_1_COLUMNS = list(COLUMNS)[: list(COLUMNS).index("state") + 1]
 METADATA_KEY = b"batchcast"

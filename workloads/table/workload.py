@@ -35,6 +35,7 @@ COLUMNS = {
     "nice": "Int64",
     "reservation": "category",
     "twin": "Int64",  # a job and the copies that a transform made of it share this number
+    "memory_needed_mib": "float64",  # the most that one of its nodes may have used, times its nodes
 }
 NAME_COLUMNS = tuple(name for name, dtype in COLUMNS.items() if dtype == "category")
 FLAG_COLUMNS = tuple(name for name, dtype in COLUMNS.items() if dtype == "boolean")

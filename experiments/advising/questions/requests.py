@@ -11,6 +11,7 @@ from batchcast.experiments.advising.suggestions import MEMORY, TIME, Resource, W
 from batchcast.experiments.advising.trials import Change, Trial
 from batchcast.experiments.reporting.words.amounts import MAX_NAME, UNKNOWN, amount, share, shortened
 from batchcast.experiments.reporting.words.tables import Cell, Table
+from batchcast.workloads.table.needs import shows_need
 from batchcast.workloads.units import counted
 
 QUESTION = "Do requests waste memory or time?"
@@ -40,6 +41,11 @@ def answer(study: Study) -> Answer:
         answer.missing.append("The jobs' users, to say who could ask for less.")
     node_cores = max(group.cores for group in study.groups)
     wastes = [found for resource in resources if (found := waste(jobs, resource, node_cores))]
+
+    if not wastes and not shows_need(jobs["recorded_state"], jobs["runtime"]).any():
+        answer.sentences.append(
+            "No job is known to have run to its natural end, so none shows what it needs."
+        )
 
     followed = {found.resource: _if_followed(study, found) for found in wastes if len(found.suggestions)}
     tried = [] if study.obstacle else study.trials.run(followed.values())
@@ -104,7 +110,7 @@ def _summary(study: Study, found: Waste, trial: Trial | None) -> str:
     if unused and len(users) > 1:
         text += f" The user {_name(users.index[0])} alone has {users['unused'].iloc[0] / unused:.0%} of that."
     if found.suggestions.empty:
-        return f"{text} No user has enough like jobs that all used much less, so there is no suggestion."
+        return f"{text} No user has enough like jobs that surely need much less, so there is no suggestion."
     freed = share(_freed_share(found))
     text += f" With the suggestions below, {_top_users(found)} would give back {freed} of all that is asked."
     if trial and not study.doubt_about_waits:

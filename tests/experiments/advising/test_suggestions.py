@@ -20,12 +20,13 @@ def found(*frames, resource=MEMORY):
 
 
 def options(*frames, resource=MEMORY):
-    rows = found(*frames, resource=resource).suggestions.to_dict("records")
+    wasted = found(*frames, resource=resource)
+    rows = wasted.suggestions.to_dict("records") if wasted else []
     return {messages.which_jobs(row): messages.option(row, resource, "suggested") for row in rows}
 
 
 def test_widths_are_not_mixed_and_each_is_in_the_form_that_was_typed():
-    wide = jobs(cores=64, nodes=4, memory_peak_mib=12 * GIB)
+    wide = jobs(cores=64, nodes=4, memory_peak_mib=12 * GIB, memory_needed_mib=12 * GIB)
     by_core = jobs(cores=8, memory_per_core=True, memory_peak_mib=6 * GIB)
     assert options(jobs(), wide, by_core) == {
         "30 jobs on 4 cores": "--mem=4G",  # 3 GiB x 1.3
@@ -60,11 +61,54 @@ def test_a_few_large_jobs_are_named_as_exceptions():
         ([jobs(10), jobs(1, state="out_of_memory")], MEMORY),
         ([jobs(memory_peak_mib=50 * GIB)], MEMORY),
         ([jobs(state="failed")], TIME),
+        ([jobs(20), jobs(1, state="running", runtime=9_000)], TIME),
+        ([jobs(10), jobs(1, state="cancelled", memory_peak_mib=9 * GIB)], MEMORY),
         ([jobs(100), jobs(1, state="timed_out")], TIME),
     ],
 )
 def test_there_is_no_suggestion_without_good_grounds(frames, resource):
     assert options(*frames, resource=resource) == {}
+
+
+@pytest.mark.parametrize("resource", [MEMORY, TIME])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        *({"state": state} for state in ("failed", "cancelled", "node_failed", "preempted", "running")),
+        {"state": None, "runtime": 40},
+    ],
+)
+def test_runs_that_were_cut_short_are_no_grounds_for_a_message(resource, ending):
+    wasted = found(jobs(**ending), jobs(user="bob"), resource=resource)
+    assert list(wasted.users.index) == ["bob"]
+    assert list(messages.messages([wasted], 86_400)) == ["messages/bob.txt"]
+
+
+def test_running_out_of_one_resource_says_nothing_of_the_other():
+    assert options(jobs(state="timed_out")) == options(jobs(state="out_of_memory"), resource=TIME) == {}
+
+
+def test_runs_of_some_length_count_in_a_log_without_states():
+    assert options(jobs(state=None), resource=TIME) == {"30 jobs on 4 cores": "--time=01:30:00"}
+
+
+def test_crashes_narrow_no_margin_and_make_no_real_job_an_exception():
+    crashes = jobs(200, state="failed", runtime=5, memory_peak_mib=1)
+    assert list(options(jobs(6), crashes).values()) == list(options(jobs(6)).values()) == ["--mem=5632M"]
+    assert options(jobs(9), jobs(1, memory_peak_mib=60 * GIB), crashes) == {}
+
+
+def test_a_figure_for_a_node_covers_the_busiest_one():
+    wide = {"cores": 64, "nodes": 4, "memory_requested_mib": 256 * GIB, "memory_peak_mib": 23 * GIB}
+    wasted = found(jobs(**wide, memory_needed_mib=4 * 20 * GIB))
+    text = messages.messages([wasted], 86_400)["messages/ann.txt"]
+    assert "used at most 20 GiB a node" in text and "please try --mem=26G" in text
+
+
+@pytest.mark.parametrize(("nodes", "option"), [(4, "--mem=16G"), (None, "--mem-per-cpu=1G")])
+def test_a_sum_over_nodes_may_all_have_been_on_one(nodes, option):
+    wide = jobs(cores=64, nodes=nodes, memory_requested_mib=256 * GIB, memory_peak_mib=12 * GIB)
+    assert list(options(wide).values()) == [option]
 
 
 def test_suggestions_are_checked_on_jobs_that_they_were_not_made_from():

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from replays import job, replay
 
+from batchcast.experiments import run
 from batchcast.experiments.runs import memory_advice as module
 from batchcast.experiments.runs.memory_advice import memory_advice
 
@@ -65,3 +66,29 @@ def test_users_come_in_the_order_of_their_totals_and_widths_are_not_mixed(monkey
 
     monkeypatch.setattr(module, "_BATCH", 2)
     pd.testing.assert_frame_equal(advise(jobs), advice)
+
+
+def suggestion(*frames):
+    """The option for jobs that differ from these usual ones."""
+    usual = {"submit": 0, "runtime": 3_600, "cores": 2, "nodes": 1, "user": "ann", "state": "completed"}
+    usual |= {"memory_requested_mib": 40_960, "memory_peak_mib": 4_096}
+    jobs = pd.DataFrame([usual | changes for count, changes in frames for _ in range(count)])
+    return run(trace=jobs).memory_advice["suggested_option"].fillna("none").item()
+
+
+@pytest.mark.parametrize(
+    ("frames", "option"),
+    [
+        ([(3, {})], "--mem=5G"),
+        ([(3, {"nodes": 2, "memory_needed_mib": 6_144})], "--mem=3840M"),
+        ([(3, {"nodes": 2})], "--mem=5G"),  # all of it may have been on one node
+        ([(2, {}), (9, {"state": "failed"})], "none"),
+        ([(9, {"state": "running"})], "none"),
+        ([(9, {"state": None, "runtime": 9})], "none"),
+        ([(3, {}), (300, {"state": "failed", "memory_peak_mib": 10})], "--mem=5G"),
+        ([(3, {}), (1, {"state": "cancelled", "memory_peak_mib": 8_192})], "--mem=10G"),
+        ([(99, {}), (1, {"state": "out_of_memory", "runtime": 9})], "none"),
+    ],
+)
+def test_a_suggestion_rests_on_the_busiest_node_of_runs_that_completed(frames, option):
+    assert suggestion(*frames) == option

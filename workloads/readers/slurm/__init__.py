@@ -2,7 +2,6 @@
 
 import re
 
-import numpy as np
 import pandas as pd
 
 from batchcast.workloads.readers.slurm import requests
@@ -51,26 +50,6 @@ def state(text: str) -> str | None:
         # A run that was requeued or resized is stored as the flag alone, which reads "PENDING,REQUEUED".
         word = next((flag for flag in flags if _STATES.get(flag, RUNNING) not in not_ended), word)
     return _STATES.get(word)
-
-
-def job_peaks(steps: pd.DataFrame, jobs: int) -> np.ndarray:
-    """Each job's peak: that of its largest step, or of the numbered steps that ran side by side.
-
-    A step has its `job`'s position, its `peak`, its `start` and `end`, and whether it is a `helper`:
-    the batch script or the like, which mostly waits while the others work.
-    """
-    steps = steps[steps["peak"] > 0]
-    peaks = np.zeros(jobs)
-    np.maximum.at(peaks, steps["job"].to_numpy(np.int64), steps["peak"].to_numpy(float))
-    timed = steps[~steps["helper"].astype(bool) & (steps["end"] > steps["start"])]
-    timed = timed[timed["job"].duplicated(keep=False)]
-    if len(timed):
-        job = np.tile(timed["job"].to_numpy(np.int64), 2)
-        order = np.lexsort((np.concatenate([timed["end"], timed["start"]]), job))
-        # In whole bytes, so that the running sum is exactly zero again after each job.
-        size = (timed["peak"].clip(upper=2**36) * 2**20).round().to_numpy(np.int64)
-        np.maximum.at(peaks, job[order], np.concatenate([-size, size])[order].cumsum() / 2**20)
-    return peaks
 
 
 def finish(jobs: pd.DataFrame, unreadable: pd.Series, facts: Facts) -> pd.DataFrame:

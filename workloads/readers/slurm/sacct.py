@@ -11,6 +11,7 @@ from batchcast.workloads.readers import slurm
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.slurm import requests
 from batchcast.workloads.readers.slurm.layout import USED, Layout, find_layout
+from batchcast.workloads.readers.slurm.steps import job_memory
 from batchcast.workloads.readers.text.fields import extract
 from batchcast.workloads.readers.text.files import LogFile
 from batchcast.workloads.readers.text.times import Clock
@@ -139,7 +140,6 @@ def _records(
         ),
         "gpu_type": requests.gpu_types(job["reqtres"], job["alloctres"].fillna(job["allocgres"])),
         **_memory_requests(job, cores, nodes),
-        "memory_peak_mib": _peaks(rows, is_job, clock, options, facts),
         "user": job["user"].fillna(job["uid"]),
         "account": job["account"],
         "name": job["jobname"],
@@ -154,7 +154,9 @@ def _records(
     }
     unreadable = times["submit"].isna() | (times["start"].isna() & job["start"].str.contains("[1-9]"))
     unreadable |= job["jobid"] == ""
-    return slurm.finish(pd.DataFrame(jobs, copy=False), unreadable, facts)
+    records = pd.DataFrame(jobs, copy=False)
+    memory = job_memory(_steps(rows, is_job, clock, options, facts), records)
+    return slurm.finish(records.assign(**memory), unreadable, facts)
 
 
 def _resource(tres: pd.Series, name: str) -> pd.Series:
@@ -182,30 +184,38 @@ def _memory_requests(job: pd.DataFrame, cores: pd.Series, nodes: pd.Series) -> d
     }
 
 
-def _peaks(
+def _steps(
     rows: pd.DataFrame, is_job: pd.Series, clock: Clock, options: ReadOptions, facts: Facts
-) -> np.ndarray:
-    """Each job's peak, from the best figure that each of its steps has."""
-    total, mean, most = _USAGE[options.memory or "resident"]
+) -> pd.DataFrame:
+    """The rows that have measured memory, as `job_memory` takes them."""
+    resource, mean, most = _USAGE[options.memory or "resident"]
     owners = _owners(rows["jobid"], is_job.to_numpy())
     facts.dropped["step without its job"] += int(np.isnan(owners).sum())
-    tasks = positive(numbers(rows["ntasks"]))
-    peak = positive(sizes(_resource(rows["tresusageintot"], total)))
-    average = positive(sizes(rows[mean].where(peak.isna())))
-    peak = peak.fillna(average * tasks)
-    largest = positive(sizes(rows[most].where(peak.isna())))
-    helper = ~rows["step"].str.match(r"\d")
-    if (largest.notna() & ~helper & (tasks != 1)).any():
+    is_measured = rows[["tresusageintot", mean, most]].notna().any(axis=1) & ~np.isnan(owners)
+    needed = ["step", "start", "end", "ntasks", "nnodes", "allocnodes", "tresusageintot", mean, most]
+    step = rows.loc[is_measured, needed]
+    tasks = positive(_counts(step["ntasks"]))
+    total = positive(sizes(_resource(step["tresusageintot"], resource)))
+    average = positive(sizes(step[mean].where(total.isna())))
+    total = total.fillna(average * tasks)
+    largest = positive(sizes(step[most]))
+    helper = ~step["step"].str.match(r"\d")
+    if (total.isna() & largest.notna() & ~helper & (tasks != 1)).any():
         facts.assume(
             "Without TRESUsageInTot, a step's peak is MaxRSS times NTasks, which may be too high."
             if tasks.notna().any()
             else "Without TRESUsageInTot or NTasks, a step's peak is MaxRSS, which may be too low."
         )
-    peak = peak.fillna(largest * tasks.fillna(1)).fillna(average)
-    timed = ~helper & peak.notna()
-    times = clock.read({name: rows[name][timed] for name in ("start", "end")})
-    steps = pd.DataFrame({"job": owners, "peak": peak, "helper": helper}).assign(**times)
-    return slurm.job_peaks(steps.dropna(subset="job"), int(is_job.sum()))
+    columns = {
+        "job": owners[is_measured],
+        "helper": helper,
+        "total": total,
+        "largest": largest.fillna(average.where(total.isna())),
+        "tasks": tasks,
+        "nodes": _counts(step["nnodes"].fillna(step["allocnodes"])),
+    }
+    times = clock.read({name: step[name][~helper] for name in ("start", "end")})
+    return pd.DataFrame(columns).assign(**times)
 
 
 def _owners(ids: pd.Series, is_job: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ import pandas as pd
 from batchcast.workloads.readers import slurm
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.slurm import requests
+from batchcast.workloads.readers.slurm.steps import job_memory
 from batchcast.workloads.readers.text.documents import only, pieces
 from batchcast.workloads.readers.text.files import LogFile
 from batchcast.workloads.readers.text.values import UNITS
@@ -40,13 +41,17 @@ _NUMBERS = (
     "asked_cores",
     "asked_nodes",
 )
-_STEP = ["job", "peak", "start", "end", "helper"]
+_STEP = ["job", "start", "end", "helper", "total", "largest", "tasks", "nodes"]
 _UNSET = 2**32 - 2  # this and larger numbers stand for "no value" or "infinite"
 _BATCH = 50_000
 
 # All that is read from a dump.
 _STEPS = only(
-    "tasks", "step", time=only("start", "end"), tres=only(requested=only("total", "average", "max"))
+    "tasks",
+    "step",
+    nodes=only("count"),
+    time=only("start", "end"),
+    tres=only(requested=only("total", "average", "max")),
 )
 _JOBS = only(
     *(
@@ -111,15 +116,12 @@ def _batch(jobs: Iterator[Any], memory: str) -> pd.DataFrame:
         **{name: pd.array(texts[at :: len(_TEXTS)], "str") for at, name in enumerate(_TEXTS)},
         **{name: rows[name].where(rows[name].between(1, _UNSET - 1)) for name in _TIMES},
         unstarted=~rows["start"].between(1, _UNSET - 1),
-        memory_peak_mib=slurm.job_peaks(
-            pd.DataFrame(np.reshape(steps, (-1, len(_STEP))), columns=_STEP), len(rows)
-        ),
     )
     rows["gpu_type"] = requests.gpu_types(rows.pop("gpus_asked"), rows.pop("gpus_given"))
     rows["spreads"] = requests.may_spread(
         rows.pop("asked_cores"), rows.pop("asked_nodes"), rows["cores"], rows["nodes"]
     )
-    return rows
+    return rows.assign(**job_memory(pd.DataFrame(np.reshape(steps, (-1, len(_STEP))), columns=_STEP), rows))
 
 
 def _texts(job: dict[str, Any]) -> list[Any]:
@@ -207,12 +209,22 @@ def _step(step: dict[str, Any], job: int, memory: str) -> tuple[float, ...]:
     """Slurm files a step's measured use under "requested"."""
     use = (step.get("tres") or {}).get("requested") or {}
     time = step.get("time") or {}
-    peak = _resources(use.get("total")).get(memory)
-    if not peak:
-        each = _resources(use.get("average")).get(memory) or _resources(use.get("max")).get(memory, 0)
-        peak = each * float((step.get("tasks") or {}).get("count") or 1)
+    tasks = float((step.get("tasks") or {}).get("count") or 1)
+    nodes = _number((step.get("nodes") or {}).get("count"))
+    total = _mib(use.get("total"), memory)
+    if math.isnan(total):
+        total = _mib(use.get("average"), memory) * tasks
+    largest = _mib(use.get("max"), memory)
     name = step.get("step") or {}
     number = name.get("id")
     number = number.get("step_id") if isinstance(number, dict) else number
     helper = not str(number).rpartition(".")[2].isdigit()
-    return job, peak * UNITS["B"], _number(time.get("start")), _number(time.get("end")), helper
+    return job, _number(time.get("start")), _number(time.get("end")), helper, total, largest, tasks, nodes
+
+
+def _mib(items: list[dict[str, Any]] | None, memory: str) -> float:
+    """The bytes of one kind of memory in a list of resources, as MiB. NaN if it was not measured."""
+    for item in items or ():
+        if item["type"] == memory and item["count"]:
+            return float(item["count"]) * UNITS["B"]
+    return math.nan

@@ -1,0 +1,67 @@
+"""A job's memory, from what Slurm measured in its steps.
+
+A step has these, with sizes in MiB and null for what the dump lacks:
+
+    job               its job's position
+    start, end
+    helper            true for the batch script and the like, which mostly wait while the others work
+    total, largest    the sum of its tasks' peaks, and the largest of them
+    tasks, nodes
+"""
+
+import numpy as np
+import pandas as pd
+
+from batchcast.workloads.table.needs import enough_memory
+
+
+def job_memory(steps: pd.DataFrame, jobs: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Each job's peak, and the memory that it needs because its request is split evenly over its nodes."""
+    steps = steps[(steps["total"] > 0) | (steps["largest"] > 0)]
+    owner = steps["job"].to_numpy(np.int64)
+    job_cores = jobs["cores"].to_numpy(float)[owner]
+    job_nodes = jobs["nodes"].to_numpy(float)[owner]
+    largest = steps["largest"]
+    peak = np.fmax(steps["total"].fillna(largest * steps["tasks"]), largest)
+
+    # An `srun` step of unknown size may have had a task on each core.
+    tasks = steps["tasks"].fillna(pd.Series(np.where(steps["helper"], 1, job_cores), steps.index))
+    on_one_node = np.fmin(steps["total"], largest * _most_tasks_on_a_node(tasks, steps["nodes"]))
+    most = on_one_node * job_nodes
+    # A job that may spread can find its largest task alone on a node, with only that task's share.
+    may_spread = (jobs["spreads"].to_numpy(float)[owner] == 1) | np.isnan(job_nodes)
+    most = most.mask(may_spread, np.fmax(most, largest * tasks))
+
+    peaks = _side_by_side(steps, peak, len(jobs))
+    least = np.maximum(peaks, _largest(steps, largest * job_nodes, len(jobs)))
+    most_of_job = _side_by_side(steps, most, len(jobs))
+    needed = enough_memory(least, most_of_job, jobs["memory_requested_mib"])
+    return {"memory_peak_mib": peaks, "memory_needed_mib": np.where(most_of_job > 0, needed, np.nan)}
+
+
+def _most_tasks_on_a_node(tasks: pd.Series, nodes: pd.Series) -> pd.Series:
+    """An equal share if the tasks divide evenly, and otherwise all but one for each other node."""
+    nodes = nodes.where(nodes > 0, 1)
+    return (tasks / nodes).where(tasks % nodes == 0, tasks - nodes + 1).clip(lower=1)
+
+
+def _largest(steps: pd.DataFrame, sizes: pd.Series, jobs: int) -> np.ndarray:
+    """For each job, the largest size of any of its steps."""
+    largest = np.zeros(jobs)
+    np.maximum.at(largest, steps["job"].to_numpy(np.int64), sizes.fillna(0).to_numpy(float))
+    return largest
+
+
+def _side_by_side(steps: pd.DataFrame, sizes: pd.Series, jobs: int) -> np.ndarray:
+    """For each job, the size of its largest step, or of the numbered steps that ran side by side."""
+    peaks = _largest(steps, sizes, jobs)
+    is_timed = ~steps["helper"].astype(bool) & (steps["end"] > steps["start"]) & (sizes > 0)
+    timed = steps.loc[is_timed, ["job", "start", "end"]].assign(size=sizes[is_timed])
+    timed = timed[timed["job"].duplicated(keep=False)]
+    if len(timed):
+        job = np.tile(timed["job"].to_numpy(np.int64), 2)
+        order = np.lexsort((np.concatenate([timed["end"], timed["start"]]), job))
+        # In whole bytes, so that the running sum is exactly zero again after each job.
+        size = (timed["size"].clip(upper=2**36) * 2**20).round().to_numpy(np.int64)
+        np.maximum.at(peaks, job[order], np.concatenate([-size, size])[order].cumsum() / 2**20)
+    return peaks
