@@ -182,3 +182,9 @@ def test_our_own_csv_is_taken_at_its_word(tmp_path):
     made = from_frame(pd.DataFrame({"submit": [0, 1], "runtime": 3_000, "time_limit": 60, "cores": 1}))
     write(made, tmp_path / "jobs.csv")
     assert read(tmp_path / "jobs.csv").jobs.time_limit.tolist() == [60, 60]
+
+
+def test_a_last_row_of_totals_is_no_job(load):
+    workload = load("name,submit,runtime,cores\na,0,60,1\nb,5,60,2\nTotal,5,120,3\n")
+    assert workload.jobs["name"].tolist() == ["a", "b"]
+    assert workload.dropped == {"row of totals": 1}

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from batchcast.workloads.records.facts import UNREADABLE, Facts
 
 _DELIMITERS = ",;\t| "
 _BATCH = 50_000
+_TOTAL = re.compile(r"(Grand )?(Totals?|TOTAL|Sum|SUM):?")  # begins the last row of many a spreadsheet
 
 
 class _Header(NamedTuple):
@@ -45,6 +47,9 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
         width = 1 + cells.positions[-1]
         for flat, places, short in _batches(file, header, width):
             yield pd.DataFrame({"skip": UNREADABLE}, short, dtype="str")
+            if places and _TOTAL.fullmatch(flat[-width].strip()):
+                yield pd.DataFrame({"skip": "row of totals"}, [places.pop()], dtype="str")
+                del flat[-width:]
             if places:
                 texts = {position: flat[position::width] for position in cells.positions}
                 yield cells.records(pd.DataFrame(texts, places, dtype="str"))
