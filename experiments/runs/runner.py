@@ -13,8 +13,9 @@ import pandas as pd
 
 from batchcast.experiments.output import check_replaceable
 from batchcast.experiments.runs import fidelity
-from batchcast.experiments.runs.costs import costs, rate_notes, read_rates
+from batchcast.experiments.runs.costs import costs, meter_rates
 from batchcast.experiments.runs.memory_advice import memory_advice
+from batchcast.experiments.runs.rates import rate_notes, read_rates
 from batchcast.experiments.runs.record import record
 from batchcast.experiments.runs.rejections import rejections
 from batchcast.experiments.runs.result import Result
@@ -108,6 +109,7 @@ def prepare(
     except InputError as error:
         raise scenario.error(error) from None
     rates = read_rates(scenario.energy, workload, window)
+    meter_rates(rates, simulation.state.machine)
     return Replay(
         scenario,
         choices,
@@ -166,10 +168,8 @@ class Replay:
         metrics are for the whole run, so they are then left out.
         """
         start, end = window or self.simulation.window
-        meters = self.tables.meter_columns
-        rows = (meters["time"] >= start) & (meters["time"] < end)
-        power = pd.DataFrame({name: meters[name][rows] for name in ("time", "duration", "power_watts")})
-        metrics = measure(self.tables, (start, end)) | costs(self.rates, self.scenario.energy.pue, power)
+        metrics = measure(self.tables, (start, end))
+        metrics |= costs(self.rates, self.scenario.energy.pue, self.simulation.state.machine, (start, end))
         for report in self.reports if window is None else ():
             _refuse_clash(report.metrics, metrics)
             metrics |= {name: plain(value) for name, value in report.metrics.items()}

@@ -261,7 +261,13 @@ class EnergySection(Section):
     )
     price_per_kwh: Rate = Field(None, description="a number, or a file of times and prices")
     co2_kg_per_kwh: Rate = Field(None, description="a number, or a file of times and rates")
-    currency: str = Field("", description="a label for the cost")
+    currency: str = Field("", description="a label for the cost; it also tells which prices are plausible")
+    price_unit: str = Field("", description="the unit of the file's prices, such as `EUR/MWh` or `ct/kWh`")
+    price_column: Names = Field((), description="words of the title of the column to read, or the rows' area")
+    co2_unit: str = Field("", description="the unit of the file's rates, such as `g/kWh`")
+    co2_column: Names = Field(
+        (), description="as `price_column`; `direct` picks Electricity Maps' direct rate"
+    )
 
 
 class SlurmSection(Section):

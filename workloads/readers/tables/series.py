@@ -4,9 +4,7 @@ Its columns are told by their cells: the first that holds times, and the one tha
 """
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -14,8 +12,9 @@ import pandas as pd
 from batchcast.workloads import limits
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers.options import ReadOptions
-from batchcast.workloads.readers.tables import csv
-from batchcast.workloads.readers.tables.spelling import plain_numbers, present
+from batchcast.workloads.readers.tables.series_cells import TIME_OF_DAY, read_table, time_texts
+from batchcast.workloads.readers.tables.series_choice import Wanted, choose, varying_labels
+from batchcast.workloads.readers.tables.spelling import plain_numbers
 from batchcast.workloads.readers.text.files import LogFile
 from batchcast.workloads.readers.text.times import Clock, are_day_numbers
 from batchcast.workloads.readers.text.values import durations, numbers
@@ -23,18 +22,17 @@ from batchcast.workloads.records.facts import Facts
 from batchcast.workloads.table.workload import Workload
 from batchcast.workloads.units import DAY
 
-_MOST_ROWS = 2_000_000
-_AMOUNT = "[€$£]? ?[-+\u2212]?[€$£]?[0-9.,'\u00a0\u202f ]*[0-9](?:[eE][-+]?[0-9]+)? ?[€$£]?"
-_TIME_OF_DAY = r"(?:[01]?\d|2[0-3]):\d\d(?::\d\d)?"
-_DATE = r"\d[-/.]\d\d?[-/.]\d|\d[- ][A-Za-z]{3,9}[- ,]+\d|[A-Za-z]{3} \d\d?,? \d{4}"
-_END_OF_RANGE = "(:\\d\\d) ?[-\u2013] \\d.*|^(\\d\\d?:\\d\\d)-\\d.*"
+# The names of each zone's winter and summer time. Downloads say "CET" for local time all the year.
 _ZONES = {
-    "UTC": "UTC",
-    "GMT": "UTC",
-    "CET": "Europe/Berlin",
-    "MEZ": "Europe/Berlin",
-    "EET": "Europe/Helsinki",
+    "Europe/Berlin": ("CET|MEZ|Elspot", "CEST|MESZ"),
+    "Europe/Helsinki": ("EET", "EEST"),
+    "Europe/Lisbon": ("WET", "WEST"),
+    "Europe/London": ("GMT/BST", "BST"),
+    "UTC": ("UTC|GMT", "UTC"),
 }
+_WINTER = "|".join(winter for winter, _ in _ZONES.values())
+_SUMMER = "|".join(summer for _, summer in _ZONES.values())
+_ZONE_MARK = rf" ?\([A-Z]+\)$| (?:{_WINTER}|{_SUMMER})$"
 
 
 @dataclass(frozen=True)
@@ -44,121 +42,102 @@ class Series:
     times: np.ndarray  # seconds from the log's first submission, in order
     values: np.ndarray
     title: str  # of the values' column
+    time_title: str  # in capitals
     context: str  # the lines above the titles, and the words in the first row; they may name a unit
     repeats: bool  # its times are times of day, so it never ends
+    missing_s: float  # of the window, in rows without a value; the one before them holds on
+    remarks: list[str]
 
 
-def read_series(
-    file: LogFile, workload: Workload, window: tuple[float, float], is_wanted: Callable[[str], bool]
-) -> Series:
-    """The series in a file. Among several columns of numbers, it is the one whose title `is_wanted`."""
-    delimiter, above, cells = _table(file)
-    width = len(cells.columns)
-    has_titles = bool(above) and len(above[-1]) > 1
-    titles = [*(above.pop() if has_titles else []), *[""] * width][:width]
-    time_column, texts = _time_texts(cells, titles)
-    column = _value_column(file, cells.drop(columns=time_column), titles, is_wanted)
+def read_series(file: LogFile, workload: Workload, window: tuple[float, float], wanted: Wanted) -> Series:
+    """The wanted series in a file."""
 
     def refuse(values: pd.Series, wrong: pd.Series, cause: str) -> None:
         if wrong.any():
             raise InputError(f"{file.where(wrong.idxmax())}: {values[wrong.idxmax()][:60]!r} {cause}")
 
-    amounts = cells[column].str.replace("[€$£]", "", regex=True).str.replace("\u2212", "-").str.strip()
-    amounts = plain_numbers(amounts, delimiter != ";", False, lambda *why: refuse(cells[column], *why))
+    table = read_table(file)
+    time_column, texts = time_texts(table)
+    choice = choose(str(file), table, time_column, wanted)
+    cells = choice.rows[choice.column]
+    amounts = cells.str.replace("[€$£]", "", regex=True).str.replace("\u2212", "-").str.strip()
+    amounts = plain_numbers(amounts, table.commas, False, lambda *why: refuse(cells, *why))
     values = numbers(amounts)
-    refuse(cells[column], values.isna() & amounts.notna(), "is not a number")
-    refuse(cells[column], texts.isna() & values.notna(), "has no time")
-    texts = texts[values.notna()]  # where a value is missing, the one before it holds on
-    values = values.dropna()
+    if not amounts.count():
+        raise InputError(f"{file}: the rows that {wanted.key} names have no values")
+    refuse(cells, values.isna() & amounts.notna(), "is not a number")
+    refuse(cells, texts[cells.index].isna() & values.notna(), "has no time")
+    texts = texts[cells.index].dropna()
 
-    words = " ".join(cells.iloc[0].drop([time_column, column]).dropna())
-    context = " ".join([*(" ".join(row) for row in above), words])
-    zone = re.search(rf"\b({'|'.join(_ZONES)})\b(?![-+])", f"{titles[time_column]} {context}")
-    timezone = _ZONES[zone[1]] if zone else workload.timezone
-    repeats = bool(texts.str.fullmatch(_TIME_OF_DAY).all())
-    times = (
-        _every_day(texts, timezone, workload, window)
-        if repeats
-        else _moments(file, texts, timezone, workload)
+    time_title = " ".join(re.split("_|(?<=[a-z])(?=[A-Z])", table.titles[time_column])).upper()
+    words = choice.rows.drop(columns=choice.column).loc[values.first_valid_index()].dropna()
+    context = " ".join([table.heading, *words])
+    marks = texts[texts.str.contains(_ZONE_MARK)].str.slice(-6).unique()[:10]
+    timezone = _zone(f"{time_title} {' '.join(marks)} {context}") or workload.timezone
+    repeats = bool(texts[values.notna()].str.fullmatch(TIME_OF_DAY).all())
+    if repeats:
+        times = _every_day(texts[values.notna()], timezone, workload, window)
+    else:
+        times = _moments(file, texts, time_title, timezone, workload)
+
+    points = pd.DataFrame({"time": times, "value": values[times.index]})
+    known = points.dropna(subset="value").drop_duplicates()
+    refuse(texts, known["time"].isna(), "is not a date, a time of day or a duration")
+    if not repeats and known["time"].duplicated().any():
+        areas = varying_labels(choice.rows)
+        remedy = f"name one of {areas} in {wanted.key}" if areas else "keep one region's rows"
+        refuse(texts, known["time"].duplicated(), f"comes again with another value; {remedy}")
+    known = known.sort_values("time", kind="stable")
+    return Series(
+        known["time"].to_numpy(),
+        known["value"].to_numpy(),
+        table.titles[choice.column],
+        time_title,
+        context,
+        repeats,
+        _missing_seconds(points, window),
+        choice.remarks,
     )
-    refuse(texts, times.isna().groupby(level=0).any(), "is not a date, a time of day or a duration")
-    points = pd.DataFrame({"time": times, "value": values[times.index]}).drop_duplicates()
-    if not repeats:
-        refuse(texts, points["time"].duplicated(), "comes again with another value; keep one region's rows")
-    points = points.sort_values("time", kind="stable")
-    return Series(points["time"].to_numpy(), points["value"].to_numpy(), titles[column], context, repeats)
 
 
-def _table(file: LogFile) -> tuple[str, list[list[str]], pd.DataFrame]:
-    """The delimiter, the rows above the first that has a time and a number, and the cells from there on."""
-    lines = [line for line in file.head.splitlines()[:200] if re.search(r"\d", line)]
-    delimiter = next((mark for mark in ";\t|" if 2 * sum(mark in line for line in lines) > len(lines)), ",")
-    above: list[list[str]] = []
-    rows: dict[int, list[str]] = {}
-    for place, row in islice(csv.rows(file, delimiter), _MOST_ROWS + 1):
-        figures = [cell for cell in row if re.match(rf"[-+.€$£\u2212 ]*\d|{_DATE}", cell.strip())]
-        is_title = not rows and (
-            len(figures) < 2 or all(re.search("[A-Za-z]{4}", cell) for cell in figures[1:])
-        )
-        if is_title:
-            above.append([cell.strip() for cell in row if not row[0].startswith("#") or len(row) > 1])
-        elif figures:  # and not a footnote, or the titles again
-            rows[place] = row
-    if not rows:
-        raise InputError(f"{file}: no row has a time and a number")
-    if len(rows) + len(above) > _MOST_ROWS:
-        raise InputError(f"{file}: more than the limit of {_MOST_ROWS:,} rows")
-    cells = pd.DataFrame(list(rows.values()), list(rows), dtype="str").apply(present)
-    return delimiter, above, cells
+def _zone(text: str) -> str | None:
+    """The time zone that a text names."""
+    for zone, names in _ZONES.items():
+        if re.search(rf"(?<![A-Za-z])({'|'.join(names)})(?![A-Za-z]| ?[-+] ?\d)", text):
+            return zone
+    if fixed := re.search(r"(?:UTC|GMT) ?([-+]) ?(1[0-2]|0?\d)(?::?00)?(?![:.\d])", text):
+        return f"Etc/GMT{-int(fixed[1] + fixed[2]):+d}"  # these names have the opposite sign
+    return None
 
 
-def _time_texts(cells: pd.DataFrame, titles: list[str]) -> tuple[int, pd.Series]:
-    """Which column has the times, and its cells. Of "00:00 - 01:00" the start counts."""
-    starts = cells.apply(lambda texts: texts.str.replace(_END_OF_RANGE, r"\1\2", regex=True))
-    dated = [column for column in cells if starts[column].iloc[:50].str.contains(_DATE).any()]
-    clocks = [column for column in cells if starts[column].iloc[:50].str.fullmatch(_TIME_OF_DAY).any()]
-    titled = [column for column in cells if re.search("time|date", titles[column], re.IGNORECASE)]
-    in_utc = [column for column in dated if "UTC" in titles[column]]
-    filled = [column for column in cells if cells[column].count()]
-    column = next(iter(in_utc + dated + clocks + titled + filled))
-    texts = starts[column].str.replace(r" \([A-Z]+\)$", "", regex=True)
-    if dated and clocks and not texts.str.contains(":").any():
-        return column, texts + " " + starts[clocks[0]]
-    return column, texts
+def _missing_seconds(points: pd.DataFrame, window: tuple[float, float]) -> float:
+    values = points.groupby("time")["value"].first()
+    seconds = np.diff(np.clip([*values.index, np.inf], *window))
+    return float(seconds[values.isna()].sum())
 
 
-def _value_column(
-    file: LogFile, cells: pd.DataFrame, titles: list[str], is_wanted: Callable[[str], bool]
-) -> int:
-    def holds_numbers(texts: pd.Series) -> bool:
-        texts = texts.dropna()
-        return 2 * (texts.str.fullmatch(_AMOUNT) & ~texts.str.contains(_DATE)).sum() >= max(len(texts), 1)
-
-    numeric = [column for column in cells if holds_numbers(cells[column])]
-    candidates = [column for column in numeric if is_wanted(titles[column])] or numeric
-    if not candidates:
-        raise InputError(f"{file}: no column of numbers stands beside the times")
-    if len(candidates) > 1:
-        listed = ", ".join(titles[column][:60] or f"column {column + 1}" for column in candidates[:10])
-        raise InputError(f"{file}: several columns could hold the values ({listed}); keep one")
-    return candidates[0]
-
-
-def _moments(file: LogFile, texts: pd.Series, timezone: str, workload: Workload) -> pd.Series:
+def _moments(file: LogFile, marked: pd.Series, title: str, timezone: str, workload: Workload) -> pd.Series:
     """Seconds from the first submission, for dates, Unix times, and durations into the log's period."""
+    texts = marked.str.replace(_ZONE_MARK, "", regex=True)
     if are_day_numbers(numbers(texts).dropna()):
         raise InputError(f"{file}: the times look like a spreadsheet's day numbers; save dates as text")
-    offsets = durations(texts).where(lambda seconds: seconds.between(0, limits.MAX_SPAN_S / 3))
+    offsets = durations(texts.mask(texts.str.contains(r"\d[-/.]\d+[-/.]\d")))  # dates would be slow to try
+    offsets = offsets.where(offsets.between(0, limits.MAX_SPAN_S / 3))
     dates = texts[offsets.isna()]
     times = workload.period[0] + offsets
     if dates.empty:
         return times
     clock = Clock(ReadOptions(timezone=timezone), Facts(where=file.where), "write them like 2024-03-01")
+    if "MTU" in title:  # ENTSO-E's market time unit
+        clock.day_first = True
     early, late = clock.readings(dates, {"times": dates})
     if workload.origin is None and early.notna().any():
         raise InputError(f'{file}: {workload.name} has no dates; give durations like "30d", or times of day')
-    # In autumn an hour comes twice. A list may run from the latest time back.
-    is_second = dates.duplicated(keep="first" if early.iloc[0] <= early.iloc[-1] else "last")
+    # In autumn an hour comes twice. Marks or the order tell which is which; a list may run backwards.
+    is_second = dates.duplicated(keep="last" if early.iloc[0] > early.iloc[-1] else "first")
+    in_summer = marked[dates.index].str.contains(rf"\b(?:{_SUMMER})\)?$")
+    if in_summer.any():
+        is_second = (is_second | (marked[dates.index] != dates)) & ~in_summer
     return times.fillna(early.mask(is_second, late) - (workload.origin or 0))
 
 
