@@ -39,11 +39,11 @@ _SLURMS_WORDS = {"", "ALL", "root", "(null)", "N/A", "NONE", "None assigned"}
 _HARMLESS = re.compile(
     r"format|version|since|until|timezone|slurm_version|accountingstorage(enforce|type)|enforcepartlimits"
     r"|fairsharedampeningfactor|(def|max)(mem|cpu)per\w+|overtimelimit|killwait|jobrequeue|returntoservice"
-    r"|priority(?!site|param)\w*|preempt(type|mode|exempttime)|scheduler(type|parameters|timeslice)"
+    r"|priority(?!site|param)\w*|preempt(type|mode|exempttime|parameters)|scheduler(type|parameters|timeslice)"
     r"|selecttype\w*|(suspend|resume)(time|timeout|rate)|suspendexcstates|topologyplugin"
     r"|cpu(tot|efctv|speclist)|corespeccount|memspeclimit|boards|sockets|corespersocket|threadspercore"
     r"|realmemory|gres|weight|state|default|(default|max|grace)time|(max|min)nodes|maxcpusper\w+|oversubscribe"
-    r"|exclusive\w+|lln|rootonly|reqresv|powerdownonidle|tresbillingweights|starttime|endtime|flags|tres"
+    r"|exclusive\w*|lln|rootonly|reqresv|powerdownonidle|tresbillingweights|starttime|endtime|flags|tres"
 )
 # Of these, it only matters that they are set.
 _PRESENCE = {"suspendprogram", "resumeprogram", "jobsubmitplugins", "licenses", "prioritysitefactorplugin"}

@@ -46,14 +46,15 @@ SITE = (
         f"{_SHOW} qos format=",
         f"""Name Priority Preempt PreemptMode PreemptExemptTime GraceTime Flags UsageFactor UsageThreshold
         {_LIMITS} MinTRESPerJob MaxJobsPerUser MaxTRESPerUser MaxSubmitJobsPerUser MaxJobsAccruePerUser
-        MaxJobsPerAccount MaxTRESPerAccount MaxSubmitJobsPerAccount MaxJobsAccruePerAccount""",
+        MaxJobsPerAccount MaxTRESPerAccount MaxSubmitJobsPerAccount MaxJobsAccruePerAccount
+        LimitFactor MinPrioThreshold MaxTRESRunMinsPerUser MaxTRESRunMinsPerAccount""",
     ),
     _table(
         "associations",
         "the accounts and associations",
         f"{_SHOW} associations format=",
         f"""Cluster ID Account User Partition ParentName Share Priority DefaultQOS
-        {_LIMITS} MaxJobs MaxSubmitJobs MaxJobsAccrue""",
+        {_LIMITS} MaxJobs MaxSubmitJobs MaxJobsAccrue MinPrioThreshold""",
     ),
     _table(
         "reservations",

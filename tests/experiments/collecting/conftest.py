@@ -72,9 +72,9 @@ def slurm(tmp_path, monkeypatch):
             for n in (1, 2, 3)
         ),
         "scontrol-partitions": "PartitionName=batch AllowAccounts=physics QoS=N/A Nodes=lynx[1-3] State=UP\n",
-        "sacctmgr-qos": fields("normal", "0", width=29) + fields("urgent", "9", "normal", width=29),
-        "sacctmgr-associations": fields("orion", "2", "physics", "", "", "root", "3", width=23)
-        + fields("orion", "3", "physics", "alice", "", "", "1", width=23),
+        "sacctmgr-qos": fields("normal", "0", width=33) + fields("urgent", "9", "normal", width=33),
+        "sacctmgr-associations": fields("orion", "2", "physics", "", "", "root", "3", width=24)
+        + fields("orion", "3", "physics", "alice", "", "", "1", width=24),
         "sacctmgr-reservations": f"orion|course|{T}|{T + 900}||3|cpu=16|lynx[1-2]\n",
         "sacctmgr-events": f"orion|Node|lynx3|{T + 100}|{T + 200}|DOWN|\n",
         "sshare": " physics|alice||1|1.0|9600|1.0|0.5|1.0\n",
