@@ -119,6 +119,8 @@ class _Renamer:
                 shown[key] = self.rule(key)(value)
             elif key == "authinfo":  # it also sets how long a requeued job waits
                 shown[key] = ",".join(re.findall(r"cred_expire=\d+", value))
+            elif key == "slurmctldparameters":  # its flags affect power saving, and its values may be paths
+                shown[key] = ",".join(item for item in value.split(",") if re.fullmatch(r"\w+(=\d+)?", item))
         return shown
 
     def row(self, table: str, header: str, row: Row) -> str:

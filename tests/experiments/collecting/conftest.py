@@ -65,7 +65,7 @@ def slurm(tmp_path, monkeypatch):
         "etc/parts/orion.conf": "NodeName=lynx[1-3] CPUs=8\nPartitionName=batch Nodes=ALL\n",
         "sacct": JOBS,
         "scontrol-config": f"ClusterName = orion\nSLURM_CONF = {site}/etc/slurm.conf\n"
-        "SlurmctldHost[0] = vega\n"
+        "SlurmctldHost[0] = vega\nSlurmctldParameters = idle_on_node_suspend,log=/vega\n"
         "PriorityWeightQOS = 10\nSuspendExcNodes = lynx[1-2]:1\nSuspendProgram = /opt/orion/off\n",
         "scontrol-nodes": "".join(
             f"NodeName=lynx{n} CPUTot=8 AvailableFeatures=skylake,ib NodeAddr=10.1.2.3 Reason=ask alice\n"

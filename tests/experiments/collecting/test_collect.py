@@ -113,6 +113,7 @@ def test_no_name_survives_anonymising_and_the_files_still_agree(slurm, since):
     assert job["Constraints"] == nodes[0]["availablefeatures"].replace(",", "|") + "*2"
     assert expand(job["NodeList"]) == [node["nodename"] for node in nodes[:2]]
     assert snapshot.settings("config")["suspendexcnodes"] == job["NodeList"] + ":1"
+    assert snapshot.settings("config")["slurmctldparameters"] == "idle_on_node_suspend"
 
 
 def test_a_snapshot_from_the_script_can_be_anonymised_later(slurm, since):
