@@ -15,6 +15,7 @@ from batchcast.experiments.calibration import calibrate
 from batchcast.experiments.calibration.rules import Tables, states
 from batchcast.experiments.output import output_file
 from batchcast.experiments.runs.runner import Progress
+from batchcast.experiments.scenarios.inferred import stated_tables
 from batchcast.experiments.scenarios.scenario import Scenario, load_scenario
 from batchcast.experiments.sweeps.inputs import Inputs
 
@@ -64,14 +65,16 @@ def calibrated_site(
     given: Scenario, inputs: Inputs, folder: Path, workers: int | None, dask: Any, progress: Progress
 ) -> Site:
     """Calibrate a scenario whose inputs are added, unless `folder` holds that very calibration."""
-    stated = _given(given)
+    stated = stated_tables(given)
     log = inputs.log(given)
     if log is None:
         return Site(given, as_toml(given), stated, [], [])
     if _is_calibrated(given):
         note = f"{given.file} is calibrated already, so it is used as it stands."
-        known = {"cluster": stated.get("cluster", {}), "events": stated.get("events", {})}
-        return Site(given, as_toml(given), stated if given.slurm.conf else known, [], [note])
+        if "inferred" not in stated and not given.slurm.conf:  # nothing says which of its rules are known
+            stated = {name: stated.get(name, {}) for name in ("cluster", "events")}
+        error = given.inferred.held_out_error
+        return Site(given, as_toml(given), stated, [], [note], None, math.nan if error is None else error)
 
     bare = given.with_settings({name: {} for name in _NOT_FITTED})
     kept_fit = folder / f"calibration-{inputs.key(bare)}.json"

@@ -8,7 +8,7 @@ import pandas as pd
 
 from batchcast.experiments.advising.site import Site
 from batchcast.experiments.advising.trials import Trials
-from batchcast.experiments.runs import fidelity
+from batchcast.experiments.runs import doubts, fidelity
 from batchcast.experiments.runs.result import Result
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.units import DAY, counted, format_duration
@@ -17,9 +17,6 @@ YEAR = 365 * DAY
 
 _SHORTEST_LOG = DAY
 _FEWEST_JOBS = 30
-# Nodes that are inferred from less of a log, or that are emptier than this, come from an excerpt.
-_SHORTEST_FOR_NODES = 5 * DAY
-_LEAST_USE = 0.05
 _USUAL_USE = 0.2
 _MOST_GROWTH = 1.1
 
@@ -67,7 +64,7 @@ class Study:
     @property
     def knows_nodes(self) -> bool:
         """Whether the nodes are given, and not inferred from the log."""
-        return self.site.states_nodes or self.result.summary["workload"]["synthetic"]
+        return not doubts.nodes_are_inferred(self.result.summary)
 
     @property
     def is_checked(self) -> bool:
@@ -111,7 +108,6 @@ class Study:
         metrics = self.result.metrics
         jobs = counted(metrics["jobs"], "job")
         size = f"The log has {jobs} over {format_duration(self.span)}"
-        use = metrics["core_utilisation"] or 0
         whole_log = "A log of all the cluster's jobs over a week or more, and best over some months."
         if self.span < _SHORTEST_LOG or metrics["jobs"] < _FEWEST_JOBS:
             return Obstacle(f"{size}, which is too little to go by.", whole_log)
@@ -120,10 +116,6 @@ class Study:
                 f"{metrics['jobs_rejected']:,} of the {jobs} can never run on these nodes and limits.",
                 "The right cores, GPUs and memory of the nodes. A size without a unit is in MiB.",
             )
-        if self.knows_nodes or (self.span >= _SHORTEST_FOR_NODES and use >= _LEAST_USE):
-            return None
-        return Obstacle(
-            f"{size}, which use {use:.0%} of the cores that it suggests. That is too little to tell what "
-            "the cluster is like.",
-            f"{whole_log} Or the real nodes, under [[cluster.nodes]].",
-        )
+        if reason := doubts.excerpt(self.result):
+            return Obstacle(reason, f"{whole_log} Or {doubts.GIVE_THE_NODES}.")
+        return None

@@ -11,7 +11,7 @@ import numpy as np
 
 from batchcast.experiments.calibration.machine import node_tables
 from batchcast.experiments.calibration.replays import Misfit, Replays
-from batchcast.experiments.calibration.rules import Rule, Tables, duration, merged
+from batchcast.experiments.calibration.rules import Rule, Tables, duration, merged, paths
 from batchcast.experiments.calibration.schedule import Schedule
 from batchcast.experiments.calibration.search import Search
 from batchcast.experiments.calibration.site import Source, Trace, given_scenario, recorded_workload
@@ -19,6 +19,7 @@ from batchcast.experiments.calibration.text import scenario_text
 from batchcast.experiments.output import check_file, output_file
 from batchcast.experiments.runs.fidelity import NEAR_MOVING_WAIT, moving_wait_error
 from batchcast.experiments.scenarios import assembly
+from batchcast.experiments.scenarios.inferred import NODES, infers_nodes
 from batchcast.experiments.scenarios.scenario import Scenario, Settings, load_scenario
 from batchcast.experiments.sweeps.workers import open_workers
 from batchcast.workloads.errors import InputError
@@ -30,7 +31,7 @@ _REPLAYED_JOBS = 12_000_000  # in all replays together, at an effort of 1
 _FEWEST_REPLAYS = 40
 _MOST_REPLAYS = 260
 _JOBS_FOR_WORKERS = 12_000  # with fewer, starting a worker takes longer than its replays
-_NOT_REPLAYED = ("workload", "energy", "sweep", "advice", "expect")
+_NOT_REPLAYED = ("workload", "energy", "sweep", "advice", "expect", "inferred")
 
 
 @dataclass
@@ -94,7 +95,6 @@ def calibrate(
     if given.get("scheduler", {}).get("policy") == "recorded":
         del given["scheduler"]["policy"]
         notes.append('scheduler.policy = "recorded" is dropped, since it copies the starts and has no rules.')
-    infers_nodes = not (source.cluster.nodes or source.cluster.preset)
     try:
         schedule, given = _pinned(source, given, workload)
     except InputError as error:
@@ -111,17 +111,19 @@ def calibrate(
     with open_workers(workload, workers, dask, in_process=True) as pool:
         replays = Replays(schedule, pool, on_replay)
         replayed = {key: value for key, value in given.items() if key not in _NOT_REPLAYED}
-        search = Search(replayed, schedule, replays, budget, infers_nodes)
+        search = Search(replayed, schedule, replays, budget, infers_nodes(source))
         if replays.errors:
             raise source.error(replays.errors[0])
         search.run()
         rules = search.rules()
         replays.approximates = False  # the figures are those of the scenario itself
-        calibration = Calibration(load_scenario(merged(given, rules)), "", [], rules, fitted=True)
+        calibration = Calibration(source, "", [], rules, fitted=True)
         _measure(calibration, search, schedule)
         if progress:
             progress(replays.spent, replays.spent)
 
+    given = given | {"inferred": _inferred(source, given, calibration)}
+    calibration.scenario = load_scenario(merged(given, rules))
     calibration.notes = _verdict(calibration, schedule) + notes
     about = (
         f"Calibrated to {workload.name}. Each rule comes with its evidence; correct what you know better. "
@@ -158,6 +160,23 @@ def _pinned(scenario: Scenario, given: Tables, workload: Workload) -> tuple[Sche
         ]
         given = given | {"cluster": stated | {"nodes": groups}}
     return schedule, given
+
+
+def _inferred(source: Scenario, given: Tables, calibration: Calibration) -> Tables:
+    """The table that marks all that the calibrated scenario has from the log alone."""
+    keys = [NODES] if infers_nodes(source) else []
+    keys += source.inferred.keys
+    found = merged({}, calibration.rules)
+    for kind, events in found.pop("events", {}).items():
+        # The given events of a kind come first in its list.
+        first = len(given.get("events", {}).get(kind, ()))
+        numbered = [f"events.{kind}.{first + number}" for number in range(len(events))]
+        keys += numbered if first else [f"events.{kind}"]
+    keys += map(".".join, paths(found))
+    table: Tables = {"keys": list(dict.fromkeys(keys))}
+    if math.isfinite(calibration.held_out_error):
+        table["held_out_error"] = round(calibration.held_out_error, 4)
+    return table
 
 
 def _measure(calibration: Calibration, search: Search, schedule: Schedule) -> None:

@@ -1,6 +1,6 @@
 """Rules, the findings that propose them, and how they join a scenario's tables."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,6 +45,15 @@ def nested(path: Iterable[str], value: Any) -> Tables:
     """Tables that hold one value, under these keys."""
     first, *rest = path
     return {first: nested(rest, value) if rest else value}
+
+
+def paths(tables: Tables, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """The keys under which each value of the tables stands."""
+    for key, value in tables.items():
+        if isinstance(value, dict) and value:
+            yield from paths(value, (*path, key))
+        else:
+            yield (*path, key)
 
 
 def states(tables: Tables, *path: str) -> bool:

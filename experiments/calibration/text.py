@@ -7,7 +7,7 @@ from typing import Any
 
 import tomlkit
 
-from batchcast.experiments.calibration.rules import Rule, Tables, merged
+from batchcast.experiments.calibration.rules import Rule, Tables, merged, paths
 from batchcast.experiments.cli.app import printable
 from batchcast.workloads.units import parse_duration
 
@@ -15,13 +15,13 @@ Path = tuple[str, ...]
 
 _WIDTH = 108
 _NAMED_TABLES = ("users", "accounts", "partitions", "qos")  # with a line for each name
-_ORDER = ("workload", "measure", "cluster", "scheduler", "partitions", "qos", "accounts", "users")
+_ORDER = ("workload", "measure", "inferred", "cluster", "scheduler", "partitions", "qos", "accounts", "users")
 
 
 def scenario_text(given: Tables, rules: Sequence[Rule], heading: Sequence[str]) -> str:
     """The given scenario with the rules in it. What has no comment above it was given."""
     tables = merged(given, rules)
-    owners = {path: rule for rule in rules for path in _paths(rule.settings)}
+    owners = {path: rule for rule in rules for path in paths(rule.settings)}
     lines = [line for paragraph in heading for line in _comment(paragraph)]
     sections = [key for key, value in tables.items() if isinstance(value, dict) and value]
     sections.sort(key=lambda key: (key == "events", _ORDER.index(key) if key in _ORDER else len(_ORDER)))
@@ -30,6 +30,8 @@ def scenario_text(given: Tables, rules: Sequence[Rule], heading: Sequence[str]) 
     for section in sections:
         if section == "events":
             body = list(_events(tables["events"], rules))
+        elif section == "inferred":
+            body = list(_inferred(tables["inferred"]))
         else:
             body = list(_section(section, tables[section], owners))
         # A cluster that has only nodes needs no heading of its own.
@@ -37,15 +39,21 @@ def scenario_text(given: Tables, rules: Sequence[Rule], heading: Sequence[str]) 
     return "\n".join(lines) + "\n"
 
 
-def _paths(tables: Tables, path: Path = ()) -> Iterator[Path]:
-    for key, value in tables.items():
-        yield from _paths(value, (*path, key)) if isinstance(value, dict) and value else [(*path, key)]
+def _inferred(table: Tables) -> Iterator[str]:
+    yield from _comment(
+        "These values come from the log alone, and advice treats them with doubt. "
+        "Delete a line once you have checked or corrected its value below."
+    )
+    yield "keys = ["
+    yield from (f"  {_value(key)}," for key in table.get("keys", ()))
+    yield "]"
+    yield from (_assignment((key,), value) for key, value in table.items() if key != "keys")
 
 
 def _section(section: str, table: Tables, owners: dict[Path, Rule]) -> Iterator[str]:
     """Dotted keys let each rule's lines stand together, even where two rules concern one user."""
     by_rule: dict[Rule | None, list[str]] = {None: []}
-    for path in _paths(table):
+    for path in paths(table):
         value: Any = table
         for key in path:
             value = value[key]

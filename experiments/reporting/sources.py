@@ -95,7 +95,8 @@ def _load(folder: Path) -> ResultTables:
 
 
 def _of_results(results: list[ResultTables], given_names: list[str], folders: list[Path]) -> Comparison:
-    scenarios = [settings.flatten(result.summary["scenario"]) for result in results]
+    # Where a value came from makes no difference to a run.
+    scenarios = [settings.flatten(result.summary["scenario"] | {"inferred": {}}) for result in results]
     differences = settings.differences(scenarios)
     namings = (  # the first that tells them all apart
         given_names,

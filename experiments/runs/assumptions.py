@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from batchcast.experiments.scenarios.inferred import BOOT_TIME
+from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.sim.running.arrivals import DEFAULT_ESTIMATE_S
 from batchcast.sim.simulation import Simulation
 from batchcast.sim.spec import REFERENCE_CORES, REFERENCE_WATTS, NodeGroup
@@ -13,11 +15,18 @@ def watts_are_assumed(groups: tuple[NodeGroup, ...]) -> bool:
     return any(not {"idle", "peak"} <= group.stated_watts.keys() for group in groups)
 
 
-def assumptions(simulation: Simulation, metrics: dict[str, Any]) -> list[str]:
+def boot_time_is_assumed(scenario: Scenario, groups: tuple[NodeGroup, ...]) -> bool:
+    if BOOT_TIME in scenario.inferred.keys:
+        return any(group.boot_time == NodeGroup().boot_time for group in groups)
+    return any("boot_time" not in group.model_fields_set for group in groups)
+
+
+def assumptions(scenario: Scenario, simulation: Simulation, metrics: dict[str, Any]) -> list[str]:
     saves = bool(metrics["boots"] or metrics["energy_off_kwh"])
     lines = [
         *simulation.workload.assumptions,
-        *_about_nodes(simulation.groups, saves),
+        *_about_inferred_keys(scenario),
+        *_about_nodes(scenario, simulation.groups, saves),
         *_about_jobs(simulation),
     ]
     end, last = simulation.window[1], simulation.workload.period[1]
@@ -38,7 +47,16 @@ def assumptions(simulation: Simulation, metrics: dict[str, Any]) -> list[str]:
     return lines
 
 
-def _about_nodes(groups: tuple[NodeGroup, ...], saves: bool) -> Iterator[str]:
+def _about_inferred_keys(scenario: Scenario) -> Iterator[str]:
+    keys = [key for key in scenario.inferred.keys if key != BOOT_TIME]
+    if keys:
+        yield (
+            f"Inferred from the log, and not stated: {_listed(keys)}. "
+            "Delete from inferred.keys those that you have checked."
+        )
+
+
+def _about_nodes(scenario: Scenario, groups: tuple[NodeGroup, ...], saves: bool) -> Iterator[str]:
     if watts_are_assumed(groups):
         yield (
             f"Watts are assumed: {REFERENCE_WATTS['idle']} W idle and {REFERENCE_WATTS['peak']} W at peak "
@@ -50,8 +68,8 @@ def _about_nodes(groups: tuple[NodeGroup, ...], saves: bool) -> Iterator[str]:
     ):
         keys = ", ".join(f"{name}_watts" for name in sorted(unstated))
         yield f"These are assumed, in proportion to idle_watts: {keys}."
-    if saves and (vague := [group for group in groups if "boot_time" not in group.model_fields_set]):
-        yield f"A boot is assumed to take {format_duration(vague[0].boot_time)}; set boot_time."
+    if saves and boot_time_is_assumed(scenario, groups):
+        yield f"A boot is assumed to take {format_duration(NodeGroup().boot_time)}; set boot_time."
     if any(group.memory is None for group in groups):
         which = "Node memory is" if all(group.memory is None for group in groups) else "Some nodes' memory is"
         yield f"{which} not stated, so it constrains nothing, and right-sizing can't shorten waits."

@@ -4,17 +4,24 @@ All is worked out from the result, so that results of earlier releases get the s
 """
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 from batchcast.experiments.runs import fidelity
 from batchcast.experiments.runs.result_tables import ResultTables
+from batchcast.experiments.scenarios.inferred import NODES
 from batchcast.workloads.table.intervals import overlap
-from batchcast.workloads.units import HOUR, format_duration
+from batchcast.workloads.units import DAY, HOUR, counted, format_duration
 
 MUCH_WORK = 0.25  # of the measured jobs' work, after the window
 MAIN_NOTES = 3
+# Nodes that are inferred from less of a log, or that are emptier than this, come from an excerpt.
+_SHORTEST_FOR_NODES = 5 * DAY
+_LEAST_USE = 0.05
+GIVE_THE_NODES = f'the real nodes, under [[cluster.nodes]], and with "{NODES}" deleted from inferred.keys'
 
 # How the log was read, and how its jobs were changed: no figure can be judged without these.
-_ALWAYS_SHOWN = ("Column", "The work is", "workload.route")
+_ALWAYS_SHOWN = ("Column", "The work is", "workload.route", "Inferred")
 
 
 def work_after_window(result: ResultTables) -> str:
@@ -49,8 +56,25 @@ def unused_groups(result: ResultTables) -> str:
     )
 
 
+def nodes_are_inferred(summary: Mapping[str, Any]) -> bool:
+    """Whether a result's nodes are only the log's suggestion. Results before format 3 don't say."""
+    return NODES in summary["scenario"].get("inferred", {}).get("keys", ())
+
+
+def excerpt(result: ResultTables) -> str:
+    """A warning if the nodes are inferred from too little of a log, or else ""."""
+    begin, end = result.summary["window"]
+    use = result.metrics["core_utilisation"] or 0
+    if not nodes_are_inferred(result.summary) or (end - begin >= _SHORTEST_FOR_NODES and use >= _LEAST_USE):
+        return ""
+    return (
+        f"The log has {counted(result.metrics['jobs'], 'job')} over {format_duration(end - begin)}, which "
+        f"use {use:.0%} of the cores that it suggests. That is too little to tell what the cluster is like."
+    )
+
+
 def warnings(result: ResultTables) -> list[str]:
-    """Those of the warnings above that a run raises."""
+    """The warnings about a run's own figures."""
     return [text for text in (work_after_window(result), unused_groups(result)) if text]
 
 

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from batchcast.experiments.runs.assumptions import assumptions, watts_are_assumed
+from batchcast.experiments.runs.assumptions import assumptions, boot_time_is_assumed, watts_are_assumed
 from batchcast.experiments.runs.result_tables import FORMAT
 from batchcast.experiments.scenarios.choices import Choices
+from batchcast.experiments.scenarios.inferred import BOOT_TIME, NODES, infers_nodes
 from batchcast.experiments.scenarios.named import named_files
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.sim.results.metrics import plain
@@ -50,7 +51,7 @@ def record(
             "jobs": len(workload.jobs),
             "dropped": workload.dropped,
         },
-        "assumptions": assumptions(simulation, metrics),
+        "assumptions": assumptions(scenario, simulation, metrics),
         "watts_assumed": watts_are_assumed(simulation.groups),
         "unused_groups": [group.name for group, was in zip(simulation.groups, used, strict=True) if not was],
         "notes": notes,
@@ -68,7 +69,16 @@ def resolved_scenario(choices: Choices, simulation: Simulation) -> dict[str, Any
         keys[name] = {key: getattr(section, key) for key in type(section).model_fields} | chosen
     nodes = [group.model_dump() for group in simulation.groups]
     keys["cluster"] = {"nodes": nodes, "power_cap_kw": choices.scenario.cluster.power_cap_kw}
+    keys["inferred"]["keys"] = _inferred_keys(choices.scenario, simulation)
     return _as_json(keys)
+
+
+def _inferred_keys(scenario: Scenario, simulation: Simulation) -> list[str]:
+    """Spelling out the nodes must not make them look stated. Watts that nobody gave are simply left out."""
+    is_inferred = dict.fromkeys(scenario.inferred.keys, True)
+    is_inferred[NODES] = infers_nodes(scenario) and not simulation.workload.synthetic
+    is_inferred[BOOT_TIME] = boot_time_is_assumed(scenario, simulation.groups)
+    return sorted(key for key in is_inferred if is_inferred[key])
 
 
 def _as_json(value: Any) -> Any:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from batchcast.experiments.output import output_folder
 from batchcast.workloads.errors import InputError
+from batchcast.workloads.privacy import note_source
 
 # Earlier formats open as they are. The waits of 1 and 2 hold the time that killed attempts ran,
 # and 1 lacks wait_causes.
@@ -63,6 +64,8 @@ class ResultTables:
         file = Path(folder) / "summary.json"
         if not file.is_file():
             raise InputError(f"{folder} is not a batchcast result: it has no summary.json")
+        note_source(folder)
+        note_source(file)
         try:
             summary = json.loads(file.read_text("utf-8"))
             if summary["format"] > FORMAT:

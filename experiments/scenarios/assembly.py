@@ -5,6 +5,7 @@ from dataclasses import replace
 from pydantic import ValidationError
 
 from batchcast.experiments.scenarios.events import covered
+from batchcast.experiments.scenarios.inferred import infers_nodes
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.experiments.scenarios.sections import PRESETS
 from batchcast.policies.plugins import explain
@@ -49,10 +50,17 @@ def transform(scenario: Scenario, workload: Workload) -> Workload:
     """The workload as it is replayed."""
     transforms = scenario.workload.model_copy(update=default_joins(scenario))
     workload = transforms.apply(workload, scenario.seed)
-    if scenario.cluster.nodes or scenario.cluster.preset:
-        assumptions = (line for line in workload.assumptions if not line.startswith("Cluster:"))
-        return replace(workload, assumptions=tuple(assumptions))
-    return workload
+    if _has_suggested_nodes(scenario, workload):
+        return workload
+    assumptions = (line for line in workload.assumptions if not line.startswith("Cluster:"))
+    return replace(workload, assumptions=tuple(assumptions))
+
+
+def _has_suggested_nodes(scenario: Scenario, workload: Workload) -> bool:
+    """Whether the nodes are the very ones that the log's notes on its cluster describe."""
+    written = [(group.count, group.cores) for group in scenario.cluster.nodes]
+    suggested = [(shape.count, shape.cores) for shape in workload.machine]
+    return infers_nodes(scenario) and written in ([], suggested)
 
 
 def node_groups(scenario: Scenario, workload: Workload) -> list[NodeGroup]:

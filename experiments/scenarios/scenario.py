@@ -13,6 +13,7 @@ from batchcast.experiments.scenarios import sections
 from batchcast.experiments.scenarios.dotted import set_key
 from batchcast.policies.plugins import explain
 from batchcast.workloads.errors import InputError
+from batchcast.workloads.privacy import note_source
 
 MAX_SCENARIO_BYTES = 4 * 2**20
 LOG_SCENARIOS = Path(__file__).parents[1] / "logs"  # one for each public log
@@ -46,6 +47,7 @@ class Scenario(sections.Section):
     energy: sections.EnergySection = sections.EnergySection()
     measure: sections.MeasureSection = sections.MeasureSection()
     slurm: sections.SlurmSection = sections.SlurmSection()
+    inferred: sections.InferredSection = sections.InferredSection()
     # `sweep` and `check` validate these, and a run ignores them.
     sweep: dict[str, Any] = Field(
         default_factory=dict, description="the variants of a [sweep](../guides/sweeps.md)"
@@ -93,6 +95,7 @@ def load_scenario(
 
 def _read(file: Path) -> dict[str, Any]:
     hint = "" if file.suffix.lower() == ".toml" else "; a log goes after --trace"
+    note_source(file)
     try:
         with file.open("rb") as stream:
             content = stream.read(MAX_SCENARIO_BYTES + 1)

@@ -276,6 +276,17 @@ class SlurmSection(Section):
     conf: str | None = Field(None, description="the site's slurm.conf, or a snapshot")
 
 
+class InferredSection(Section):
+    """What batchcast wrote into the scenario, though nobody had stated it."""
+
+    keys: tuple[str, ...] = Field(
+        (), description="the dotted keys whose values are inferred or assumed; delete those that you confirm"
+    )
+    held_out_error: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = Field(
+        None, description="how far off the calibrated rules were in the weeks that they weren't fitted to"
+    )
+
+
 class MeasureSection(Section):
     start: Moment | None = Field(
         None, alias="from", description="the start of the measured window: a date, or a time as in a result"

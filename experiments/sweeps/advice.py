@@ -12,6 +12,7 @@ from batchcast.experiments.reporting.words.amounts import (
     signed,
     words,
 )
+from batchcast.experiments.runs.doubts import GIVE_THE_NODES
 from batchcast.experiments.runs.fidelity import FAR_REJECTED
 from batchcast.experiments.runs.noise import LOST_TIME
 from batchcast.experiments.runs.sweep_result import Advice
@@ -26,11 +27,18 @@ FEWER_BOOTS = 0.75  # with at most this share of another's boots, it has far few
 
 
 def advise(
-    evidence: Evidence, oracles: Collection[str], timeouts: Collection[str], resolved: dict[str, Any]
+    evidence: Evidence,
+    oracles: Collection[str],
+    timeouts: Collection[str],
+    resolved: dict[str, Any],
+    excerpt: str = "",
 ) -> Advice:
-    """`resolved` has each variant's scenario. An oracle is never advised, since no site can run it."""
+    """`resolved` has each variant's scenario. An oracle is never advised, since no site can run it.
+
+    `excerpt` says why the nodes can't be inferred from this log, if that is so.
+    """
     goal, baseline, metrics = evidence.rules.goal, evidence.baseline, evidence.rules.metrics
-    if reasons := list(_refusal(evidence)):
+    if reasons := list(_refusal(evidence, excerpt)):
         return Advice(goal, None, False, None, reasons, [], [], metrics, withheld=True)
     ranked = [name for name in evidence.ranked("earlier") if name not in oracles]
     pick = next((name for name in ranked if not evidence.broken(name, "earlier")), None)
@@ -65,7 +73,7 @@ def _for_slurm(evidence: Evidence, pick: str, timeout: str | None, resolved: dic
     return changes.lines + (["# What it can do is the best plain timeout:", *nearest] if nearest else [])
 
 
-def _refusal(evidence: Evidence) -> Iterator[str]:
+def _refusal(evidence: Evidence, excerpt: str) -> Iterator[str]:
     jobs, rejected = (evidence.means["whole"].at[evidence.baseline, key] for key in ("jobs", "jobs_rejected"))
     if rejected > FAR_REJECTED * jobs:
         yield (
@@ -73,6 +81,9 @@ def _refusal(evidence: Evidence) -> Iterator[str]:
             "they could never fit, so its figures are not this workload's."
         )
         yield "Check the nodes' cores, GPUs and memory, and any limits. A size without a unit is in MiB."
+    elif excerpt:
+        yield f"There is no advice. {excerpt}"
+        yield f"It takes a log of all the cluster's jobs over a week or more, or {GIVE_THE_NODES}."
 
 
 def _verdict(evidence: Evidence, pick: str | None, confirmed: bool) -> Iterator[str]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from batchcast.experiments.checks.bounds import read_table
 from batchcast.experiments.output import check_replaceable
-from batchcast.experiments.runs import fidelity
+from batchcast.experiments.runs import doubts, fidelity
 from batchcast.experiments.runs.result import Result
 from batchcast.experiments.runs.runner import Progress
 from batchcast.experiments.runs.sweep_result import Advice, SweepResult
@@ -188,7 +188,8 @@ class _Sweep:
             parts[half] = table.metric_table((each.halves.get(half, {}) for each in outcomes), whole.index)
         resolved = {variant: self.runs.outcome(self.tasks[variant, 0]).resolved for variant, _ in whole.index}
         evidence = Evidence(self.rules, parts, self.baseline, samples)
-        return advise(evidence, self.oracles, self.plan.plain_timeouts, resolved)
+        baseline = Result.load(self.runs.journal.result_folder(self.tasks[self.baseline, 0].key))
+        return advise(evidence, self.oracles, self.plan.plain_timeouts, resolved, doubts.excerpt(baseline))
 
     def _keep_results(self, best: str | None) -> None:
         """Make the runs that the page draws: the best, if it kept only metrics, and the plain replay."""

@@ -33,6 +33,8 @@ def cautions(comparison: Comparison) -> list[str]:
         lines.append(f"{count(failed, 'run')} failed, which the figures leave out.")
     if sweep and baseline.name != sweep.baseline:
         lines.append(f"No run of the baseline finished, so {quoted(baseline)} stands in for it.")
+    if not (comparison.advice and comparison.advice.withheld):  # which gives its own reason
+        lines += filter(None, [doubts.excerpt(comparison.reference)])
     lines += _of_each(comparison, doubts.unused_groups)
     return lines
 

@@ -12,6 +12,7 @@ from batchcast.experiments.reporting.words.amounts import (
     share,
 )
 from batchcast.experiments.runs import noise
+from batchcast.experiments.runs.fidelity import FAR_REJECTED
 
 
 class _Topic(NamedTuple):
@@ -59,7 +60,9 @@ def _instead_of_advice(comparison: Comparison) -> str:
     if not advice:
         return ""
     if advice.withheld:
-        rejected = baseline.metrics["jobs_rejected"] / baseline.metrics["jobs"]
+        rejected = baseline.metrics["jobs_rejected"] / max(baseline.metrics["jobs"], 1)
+        if rejected <= FAR_REJECTED:
+            return "No advice: the log is too little to tell what the cluster is like"
         return f"No advice: the baseline rejects {share(rejected)} of the jobs"
     if comparison.is_far and advice.goal in noise.WAIT_METRICS:
         return _FAR
