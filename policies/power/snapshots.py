@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from batchcast.predictors.load.snapshot import JOB, Snapshot
+from batchcast.predictors.load.snapshot import JOB, Snapshot, user_numbers
 from batchcast.sim import Cluster
 from batchcast.sim.kernels import Array, Job, State, Struct, behind, bind, engine_of, kernel, struct
 
@@ -17,6 +17,7 @@ class _Lists(Struct):
     present: Array[Annotated[Any, JOB]]  # the running jobs, then the waiting ones
     ended: Array[Annotated[Any, JOB]]
     ended_count: int
+    users: Array[int]  # by row of the log, if it holds twins; they then replace the engine's numbers
 
 
 class Snapshots:
@@ -25,7 +26,10 @@ class Snapshots:
     def __init__(self, cluster: Cluster) -> None:
         engine = engine_of(cluster)
         lists = _Lists()
-        engine.watch_size(lambda jobs: lists.resize(present=jobs, ended=2 * jobs))
+        jobs = cluster._session.log.jobs
+        if jobs["twin"].count():
+            lists.users = user_numbers(jobs, jobs["eligible"].to_numpy())
+        engine.watch_size(lambda size: lists.resize(present=size, ended=2 * size))
         engine.state.on_stop.add(_note_end, engine.state, lists)
         self._state = engine.state
         self._lists = lists
@@ -47,7 +51,7 @@ class Snapshots:
 def _note_end(state: State, lists: _Lists, handle: int) -> int:
     if lists.ended_count < len(lists.ended):
         job = state.queue.jobs[handle]
-        _describe(job, job.allocated, state.now, lists.ended[lists.ended_count])
+        _describe(lists, job, job.allocated, state.now, lists.ended[lists.ended_count])
         lists.ended_count += 1
     return 0
 
@@ -59,21 +63,21 @@ def _list_present(state: State, lists: _Lists) -> int:
     count = state.running.count
     for position in range(count):
         job = queue.jobs[state.running.holders[position].job]
-        _describe(job, job.allocated, math.inf, lists.present[position])
+        _describe(lists, job, job.allocated, math.inf, lists.present[position])
     for position in range(queue.active_count):
         handle = queue.lanes[queue.active[position].lane].first
         last = count + max(QUEUE_DEPTH // queue.active_count, 1)
         while handle >= 0 and count < last:
-            _describe(queue.jobs[handle], math.inf, math.inf, lists.present[count])
+            _describe(lists, queue.jobs[handle], math.inf, math.inf, lists.present[count])
             count += 1
             handle = behind(queue, queue.jobs[handle])
     return count
 
 
 @kernel
-def _describe(job: Job, start: float, end: float, row: np.record) -> None:
+def _describe(lists: _Lists, job: Job, start: float, end: float, row: np.record) -> None:
     row.index = job.row
-    row.user = job.user
+    row.user = lists.users[job.row] if job.row < len(lists.users) else job.user
     row.cores = job.cores
     row.time_limit = job.time_limit
     row.eligible = job.arrival

@@ -41,20 +41,23 @@ def job_records(workload: "Workload") -> np.ndarray:
     records["start"] = jobs["start"].fillna(jobs["eligible"])
     records["eligible"] = np.minimum(jobs["eligible"], records["start"])
     records["end"] = records["start"] + jobs["runtime"]
-    by_arrival = np.argsort(records["eligible"], kind="stable")
-    records["user"][by_arrival] = _number_users(jobs[["user", "twin"]].take(by_arrival))
+    records["user"] = user_numbers(jobs, records["eligible"])
     return records
 
 
-def _number_users(jobs: pd.DataFrame) -> np.ndarray:
+def user_numbers(jobs: pd.DataFrame, arrivals: np.ndarray) -> np.ndarray:
     """Each job's user, numbered from 1 as they first appear. An unknown user is 0.
 
     A category's codes won't do: they follow the alphabet, so they depend on who appears later in the log.
-    A transform's later copies of a job count as other users', or the job model would know them by heart.
+    A user's later copies of a job count as other users', or a predictor would know them by heart.
     """
-    copy = jobs.groupby("twin").cumcount().fillna(0).to_numpy(int)
-    users = jobs["user"].cat.codes.to_numpy(int) + 1 + (copy << 32)
-    return pd.factorize(np.append(0, users))[0][1:]
+    order = np.argsort(arrivals, kind="stable")
+    codes = jobs["user"].cat.codes.to_numpy(int)[order] + 1
+    twins = pd.DataFrame({"user": codes, "twin": jobs["twin"].array.take(order)})
+    copy = twins.groupby(["user", "twin"]).cumcount().fillna(0).to_numpy(int)
+    numbers = np.empty(len(jobs), int)
+    numbers[order] = pd.factorize(np.append(0, codes + (copy << 32)))[0][1:]
+    return numbers
 
 
 def snapshots(jobs: np.ndarray, times: np.ndarray) -> Iterator[Snapshot]:

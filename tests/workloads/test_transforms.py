@@ -109,7 +109,8 @@ def test_load_scales_the_work_and_keeps_the_jobs_as_they_are(log, load):
     assert work(scaled) == pytest.approx(load * work(log), rel=0.01)
     source = log.jobs.set_index("job_id").loc[scaled.jobs.job_id.str.split("~").str[0]]
     assert (source.runtime.to_numpy() == scaled.jobs.runtime).all()
-    assert ((source.submit.to_numpy() - scaled.jobs.submit) % WEEK == 0).all()
+    weeks = (source.submit.to_numpy() - scaled.jobs.submit) / WEEK
+    assert ((weeks - weeks.round()).abs() * WEEK).round().max() == pytest.approx(3_600 * (load > 1), rel=0.05)
     assert scaled.jobs.user.str.contains("~").equals(scaled.jobs.job_id.str.contains("~"))
 
 
@@ -125,7 +126,7 @@ def test_resampling_moves_whole_weeks_of_a_user(log):
     first = drawn[~drawn.job_id.str.contains("~")].set_index("job_id")
     moves = (first.submit - source.submit).groupby(source.block)
     assert (moves.nunique(dropna=False) == 1).all()
-    assert set(moves.first().dropna() / WEEK) == {-2, -1, 0, 1, 2}
+    assert set((moves.first().dropna() / WEEK).round()) == {-2, -1, 0, 1, 2}
 
 
 def test_filling_a_cluster_grows_the_machine_with_the_work(log):

@@ -1,7 +1,8 @@
 """Make a like workload, or a lighter or heavier one, from whole weeks of each user's work.
 
 Moving a user's week by whole weeks keeps bursts, reruns, and the day and week cycles. Moving it only a
-little keeps the log's busy and quiet seasons.
+little keeps the log's busy and quiet seasons. A week that moves is also put up to an hour early or late.
+Otherwise the load would repeat itself to the second, and last week's would tell a predictor what comes next.
 """
 
 import re
@@ -32,6 +33,8 @@ class _Blocks:
     week: np.ndarray  # of each block; -1 is the time before the period
     size: np.ndarray
     rows: np.ndarray  # of the job table, block after block
+    since_begin: np.ndarray  # the seconds from the period's start to each block's first submission
+    until_end: np.ndarray  # and from its last to the period's end
 
     @classmethod
     def of(cls, workload: Workload) -> "_Blocks":
@@ -44,7 +47,11 @@ class _Blocks:
         user = np.where(user < 0, -1 - leader, user)  # a job of no known user stands alone
         key = user * (week.max() + 2) + week + 1
         _, first, size = np.unique(key, return_index=True, return_counts=True)
-        return cls(seconds, int((end - begin) // seconds), week[first], size, np.argsort(key, kind="stable"))
+        rows = np.argsort(key, kind="stable")
+        submit = jobs["submit"].to_numpy()
+        last = rows[size.cumsum() - 1]
+        whole = int((end - begin) // seconds)
+        return cls(seconds, whole, week[first], size, rows, submit[first] - begin, end - submit[last])
 
     def jobs_of(self, blocks: np.ndarray) -> np.ndarray:
         """The rows of these blocks, one after another."""
@@ -59,7 +66,15 @@ class _Blocks:
         target = (week + rng.integers(-_REACH, _REACH + 1, len(blocks))) % (2 * whole)
         target = np.minimum(target, 2 * whole - 1 - target)  # mirrored at the ends, so no week is favoured
         moves = np.where((week >= 0) & (week < self.whole), target - week, 0)
-        return np.repeat(moves * self.seconds, self.size[blocks])
+        shifts = moves * self.seconds + self._offsets(rng)[blocks, moves + _REACH]
+        within_period = shifts.clip(-self.since_begin[blocks], self.until_end[blocks])
+        return np.repeat(np.where(moves == 0, 0, within_period), self.size[blocks])
+
+    def _offsets(self, rng: Generator) -> np.ndarray:
+        """By block and move. Copies that land in one week share theirs, or one would announce the other."""
+        most = int(min(HOUR, self.seconds / 24))
+        (own_stream,) = rng.spawn(1)  # so that the offsets don't depend on how many copies are drawn
+        return own_stream.integers(-most, most + 1, (len(self.size), 2 * _REACH + 1), np.int16)
 
 
 def first_parts(jobs: pd.DataFrame) -> np.ndarray:
