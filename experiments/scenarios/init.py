@@ -11,6 +11,7 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from batchcast.experiments.scenarios.assembly import read_workload
+from batchcast.experiments.scenarios.inferred import NODES
 from batchcast.experiments.scenarios.scenario import Settings, load_scenario
 from batchcast.experiments.scenarios.slurm import SlurmSite, slurm_site
 from batchcast.experiments.scenarios.slurm.source import size, stated
@@ -89,11 +90,13 @@ def _from_log(workload: Workload) -> SlurmSite:
         }
         for shape in workload.machine
     ]
-    tables = {
+    tables: dict[str, Any] = {
         "cluster": {"nodes": list(map(stated, groups))},
         "scheduler": {"policy": "easy"},
         "power": {"policy": "always-on"},
     }
+    if not workload.synthetic:
+        tables["inferred"] = {"keys": [NODES]}
     guesses = [line for line in workload.assumptions if line.startswith("Cluster:")]
     hint = "Correct this where you know better. For Slurm, `batchcast collect` finds it all out."
     return SlurmSite(tables, [*guesses, hint], [])

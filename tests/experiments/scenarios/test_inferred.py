@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from batchcast.experiments import advise, calibrate, run, sweep
+from batchcast.experiments import advise, calibrate, init, run, sweep
 from batchcast.experiments.advising.site import calibrated_site
 from batchcast.experiments.calibration.calibration import Calibration, _inferred
 from batchcast.experiments.calibration.rules import Rule, merged
@@ -40,6 +40,15 @@ def calibrated_twice(log):
     return log.with_name("again.toml")
 
 
+def initialised(log):
+    log.with_name("site.toml").write_text(init(log))
+    return log.with_name("site.toml")
+
+
+def initialised_and_calibrated(log):
+    return calibrate(initialised(log), effort=0.05).scenario
+
+
 def stored(log):
     return run(trace=log).summary["scenario"]
 
@@ -54,7 +63,9 @@ def swept(log):
     return json.loads((result.results[result.best] / "summary.json").read_text())["scenario"]
 
 
-@pytest.mark.parametrize("write", [calibrated, calibrated_twice, stored, advised, swept])
+@pytest.mark.parametrize(
+    "write", [calibrated, calibrated_twice, initialised, initialised_and_calibrated, stored, advised, swept]
+)
 def test_a_written_scenario_gets_the_doubts_and_refusals_of_the_bare_log(log, tmp_path, write):
     scenario = write(log)
     sleeping = {"power.policy": "timeout"}
