@@ -18,7 +18,7 @@ MAIN_NOTES = 3
 # Nodes that are inferred from less of a log, or that are emptier than this, come from an excerpt.
 _SHORTEST_FOR_NODES = 5 * DAY
 _LEAST_USE = 0.05
-GIVE_THE_NODES = f'the real nodes, under [[cluster.nodes]], and with "{NODES}" deleted from inferred.keys'
+GIVE_THE_NODES = "the real nodes, given under [[cluster.nodes]] and not listed in inferred.keys"
 
 # How the log was read, and how its jobs were changed: no figure can be judged without these.
 _ALWAYS_SHOWN = ("Column", "The work is", "workload.route", "Inferred")
