@@ -12,8 +12,18 @@ from batchcast.sim.machine.node_arrays import build_machine, new_allocation
 from batchcast.sim.machine.records import MIB
 from batchcast.sim.queue.admission import RETRY_RULES
 from batchcast.sim.queue.lane_table import LaneTable
+from batchcast.sim.queue.limits.charges import limits_nodes
 from batchcast.sim.queue.records import RECENT_CHANGES, Queue
-from batchcast.sim.rules import changes, closures, heterogeneous, node_memory, power_cap, preemption, shut_out
+from batchcast.sim.rules import (
+    changes,
+    closures,
+    heterogeneous,
+    node_limits,
+    node_memory,
+    power_cap,
+    preemption,
+    shut_out,
+)
 from batchcast.sim.running.instants import LOG_CHUNK, needs_longer_history
 from batchcast.sim.running.state import Future, Reservation, Running, Settings, State
 from batchcast.sim.spec import NodeGroup, Rules
@@ -72,6 +82,7 @@ class Engine:
             allocation=new_allocation(machine),
             next_pass=math.inf,
         )
+        self.state.reservation.resize(kept=len(machine.block_starts))
         self.lanes = LaneTable(machine, self.state.queue, groups, rules, lanes_by)
         self.state.future.lanes = self.lanes.sort(jobs)
         self._fit_to(len(jobs))
@@ -93,12 +104,14 @@ class Engine:
             state.rules.add_python(placement)
         if placement and self.rules.closures:
             closures.install(state)  # its nodes may need a longer boot
+        if self.rules.site.preempts():
+            preemption.install(state, self.lanes, self.watch_size)
         if any(self.lanes.kinds["het_job"]):
             heterogeneous.install(state, self.lanes)
+        if limits_nodes(self.rules):
+            node_limits.install(state, self.lanes)
         if self.rules.power_caps:
             power_cap.install(state, self.rules)
-        if self.rules.site.preempts():
-            preemption.install(state, self.lanes)
 
     def watch_size(self, watcher: Callable[[int], None]) -> None:
         """Call a function with the most jobs that there can be, now and whenever that grows."""
@@ -216,5 +229,6 @@ def _settings(rules: Rules) -> Settings:
         retry=RETRY_RULES.index(rules.retry),
         checkpoint=rules.checkpoint or 0,
         requeue_delay=rules.requeue_delay,
+        last_sure_start=rules.repeats_end - rules.longest_repeat,
         failure_requeues=_FAILURE_REQUEUES if rules.failures.requeue else 0,
     )

@@ -47,6 +47,7 @@ from batchcast.sim.queue.lanes import behind, front, hide, offer, refuse, search
 from batchcast.sim.queue.limits.counting import limit_reached, within_limits
 from batchcast.sim.queue.records import RUNNING, WAITING, Job, Lane
 from batchcast.sim.reasons import CORES, FRAGMENTATION, LIMIT, POWER_CAP, READY, SCHEDULER
+from batchcast.sim.rules.heterogeneous import plan_parts
 from batchcast.sim.running.attempts import start, stop
 from batchcast.sim.running.bookings import (
     Bookings,
@@ -59,7 +60,7 @@ from batchcast.sim.running.bookings import (
 )
 from batchcast.sim.running.checks import check, select_for
 from batchcast.sim.running.profile import copies_free, earliest, free_until, take
-from batchcast.sim.running.reservation import note_head, reserve, spare_cores
+from batchcast.sim.running.reservation import note_head, reserve, reserved_job, spare_cores
 from batchcast.sim.running.starting import try_backfill, try_start
 from batchcast.sim.running.state import OUT_OF_MEMORY, State
 from batchcast.sim.running.supply import want
@@ -73,6 +74,11 @@ def engine_of(cluster: Cluster) -> Engine:
 def submit_times(cluster: Cluster) -> Any:
     """When each job of the log was submitted, by row. A policy may look only at those that have arrived."""
     return cluster._session.log.jobs["submit"].to_numpy()
+
+
+def submitted_jobs(cluster: Cluster) -> Any:
+    """The job table, with any jobs that were submitted during the run. It is for reports, after the run."""
+    return cluster._session.submissions.workload().jobs
 
 
 def schedule_with(cluster: Cluster, method: Any, function: Any, context: Struct) -> Callable[[], int]:

@@ -29,7 +29,7 @@ class Limits(BaseModel):
 
     max_jobs: Count | None = Field(None, description="running jobs, in total")
     max_cores: Count | None = Field(None, description="cores of running jobs, in total")
-    max_nodes: Count | None = Field(None, description="nodes of running jobs; part of a node counts as that")
+    max_nodes: Count | None = Field(None, description="nodes of running jobs; each node counts once")
     max_gpus: Count | None = Field(None, description="GPUs of running jobs, in total")
     max_memory: Size | None = Field(None, description="memory that running jobs asked for, in total")
     max_core_hours: Amount | None = Field(

@@ -5,7 +5,7 @@ import pandas as pd
 
 from batchcast.sim.reasons import NO_GAP, OVER_CAP, OVER_LIMIT, RETIREMENT, TOO_LARGE
 from batchcast.sim.simulation import Simulation
-from batchcast.workloads.units import format_duration, format_size
+from batchcast.workloads.units import counted, format_duration, format_size
 
 _CAUSES = {
     TOO_LARGE: "can never fit the nodes",
@@ -32,12 +32,13 @@ def rejections(jobs: pd.DataFrame, simulation: Simulation) -> list[str]:
 
 
 def _needs(job: pd.Series) -> str:
-    amounts = ("cores", "nodes", "gpus")
-    needs = [f"{job[name]:,} {name}" for name in amounts if pd.notna(job[name]) and job[name]]
+    amounts = {"core": job["cores"], "node": job["nodes"], "GPU": job["gpus"]}
+    needs = [counted(int(count), noun) for noun, count in amounts.items() if pd.notna(count) and count]
     if job["memory_requested_mib"] > 0:
         needs.append(format_size(job["memory_requested_mib"]))
     duration = f" for {format_duration(job['time_limit'])}" if job["time_limit"] > 0 else ""
-    return f"Job {job['job_id']} needs {', '.join(needs)}{duration}."
+    parts = " beside its other parts" if pd.notna(job["het_job"]) else ""
+    return f"Job {job['job_id']} needs {', '.join(needs)}{duration}{parts}."
 
 
 def _nodes(simulation: Simulation) -> str:

@@ -1,12 +1,13 @@
 """Scheduling passes that protect the head of the queue: no backfilling, EASY and first fit."""
 
-from batchcast.policies.scheduling.order import SHORTEST, Order, head, rank
-from batchcast.policies.scheduling.preempting import preempt_behind
+from batchcast.policies.scheduling.order import SHORTEST, Order, head, rank, was_passed_over
+from batchcast.policies.scheduling.preempting import claim_behind, preempt_behind
 from batchcast.sim.kernels import (
     WAITING,
     Array,
     Engine,
     Entry,
+    Job,
     Lane,
     State,
     Struct,
@@ -18,6 +19,7 @@ from batchcast.sim.kernels import (
     push,
     refuse,
     reserve,
+    reserved_job,
     spare_cores,
     struct,
     try_backfill,
@@ -38,6 +40,7 @@ class Backfill(Struct):
     order: Order
     rule: int
     preempts: bool  # some jobs may start although no core is free
+    longest_grace: float
     blocked: Array[bool]  # by group, for `preempt_behind`
     offers: Array[Entry]  # a heap of each lane's best job
     offer_count: int
@@ -45,7 +48,11 @@ class Backfill(Struct):
 
 def new_backfill(engine: Engine, order: Order, rule: int) -> Backfill:
     """The context for `schedule`."""
-    backfill = Backfill(order=order, rule=rule, preempts=engine.rules.site.preempts())
+    site = engine.rules.site
+    backfill = Backfill(order=order, rule=rule, preempts=site.preempts())
+    grace_times = [qos.grace_time for qos in site.qos.values()]
+    grace_times += [partition.grace_time for partition in site.partitions.values()]
+    backfill.longest_grace = max(grace_times, default=0.0)
     backfill.resize(blocked=len(engine.groups))
     engine.lanes.watch(lambda kinds: backfill.resize(offers=len(kinds["cores"]) + 1))
     return backfill
@@ -64,7 +71,7 @@ def schedule(state: State, backfill: Backfill, _: int) -> int:
     if guarded:
         reserve(state, job)
     if backfill.preempts:
-        preempt_behind(state, backfill.order, job, backfill.blocked)
+        preempt_behind(state, backfill.order, job, backfill.longest_grace, backfill.blocked)
     _backfill(state, backfill, guarded)
     return 0
 
@@ -78,8 +85,32 @@ def start_from_head(state: State, backfill: Backfill) -> int:
             return -1
         job = state.queue.jobs[first]
         hopeless = job.cores > state.machine.free_cores and not backfill.preempts
-        if hopeless or not try_start(state, job):
+        if hopeless or not _start_first(state, job):
+            if not state.queue.arrival_decides:
+                note_head(state, job)
+            if job.claimed_in == state.instants:
+                claim_behind(state, backfill.order, backfill.offers)
             return first
+
+
+@inlined
+def _start_first(state: State, job: Job) -> bool:
+    if was_passed_over(state, job) and reserved_job(state) >= 0:
+        return _start_ahead_of(state, job, state.queue.jobs[reserved_job(state)])
+    return try_start(state, job)
+
+
+@kernel
+def _start_ahead_of(state: State, job: Job, reserved: Job) -> bool:
+    """Try a job that a limit has let go. If it puts the reserved job off, have that give way from now on."""
+    lane = state.queue.lanes[reserved.lane]
+    if state.queue.lanes[job.lane].precedence <= lane.precedence:
+        return try_start(state, job)
+    shadow = reserve(state, reserved)
+    started = try_start(state, job)
+    if started and reserve(state, reserved) > shadow:
+        lane.gives_way_to = job.lane
+    return started
 
 
 @inlined

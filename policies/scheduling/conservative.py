@@ -1,8 +1,8 @@
 """Conservative backfilling: every waiting job has a booked start, which no later job may delay.
 
-A short queue in order of arrival keeps its bookings, and after each end every job moves as early as the
-others allow. That takes too long in a long queue, and priorities would reorder the bookings. So any other
-queue is planned anew in each pass, as in Slurm.
+A queue in order of arrival keeps its bookings, and after each end every job moves as early as the others
+allow. Priorities and preemption would reorder the bookings, so any other queue is planned anew in each pass,
+as in Slurm. That is far quicker, and `kept_bookings` asks for it in a long queue.
 """
 
 import math
@@ -11,7 +11,18 @@ from batchcast.policies.scheduling.backfill import Backfill, any_small_enough, s
 from batchcast.policies.scheduling.lineup import line_up
 from batchcast.policies.scheduling.order import SUBMISSION
 from batchcast.policies.scheduling.replanning import Plan, backfill_by_new_plan, empty_plan
-from batchcast.sim.kernels import WAITING, Engine, State, Struct, book, cancel_all, kernel, note_shape, struct
+from batchcast.sim.kernels import (
+    WAITING,
+    Engine,
+    State,
+    Struct,
+    book,
+    cancel_all,
+    inlined,
+    kernel,
+    note_shape,
+    struct,
+)
 
 
 @struct
@@ -21,14 +32,17 @@ class Conservative(Struct):
     backfill: Backfill
     plan: Plan
     kept: int
+    longest_queue: int
 
 
-def new_plan(engine: Engine, backfill: Backfill, depth: int, kept: int = 200) -> Conservative:
+def new_plan(engine: Engine, backfill: Backfill, depth: int, kept: int | None = None) -> Conservative:
     """Plan for the first `depth` jobs of the queue, and keep the bookings while at most `kept` jobs wait."""
     depth = min(depth, 2**40)
     in_order = backfill.order.kind == SUBMISSION and not backfill.preempts
     plan = empty_plan(engine, backfill.order, depth)
-    return Conservative(backfill=backfill, plan=plan, kept=min(depth, kept) if in_order else 0)
+    if not in_order:
+        kept = 0
+    return Conservative(backfill=backfill, plan=plan, kept=2**40 if kept is None else min(kept, 2**40))
 
 
 @kernel
@@ -36,11 +50,9 @@ def schedule(state: State, conservative: Conservative, _: int) -> int:
     """Make one pass."""
     plan = conservative.plan
     state.next_pass = math.inf
+    conservative.longest_queue = max(conservative.longest_queue, state.queue.waiting)
     if state.queue.waiting <= conservative.kept:
-        for position in range(line_up(state, plan.lineup)):
-            job = state.queue.jobs[plan.lineup.jobs[position].handle]
-            if job.status == WAITING:  # or it has started as a part of a heterogeneous job
-                book(state, plan.bookings, job)
+        _book_in_order(state, plan)
         return 0
     while True:
         cancel_all(plan.bookings)
@@ -54,3 +66,17 @@ def schedule(state: State, conservative: Conservative, _: int) -> int:
         more_in_reach = waiting > max(state.queue.waiting, plan.lineup.depth)
         if not more_in_reach:
             return 0
+
+
+@inlined
+def _book_in_order(state: State, plan: Plan) -> None:
+    while True:
+        waiting = state.queue.waiting
+        count = line_up(state, plan.lineup)
+        for position in range(count):
+            job = state.queue.jobs[plan.lineup.jobs[position].handle]
+            if job.status == WAITING:  # or it has started as a part of a heterogeneous job
+                book(state, plan.bookings, job)
+        more_in_reach = count == plan.lineup.depth < waiting and state.queue.waiting < waiting
+        if not more_in_reach:
+            return

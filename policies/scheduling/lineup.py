@@ -4,7 +4,9 @@ Merging the lanes takes long. So where arrival alone decides the order, the list
 with more jobs than are needed, and hooks note those that come and go.
 """
 
-from batchcast.policies.scheduling.order import SHORTEST, SUBMISSION, Order, rank
+import math
+
+from batchcast.policies.scheduling.order import SHORTEST, SUBMISSION, Order, gives_way, head, rank
 from batchcast.sim.kernels import (
     Array,
     Engine,
@@ -52,6 +54,7 @@ class Lineup(Struct):
     changes: int  # of the queue, that the list accounts for; -1 if it is to be made anew
     gone: int  # how many of its jobs have started,
     last_gone: int  # and the position of the last of those
+    head: int  # where limits decide, it may come before jobs of a better rank
     fronts: Array[Entry]  # a heap of each lane's next job
 
 
@@ -112,9 +115,10 @@ def _merge_lanes(state: State, lineup: Lineup, most: int) -> None:
     queue = state.queue
     shortest = lineup.order.kind == SHORTEST
     size = 0
+    lineup.head = -1 if queue.arrival_decides else head(state, lineup.order)
     for position in range(queue.active_count):
         lane = queue.lanes[queue.active[position].lane]
-        if within_limits(queue, lane):
+        if within_limits(queue, lane) and not gives_way(state, queue.jobs[lane.first]):
             size = _offer(state, lineup, size, lane.first)
     lineup.count = 0
     while size and lineup.count < most:
@@ -136,7 +140,8 @@ def _offer(state: State, lineup: Lineup, size: int, earliest: int) -> int:
     job = state.queue.jobs[earliest]
     if lineup.order.kind == SHORTEST and state.now - job.arrival <= lineup.order.max_age:
         job = state.queue.jobs[front(state.queue, state.queue.lanes[job.lane], True)]
-    return push(lineup.fronts, size, rank(state, lineup.order, job), job.place, job.handle)
+    key = -math.inf if job.handle == lineup.head else rank(state, lineup.order, job)
+    return push(lineup.fronts, size, key, job.place, job.handle)
 
 
 @inlined

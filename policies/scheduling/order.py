@@ -4,13 +4,16 @@ import math
 
 from batchcast.policies.scheduling.priority.multifactor import Priorities, priority
 from batchcast.sim.kernels import (
+    READY,
     Job,
     State,
     Struct,
+    check,
     front,
     inlined,
     kernel,
     precedes,
+    reserved_job,
     struct,
     within_limits,
 )
@@ -46,26 +49,67 @@ def rank(state: State, order: Order, job: Job) -> float:
 
 @kernel
 def head(state: State, order: Order) -> int:
-    """The first waiting job that no limit holds back, or -1."""
+    """The first waiting job that no limit holds back, or -1.
+
+    A job that was passed over at a limit doesn't take the reservation from the job that got it meanwhile.
+    Or else each of a user's jobs would in turn, and the nodes that are kept for that job would stay empty.
+    """
     queue = state.queue
     if order.kind == SUBMISSION and queue.arrival_decides:
         return _earliest(state)
+    reserved = reserved_job(state)
+    if reserved >= 0 and not _may_be_first(state, queue.jobs[reserved]):
+        reserved = -1
     best = -1
     best_rank = math.inf
     best_place = 0
     for position in range(queue.active_count):
         lane = queue.lanes[queue.active[position].lane]
-        if not within_limits(queue, lane):
-            continue
         job = queue.jobs[lane.first]
+        if not _may_be_first(state, job):
+            continue
         if order.kind == SHORTEST and state.now - job.arrival <= order.max_age:
             job = queue.jobs[front(queue, lane, True)]
+        if reserved >= 0 and was_passed_over(state, job):
+            reserved_lane = queue.lanes[queue.jobs[reserved].lane]
+            if lane.index != reserved_lane.index and lane.precedence <= reserved_lane.precedence:
+                continue
         job_rank = rank(state, order, job)
         if precedes(job_rank, job.place, best_rank, best_place):
             best = job.handle
             best_rank = job_rank
             best_place = job.place
     return best
+
+
+@inlined
+def was_passed_over(state: State, job: Job) -> bool:
+    """Whether a limit has held a job back since the reservation last changed hands."""
+    held_at = state.queue.lanes[job.lane].held_at
+    return held_at >= state.reservation.held_since and held_at >= job.arrival
+
+
+@inlined
+def _may_be_first(state: State, job: Job) -> bool:
+    lane = state.queue.lanes[job.lane]
+    if not within_limits(state.queue, lane):
+        lane.held_at = state.now
+        return False
+    return lane.gives_way_to < 0 or not gives_way(state, job)
+
+
+@kernel
+def gives_way(state: State, job: Job) -> bool:
+    """Whether a job can't start, and any room that was kept for it would go to jobs of a higher precedence.
+
+    Those do go first when a limit lets them, since the site says so. It lasts until none of them is left.
+    """
+    lane = state.queue.lanes[job.lane]
+    if lane.gives_way_to >= 0 and state.queue.lanes[lane.gives_way_to].waiting == 0:
+        lane.gives_way_to = -1
+    if lane.gives_way_to < 0 or within_limits(state.queue, state.queue.lanes[lane.gives_way_to]):
+        return False
+    return check(state, job) != READY
 
 
 @inlined

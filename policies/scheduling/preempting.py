@@ -5,20 +5,51 @@ import math
 from batchcast.policies.scheduling.order import SHORTEST, Order, rank
 from batchcast.sim.kernels import (
     Array,
+    Entry,
     Job,
     State,
+    behind,
+    call,
     front,
     inlined,
     kernel,
     may_use,
+    pop,
     precedes,
+    push,
     try_start,
     within_limits,
 )
 
 
 @kernel
-def preempt_behind(state: State, order: Order, head: Job, blocked: Array[bool]) -> None:
+def claim_behind(state: State, order: Order, heap: Array[Entry]) -> None:
+    """While the head waits for a grace time, have the jobs that follow it give their victims notice too."""
+    queue = state.queue
+    size = 0
+    for position in range(queue.active_count):
+        lane = queue.lanes[queue.active[position].lane]
+        if lane.preempts and within_limits(queue, lane):
+            size = _offer(state, order, heap, size, lane.first)
+    cores = 0
+    while size and cores < state.machine.total_cores:
+        job = queue.jobs[heap[0].item]
+        size = pop(heap, size)
+        call(state.claim, state, job.handle)
+        cores += job.cores
+        size = _offer(state, order, heap, size, behind(queue, job))
+
+
+@inlined
+def _offer(state: State, order: Order, heap: Array[Entry], size: int, handle: int) -> int:
+    if handle < 0:
+        return size
+    job = state.queue.jobs[handle]
+    return push(heap, size, rank(state, order, job), job.place, handle)
+
+
+@kernel
+def preempt_behind(state: State, order: Order, head: Job, grace_time: float, blocked: Array[bool]) -> None:
     """Try the jobs that may preempt, in order, once the head has its reservation.
 
     Choosing victims is slow, so a job that can't start blocks its groups of nodes for those behind it.
@@ -26,19 +57,34 @@ def preempt_behind(state: State, order: Order, head: Job, blocked: Array[bool]) 
     for group in range(len(blocked)):
         blocked[group] = False
     while True:
-        handle = _next_to_try(state, order, head, blocked)
+        handle = _next_to_try(state, order, head, grace_time, blocked)
         if handle < 0:
             return
         job = state.queue.jobs[handle]
         if try_start(state, job):
             state.changed = True  # its victims may have left room for the head
         else:
+            _claim_for_like_jobs(state, job, head, grace_time, blocked)
             for group in range(len(blocked)):
                 blocked[group] |= _may_run_on(state, job, group)
 
 
 @inlined
-def _next_to_try(state: State, order: Order, head: Job, blocked: Array[bool]) -> int:
+def _claim_for_like_jobs(state: State, job: Job, head: Job, grace_time: float, blocked: Array[bool]) -> None:
+    """If a job now waits for a grace time, have those behind it in its lane give notice too."""
+    handle = behind(state.queue, job) if job.claimed_in == state.instants else -1
+    cores = 0
+    while handle >= 0 and cores < state.machine.total_cores:
+        job = state.queue.jobs[handle]
+        if _is_in_the_way(state, job, head, grace_time, blocked):
+            return
+        call(state.claim, state, handle)
+        cores += job.cores
+        handle = behind(state.queue, job)
+
+
+@inlined
+def _next_to_try(state: State, order: Order, head: Job, grace_time: float, blocked: Array[bool]) -> int:
     queue = state.queue
     best = -1
     best_rank = math.inf
@@ -48,7 +94,7 @@ def _next_to_try(state: State, order: Order, head: Job, blocked: Array[bool]) ->
         if not lane.preempts or lane.index == head.lane or not within_limits(queue, lane):
             continue
         job = queue.jobs[front(queue, lane, order.kind == SHORTEST)]
-        if _is_in_the_way(state, job, head, blocked):
+        if _is_in_the_way(state, job, head, grace_time, blocked):
             continue
         job_rank = rank(state, order, job)
         if precedes(job_rank, job.place, best_rank, best_place):
@@ -59,9 +105,9 @@ def _next_to_try(state: State, order: Order, head: Job, blocked: Array[bool]) ->
 
 
 @inlined
-def _is_in_the_way(state: State, job: Job, head: Job, blocked: Array[bool]) -> bool:
+def _is_in_the_way(state: State, job: Job, head: Job, grace_time: float, blocked: Array[bool]) -> bool:
     """Whether a job may use a group that is blocked, or one of the head's until after its deadline."""
-    too_long = job.estimate > state.reservation.deadline - state.now
+    too_long = grace_time + job.estimate > state.reservation.deadline - state.now
     for group in range(len(blocked)):
         wanted = blocked[group] or (too_long and _may_run_on(state, head, group))
         if wanted and _may_run_on(state, job, group):

@@ -24,7 +24,7 @@ class Easy(Multifactor):
     order: Literal["submission", "shortest", "smallest", "multifactor"] = "submission"
     backfill: BackfillRule = "easy"
     depth: PositiveInt = 1_000  # the jobs that conservative backfilling plans for
-    kept_bookings: NonNegativeInt = 200  # it plans a longer queue anew in each pass, which is far quicker
+    kept_bookings: NonNegativeInt | None = None  # plan a longer queue anew in each pass, which is far quicker
 
     @property
     def lanes_by(self) -> tuple[str, ...]:
@@ -43,6 +43,7 @@ class Easy(Multifactor):
             from batchcast.policies.scheduling import conservative
 
             plan = conservative.new_plan(engine, context, self.depth, self.kept_bookings)
+            self._plan = plan
             self._pass = schedule_with(cluster, Easy.schedule, conservative.schedule, plan)
         else:
             self._pass = schedule_with(cluster, Easy.schedule, backfill.schedule, context)
@@ -52,11 +53,16 @@ class Easy(Multifactor):
         self._pass()
 
     def report(self) -> Report:
-        """Point out the settings that had no effect."""
+        """Point out the settings that had no effect, and a queue that outgrew the plan."""
         notes = list(self._notes)
         for key in ("kept_bookings", "depth"):
             if getattr(self, key) != getattr(Easy, key) and self.backfill != "conservative":
                 notes.insert(0, f'scheduler.{key} has no effect without backfill = "conservative".')
+        if self.backfill == "conservative" and self.depth == Easy.depth < self._plan.longest_queue:
+            notes.append(
+                f"Up to {self._plan.longest_queue:,} jobs waited, and only the first {self.depth:,} had a "
+                "booking or could backfill. scheduler.depth sets that."
+            )
         return Report(notes=notes)
 
 

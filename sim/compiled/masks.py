@@ -29,6 +29,12 @@ def flip(mask: Mask, number: int) -> None:
 
 
 @inlined
+def has(mask: Mask, number: int) -> bool:
+    """Whether a number is a member."""
+    return (mask[number >> 6] >> np.uint64(number & 63)) & _ONE == _ONE
+
+
+@inlined
 def at_or_before(mask: Mask, number: int) -> int:
     """The greatest member that is at most `number`. There must be one."""
     word = mask[number >> 6] << np.uint64(63 - (number & 63))

@@ -67,7 +67,8 @@ class LaneTable:
         queue.resize(lanes=count, active=count)
         queue.lanes["index"] = np.arange(count)
         queue.lanes["fallback"][old:] = np.where(fallbacks < 0, -1, old + fallbacks)
-        for name in ("root", "first", "shortest"):
+        queue.lanes["next_part"][old:] = np.arange(old, count)
+        for name in ("root", "first", "shortest", "held_at", "gives_way_to"):
             queue.lanes[name][old:] = -1
 
         set_shapes(self._machine, self.kinds, self._groups, self.rules.site)

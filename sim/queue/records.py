@@ -35,6 +35,8 @@ class Job:
     saved_s: float  # of its work, by checkpoints
     user: Int32  # users are numbered from 1 as they first appear; 0 is unknown
     attempts: Int32
+    room_at: float  # when the grace times end that it waits for, if it preempts
+    claimed_in: int  # the last instant in which it claimed room from its victims
 
     attempt: Int32  # in the history
     running_lane: Int32  # differs from `lane` if it runs in a partition other than its first choice
@@ -50,6 +52,7 @@ class Job:
     begun: bool  # its nodes are on, and it runs
     doomed: bool  # it will be preempted when its grace time is over
     yields: bool  # the job with the reservation may preempt it
+    aside: bool  # its nodes count as free for a moment, to see what would fit then
 
 
 class Lane:
@@ -70,6 +73,9 @@ class Lane:
     last_charge: Int32
     last_counted: Int32  # the charges from last_charge up to this are counted, but hold no job back
     fallback: Int32  # the lane of the next partition that its jobs may use
+    next_part: Int32  # the lane of the next part of its heterogeneous job, in a ring; or else itself
+    held_at: float  # when a scheduler last passed it over for a limit
+    gives_way_to: Int32  # a lane at a limit, whose jobs would take any room that was kept for this one's
     precedence: Int32  # jobs with a higher one come first in every order
     preempts: bool
     requeues: bool  # after being preempted
@@ -99,6 +105,7 @@ class Limit:
     used: int
     most: int
     reason: int  # why a job waits when this holds it back
+    node_set: int  # for a limit on nodes, which set of them counts; else -1
 
 
 class Charge:
@@ -106,6 +113,7 @@ class Charge:
 
     limit: int
     amount: int
+    needs: int  # what must be left for it to start: the amount, with those of its other parts
 
 
 @struct
@@ -127,6 +135,7 @@ class Queue(Struct):
     refusal_count: int
     limits: Array[Limit]
     charges: Array[Charge]
+    out_of_nodes: Hooks  # of the queue; given a lane and a limit on nodes, says whether that holds it
     arrival_decides: bool  # no lane has a limit or a precedence
 
     changes: int  # how often a job has entered or left the queue

@@ -2,9 +2,13 @@
 
 Victims are taken as in Slurm: the lowest priority first, then the fewest nodes, then the oldest. Only those
 are stopped without which the job wouldn't fit. One with a grace time runs on that long, and the job waits.
+
+Jobs that wait like that claim their room. At the end of the instant they are planned together, in order, so
+that each has its own victims and all grace times run at once.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,16 +16,24 @@ from batchcast.sim.compiled.heap import Entry, pop, push
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.compiled.struct import Array, Struct, struct
 from batchcast.sim.machine.blocks import try_holding
+from batchcast.sim.machine.records import Share
 from batchcast.sim.machine.room import may_use
 from batchcast.sim.queue.kinds import Kinds, distinct
 from batchcast.sim.queue.lane_table import LaneTable
-from batchcast.sim.queue.limits.counting import within_limits
-from batchcast.sim.queue.records import Job
+from batchcast.sim.queue.limits.counting import count_against_limits, within_limits
+from batchcast.sim.queue.records import WAITING, Job
 from batchcast.sim.reasons import READY
 from batchcast.sim.running.attempts import stop
 from batchcast.sim.running.checks import check
 from batchcast.sim.running.endings import GRACE_ENDS, expect
-from batchcast.sim.running.holders import add_holder, remove_holder, set_yielding
+from batchcast.sim.running.holders import (
+    add_holder,
+    put_back,
+    put_one_back,
+    remove_holder,
+    set_aside,
+    set_yielding,
+)
 from batchcast.sim.running.state import PREEMPTED, State
 from batchcast.sim.site import Partition, Qos
 
@@ -45,9 +57,15 @@ class Preemption(Struct):
     qos_count: int
     candidates: Array[Entry]
     victims: Array[int]
+    victim_count: int
+    claims: Array[int]  # the jobs that have claimed room in this instant
+    claim_count: int
+    claimed: Array[Share]  # while they are planned: what each will get
+    claimed_count: int
+    blocked: Array[bool]  # by group: an earlier claim on it can't be met
 
 
-def install(state: State, lanes: LaneTable) -> None:
+def install(state: State, lanes: LaneTable, watch_size: Callable[[Callable[[int], None]], None]) -> None:
     """Let `try_start` preempt."""
     site = lanes.rules.site
     numbers = {name: number for number, name in enumerate(site.qos, 1)}
@@ -55,7 +73,9 @@ def install(state: State, lanes: LaneTable) -> None:
     for name, qos in site.qos.items():
         preempts[numbers[name], [numbers[victim] for victim in qos.preempt]] = True
     preemption = Preemption(preempts=preempts.ravel(), qos_count=len(preempts))
-    preemption.resize(candidates=state.machine.total_cores + 1, victims=state.machine.total_cores)
+    cores = state.machine.total_cores
+    preemption.resize(candidates=cores + 1, victims=cores, claimed=cores, blocked=len(state.machine.groups))
+    watch_size(lambda jobs: preemption.resize(claims=jobs))
 
     def describe(kinds: Kinds) -> None:
         preemption.resize(standings=len(kinds["qos"]))
@@ -74,7 +94,9 @@ def install(state: State, lanes: LaneTable) -> None:
 
     lanes.watch(describe)
     state.preempt.add(_make_room, state, preemption)
+    state.claim.add(_claim, state, preemption)
     state.on_reserve.add(_count_on_victims, state, preemption)
+    state.on_settled.add(_meet_claims, state, preemption)
 
 
 @kernel
@@ -82,15 +104,116 @@ def _make_room(state: State, preemption: Preemption, handle: int) -> int:
     job = state.queue.jobs[handle]
     if not within_limits(state.queue, state.queue.lanes[job.lane]):
         return 0
-    count = _choose_victims(state, preemption, job)
-    for index in range(count):
+    preemption.victim_count = 0
+    # While it waits for a grace time anyway, the jobs that will end before then are in nobody's way.
+    is_waiting = job.room_at > state.now
+    if is_waiting:
+        _set_aside_until(state, job.room_at)
+    has_room = (is_waiting and check(state, job) == READY) or _choose_victims(state, preemption, job)
+    if has_room or is_waiting:
+        put_back(state)
+    if not has_room:
+        job.room_at = 0.0
+        return 0
+
+    for index in range(preemption.victim_count):
         victim = state.queue.jobs[preemption.victims[index]]
-        grace_time = preemption.standings[victim.running_lane].grace_time
-        if grace_time == 0:
+        if _grace_time(preemption, victim) == 0:
             stop(state, victim, PREEMPTED, state.queue.lanes[victim.running_lane].requeues)
-        elif not victim.doomed:
-            _doom(state, victim, state.now + grace_time)
-    return int(count > 0 and check(state, job) == READY)
+        else:
+            _doom(state, preemption, victim)
+            job.room_at = max(job.room_at, victim.expected_end)
+    if check(state, job) == READY:
+        return 1
+    is_confined = state.allocation.excludes or state.allocation.named  # the joint plan wouldn't know
+    if job.room_at > state.now and not is_confined:
+        _claim(state, preemption, handle)
+    return 0
+
+
+@kernel
+def _claim(state: State, preemption: Preemption, handle: int) -> int:
+    job = state.queue.jobs[handle]
+    if job.claimed_in != state.instants:
+        job.claimed_in = state.instants
+        preemption.claims[preemption.claim_count] = handle
+        preemption.claim_count += 1
+    return 0
+
+
+@kernel
+def _meet_claims(state: State, preemption: Preemption, _: int) -> int:
+    """Give notice to the further victims that this instant's claims need."""
+    claims = preemption.claim_count
+    preemption.claim_count = 0
+    if claims < 2:
+        return 0
+    preemption.victim_count = 0
+    preemption.claimed_count = 0
+    for group in range(len(preemption.blocked)):
+        preemption.blocked[group] = False
+    _set_aside_until(state, state.queue.jobs[preemption.claims[0]].room_at)
+    for position in range(state.running.count):
+        if state.queue.jobs[state.running.holders[position].job].doomed:
+            set_aside(state, state.queue.jobs[state.running.holders[position].job])
+
+    for index in range(claims):
+        job = state.queue.jobs[preemption.claims[index]]
+        if job.status == WAITING and job.claimed_in == state.instants:
+            _plan_claim(state, preemption, job)
+    _hold_claimed(state, preemption, 0, -1)
+    put_back(state)
+
+    # Victims without a grace time are left alone until their job's turn comes.
+    for index in range(preemption.victim_count):
+        victim = state.queue.jobs[preemption.victims[index]]
+        if _grace_time(preemption, victim):
+            _doom(state, preemption, victim)
+    return 0
+
+
+@inlined
+def _plan_claim(state: State, preemption: Preemption, job: Job) -> None:
+    """Hold room for a job, beside that of the claims before it."""
+    shape = state.machine.shapes[job.lane]
+    if not within_limits(state.queue, state.queue.lanes[job.lane]):
+        return
+    for group in range(len(preemption.blocked)):
+        if preemption.blocked[group] and may_use(state.machine, shape, group):
+            return
+    if check(state, job) != READY:
+        _choose_victims(state, preemption, job)
+    if check(state, job) != READY:
+        for group in range(len(preemption.blocked)):
+            preemption.blocked[group] |= may_use(state.machine, shape, group)
+        return
+    first = preemption.claimed_count
+    for index in range(state.allocation.count):
+        preemption.claimed[first + index] = state.allocation.shares[index]
+        state.queue.jobs[state.allocation.shares[index].owner].claimed_in = -1  # its other parts too
+    preemption.claimed_count += state.allocation.count
+    _hold_claimed(state, preemption, first, 1)
+
+
+@kernel
+def _hold_claimed(state: State, preemption: Preemption, first: int, sign: int) -> None:
+    """Take (1) or free (-1) the claimed shares from this one on, and what their jobs count towards limits."""
+    owner = -1
+    for index in range(first, preemption.claimed_count):
+        share = preemption.claimed[index]
+        job = state.queue.jobs[share.owner]
+        try_holding(state.machine, share, job.core_memory, sign)
+        if share.owner != owner:
+            owner = share.owner
+            count_against_limits(state.queue, state.queue.lanes[job.lane], sign)
+
+
+@inlined
+def _set_aside_until(state: State, time: float) -> None:
+    for position in range(state.running.count):
+        if state.running.holders[position].expected_end > time:
+            return
+        set_aside(state, state.queue.jobs[state.running.holders[position].job])
 
 
 @kernel
@@ -109,29 +232,47 @@ def _count_on_victims(state: State, preemption: Preemption, handle: int) -> int:
 
 
 @kernel
-def _choose_victims(state: State, preemption: Preemption, job: Job) -> int:
-    """List the jobs that must make way, and return how many there are: none if that wouldn't help."""
+def _choose_victims(state: State, preemption: Preemption, job: Job) -> bool:
+    """Add the jobs that must make way to the victims, and set them aside. Return False if that is no help."""
     candidates = _list_candidates(state, preemption, job)
-    count = 0
+    first = preemption.victim_count
+    count = first
     fits = False
     while candidates and not fits:
         preemption.victims[count] = preemption.candidates[0].item
         candidates = pop(preemption.candidates, candidates)
-        _try_holding(state, preemption.victims[count], -1)
+        set_aside(state, state.queue.jobs[preemption.victims[count]])
         count += 1
         fits = check(state, job) == READY
 
     # Put each back, the last chosen first, and spare it if the job still fits.
-    for index in range(count - 1, -1, -1):
-        _try_holding(state, preemption.victims[index], 1)
+    grace_time = 0.0
+    for index in range(count - 1, first - 1, -1):
+        victim = state.queue.jobs[preemption.victims[index]]
+        put_one_back(state, victim)
         if fits and check(state, job) != READY:
-            _try_holding(state, preemption.victims[index], -1)
+            set_aside(state, victim)
+            grace_time = max(grace_time, _grace_time(preemption, victim) * (not victim.doomed))
         else:
             count -= 1
             preemption.victims[index] = preemption.victims[count]
-    for index in range(count):
-        _try_holding(state, preemption.victims[index], 1)
-    return count
+
+    if fits and (grace_time == 0 or _fits_after(state, job, grace_time)):
+        preemption.victim_count = count
+        return True
+    for index in range(first, count):
+        put_one_back(state, state.queue.jobs[preemption.victims[index]])
+    return False
+
+
+@inlined
+def _fits_after(state: State, job: Job, seconds: float) -> bool:
+    """Whether a job that fits now would still end before its nodes close, if it started this much later."""
+    estimate = job.estimate
+    job.estimate += seconds
+    fits = check(state, job) == READY
+    job.estimate = estimate
+    return fits
 
 
 @inlined
@@ -141,7 +282,7 @@ def _list_candidates(state: State, preemption: Preemption, job: Job) -> int:
     cores = state.machine.free_cores
     for position in range(state.running.count):
         other = state.queue.jobs[state.running.holders[position].job]
-        if _may_preempt(state, preemption, job, other):
+        if not other.aside and _may_preempt(state, preemption, job, other):
             standing = preemption.standings[other.running_lane]
             rank = -math.inf if other.doomed else standing.priority * 65_536 + standing.tier
             tie = (_node_count(state, other) << 32) + other.row
@@ -172,17 +313,17 @@ def _shares_groups(state: State, job: Job, other: Job) -> bool:
     return False
 
 
-@kernel
-def _try_holding(state: State, handle: int, sign: int) -> None:
-    job = state.queue.jobs[handle]
-    index = job.first_share
-    while index >= 0:
-        try_holding(state.machine, state.running.shares[index], job.core_memory, sign)
-        index = state.running.shares[index].next
-
-
 @inlined
-def _doom(state: State, victim: Job, time: float) -> None:
+def _grace_time(preemption: Preemption, job: Job) -> float:
+    return preemption.standings[job.running_lane].grace_time
+
+
+@kernel
+def _doom(state: State, preemption: Preemption, victim: Job) -> None:
+    """Give a victim notice, unless it has had that."""
+    if victim.doomed:
+        return
+    time = state.now + _grace_time(preemption, victim)
     victim.doomed = True
     expect(state, victim, time, GRACE_ENDS, PREEMPTED)
     remove_holder(state, victim)

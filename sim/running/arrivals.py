@@ -43,6 +43,8 @@ def arrive(state: State, row: int) -> int:
     job.saved_s = 0.0
     job.attempts = 0
     job.attempt = -1
+    job.room_at = 0.0
+    job.claimed_in = -1
     job.node_failures = 0
     return job.handle
 

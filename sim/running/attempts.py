@@ -56,6 +56,7 @@ def _open_attempt(state: State, job: Job, lane: int) -> None:
     job.expected_end = job.start + job.estimate
     job.begun = job.start <= state.now
     job.doomed = False
+    job.room_at = 0.0
     job.extensions = 0
     job.first_share = -1
     job.held_cores = 0

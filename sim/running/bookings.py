@@ -12,7 +12,7 @@ from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.compiled.struct import Array, Struct, struct
 from batchcast.sim.queue.limits.counting import within_limits
 from batchcast.sim.queue.records import WAITING, Job
-from batchcast.sim.running.profile import earliest, free_until, take
+from batchcast.sim.running.profile import earliest, earliest_move, free_until, take
 from batchcast.sim.running.reservation import reserve
 from batchcast.sim.running.starting import try_backfill, try_start
 from batchcast.sim.running.state import State
@@ -60,6 +60,7 @@ class Bookings(Struct):
     has_head: bool
     guarding: bool  # a job holds the node-by-node reservation
     next_start: float
+    moved: int  # the handle of the job that was moved up last, while nothing else has changed since; or -1
 
 
 @kernel
@@ -79,7 +80,7 @@ def book(state: State, bookings: Bookings, job: Job) -> float:
     is_head = not bookings.has_head
     bookings.has_head = True
     stands = booking.listed and state.now < booking.start < math.inf and booking.gains == bookings.gains
-    if is_head or not stands:
+    if is_head or not (stands or _move_up(state, bookings, job)):
         _give_back(bookings, job)
         start = _start_or_find_time(state, bookings, job, is_head)
         if start == STARTED:
@@ -94,6 +95,39 @@ def book(state: State, bookings: Bookings, job: Job) -> float:
 
 
 @inlined
+def _move_up(state: State, bookings: Bookings, job: Job) -> bool:
+    """Move a booking as early as it can go, unless it has none or could begin now. Say whether that was done.
+
+    It comes to the same as giving it back and booking anew, but touches only the steps that change.
+    """
+    booking = bookings.of_jobs[job.handle]
+    if not (booking.listed and state.now < booking.start < math.inf):
+        return False
+    search_from = state.now
+    if bookings.moved >= 0 and _is_like(state.queue.jobs[bookings.moved], job):
+        like = bookings.of_jobs[bookings.moved]
+        if like.start <= booking.start:
+            search_from = like.start  # nothing before that was free for the last one
+    profile = bookings.supply.profile
+    want(bookings.supply, job)
+    start = earliest_move(profile, search_from, job.estimate, booking.start)
+    if start <= state.now:
+        return False
+    if start < booking.start:
+        take(profile, start, min(start + job.estimate, booking.start), 1)
+        take(profile, max(start + job.estimate, booking.start), booking.start + job.estimate, -1)
+    booking.start = start
+    booking.gains = bookings.gains
+    bookings.moved = job.handle
+    return True
+
+
+@inlined
+def _is_like(job: Job, other: Job) -> bool:
+    return job.lane == other.lane and job.estimate == other.estimate and job.core_memory == other.core_memory
+
+
+@inlined
 def _start_or_find_time(state: State, bookings: Bookings, job: Job, is_head: bool) -> float:
     profile = bookings.supply.profile
     start = earliest(profile, state.now, job.estimate, math.inf)
@@ -101,8 +135,10 @@ def _start_or_find_time(state: State, bookings: Bookings, job: Job, is_head: boo
     if due and start_due(state, bookings, job):
         return STARTED
     if due or is_head:
-        start = max(start, not_before(state, bookings, job, due))
-        start = earliest(profile, start, job.estimate, math.inf)
+        shadow = not_before(state, bookings, job, due)
+        if start > shadow and not state.queue.arrival_decides:
+            bookings.guarding = False  # it came to the head after others had booked, and they go first
+        start = earliest(profile, max(start, shadow), job.estimate, math.inf)
     return start
 
 
@@ -147,7 +183,8 @@ def not_before(state: State, bookings: Bookings, job: Job, due: bool) -> float:
         return state.running.holders[0].expected_end if state.running.count else math.inf
     shadow = reserve(state, job)
     # Where cores alone decide, its booking protects it, until overruns or failures keep putting it off.
-    bookings.guarding = due or bookings.by_nodes or state.reservation.upset or any_hooks(state.rules)
+    has_rules = any_hooks(state.rules) or len(state.queue.charges) > 0
+    bookings.guarding = due or bookings.by_nodes or state.reservation.upset or has_rules
     return shadow
 
 
@@ -178,6 +215,7 @@ def catch_up(state: State, bookings: Bookings) -> None:
         bookings.has_head = False
         bookings.guarding = False
         bookings.next_start = math.inf
+    bookings.moved = -1
     _count_gains(state, bookings)
     refill(state, bookings.supply)
     if not _take_standing(state, bookings):
@@ -226,6 +264,7 @@ def _give_back(bookings: Bookings, job: Job) -> None:
     """Cancel a job's booking, and leave the profile with its demand."""
     booking = bookings.of_jobs[job.handle]
     want(bookings.supply, job)
+    bookings.moved = -1
     if booking.listed and booking.start < math.inf:
         take(bookings.supply.profile, booking.start, booking.start + job.estimate, -1)
     booking.start = math.inf

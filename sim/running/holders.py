@@ -8,6 +8,7 @@ import math
 
 from batchcast.sim.compiled.intrinsics import move
 from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.machine.blocks import try_holding
 from batchcast.sim.machine.room import count_as_freed, recount
 from batchcast.sim.queue.records import Job
 from batchcast.sim.running.state import Running, State
@@ -123,6 +124,36 @@ def extend_once(state: State, job: Job) -> None:
     later = job.expected_end + _EXTENSIONS_S[job.extensions]
     job.extensions = min(job.extensions + 1, len(_EXTENSIONS_S) - 1)
     job.expected_end = min(later, limit) if job.expected_end < limit else later
+
+
+@kernel
+def set_aside(state: State, job: Job) -> None:
+    """Free a running job's nodes, only to see what would fit then. `put_back` must follow."""
+    if not job.aside:
+        _try_holding(state, job, -1)
+
+
+@kernel
+def put_back(state: State) -> None:
+    """Give every job that was set aside its nodes again."""
+    for position in range(state.running.count):
+        put_one_back(state, state.queue.jobs[state.running.holders[position].job])
+
+
+@inlined
+def put_one_back(state: State, job: Job) -> None:
+    """Give a job its nodes again, if it was set aside."""
+    if job.aside:
+        _try_holding(state, job, 1)
+
+
+@kernel
+def _try_holding(state: State, job: Job, sign: int) -> None:
+    job.aside = sign < 0
+    index = job.first_share
+    while index >= 0:
+        try_holding(state.machine, state.running.shares[index], job.core_memory, sign)
+        index = state.running.shares[index].next
 
 
 @kernel

@@ -40,16 +40,27 @@ def take(profile: Profile, start: float, end: float, copies: int) -> bool:
     return least == 0
 
 
-@kernel
+@inlined
 def earliest(profile: Profile, start: float, duration: float, latest: float) -> float:
     """The first time from `start` on at which the demand is free for this long.
 
     If that is after `latest`, the search stops at some time between the two.
     """
+    return _search(profile, start, duration, latest, math.inf)
+
+
+@inlined
+def earliest_move(profile: Profile, start: float, duration: float, booked: float) -> float:
+    """The first time from `start` on to which a booking could move up, or else its own."""
+    return min(_search(profile, start, duration, booked, booked), booked)
+
+
+@kernel
+def _search(profile: Profile, start: float, duration: float, latest: float, held_from: float) -> float:
     agreed = 0
     index = 0
     while agreed < profile.resource_count and start <= latest and start < math.inf:
-        found = _earliest_for(profile, profile.resources[index], start, duration, latest)
+        found = _earliest_for(profile, profile.resources[index], start, duration, latest, held_from)
         agreed = agreed + 1 if found == start else 1
         start = found
         index = index + 1 if index + 1 < profile.resource_count else 0
@@ -57,7 +68,9 @@ def earliest(profile: Profile, start: float, duration: float, latest: float) -> 
 
 
 @inlined
-def _earliest_for(profile: Profile, resource: int, start: float, duration: float, latest: float) -> float:
+def _earliest_for(
+    profile: Profile, resource: int, start: float, duration: float, latest: float, held_from: float
+) -> float:
     wanted = profile.demand[resource]
     if wanted == 0:
         return start
@@ -67,7 +80,7 @@ def _earliest_for(profile: Profile, resource: int, start: float, duration: float
     row = resource * len(times)
     step = _step_of(profile, start)
     while True:
-        end = start + duration
+        end = min(start + duration, held_from)
         while step < steps and times[step] < end and free[row + step] >= wanted:
             step += 1
         if step == steps or times[step] >= end:

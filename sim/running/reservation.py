@@ -12,9 +12,10 @@ import math
 
 from batchcast.sim.compiled.hooks import call
 from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.compiled.masks import flip, has
 from batchcast.sim.machine.closures import bar_closed
 from batchcast.sim.machine.room import recount_all
-from batchcast.sim.queue.records import Job
+from batchcast.sim.queue.records import WAITING, Job
 from batchcast.sim.reasons import CORES, FRAGMENTATION, POWER_CAP, READY, RESERVATION
 from batchcast.sim.running.checks import check, clear_bars
 from batchcast.sim.running.holders import count_as_ended, count_yielding
@@ -40,6 +41,31 @@ def note_head(state: State, job: Job) -> bool:
     )
 
 
+@inlined
+def reserved_job(state: State) -> int:
+    """The handle of the job that last had the reservation, if it still waits, or else -1."""
+    holder = state.reservation.holder
+    if holder < 0:
+        return -1
+    handle = state.queue.handles[holder & 0xFFFFFFFF] - 1
+    if handle < 0:
+        return -1
+    job = state.queue.jobs[handle]
+    return handle if job.status == WAITING and job.attempts == holder >> 32 else -1
+
+
+@kernel
+def keep_nodes(state: State, first: int, count: int) -> None:
+    """While a job is getting the reservation: keep these nodes for it, whatever room is left elsewhere."""
+    reservation = state.reservation
+    for word in range(0 if reservation.keeps_nodes else len(reservation.kept)):
+        reservation.kept[word] = 0
+    reservation.keeps_nodes = True
+    for node in range(first, first + count):
+        if not has(reservation.kept, node):
+            flip(reservation.kept, node)
+
+
 @kernel
 def reserve(state: State, job: Job) -> float:
     """Give a waiting job the reservation, and return when it is expected to fit."""
@@ -47,10 +73,13 @@ def reserve(state: State, job: Job) -> float:
     note_head(state, job)
     reservation.not_before = state.now
     reservation.made_at = state.now
+    reservation.parts_fit_at = state.now
+    reservation.parts_short = False
+    reservation.keeps_nodes = False
     call(state.on_reserve, state, job.handle)
 
     # A job may have room by our counts and yet be unable to start.
-    shadow, short = _look_ahead(state, job, state.now)
+    shadow, short = _look_ahead(state, job, reservation.parts_fit_at)
     reason = check(state, job) if shadow <= state.now and not short else READY
     if reason == RESERVATION:
         shadow, short = _look_ahead(state, job, _after_boot(state, job))
@@ -61,6 +90,7 @@ def reserve(state: State, job: Job) -> float:
         shadow, short = _look_ahead(state, job, max(shadow, watts_free_at(state, job, reason == POWER_CAP)))
         reservation.spare_nanowatts = 0 if reservation.met_cap else spare_watts(state, job)
     reservation.shadow = shadow
+    short |= reservation.parts_short
 
     reservation.deadline = min(shadow, _promised(state)) if reservation.upset else shadow
     put_off = shadow > reservation.deadline

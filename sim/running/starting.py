@@ -2,11 +2,12 @@
 
 from batchcast.sim.compiled.hooks import call
 from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.queue.limits.counting import puts_at_limit
 from batchcast.sim.queue.records import Job
 from batchcast.sim.reasons import READY
 from batchcast.sim.running.attempts import start
 from batchcast.sim.running.checks import check
-from batchcast.sim.running.reservation import spare_cores
+from batchcast.sim.running.reservation import reserved_job, spare_cores
 from batchcast.sim.running.state import State
 from batchcast.sim.running.watts import leaves_watts
 
@@ -41,18 +42,35 @@ def may_backfill(state: State, job: Job) -> bool:
     if job.estimate > longest and not (_leaves_room(state, job) and leaves_watts(state)):
         allocation.longest = max(allocation.longest, longest)
         return False
-    return True
+    return len(state.queue.charges) == 0 or _leaves_limits(state, job)
 
 
 @kernel
 def _leaves_room(state: State, job: Job) -> bool:
     """Whether a job that was just checked can have nodes that the reserved job doesn't need."""
     allocation = state.allocation
-    if not state.machine.guard.counts:
+    reservation = state.reservation
+    counts = state.machine.guard.counts
+    if not (counts or reservation.keeps_nodes):
         return allocation.held_cores <= spare_cores(state)
     if job.cores > spare_cores(state):
         return False
-    allocation.guarded = True
+    for word in range(len(reservation.kept) if reservation.keeps_nodes else 0):
+        allocation.excluded[word] = reservation.kept[word]
+    allocation.excludes = reservation.keeps_nodes
+    allocation.guarded = counts
     reason = check(state, job)
     allocation.guarded = False
-    return reason == READY
+    allocation.excludes = False
+    return reason == READY and (counts or allocation.held_cores <= spare_cores(state))
+
+
+@kernel
+def _leaves_limits(state: State, job: Job) -> bool:
+    """Whether the reserved job stays within its limits. If not, its room would have been kept in vain."""
+    queue = state.queue
+    reserved = reserved_job(state)
+    if reserved < 0 or reserved == job.handle:
+        return True
+    lane = queue.lanes[state.allocation.lane]
+    return not puts_at_limit(queue, lane, queue.lanes[queue.jobs[reserved].lane])

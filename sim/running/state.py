@@ -1,5 +1,7 @@
 """The whole state of a replay, by owner: the machine, the queue, and the parts that this folder writes."""
 
+import numpy as np
+
 from batchcast.sim.compiled.heap import Entry
 from batchcast.sim.compiled.hooks import Hooks
 from batchcast.sim.compiled.struct import Array, Int8, Int32, Struct, struct
@@ -49,6 +51,12 @@ class Reservation(Struct):
     cores: int  # that backfilled jobs must leave it
     spare_nanowatts: int  # that they may take, under a power cap
     deadline: float  # a backfilled job that ends by then needn't leave it anything
+
+    # For a heterogeneous job, of which the counts above cover only one part.
+    parts_fit_at: float
+    parts_short: bool  # they won't fit together while nodes are away
+    keeps_nodes: bool
+    kept: Array[np.uint64]  # the nodes that only jobs which end by the deadline may take
 
     # What keeps it from being put off again and again: see reservation.py.
     held_since: float
@@ -116,6 +124,7 @@ class Settings(Struct):
     retry: int
     checkpoint: float
     requeue_delay: float
+    last_sure_start: float  # a later start might only fit because events have stopped repeating
     failure_requeues: int  # the most times that a job is requeued after losing a node
 
 
@@ -137,6 +146,7 @@ class State(Struct):
     next_pass: float  # a scheduler sets this to get a pass even if nothing happens
     rules: Hooks  # each looks at the allocation, may select anew, and returns a reason or READY
     preempt: Hooks  # makes room for a job, and returns whether it fits now
+    claim: Hooks  # has victims given notice for a job, behind one that waits for a grace time
     on_reserve: Hooks  # a job is about to get the reservation
     admissible: Hooks  # returns why a job can never run, or 0
     on_start: Hooks

@@ -145,3 +145,31 @@ def test_the_backfill_candidates_give_easys_schedule(seed):
     events = {"maintenance": [{"from": "1h", "to": "90min", "nodes": 1}], "failures": {"mtbf": "1d"}}
     jobs, nodes = random_jobs(rng, 300, gap=60), random_cluster(rng)
     same_attempts(jobs, nodes, {}, {"policy": QuickEasy()}, events=events, power={"policy": "timeout"})
+
+
+@pytest.mark.parametrize("depth", [1_000, 150])
+def test_no_job_starts_later_than_it_was_first_booked_however_long_the_queue(depth):
+    rng = np.random.default_rng(3)
+    runtimes = rng.integers(300, 3_000, 350)
+    jobs = [
+        job(number, runtime, int(rng.choice([1, 2, 4])), runtime * int(rng.choice([1, 2, 5])))
+        for number, runtime in enumerate(runtimes)
+    ]
+    promised = {}
+
+    class Promiser:
+        def schedule(self, cluster):
+            booked = 0
+            for waiting in cluster.queue:
+                if booked < depth:
+                    start = cluster.book(waiting)
+                    promised.setdefault(waiting.index, cluster.now if start is None else start)
+                    booked += start is not None
+
+    result = same_attempts(jobs, {}, CONSERVATIVE | {"depth": depth}, {"policy": Promiser()})
+    assert all(start <= promised[row] for row, start in enumerate(starts(result)))
+
+
+def test_a_run_says_when_the_queue_outgrew_the_plan():
+    notes = replay([job(0, 10, 4)] * 1_200, {}, scheduler=CONSERVATIVE).summary["notes"]
+    assert any("Up to 1,200 jobs waited, and only the first 1,000" in note for note in notes)

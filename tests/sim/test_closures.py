@@ -52,7 +52,7 @@ def test_an_outage_that_kills_requeues_its_jobs():
     outages = [{"from": 100, "to": 300, "nodes": [0], "kill": True}, {"from": 150, "to": 200, "kill": True}]
     result = replay([job(0, 500, 4), job(2_000, 1, 1)], TWO, events={"outages": outages})
     assert result.attempts["start"].tolist()[:3] == [0, 100, 200]
-    assert (nodes_of(result, 1), causes(result)) == ({0: 4, 1: 4}, {"outage": 50, "requeue": 150})
+    assert (nodes_of(result, 1), causes(result)) == ({0: 4, 1: 4}, {"outage": 50})
 
 
 def test_a_long_outage_does_not_idle_the_other_nodes_for_a_job_that_needs_them_all():

@@ -138,11 +138,6 @@ def test_a_job_that_its_qos_frees_from_an_accounts_limit_still_counts_towards_it
     assert starts(result) == [0, 0, 100]
 
 
-def test_parts_of_nodes_add_up_exactly():
-    result = replay([job(0, 100, 1)] * 100, {"count": 2, "cores": 96}, scheduler={"max_nodes": 1})
-    assert starts(result).count(0) == 96
-
-
 def test_several_partitions_keep_their_limits_where_no_group_lists_them():
     partitions = {"a": {"max_jobs": 1}, "b": {"max_jobs": 1}}
     assert starts(replay([job(0, 100, 1, partition="a,b")] * 3, {}, partitions=partitions)) == [0, 0, 100]

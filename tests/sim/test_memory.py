@@ -38,7 +38,7 @@ def test_an_underestimate_is_killed_and_retried_in_its_old_place_with_the_reques
         ("2", 150, 160, 100, "finished"),
     ]
     metrics = result.metrics
-    assert (metrics["oom_kills"], metrics["jobs_failed"], result.jobs["wait"][0]) == (1, 0, 50)
+    assert (metrics["oom_kills"], metrics["jobs_failed"], result.jobs["lost_s"][0]) == (1, 0, 50)
     assert metrics["lost_core_h"] == pytest.approx(200 / 3_600)
     assert metrics["memory_waste_gib_h"] == pytest.approx((100 * 50 + 500 * 100 + 50 * 10) / 1_024 / 3_600)
     assert metrics["memory_utilisation"] == pytest.approx((300 * 100 + 50 * 10) / (1_000 * 160))

@@ -97,3 +97,50 @@ def test_a_job_behind_the_head_preempts_only_if_it_ends_in_time():
 def test_a_victims_qos_needs_no_table_if_the_log_has_it():
     jobs = [job(0, 1_000, 4, qos="spare"), job(10, 100, 4, qos="urgent")]
     assert starts(replay(jobs, {}, qos={"urgent": {"preempt": ["spare"]}})) == [110, 10]
+
+
+EVERY_SCHEDULER = pytest.mark.parametrize("policy", ["fcfs", "easy", "conservative", "slurm"])
+
+
+@EVERY_SCHEDULER
+def test_the_grace_times_of_several_urgent_jobs_run_at_once(policy):
+    jobs = [job(0, 9_000, 4, qos="spare")] * 4 + [job(100, 5_000, 4, qos="urgent")] * 3
+    result = preempting(jobs, {"grace_time": 300}, {"count": 4}, scheduler={"policy": policy})
+    assert (starts(result)[4:], result.metrics["preemptions"]) == ([400] * 3, 3)
+
+
+@pytest.mark.parametrize("policy", ["fcfs", "easy", "conservative"])
+def test_urgent_jobs_share_a_victim_that_leaves_room_for_them_all(policy):
+    jobs = [job(0, 9_000, 4, qos="spare")] * 3 + [job(100, 5_000, 1, qos="urgent")] * 5
+    result = preempting(jobs, {"grace_time": 300}, {"count": 3}, scheduler={"policy": policy})
+    assert (starts(result)[3:], result.metrics["preemptions"]) == ([400] * 5, 2)
+
+
+def test_no_victim_gets_notice_for_a_job_that_its_limit_will_hold():
+    jobs = [job(0, 900, 4, qos="spare")] * 3 + [job(100, 5_000, 4, qos="urgent", user="ann")] * 3
+    result = preempting(jobs, {"grace_time": 300}, {"count": 3}, users={"ann": {"max_jobs": 2}})
+    assert (starts(result)[3:], result.metrics["preemptions"]) == ([400, 400, 5_400], 2)
+
+
+def test_jobs_behind_a_head_in_another_partition_give_notice_together():
+    groups = [{"name": "a", "partitions": ["a"]}, {"name": "b", "partitions": ["b"], "count": 2}]
+    running = [job(0, 5_000, 4, partition="a"), *[job(0, 9_000, 4, partition="b", qos="spare")] * 2]
+    urgent = [job(10, 900, 4, partition=name, qos="urgent") for name in "abb"]
+    assert starts(preempting([*running, *urgent], {"grace_time": 60}, groups))[3:] == [5_000, 70, 70]
+
+
+@EVERY_SCHEDULER
+def test_a_job_that_ends_within_a_grace_time_is_no_victim(policy):
+    qos = {"urgent": {"preempt": ["spare", "kind"]}, "spare": {"preempt_mode": "cancel"}}
+    qos["kind"] = {"grace_time": 600}
+    jobs = [job(0, 9_000, 4, qos="spare"), job(0, 9_000, 4, qos="kind"), job(100, 1_000, 8, qos="urgent")]
+    jobs += [job(110 + 20 * number, 100, 4, qos="spare") for number in range(8)]
+    result = replay(jobs, {"count": 2}, qos=qos, scheduler={"policy": policy})
+    assert (starts(result)[2], result.metrics["preemptions"]) == (700, 2)
+
+
+def test_nobody_is_preempted_for_a_job_that_the_grace_time_would_push_into_maintenance():
+    jobs = [job(0, 950, 4, qos="spare"), job(100, 800, 4, qos="urgent")]
+    events = {"maintenance": [{"from": 1_000, "to": 2_000}]}
+    result = preempting(jobs, {"grace_time": 300}, events=events)
+    assert (starts(result), result.metrics["preemptions"]) == ([0, 2_000], 0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from replays import check_result, job, random_jobs, replay
+from replays import NODE, check_result, job, random_jobs, replay
 
 from batchcast.workloads.units import DAY, HOUR
 
@@ -78,3 +78,29 @@ def test_a_timer_that_does_nothing_changes_no_start(seed):
     jobs = random_jobs(np.random.default_rng(seed), count=400, gap=60)
     plain, ticking = (replay(jobs, {"count": 10}, power={"policy": each}) for each in ("always-on", Ticking))
     assert plain.attempts.equals(ticking.attempts)
+
+
+@pytest.mark.parametrize("policy", [*POLICIES, "slurm"])
+def test_jobs_of_another_partition_do_not_keep_taking_the_watts(policy):
+    groups = [NODE | {"name": name, "count": 2, "partitions": [name]} for name in "pq"]
+    stream = [job(600 * number, 1_000, 4, partition="q") for number in range(30)]
+    cluster = {"nodes": groups, "power_cap_kw": 0.8}
+    assert (
+        wide_wait(stream, job(700, 300, 8, partition="p"), {}, cluster=cluster, scheduler={"policy": policy})
+        == 900
+    )
+
+
+@pytest.mark.parametrize("policy", [*POLICIES, "slurm"])
+def test_small_jobs_do_not_fill_every_gap_in_repeating_maintenance(policy):
+    stream = [job(400 * number, 1_000, 4) for number in range(60)]
+    events = {"maintenance": [{"from": 3_000, "to": 3_500, "every": 4_000, "nodes": 1}]}
+    wait = wide_wait(stream, job(500, 3_000, 16), {"count": 4}, events=events, scheduler={"policy": policy})
+    assert wait == 3_000
+
+
+@pytest.mark.parametrize(("order", "start"), [("submission", 200), ("multifactor", 1_200)])
+def test_a_job_that_loses_its_node_keeps_its_place_except_under_multifactor_priority(order, start):
+    events = {"outages": [{"from": 100, "to": 200, "kill": True}]}
+    result = replay([job(0, 1_000, 4), job(10, 1_000, 4)], {}, events=events, scheduler={"order": order})
+    assert result.jobs["start"][0] == start

@@ -34,11 +34,11 @@ def test_a_job_that_fits_but_would_delay_another_waits_for_priority():
     ]
 
 
-def test_boots_and_lost_attempts_are_causes_too():
+def test_a_boot_is_a_cause_of_waiting_and_a_lost_attempt_is_none():
     jobs = [job(0, 1, 1), job(1_000, 200, 1, peak=2_000)]
     nodes = [{"memory": 1_000}, {"memory": 4_000}]
     result = replay(jobs, nodes, power={"policy": "timeout", "idle_time": 10}, memory={"retry": "double"})
-    assert causes(result).keys() == {"booting", "requeue"}
+    assert causes(result).keys() == {"booting"}
     assert causes(result)["booting"] == result.jobs["boot_wait"].sum()
     assert sum(causes(result).values()) == result.jobs["wait"].sum()
 

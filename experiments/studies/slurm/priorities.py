@@ -17,7 +17,7 @@ from batchcast.policies.scheduling.priority.install import install_priorities
 from batchcast.policies.scheduling.priority.multifactor import Priorities, whole_priority
 from batchcast.policies.scheduling.priority.tree import Associations
 from batchcast.policies.scheduling.slurm.policy import Slurm
-from batchcast.sim import Cluster
+from batchcast.sim import Cluster, Report
 from batchcast.sim.kernels import State, engine_of, kernel
 from batchcast.sim.site import Account, Site
 from batchcast.workloads.slurm.hostlist import expand
@@ -72,7 +72,6 @@ def job_priorities(snapshot: Path) -> pd.DataFrame:
     class AsRecorded(Slurm):
         def setup(self, cluster: Cluster) -> None:
             priorities = install_priorities(self, cluster)
-            self._notes = []
             for row, time in enumerate(jobs["start"]):
                 cluster.call_at(time, partial(start, row))
             for time, sample in shown.groupby(shown["time"] + shift):
@@ -80,6 +79,9 @@ def job_priorities(snapshot: Path) -> pd.DataFrame:
 
         def schedule(self, cluster: Cluster) -> None:
             """Timers start the jobs."""
+
+        def report(self) -> Report:
+            return Report()
 
     run(scenario, trace=replace(workload, jobs=jobs), settings={"scheduler.policy": AsRecorded})
     return pd.DataFrame(found, columns=["slurm", "batchcast", "slurm_fair_share", "batchcast_fair_share"])

@@ -6,7 +6,7 @@ keeps one such job in view, and ends when there is none. That saves most of the 
 
 import math
 
-from batchcast.policies.scheduling.slurm.masks import clear, overlap
+from batchcast.policies.scheduling.slurm.masks import add_range, clear, overlap
 from batchcast.policies.scheduling.slurm.node_choice import choose_nodes
 from batchcast.policies.scheduling.slurm.plan import bar_booked, book, is_full
 from batchcast.policies.scheduling.slurm.queue import (
@@ -29,16 +29,16 @@ from batchcast.policies.scheduling.slurm.starting import (
 from batchcast.policies.scheduling.slurm.will_run import will_run
 from batchcast.sim.kernels import (
     FRAGMENTATION,
-    POWER_CAP,
     READY,
     WAITING,
     Job,
     Lane,
     State,
+    call,
     inlined,
     kernel,
     limit_reached,
-    reserve,
+    plan_parts,
     select_nodes,
 )
 
@@ -54,7 +54,6 @@ def backfill(state: State, controller: Controller) -> int:
     plan.word_count = 0
     releases = controller.releases
     releases.count = -1
-    controller.watts_needed_at = math.inf
     tested = 0
     started = 0
     hopeful = _find_hopeful(state, controller)
@@ -118,9 +117,8 @@ def _within_quotas(controller: Controller, lane: Lane) -> bool:
 @inlined
 def _starts(state: State, controller: Controller, job: Job, lane: Lane) -> bool:
     """Start a job on nodes that nobody has booked before it is expected to end."""
-    end = state.now + job.estimate
-    is_hopeless = controller.lanes[lane.index].hopeless_in == controller.passes and job.lane == lane.index
-    if is_hopeless or end > controller.watts_needed_at:
+    end = state.now + _longest_part(state, job)
+    if controller.lanes[lane.index].hopeless_in == controller.passes and job.lane == lane.index:
         return False
     if job.cores > state.machine.free_cores and not lane.preempts:
         return False
@@ -129,9 +127,6 @@ def _starts(state: State, controller: Controller, job: Job, lane: Lane) -> bool:
     reason = try_in_lane(state, controller, job, lane)
     if reason != FRAGMENTATION or lane.preempts:
         controller.releases.count = -1
-    if reason == POWER_CAP and controller.watts_needed_at == math.inf:
-        # Slurm has no power cap. Booking nodes wouldn't keep smaller jobs from taking the watts for ever.
-        controller.watts_needed_at = reserve(state, job)
     return reason == READY
 
 
@@ -144,6 +139,9 @@ def _plan(state: State, controller: Controller, job: Job, lane: Lane) -> bool:
         notes.planned_from = state.now
         notes.planned_counts = notes.one_node
     if not may_reserve(state, controller, job, lane):
+        return True
+    if lane.next_part != lane.index:
+        call(controller.plan_parts, state, job.handle)
         return True
     notes.planned_in = controller.passes
     notes.planned_estimate = job.estimate
@@ -176,10 +174,52 @@ def _book_from(state: State, controller: Controller, job: Job, lane: Lane, time:
         _bar_taken(state, controller, job, lane, start)
         if overlap(barred, releases.chosen):
             return start
-    first = _round_down(controller, start)
-    last = max(_round_down(controller, start + job.estimate), first + controller.bf_resolution)
-    book(controller.plan, first, last, releases.chosen)
+    _book_chosen(controller, start, job.estimate)
     return -1.0
+
+
+@kernel
+def book_parts(state: State, controller: Controller, handle: int) -> int:
+    """A hook: book all the parts of a heterogeneous job from one time, on nodes that nobody has booked."""
+    job = state.queue.jobs[handle]
+    allocation = state.allocation
+    if controller.lanes[job.lane].planned_in == controller.passes:
+        return 0
+    lane = state.queue.lanes[job.lane]
+    while controller.lanes[lane.index].planned_in != controller.passes:
+        controller.lanes[lane.index].planned_in = controller.passes
+        lane = state.queue.lanes[lane.next_part]
+
+    clear(allocation.excluded)
+    allocation.excludes = bar_booked(controller.plan, state.now, math.inf, allocation.excluded) < math.inf
+    start = plan_parts(state, job)
+    allocation.excludes = False
+    if start <= state.now + controller.bf_window:
+        clear(controller.releases.chosen)
+        for index in range(allocation.count):
+            share = allocation.shares[index]
+            add_range(controller.releases.chosen, share.first, share.first + share.count)
+        _book_chosen(controller, start, _longest_part(state, job))
+    return 0
+
+
+@inlined
+def _longest_part(state: State, job: Job) -> float:
+    """A job's estimate, or the longest among the parts of a heterogeneous job."""
+    longest = job.estimate
+    lane = state.queue.lanes[state.queue.lanes[job.lane].next_part]
+    while lane.index != job.lane:
+        if lane.first >= 0:
+            longest = max(longest, state.queue.jobs[lane.first].estimate)
+        lane = state.queue.lanes[lane.next_part]
+    return longest
+
+
+@inlined
+def _book_chosen(controller: Controller, start: float, seconds: float) -> None:
+    first = _round_down(controller, start)
+    last = max(_round_down(controller, start + seconds), first + controller.bf_resolution)
+    book(controller.plan, first, last, controller.releases.chosen)
 
 
 @kernel

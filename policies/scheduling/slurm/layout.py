@@ -34,7 +34,8 @@ def new_controller(engine: Engine, bookings: int, partition_job_depth: int, quot
     controller = Controller(
         plan=plan, releases=releases, trial=new_allocation(machine), quota_count=len(quotas)
     )
-    controller.resize(blocked_groups=len(engine.groups), blocked_nodes=words)
+    controller.resize(blocked_groups=len(engine.groups), blocked_nodes=words, needed_at=len(engine.groups))
+    controller.jams = [(-1, -1, -1.0)] * len(engine.groups)
     controller.resize(blocked_reservations=len(engine.rules.audiences()))
     engine.lanes.watch(partial(_describe_lanes, controller, engine))
     engine.lanes.watch(partial(_set_tallies, controller, partition_job_depth, quotas))
@@ -58,8 +59,6 @@ def _describe_lanes(controller: Controller, engine: Engine, kinds: Kinds) -> Non
     audiences = list(enumerate(engine.rules.audiences()))
     named = {name: number for number, audience in reversed(audiences) for name in audience.reservations}
     controller.lanes["reservation"] = [named.get(name, -1) for name in kinds["reservation"].tolist()]
-    controller.lanes["heterogeneous"] = [name is not None for name in kinds["het_job"].tolist()]
-
     controller.lanes["one_node"] = least_nodes(kinds) == 1
 
     rows = machine.allowed.reshape(-1, len(engine.groups))

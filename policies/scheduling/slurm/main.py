@@ -2,6 +2,7 @@
 
 import math
 
+from batchcast.policies.scheduling.slurm.jams import note_blocker
 from batchcast.policies.scheduling.slurm.masks import add_all, add_range, clear
 from batchcast.policies.scheduling.slurm.queue import (
     begin_pass,
@@ -29,6 +30,7 @@ from batchcast.sim.kernels import (
     inlined,
     kernel,
     limit_reached,
+    may_use,
     select_nodes,
 )
 
@@ -66,7 +68,7 @@ def _consider(state: State, controller: Controller, job: Job, lane: Lane) -> boo
     notes = controller.lanes[lane.index]
     if at_job_limit(state, controller, lane):
         return False
-    left_to_backfill = notes.heterogeneous and controller.clock.bf_interval < math.inf
+    left_to_backfill = lane.next_part != lane.index and controller.clock.bf_interval < math.inf
     within_limits = limit_reached(state.queue, lane) == READY
     if not left_to_backfill:
         if within_limits and _starts(state, controller, job, lane):
@@ -78,7 +80,7 @@ def _consider(state: State, controller: Controller, job: Job, lane: Lane) -> boo
     if notes.reservation >= 0:
         controller.blocked_reservations[notes.reservation] = controller.passes
         return False
-    _block(state, controller, notes.partition)
+    _block(state, controller, notes.partition, job)
     return True
 
 
@@ -93,13 +95,15 @@ def _starts(state: State, controller: Controller, job: Job, lane: Lane) -> bool:
 
 @inlined
 def _waits_for_nodes(state: State, controller: Controller, job: Job, lane: Lane, within_limits: bool) -> bool:
-    """A job blocks nobody if it waits for maintenance to end, or if only a limit keeps it from free nodes."""
+    """A job blocks no partition if it waits for maintenance, or if only a limit keeps it from free nodes."""
     if within_limits and len(state.machine.closures) == 0:
         return True
     trial = controller.trial
     shape = state.machine.shapes[lane.index]
     reopens = bar_unusable(state, controller, job, lane, state.now)
     if reopens < math.inf and not fits_when_idle(state, shape, job.core_memory, trial.barred):
+        if within_limits and may_reserve(state, controller, job, lane):
+            _keep_next_gap(state, controller, job, lane, reopens)
         return False
     if within_limits:
         return True
@@ -108,11 +112,30 @@ def _waits_for_nodes(state: State, controller: Controller, job: Job, lane: Lane,
 
 
 @inlined
-def _block(state: State, controller: Controller, partition: int) -> None:
+def _keep_next_gap(state: State, controller: Controller, job: Job, lane: Lane, time: float) -> None:
+    """Leave it to backfill to start the jobs that would run into the first gap that holds this one.
+
+    This scheduler doesn't see bookings. So it would fill every gap, and the job would starve.
+    """
+    shape = state.machine.shapes[lane.index]
+    while time < math.inf:
+        reopens = bar_unusable(state, controller, job, lane, time)
+        if fits_when_idle(state, shape, job.core_memory, controller.trial.barred):
+            break
+        time = reopens
+    for group in range(len(controller.needed_at)):
+        if may_use(state.machine, shape, group):
+            controller.needed_at[group] = min(controller.needed_at[group], time)
+
+
+@inlined
+def _block(state: State, controller: Controller, partition: int, job: Job) -> None:
     controller.blocked_partitions[partition] = controller.passes
     groups = state.machine.groups
     for index in range(len(groups)):
-        if controller.partition_groups[partition * len(groups) + index]:
+        is_in_partition = controller.partition_groups[partition * len(groups) + index]
+        if is_in_partition and not controller.blocked_groups[index]:
+            note_blocker(controller.jams[index], job)
             controller.blocked_groups[index] = True
             first = groups[index].first_node
             add_range(controller.blocked_nodes, first, first + groups[index].count)

@@ -1,6 +1,7 @@
 """`scheduler.policy = "slurm"`: its keys, and setting it up for a replay."""
 
 import math
+import weakref
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -8,15 +9,18 @@ from pydantic import Field
 
 from batchcast.policies.scheduling.priority.install import install_priorities
 from batchcast.policies.scheduling.priority.parameters import Interval, Multifactor, Period
+from batchcast.policies.scheduling.slurm.backfill import book_parts
 from batchcast.policies.scheduling.slurm.clock import notice_change, run_schedulers
 from batchcast.policies.scheduling.slurm.layout import new_controller
 from batchcast.policies.scheduling.slurm.records import NO_LIMIT, Clock
 from batchcast.sim import Cluster, Report
-from batchcast.sim.kernels import engine_of, schedule_with
-from batchcast.workloads.units import DAY, Seconds
+from batchcast.sim.kernels import engine_of, schedule_with, submitted_jobs
+from batchcast.workloads.units import DAY, HOUR, Seconds, format_duration
 
 Count = Annotated[int, Field(ge=0, le=2**40)]
 Delay = Annotated[Seconds, Field(allow_inf_nan=False)]
+
+_JAM_WORTH_A_NOTE_S = HOUR
 
 # The columns of the job table by which each limit counts jobs.
 _QUOTAS = {
@@ -76,6 +80,10 @@ class Slurm(Multifactor):
         if controller.multifactor:
             controller.priorities = install_priorities(self, cluster)
         self._notes = self.priority_notes(self.order, engine.rules.site, engine.lanes.kinds["partition"])
+        if any(engine.lanes.kinds["het_job"]):
+            controller.plan_parts.add(book_parts, state, controller)
+        self._controller = controller
+        self._cluster = weakref.ref(cluster)
         for hooks in (state.queue.on_enqueue, state.on_stop, state.on_change_due):
             hooks.add(notice_change, state, controller.clock)
         self._pass = schedule_with(cluster, Slurm.schedule, run_schedulers, controller)
@@ -85,8 +93,21 @@ class Slurm(Multifactor):
         self._pass()
 
     def report(self) -> Report:
-        """Point out the settings that had no effect."""
-        return Report(notes=self._notes)
+        """Point out the settings that had no effect, and the worst jam."""
+        return Report(notes=[*self._jam_notes(), *self._notes])
+
+    def _jam_notes(self) -> list[str]:
+        controller = self._controller
+        cluster = self._cluster()
+        if controller.longest_jam < _JAM_WORTH_A_NOTE_S or cluster is None:
+            return []
+        ids = submitted_jobs(cluster)["job_id"]
+        return [
+            f"A limit jammed the queue, as it would in Slurm. Nodes were kept empty for job "
+            f"{ids.iloc[controller.jammed_row]} for {format_duration(controller.longest_jam)}, while jobs "
+            f"such as {ids.iloc[controller.jamming_row]} started ahead of it each time that their limit let "
+            "one go. Waits then say more about that limit than about the size of the cluster."
+        ]
 
     def _clock(self) -> Clock:
         return Clock(

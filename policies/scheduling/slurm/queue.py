@@ -19,6 +19,9 @@ def begin_pass(state: State, controller: Controller) -> None:
     """Put a cursor on the first job of every lane."""
     controller.passes += 1
     controller.cursor_count = 0
+    controller.watts_awaited = False
+    for group in range(len(controller.needed_at)):
+        controller.needed_at[group] = math.inf
     for position in range(state.queue.active_count):
         lane = state.queue.active[position].lane
         first = state.queue.lanes[lane].first

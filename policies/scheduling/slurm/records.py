@@ -3,7 +3,7 @@
 import numpy as np
 
 from batchcast.policies.scheduling.priority.multifactor import Priorities
-from batchcast.sim.kernels import Allocation, Array, Entry, Int32, Struct, struct
+from batchcast.sim.kernels import Allocation, Array, Entry, Hooks, Int32, Struct, struct
 
 NO_LIMIT = 2**62
 
@@ -13,7 +13,6 @@ class LaneNotes:
 
     partition: int
     reservation: int  # the audience of the advance reservation that its jobs name
-    heterogeneous: bool
     one_node: bool  # its jobs fit on one, so they always count towards bf_max_job_test
 
     hopeless_in: int  # the latest pass in which none of its jobs could start
@@ -31,6 +30,14 @@ class Tally:
     counted_in: int  # the pass
     count: int
     most: int
+
+
+class Jam:
+    """The job that last blocked a group of nodes."""
+
+    row: int
+    handle: int
+    since: float  # when a job that a limit let go first put it off
 
 
 class Booking:
@@ -184,6 +191,13 @@ class Controller(Struct):
     blocked_reservations: Array[int]
 
     plan: Plan
-    watts_needed_at: float  # by the first job in this pass that the power cap holds back
+    needed_at: Array[float]  # by group: a job of this pass waits for watts or maintenance until then
+    watts_awaited: bool  # by some job of this pass
+    plan_parts: Hooks  # books a heterogeneous job; other sites needn't compile that
     releases: Releases
     trial: Allocation  # for looking at nodes without touching the engine's own allocation
+
+    jams: Array[Jam]  # by group
+    longest_jam: float
+    jammed_row: int  # the job for which nodes were kept in that one,
+    jamming_row: int  # and one of those that kept starting ahead of it

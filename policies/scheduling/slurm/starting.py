@@ -4,12 +4,14 @@ import math
 
 import numpy as np
 
-from batchcast.policies.scheduling.slurm.masks import add_all, clear, count_in_range
+from batchcast.policies.scheduling.slurm.jams import blocker_start, note_start
+from batchcast.policies.scheduling.slurm.masks import add_all, add_range, clear, count_in_range
 from batchcast.policies.scheduling.slurm.node_choice import choose_nodes
 from batchcast.policies.scheduling.slurm.records import Controller
 from batchcast.policies.scheduling.slurm.will_run import will_run
 from batchcast.sim.kernels import (
     CORES,
+    POWER_CAP,
     READY,
     SCHEDULER,
     Allocation,
@@ -19,10 +21,12 @@ from batchcast.sim.kernels import (
     Shape,
     State,
     bar_closed,
+    block_of,
     call,
     check,
     inlined,
     kernel,
+    reserve,
     room,
     start,
 )
@@ -34,7 +38,7 @@ def at_job_limit(state: State, controller: Controller, lane: Lane) -> bool:
     for index in range(lane.first_charge, lane.last_charge):
         charge = state.queue.charges[index]
         limit = state.queue.limits[charge.limit]
-        if controller.limits_jobs[limit.reason] and limit.used + charge.amount > limit.most:
+        if controller.limits_jobs[limit.reason] and limit.used + charge.needs > limit.most:
             return True
     return False
 
@@ -50,16 +54,48 @@ def try_in_lane(state: State, controller: Controller, job: Job, lane: Lane) -> i
         _bar_foreign(state, controller, lane, allocation.excluded)
     changes_at = _confine(state, controller, lane, state.now, allocation.excluded)
     controller.clock.next_change = min(controller.clock.next_change, changes_at)
+    _bar_needed(state, controller, state.now + job.estimate, allocation.excluded)
     allocation.excludes = True
     reason = check(state, job)
-    if reason == READY and not controller.lanes[lane.index].heterogeneous:
+    group = 0
+    blocker_due = math.inf
+    if reason == READY:
+        group = block_of(state.machine, allocation.shares[0].first).group
+        allocation.excludes = False
+        blocker_due = blocker_start(state, controller, job, lane, group)
+        allocation.excludes = True
+    if blocker_due < math.inf:
+        check(state, job)  # looking ahead has used the allocation
+    if reason == READY and lane.next_part == lane.index:
         _place_as_slurm(state, controller, job)
     if reason == READY:
         reason = READY if start(state, job) else SCHEDULER
     elif lane.preempts and call(state.preempt, state, job.handle):
         reason = CORES
     allocation.excludes = False
+    if reason == READY and blocker_due < math.inf:
+        note_start(state, controller, job, group, blocker_due)
+    elif reason == POWER_CAP and not controller.watts_awaited:
+        _keep_watts(state, controller, job)
     return reason
+
+
+@inlined
+def _keep_watts(state: State, controller: Controller, job: Job) -> None:
+    """Slurm has no power cap. Keeping a job's nodes wouldn't stop others from taking its watts for ever."""
+    controller.watts_awaited = True
+    reserve(state, job)
+    for group in range(len(controller.needed_at)):
+        controller.needed_at[group] = min(controller.needed_at[group], state.reservation.deadline)
+
+
+@inlined
+def _bar_needed(state: State, controller: Controller, end: float, barred: Mask) -> None:
+    """Bar the groups that an earlier job of this pass needs before this end."""
+    for index in range(len(controller.needed_at)):
+        group = state.machine.groups[index]
+        if end > controller.needed_at[index]:
+            add_range(barred, group.first_node, group.first_node + group.count)
 
 
 @kernel

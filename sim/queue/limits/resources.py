@@ -45,10 +45,8 @@ def cores(kinds: Kinds) -> np.ndarray:
 
 @resource()
 def nodes(kinds: Kinds) -> np.ndarray:
-    """Its nodes. Slurm counts a node once however many jobs share it, so part of one counts as that part."""
-    needed = kinds["cores"] / kinds["node_cores"]
-    whole = np.maximum(np.ceil(needed), kinds["nodes"])
-    return np.where((whole > 1) | kinds["whole_nodes"], whole, needed)
+    """The fewest nodes that it can run on. sim/rules/node_limits.py counts those that it gets."""
+    return np.maximum(np.ceil(kinds["cores"] / kinds["node_cores"]), kinds["nodes"])
 
 
 @resource()

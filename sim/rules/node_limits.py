@@ -1,0 +1,413 @@
+"""Limits on nodes. As in Slurm, a node counts once, however many of the holder's jobs are on it.
+
+So what a job adds depends on where it lands. It is at the limit if the room on the nodes that count already,
+and as many empty nodes as the limit still allows, would not hold it. If it isn't, it is kept to such nodes.
+"""
+
+import numpy as np
+
+from batchcast.sim.compiled.bitset import following
+from batchcast.sim.compiled.heap import Entry, pop, push
+from batchcast.sim.compiled.hooks import call
+from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.compiled.masks import count_absent, flip, has, next_number
+from batchcast.sim.compiled.struct import Array, Int32, Struct, struct
+from batchcast.sim.machine.blocks import block_of
+from batchcast.sim.machine.closures import bar_closed
+from batchcast.sim.machine.records import Block, Machine, Shape
+from batchcast.sim.machine.room import may_use, room
+from batchcast.sim.queue.lane_table import LaneTable
+from batchcast.sim.queue.limits.counting import COUNTER_UNIT, NO_SET
+from batchcast.sim.queue.records import Job, Lane, Limit, Queue
+from batchcast.sim.reasons import FRAGMENTATION, OVER_LIMIT, READY
+from batchcast.sim.running.attempts import give_up
+from batchcast.sim.running.checks import clear_bars, select_for
+from batchcast.sim.running.state import State
+
+_NEVER = 2**40  # as a number of nodes
+
+
+@struct
+class NodeSets(Struct):
+    """The nodes that count towards each limit, and room to work in. A limit for each job has NO_SET."""
+
+    machine: Machine
+    jobs: Array[Int32]  # by set and node: how many of the holder's jobs are on it
+    masks: Array[np.uint64]  # by set: the nodes with any
+    sizes: Array[int]
+
+    need: int  # what a job still lacks, in the units of its shape
+    big_need: int
+    spare_nodes: Array[int]  # by group
+    best: Array[Entry]
+    allowed: Array[np.uint64]
+    excluded: Array[np.uint64]  # the scheduler's own, while the choice is being narrowed
+    narrowing: bool
+
+
+def install(state: State, lanes: LaneTable) -> None:
+    """Count the nodes of running jobs, and have `check` keep to the limits."""
+    machine = state.machine
+    nodes = len(machine.blocks)
+    words = len(machine.block_starts)
+    sets = NodeSets(machine=machine)
+    sets.resize(spare_nodes=len(machine.groups), best=nodes + 1, allowed=words, excluded=words)
+
+    def fit(_: object) -> None:
+        count = lanes.counters.node_sets
+        sets.resize(jobs=count * nodes, masks=count * words, sizes=count)
+
+    lanes.watch(fit)
+    state.queue.out_of_nodes.add(_out_of_nodes, state.queue, sets)
+    state.rules.add(_keep_to_limits, state, sets)
+    state.admissible.add(_always_too_many, state, sets)
+    state.on_start.add(_count_start, state, sets)
+    state.on_stop.add(_count_stop, state, sets)
+    state.on_settled.add(_reject_outgrown, state, sets)
+
+
+@kernel
+def _count_start(state: State, sets: NodeSets, handle: int) -> int:
+    _count(state, sets, state.queue.jobs[handle], 1)
+    return 0
+
+
+@kernel
+def _count_stop(state: State, sets: NodeSets, handle: int) -> int:
+    _count(state, sets, state.queue.jobs[handle], -1)
+    return 0
+
+
+@kernel
+def _count(state: State, sets: NodeSets, job: Job, sign: int) -> None:
+    lane = state.queue.lanes[job.running_lane]
+    for position in range(lane.first_charge, lane.last_counted):
+        charge = state.queue.charges[position]
+        limit = state.queue.limits[charge.limit]
+        if limit.node_set > NO_SET and charge.amount:
+            _count_in_set(state, sets, job, limit.node_set, sign)
+        if limit.node_set >= NO_SET:
+            limit.used = sets.sizes[limit.node_set] * COUNTER_UNIT
+
+
+@inlined
+def _count_in_set(state: State, sets: NodeSets, job: Job, number: int, sign: int) -> None:
+    index = job.first_share
+    while index >= 0:
+        share = state.running.shares[index]
+        for node in range(share.first, share.first + share.count):
+            cell = number * len(state.machine.blocks) + node
+            was_in = sets.jobs[cell] > 0
+            sets.jobs[cell] += sign
+            if was_in != (sets.jobs[cell] > 0):
+                flip(sets.masks, _first_bit(sets, number) + node)
+                sets.sizes[number] += sign
+        index = share.next
+
+
+@kernel
+def _out_of_nodes(queue: Queue, sets: NodeSets, lane_and_limit: int) -> int:
+    """Whether a lane's first job is at a limit on nodes."""
+    lane = queue.lanes[lane_and_limit >> 32]
+    number = lane_and_limit & 0xFFFFFFFF
+    limit = queue.limits[number]
+    spare = _spare(limit)
+    if lane.next_part == lane.index and lane.cores <= spare:
+        return 0
+    return int(_nodes_needed(queue, sets, lane, number, limit.node_set, -1) > spare)
+
+
+@kernel
+def _always_too_many(state: State, sets: NodeSets, handle: int) -> int:
+    """OVER_LIMIT if a job needs more nodes than a limit allows at all, in each of its partitions."""
+    queue = state.queue
+    index = queue.jobs[handle].lane + 0
+    while index >= 0:
+        lane = queue.lanes[index]
+        allowed = True
+        for position in range(lane.first_charge, lane.last_charge):
+            number = queue.charges[position].limit
+            limit = queue.limits[number]
+            if limit.node_set >= NO_SET:
+                needed = _nodes_needed(queue, sets, lane, number, NO_SET, handle)
+                allowed &= needed <= limit.most // COUNTER_UNIT
+        if allowed:
+            return 0
+        index = lane.fallback
+    return OVER_LIMIT
+
+
+@kernel
+def _reject_outgrown(state: State, sets: NodeSets, _: int) -> int:
+    """Give up a job that came to need too many nodes, since it got more memory or large nodes retired."""
+    queue = state.queue
+    any_down = state.machine.down_nodes > 0
+    for position in range(queue.active_count):
+        job = queue.jobs[queue.lanes[queue.active[position].lane].first]
+        may_have_changed = any_down or job.attempts > 0 or state.running.count == 0
+        if may_have_changed and _always_too_many(state, sets, job.handle):
+            give_up(state, job, OVER_LIMIT)
+            return 0
+    return 0
+
+
+@kernel
+def _nodes_needed(queue: Queue, sets: NodeSets, lane: Lane, limit: int, number: int, handle: int) -> int:
+    """The fewest nodes that a job and its other parts need beside those of a set, if the rest were empty.
+
+    With -1 as the handle, the job is the lane's first.
+    """
+    machine = sets.machine
+    first_bit = _first_bit(sets, number)
+    for index in range(len(machine.groups)):
+        group = machine.groups[index]
+        first = first_bit + group.first_node
+        sets.spare_nodes[index] = count_absent(sets.masks, first, first + group.count) * (not group.retired)
+    needed = 0
+    part = lane
+    if handle < 0:
+        handle = lane.first
+    while True:
+        is_wanted = handle >= 0 or part.index == lane.index
+        if is_wanted and _is_charged(queue, part, limit):
+            shape = machine.shapes[part.index]
+            core_memory = queue.jobs[handle].core_memory if handle >= 0 else 0
+            _use_set(sets, shape, core_memory, number)
+            needed += _use_empty_nodes(sets, shape, core_memory)
+        part = queue.lanes[part.next_part]
+        handle = part.first
+        if part.index == lane.index:
+            return needed
+
+
+@kernel
+def _use_set(sets: NodeSets, shape: Shape, core_memory: int, number: int) -> None:
+    """Work out what a job still lacks once it has the free room on a set's nodes."""
+    sets.need = shape.need
+    sets.big_need = shape.big_need
+    if sets.sizes[number] == 0 or shape.exclusive:
+        return
+    first_bit = _first_bit(sets, number)
+    end = first_bit + len(sets.machine.blocks)
+    bit = next_number(sets.masks, True, first_bit, end)
+    while bit < end and _lacks(sets):
+        block = block_of(sets.machine, bit - first_bit)
+        if block.free_cores:
+            small, big = _room_on(sets.machine, shape, core_memory, block)
+            sets.need -= small * block.count
+            sets.big_need -= big * block.count
+        bit = next_number(sets.masks, True, bit + block.count, end)
+
+
+@inlined
+def _use_empty_nodes(sets: NodeSets, shape: Shape, core_memory: int) -> int:
+    """Make up what a job lacks from the spare nodes with the most room, and return how many that takes."""
+    machine = sets.machine
+    count = 0
+    while _lacks(sets):
+        best = -1
+        best_small = 0
+        best_big = 0
+        for index in range(len(machine.groups)):
+            group = machine.groups[index]
+            small, big = room(shape, core_memory, group, group.cores, group.memory, group.gpus)
+            is_usable = sets.spare_nodes[index] > 0 and may_use(machine, shape, index)
+            if is_usable and small + big > best_small + best_big:
+                best = index
+                best_small = small
+                best_big = big
+        taken = _take(sets, best_small, best_big, sets.spare_nodes[best]) if best >= 0 else 0
+        if taken == 0:
+            return _NEVER
+        sets.spare_nodes[best] -= taken
+        count += taken
+    return count
+
+
+@kernel
+def _keep_to_limits(state: State, sets: NodeSets, handle: int) -> int:
+    """If the nodes that were selected break a limit, select again among fewer, by all the rules."""
+    allocation = state.allocation
+    if sets.narrowing:
+        return READY
+    limit = _first_broken(state, sets)
+    if limit < 0:
+        return READY
+    excludes = allocation.excludes
+    unplaced = allocation.unplaced
+    for word in range(len(sets.excluded)):
+        sets.excluded[word] = allocation.excluded[word]
+    sets.narrowing = True
+    allocation.unplaced = True  # a placement plug-in might insist on other nodes
+
+    reason = _narrow_until_kept(state, sets, state.queue.jobs[handle], limit)
+
+    sets.narrowing = False
+    allocation.unplaced = unplaced
+    allocation.excludes = excludes
+    for word in range(len(sets.excluded)):
+        allocation.excluded[word] = sets.excluded[word]
+    return reason
+
+
+@inlined
+def _narrow_until_kept(state: State, sets: NodeSets, job: Job, limit: int) -> int:
+    lane = state.queue.lanes[state.allocation.lane]
+    for _ in range(lane.first_charge, lane.last_charge):
+        if not _exclude_the_rest(state, sets, job, limit):
+            break
+        clear_bars(state.allocation)
+        if not select_for(state, job):
+            break
+        reason = call(state.rules, state, job.handle)
+        if reason != READY:
+            return reason
+        limit = _first_broken(state, sets)
+        if limit < 0:
+            return READY
+    return FRAGMENTATION
+
+
+@kernel
+def _first_broken(state: State, sets: NodeSets) -> int:
+    """The first limit that the allocation would break, or -1."""
+    queue = state.queue
+    lane = queue.lanes[state.allocation.lane]
+    for position in range(lane.first_charge, lane.last_charge):
+        number = queue.charges[position].limit
+        limit = queue.limits[number]
+        if limit.node_set >= NO_SET and _nodes_added(state, sets, number) > _spare(limit):
+            return number
+    return -1
+
+
+@inlined
+def _nodes_added(state: State, sets: NodeSets, limit: int) -> int:
+    queue = state.queue
+    allocation = state.allocation
+    first_bit = _first_bit(sets, queue.limits[limit].node_set)
+    added = 0
+    for index in range(allocation.count):
+        share = allocation.shares[index]
+        if _is_charged(queue, _lane_of(state, queue.jobs[share.owner]), limit):
+            first = first_bit + share.first
+            added += count_absent(sets.masks, first, first + share.count)
+    return added
+
+
+@kernel
+def _exclude_the_rest(state: State, sets: NodeSets, job: Job, limit: int) -> bool:
+    """Exclude all but the nodes that count already, and the fewest others that hold the job's parts now.
+
+    Return False if there are no such nodes within the limit.
+    """
+    queue = state.queue
+    allocation = state.allocation
+    number = queue.limits[limit].node_set
+    for word in range(len(sets.allowed)):
+        sets.allowed[word] = sets.masks[number * len(sets.allowed) + word]
+    spare = _spare(queue.limits[limit])
+    ring = queue.lanes[job.lane]
+    handle = job.handle + 0
+    while True:
+        if handle >= 0:
+            part = queue.jobs[handle]
+            lane = _lane_of(state, part)
+            shape = state.machine.shapes[lane.index]
+            is_charged = _is_charged(queue, lane, limit)
+            _use_set(sets, shape, part.core_memory, number)
+            if _lacks(sets) and is_charged and spare == 0:
+                return False
+            spare -= _allow_best(state, sets, part, shape) * is_charged
+            if _lacks(sets) or spare < 0:
+                return False
+        ring = queue.lanes[ring.next_part]
+        handle = ring.first
+        if ring.index == job.lane:
+            break
+    for word in range(len(sets.allowed)):
+        earlier = allocation.excluded[word] if allocation.excludes else np.uint64(0)
+        allocation.excluded[word] = earlier | ~sets.allowed[word]
+    allocation.excludes = True
+    return True
+
+
+@inlined
+def _allow_best(state: State, sets: NodeSets, job: Job, shape: Shape) -> int:
+    """Make up what a job lacks from the open nodes with the most room now, and return how many it takes."""
+    machine = state.machine
+    allocation = state.allocation
+    if not _lacks(sets):
+        return 0
+    clear_bars(allocation)
+    bar_closed(machine, shape, state.now, state.now + job.estimate, allocation)
+    size = 0
+    key = following(machine.free_blocks, machine.free_levels, 0)
+    while key >= 0:
+        block = machine.blocks[key & ((1 << machine.node_bits) - 1)]
+        small, big = _room_on(machine, shape, job.core_memory, block)
+        if small:
+            size = push(sets.best, size, float(-small - big), key, block.first)
+        key = following(machine.free_blocks, machine.free_levels, key + 1)
+
+    count = 0
+    while size and _lacks(sets):
+        block = machine.blocks[sets.best[0].item]
+        size = pop(sets.best, size)
+        small, big = _room_on(machine, shape, job.core_memory, block)
+        for node in range(block.first, block.first + block.count):
+            is_barred = allocation.bars and has(allocation.barred, node)
+            if not (is_barred or has(sets.allowed, node)) and _take(sets, small, big, 1):
+                flip(sets.allowed, node)
+                count += 1
+    return count
+
+
+@inlined
+def _take(sets: NodeSets, small: int, big: int, most: int) -> int:
+    """Take as many nodes with this room as help the job, up to `most`, and return their number."""
+    wanted = max((sets.need + small - 1) // small, sets.big_need * big, 0)
+    count = min(wanted, most)
+    sets.need -= count * small
+    sets.big_need -= count * big
+    return count
+
+
+@inlined
+def _lacks(sets: NodeSets) -> bool:
+    return sets.need > 0 or sets.big_need > 0
+
+
+@inlined
+def _room_on(machine: Machine, shape: Shape, core_memory: int, block: Block) -> tuple[int, int]:
+    if not may_use(machine, shape, block.group):
+        return 0, 0
+    group = machine.groups[block.group]
+    return room(shape, core_memory, group, block.free_cores, block.free_memory, block.free_gpus)
+
+
+@inlined
+def _lane_of(state: State, job: Job) -> Lane:
+    """The lane in which a job is being checked, or that of another of its parts."""
+    if job.handle == state.allocation.job:
+        return state.queue.lanes[state.allocation.lane]
+    return state.queue.lanes[job.lane]
+
+
+@inlined
+def _is_charged(queue: Queue, lane: Lane, limit: int) -> bool:
+    for position in range(lane.first_charge, lane.last_counted):
+        if queue.charges[position].limit == limit and queue.charges[position].amount > 0:
+            return True
+    return False
+
+
+@inlined
+def _spare(limit: Limit) -> int:
+    return max(limit.most - limit.used, 0) // COUNTER_UNIT
+
+
+@inlined
+def _first_bit(sets: NodeSets, number: int) -> int:
+    """Where a set begins in `masks`."""
+    return 64 * number * len(sets.allowed)
