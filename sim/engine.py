@@ -27,6 +27,7 @@ from batchcast.sim.rules import (
 from batchcast.sim.running.instants import LOG_CHUNK, needs_longer_history
 from batchcast.sim.running.state import Future, Reservation, Running, Settings, State
 from batchcast.sim.spec import NodeGroup, Rules
+from batchcast.workloads.table.needs import replayed_peaks
 from batchcast.workloads.units import DAY
 
 _FAILURE_REQUEUES = 20
@@ -208,6 +209,8 @@ class Engine:
 def _future(jobs: pd.DataFrame, arrivals: np.ndarray) -> Future:
     in_order = (arrivals[:-1] <= arrivals[1:]).all()
     order = np.arange(len(jobs), dtype=np.int32) if in_order else np.argsort(arrivals, kind="stable")
+    columns = {name: jobs[column].to_numpy() for name, column in _COLUMNS.items()}
+    columns["peaks_mib"] = replayed_peaks(jobs)
     future = Future(
         arrivals=arrivals,
         users=jobs["user"].array.codes,
@@ -216,7 +219,7 @@ def _future(jobs: pd.DataFrame, arrivals: np.ndarray) -> Future:
         unfinished=len(jobs),
         power_due=math.inf,
         change_due=math.inf,
-        **{name: jobs[column].to_numpy() for name, column in _COLUMNS.items()},
+        **columns,
     )
     future.resize(user_numbers=len(jobs["user"].cat.categories))
     return future

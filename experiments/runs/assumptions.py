@@ -44,6 +44,12 @@ def assumptions(scenario: Scenario, simulation: Simulation, metrics: dict[str, A
         lines.append(
             f"A job that outgrows its memory is assumed to be killed at {share:.0%} of its run time."
         )
+        jobs = simulation.workload.jobs
+        if ((jobs["nodes"] > 1) & jobs["memory_peak_mib"].notna() & jobs["memory_needed_mib"].isna()).any():
+            lines.append(
+                "The log sums a job's memory over its nodes, so each is assumed to hold as much. "
+                "Where they don't, more trimmed jobs would be killed."
+            )
     return lines
 
 

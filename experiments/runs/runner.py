@@ -189,7 +189,8 @@ class Replay:
             result.node_states = tables.node_states()
         if simulation.causes:
             result.wait_causes = cause_table(simulation.causes, tables)
-        result.memory_advice = memory_advice(result.jobs, result.attempts, window)
+        node_cores = max(group.cores for group in simulation.groups)
+        result.memory_advice = memory_advice(result.jobs, result.attempts, window, node_cores)
 
         notes = self.choices.notes + rejections(result.jobs, simulation)
         notes += [note for report in self.reports for note in report.notes]

@@ -17,6 +17,7 @@ from batchcast.experiments.scoring.load import labelled
 from batchcast.predictors.jobs.interface import JobPredictor, Prediction, checked_prediction
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers import Paths
+from batchcast.workloads.table.needs import replayed_peaks
 from batchcast.workloads.table.submission import Submission
 from batchcast.workloads.table.workload import RUNNING, Workload
 from batchcast.workloads.units import GIB, HOUR, format_duration, format_size
@@ -148,7 +149,7 @@ class _Trial:
         scenario = load_scenario(None, {**(settings or {}), **({} if given else {"workload.trace": trace})})
         self.workload = trace if isinstance(trace, Workload) else assembly.read_workload(scenario)
         replayed = assembly.transform(scenario, self.workload)
-        self.jobs = jobs = replayed.jobs
+        self.jobs = jobs = replayed.jobs.assign(memory_peak_mib=replayed_peaks(replayed.jobs))
         # A short warm-up can end among the few jobs that were submitted before the log's period.
         first = max(jobs["submit"].iloc[int(warm_up * len(jobs))], replayed.period[0])
         has_ended = jobs["state"] != RUNNING  # otherwise its figures are only lower bounds

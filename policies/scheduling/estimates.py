@@ -7,6 +7,7 @@ from batchcast.predictors.jobs.interface import JobPredictor, Observation, check
 from batchcast.predictors.jobs.twins import WithoutTwins
 from batchcast.sim import Attempt, Cluster, Report
 from batchcast.workloads.table.submission import Submission
+from batchcast.workloads.table.workload import RUNNING
 
 
 @dataclass
@@ -29,6 +30,8 @@ class PredictedRuntime:
         return prediction.value if prediction.value > 1 else 1.0
 
     def attempt_ended(self, attempt: Attempt, cluster: Cluster) -> None:
+        if attempt.state == RUNNING:  # the log ends before it does
+            return
         # An attempt that is run again says little, and its retry will say more.
         if attempt.outcome in ("finished", "timed_out") and attempt.end is not None:
             job, runtime = attempt.job, attempt.end - attempt.start

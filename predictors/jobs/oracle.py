@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from math import isnan, nan
 
 from batchcast.predictors.jobs.interface import Distribution, Observation, Prediction
+from batchcast.workloads.table.needs import replayed_peaks
 from batchcast.workloads.table.submission import Submission
 from batchcast.workloads.table.workload import Workload
 
@@ -30,7 +31,7 @@ class MemoryOracle:
     """Each job's true peak."""
 
     def reveal(self, workload: Workload) -> None:
-        self._peaks = workload.jobs["memory_peak_mib"].to_numpy()
+        self._peaks = replayed_peaks(workload.jobs)
 
     def predict(self, job: Submission, requested: float | None) -> Prediction | None:
         peak = self._peaks.item(job.index) if job.index < len(self._peaks) else nan

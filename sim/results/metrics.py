@@ -11,6 +11,7 @@ from batchcast.sim.machine.records import METERS
 from batchcast.sim.results.tables import Tables
 from batchcast.sim.running.state import FINISHED, OUTCOMES, PREEMPTED, REJECTED
 from batchcast.workloads.table.intervals import overlap
+from batchcast.workloads.table.workload import RUNNING
 from batchcast.workloads.units import DAY, GIB, HOUR
 
 SLOWDOWN_BOUND_S = 10
@@ -54,6 +55,7 @@ def _per_job(tables: Tables, window: Window) -> dict[str, Any]:
     outcomes = dict(zip(OUTCOMES, np.bincount(jobs["outcome"][inside], minlength=len(OUTCOMES)), strict=True))
     states = tables.log["state"].array[inside]
     logged = np.count_nonzero(states.codes >= 0)
+    not_failed = np.count_nonzero(states.isin(["completed", RUNNING]))
     kills = jobs["oom_kills"][inside & (jobs["oom_kills"] > 0)]
     return {
         "jobs": inside.sum(),
@@ -65,7 +67,7 @@ def _per_job(tables: Tables, window: Window) -> dict[str, Any]:
         "jobs_timed_out": outcomes["timed_out"],
         "jobs_node_failed": outcomes["node_failed"],
         "jobs_preempted": outcomes["preempted"],
-        "jobs_failed_in_log": logged - np.count_nonzero(states == "completed") if logged else None,
+        "jobs_failed_in_log": logged - not_failed if logged else None,
         "oom_kills": kills.sum(),
         "jobs_oom_killed": np.count_nonzero(kills),
         "preemptions": inside[tables.rows[tables.outcomes == PREEMPTED]].sum(),

@@ -92,8 +92,7 @@ def test_a_later_format_is_refused(tmp_path):
 def test_csv_keeps_the_jobs_and_the_calendar(workload, tmp_path, name):
     write(workload, tmp_path / name)
     again = read(tmp_path / name)
-    expected = workload.jobs.assign(memory_needed_mib=float("nan"))  # tables have no such column
-    pd.testing.assert_frame_equal(again.jobs, expected, check_exact=True)
+    pd.testing.assert_frame_equal(again.jobs, workload.jobs, check_exact=True)
     assert (again.origin, again.timezone) == (workload.origin, "Asia/Tokyo")
 
 

@@ -32,3 +32,11 @@ def memory_to_ask_for(jobs: pd.DataFrame, node_cores: float) -> pd.Series:
     nodes = jobs["nodes"].astype(float).fillna(np.ceil(jobs["cores"] / node_cores)).clip(lower=1)
     all_on_one = enough_memory(peak, peak * nodes, jobs["memory_requested_mib"].fillna(np.inf))
     return np.maximum(jobs["memory_needed_mib"].fillna(pd.Series(all_on_one, jobs.index)), peak)
+
+
+def replayed_peaks(jobs: pd.DataFrame) -> np.ndarray:
+    """The least reservation that each job survives in a replay. A sum over nodes counts as spread evenly."""
+    peaks = jobs["memory_peak_mib"].to_numpy()
+    if not jobs["memory_needed_mib"].count():
+        return peaks
+    return np.maximum(peaks, jobs["memory_needed_mib"].fillna(0).to_numpy())

@@ -163,11 +163,12 @@ def _fit(workload: Workload, cores: int) -> Workload:
     jobs = workload.jobs
     width = (jobs["cores"] * growth).round().clip(lower=1)
     wider = width / jobs["cores"]
+    sizes = ("memory_requested_mib", "memory_peak_mib", "memory_needed_mib")
     fitted = jobs.assign(
         cores=width.astype("int64"),
         nodes=_whole(jobs["nodes"] * wider).clip(upper=width),
         gpus=_whole(jobs["gpus"] * wider),
-        **{column: jobs[column] * wider for column in ("memory_requested_mib", "memory_peak_mib")},
+        **{column: jobs[column] * wider for column in sizes},
         **{c: (jobs[c] * growth / wider).round().clip(lower=1) for c in ("runtime", "time_limit")},
     )
     workload = replace(workload, jobs=fitted, machine=_resized(workload.machine, growth))

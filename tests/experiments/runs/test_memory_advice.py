@@ -92,3 +92,27 @@ def suggestion(*frames):
 )
 def test_a_suggestion_rests_on_the_busiest_node_of_runs_that_completed(frames, option):
     assert suggestion(*frames) == option
+
+
+def wide_jobs(**columns):
+    usual = {"submit": np.arange(4) * 9_000, "runtime": 3_600, "cores": 8, "nodes": 4, "user": "ann"}
+    return pd.DataFrame(usual | {"memory_requested_mib": 65_536, "memory_peak_mib": 4_096} | columns)
+
+
+def test_a_job_of_unknown_nodes_is_advised_as_if_one_held_it_all():
+    result = run({"cluster": {"nodes": [{"count": 4, "cores": 2}]}}, trace=wide_jobs(nodes=None))
+    assert result.memory_advice["suggested_option"].item() == "--mem-per-cpu=2560M"
+
+
+def test_a_replay_kills_a_job_by_its_busiest_node():
+    class TheSum:
+        def reserve(self, job, cluster):
+            return 5_000
+
+    uneven = wide_jobs(memory_needed_mib=12_288)
+    assert run(trace=uneven, settings={"memory.policy": TheSum()}).metrics["oom_kills"] == 4
+    unknown = run(trace=wide_jobs(), settings={"memory.policy": TheSum()})
+    assert unknown.metrics["oom_kills"] == 0
+    assert any("more trimmed jobs would be killed" in line for line in unknown.summary["assumptions"])
+    oracle = run(trace=uneven, settings={"memory.policy": "predicted", "memory.predictor": "oracle"})
+    assert oracle.attempts["memory_reserved_mib"].tolist() == [12_288] * 4

@@ -223,3 +223,18 @@ def test_running_jobs_survive_conversion(load, tmp_path, name):
 def test_running_jobs_are_not_scored(load):
     workload = load(dump(row(1, 0, 0, DAY, limit=DAY), row(2, 0, 0, HOUR, "RUNNING", limit=DAY)))
     assert score_runtime(workload, ["oracle"], warm_up=0).scores["accuracy"].tolist() == [1, 1]
+
+
+def test_a_running_job_has_not_failed_and_teaches_no_predictor(load):
+    workload = load(dump(row(1, 0, 0, HOUR, "RUNNING"), row(2, 0, 0, DAY)))
+    seen = []
+
+    class Learner:
+        def predict(self, job, requested):
+            return None
+
+        def observe(self, ended):
+            seen.append(ended.value)
+
+    result = run(trace=workload, settings={"runtime.predictor": Learner()})
+    assert (seen, result.metrics["jobs_failed_in_log"]) == ([DAY], 0)

@@ -61,13 +61,14 @@ SYNONYMS = {
     "nice": "nice",
     "reservation": "reservation reservationname",
     "twin": "twin",
+    "memory_needed_mib": "memoryneeded",
     "hosts": "hosts nodelist hostlist",
     "submit_date": "submitdate",
     "timezone": "timezone",
 }
 TIMES = ("submit", "eligible", "start", "end")
 DURATIONS = ("runtime", "time_limit", "wait", "suspended")
-SIZES = ("memory_requested_mib", "memory_peak_mib")
+SIZES = ("memory_requested_mib", "memory_peak_mib", "memory_needed_mib")
 DIVISIBLE = ("cores", "gpus")  # counts that some systems give in fractions
 EXIT_CODES = ("exitstatus", "jobexitstatus", "exitcode", "jobexitcode", "returncode")  # stand in for a state
 
