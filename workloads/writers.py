@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from batchcast.workloads.errors import InputError, RunError
+from batchcast.workloads.privacy import restrict
 from batchcast.workloads.table.stored import (
     METADATA_KEY,
     NEEDS_APOSTROPHE,
@@ -132,6 +133,7 @@ def _whole_file(path: Path) -> Iterator[pa.NativeFile]:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with pa.output_stream(scratch, "gzip" if path.suffix.lower() == ".gz" else None) as file:
+                restrict(scratch)
                 yield file
             scratch.replace(path)
         finally:

@@ -14,7 +14,9 @@ import pandas as pd
 from pydantic import ValidationError
 
 from batchcast.workloads import limits
+from batchcast.workloads.anonymise import is_anonymised
 from batchcast.workloads.errors import InputError, suggest
+from batchcast.workloads.hidden_paths import note_anonymised
 from batchcast.workloads.readers import archive
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.text.files import HEAD_CHARS, LogFile, find_files
@@ -73,6 +75,9 @@ def read_log(paths: list[str | os.PathLike[str]], settings: dict[str, Any]) -> W
         stored = facts.stored[0]
         stored["dropped"] = dict(Counter(stored["dropped"]) + Counter(workload.dropped))
         workload = replace(workload, **stored)
+    if not snapshots and is_anonymised(workload):  # a snapshot says so itself
+        for file in files:
+            note_anonymised(file.path)
     inputs = {str(file): file.sha256() for file in files}
     unused = [
         f"The option {key} has no effect on this log."

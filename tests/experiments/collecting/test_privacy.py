@@ -19,6 +19,7 @@ from batchcast.workloads.errors import RunError
 from batchcast.workloads.hidden_paths import note_anonymised, with_paths, without_paths
 from batchcast.workloads.readers import read
 from batchcast.workloads.slurm.conf import read_slurm_conf
+from batchcast.workloads.writers import write
 
 SHOWN = """\
 JobCompLoc = writer:hunter2@search.invalid:9200/jobs
@@ -97,6 +98,8 @@ def test_what_is_made_from_a_private_snapshot_is_private(slurm, since):
     with Path("printed.toml").open("w") as file:
         batchcast("init", "site", stdout=file)
     batchcast("run", "printed.toml", "--out", "result")
+    write(read("site"), "jobs.parquet")
+    assert mode("jobs.parquet") == 0o600
     assert {mode(name) for name in ("site", "shared", "result")} == {0o700}
     files = ("site/config.txt", "jobs.csv", "written.toml", "printed.toml", "result/jobs.parquet")
     assert {mode(name) for name in files} == {0o600}
@@ -128,6 +131,7 @@ def test_what_is_made_from_an_anonymised_snapshot_has_none_of_our_paths(slurm, s
     run(home / "scenarios/site.toml").save(home / "result")
     batchcast("report", home / "result")
     batchcast("convert", "raw", "--anonymise", "--out", home / "jobs.parquet")
+    run(trace=home / "jobs.parquet").save(home / "result-of-log")
     assert tmp_path.name not in everything(home)
     assert tmp_path.name not in str(read(home / "jobs.parquet").assumptions)
 
