@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from batchcast.sim.api.session import Session
 from batchcast.sim.clock import AFTER_OTHERS
 from batchcast.sim.compiled.kernel import bind
 from batchcast.sim.engine import Engine
+from batchcast.sim.queue.limits.scopes import Scopes
 from batchcast.sim.results.wait_causes import WaitCauses
 from batchcast.sim.running import instants
 from batchcast.sim.site import Partition, Site
@@ -198,11 +200,14 @@ class Simulation:
 
 
 def _with_default_times(jobs: pd.DataFrame, site: Site) -> pd.DataFrame:
-    """Give the jobs that have no time limit their partition's default, or else its longest, as Slurm does."""
-    defaults = {name: each.default_time or each.max_time for name, each in site.partitions.items()}
-    if not any(defaults.values()):
+    """Give the jobs that have no time limit their partition's default, or else the longest allowed."""
+    if not site.partitions:
         return jobs
-    return jobs.assign(time_limit=jobs["time_limit"].fillna(jobs["partition"].map(defaults).astype(float)))
+    lacking = jobs["time_limit"].isna() & jobs["partition"].isin(site.partitions)
+    owners = jobs.loc[lacking, ["user", "account", "qos", "partition"]].astype(object)
+    default_time = cache(Scopes(site).default_time)
+    times = [default_time(*owner) for owner in owners.where(owners.notna(), None).to_numpy()]
+    return jobs.assign(time_limit=jobs["time_limit"].fillna(pd.Series(times, owners.index, float)))
 
 
 def _arrivals(log: Workload, rules: Rules, policies: Policies) -> tuple[np.ndarray, Rules]:

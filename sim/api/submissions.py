@@ -15,6 +15,7 @@ import pandas as pd
 
 from batchcast.sim.api.policy import PolicyError
 from batchcast.sim.engine import Engine
+from batchcast.sim.queue.limits.scopes import Scopes
 from batchcast.workloads.errors import suggest
 from batchcast.workloads.limits import MAX_CORES, MAX_JOBS, MAX_SPAN_S
 from batchcast.workloads.table.submission import Submission, submission_rows
@@ -123,9 +124,11 @@ class Submissions:
         for name in ("cores", "runtime"):
             if name not in job:
                 raise PolicyError(f"submitted a job without {name}")
-        partition = self._engine.rules.site.partitions.get(job.get("partition", ""))
-        if partition and "time_limit" not in job:
-            job["time_limit"] = partition.default_time or partition.max_time
+        site = self._engine.rules.site
+        if job.get("partition") in site.partitions and "time_limit" not in job:
+            user, account, qos = map(job.get, ("user", "account", "qos"))
+            default = Scopes(site).default_time(user, account, qos, job["partition"])
+            job["time_limit"] = None if math.isnan(default) else default
         now = self._state.now
         return job | {"submit": now, "eligible": now, "runtime": max(job["runtime"], 1.0)}
 

@@ -78,3 +78,11 @@ def test_core_hours_may_be_limited_for_each_user():
 def test_a_partitions_qos_must_exist():
     with pytest.raises(InputError, match=r"partitions\.p\.qos.*did you mean 'base'"):
         replay(three(), NODES, qos={"base": {}}, partitions={"p": {"qos": "bsae"}})
+
+
+@pytest.mark.parametrize("partition", [{"max_time": 500}, {"qos": "short"}])
+def test_a_job_without_a_time_limit_gets_the_longest_that_it_is_allowed(partition):
+    jobs = [job(0, 900, 1, partition="p", qos="short") | {"time_limit": None}, job(0, 5, 1)]
+    site = {"partitions": {"p": partition}, "qos": {"short": {"max_time": 60}}}
+    result = replay(jobs, NODES, scheduler={"enforce_limits": True}, **site)
+    assert result.jobs[["end", "outcome"]].iloc[0].tolist() == [60, "timed_out"]

@@ -65,6 +65,13 @@ class Scopes:
             elif (name := getattr(owner, each)) is not None:
                 yield applied._replace(holder=(*applied.holder, name))
 
+    def default_time(self, user: str | None, account: str | None, qos: str | None, partition: str) -> float:
+        """The time limit of a job that asks for none: its partition's default, or the longest allowed."""
+        if default := self._site.partitions[partition].default_time:
+            return default
+        limits = self._by_precedence(Owner(user, account, qos, partition, None, 0))
+        return min((one.most for one in limits if one.binds and one.key == "max_time"), default=math.nan)
+
     def _applied_to(self, owner: Owner) -> Iterator[Applied]:
         own = self._stated("users", owner.user)
         for key, most in own.items():
