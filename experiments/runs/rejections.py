@@ -24,21 +24,24 @@ def rejections(jobs: pd.DataFrame, simulation: Simulation) -> list[str]:
     for cause in np.unique(causes[rejected]).tolist():
         rows = np.flatnonzero(rejected & (causes == cause))
         note = f"{len(rows):,} of {len(jobs):,} jobs {_CAUSES[cause]}, and are rejected. "
-        note += _needs(jobs.iloc[rows[0]])
+        note += _example(jobs.iloc[rows[0]], cause)
         if cause == TOO_LARGE:  # a slip in the nodes is the usual reason
             note += f" The nodes are {_nodes(simulation)}."
         notes.append(note)
     return notes
 
 
-def _needs(job: pd.Series) -> str:
+def _example(job: pd.Series, cause: int) -> str:
     amounts = {"core": job["cores"], "node": job["nodes"], "GPU": job["gpus"]}
     needs = [counted(int(count), noun) for noun, count in amounts.items() if pd.notna(count) and count]
     if job["memory_requested_mib"] > 0:
         needs.append(format_size(job["memory_requested_mib"]))
-    duration = f" for {format_duration(job['time_limit'])}" if job["time_limit"] > 0 else ""
-    parts = " beside its other parts" if pd.notna(job["het_job"]) else ""
-    return f"Job {job['job_id']} needs {', '.join(needs)}{duration}{parts}."
+    example = f"Job {job['job_id']} needs {', '.join(needs)}"
+    if job["time_limit"] > 0 and cause in (OVER_LIMIT, NO_GAP, RETIREMENT):
+        example += f" for {format_duration(job['time_limit'])}"
+    if pd.notna(job["het_job"]) and cause == OVER_LIMIT:
+        example += ", beside its other parts"
+    return f"{example}."
 
 
 def _nodes(simulation: Simulation) -> str:
