@@ -77,6 +77,12 @@ def diff(text: ConfText, edits: Iterable[Edit]) -> list[str]:
     return [line for file in changed for line in _file_diff(text, file, changed[file])]
 
 
+def has_on_own_line(text: ConfText, edit: Edit) -> bool:
+    """Whether the line that an edit is for has its key, and doesn't just take it from a DEFAULT."""
+    statement = _statement_in_force(text, edit)
+    return statement is not None and edit.key.lower() in (one.name.lower() for one in statement.settings)
+
+
 def _statement_in_force(text: ConfText, edit: Edit) -> Statement | None:
     """The last that sets the key. The own line of a partition or node overrides any DEFAULT."""
     for statement in reversed(text.statements):

@@ -13,6 +13,8 @@ from batchcast.experiments.advising.trials import WAIT, Change, Trial
 from batchcast.experiments.reporting.page import pictures
 from batchcast.experiments.reporting.words.amounts import MAX_NAME, shortened
 from batchcast.experiments.runs import causes
+from batchcast.experiments.sweeps.slurm import amounts, changes_between, start_draft
+from batchcast.experiments.sweeps.slurm.holders import job_qos
 from batchcast.workloads.units import DAY, MINUTE, format_duration, format_size
 
 QUESTION = "Why do jobs wait?"
@@ -168,16 +170,23 @@ def _value(study: Study, path: Path) -> Any:
 
 
 def _raised_limits(study: Study, limits: list[Path]) -> Iterator[Change]:
+    scenario = study.result.summary["scenario"]
+    site = start_draft(scenario, scenario)
+
+    def times(factor: float, path: Path) -> float:
+        raised = math.ceil(factor * _value(study, path))
+        return amounts.rounded_up(site, path[1], path[2], raised) if path[0] == "qos" else raised
+
     for path in limits:
         value = _value(study, path)
         factors = (1.5, 2, 4) if path == limits[0] else (2,)
-        for raised in dict.fromkeys(math.ceil(value * factor) for factor in factors):
+        for raised in dict.fromkeys(times(factor, path) for factor in factors):
             spell = format_size if "memory" in path[-1] else "{:,.0f}".format
             label = f"Raise {_limit_name(path)} from {spell(value)} to {spell(raised)}"
             yield Change(label, study.site.setting(path, raised))
 
     # A job that gets past one limit may only meet the next.
-    doubled = [study.site.setting(path, math.ceil(2 * _value(study, path))) for path in limits]
+    doubled = [study.site.setting(path, times(2, path)) for path in limits]
     together = {key: value for settings in doubled for key, value in settings.items()}
     if len(together) == len(limits) > 1:
         yield Change(f"Double {', and '.join(map(_limit_name, limits))}", together)
@@ -199,8 +208,28 @@ def _limit_on_users(study: Study) -> Iterator[Change]:
     cores = sum(group.count * group.cores for group in study.groups)
     most = math.ceil(cores / 2)
     is_unlimited = not _value(study, ("scheduler", "max_cores_per_user"))
-    if is_unlimited and study.jobs["user"].nunique() > 1 and study.result.jobs["cores"].max() <= most:
-        yield Change(f"Limit each user to {most:,} cores", {"scheduler.max_cores_per_user": most})
+    if not is_unlimited or study.jobs["user"].nunique() < 2 or study.result.jobs["cores"].max() > most:
+        return
+    key = "max_cores_per_user"
+    scenario = study.result.summary["scenario"]
+    limited = scenario | {"scheduler": scenario["scheduler"] | {key: most}}
+    if changes_between(scenario, limited).is_actionable:
+        yield Change(f"Limit each user to {most:,} cores", {f"scheduler.{key}": most})
+        return
+
+    # Slurm can't count this site's users over all QOS, so try what it can do.
+    site = start_draft(scenario, scenario)
+    limits = {name: amounts.rounded_up(site, name, key, most) for name in job_qos(site)}
+    tighter = {
+        name: cores
+        for name, cores in limits.items()
+        if cores < scenario["qos"].get(name, {}).get(key, math.inf)
+    }
+    settings: dict[str, Any] = {}
+    for name, cores in tighter.items():
+        settings |= study.site.setting(("qos", name, key), cores)
+    if tighter and len(settings) == len(tighter):
+        yield Change(f"Limit each user to {max(tighter.values()):,.0f} cores in each QOS", settings)
 
 
 def _backfill(study: Study, scheduler: dict[str, Any]) -> Iterator[Change]:

@@ -1,8 +1,8 @@
 """Turn a change to a scenario into the change to make in Slurm: a diff of slurm.conf, and commands.
 
-The result must be safe to paste. So it changes only what the scenarios differ in, and a setting is edited
-only where its present value is known or doesn't matter. Everything else is said in a comment, as is each key
-that Slurm has no setting for.
+Followed from top to bottom, the result must give what was simulated, and do no harm on the way. So it changes
+only what the scenarios differ in, and a setting is edited only where its present value is known or doesn't
+matter. Where Slurm can't do what was simulated, a comment says so in place of a command that comes near it.
 """
 
 import os
@@ -10,12 +10,13 @@ from typing import Any
 
 from batchcast.experiments.scenarios.choices import Choices
 from batchcast.experiments.scenarios.scenario import Scenario, Settings, load_scenario
-from batchcast.experiments.sweeps.slurm import limits, partitions, power, reconfigure, scheduler
+from batchcast.experiments.sweeps.slurm import limits, partitions, power, preemption, reconfigure, scheduler
+from batchcast.experiments.sweeps.slurm.database import read_database
 from batchcast.experiments.sweeps.slurm.draft import Draft, SlurmChanges, Tables
 from batchcast.workloads.errors import InputError
-from batchcast.workloads.slurm.conf import SlurmConf, read_slurm_conf
+from batchcast.workloads.slurm.conf import read_slurm_conf
 
-__all__ = ["SlurmChanges", "changes_between", "slurm_changes"]
+__all__ = ["SlurmChanges", "changes_between", "slurm_changes", "start_draft"]
 
 _NO_SETTING = {
     "runtime": "Slurm plans by users' time limits. It has no setting for predicted run times.",
@@ -39,12 +40,14 @@ def slurm_changes(scenario: str | os.PathLike[str] | Settings | Scenario, settin
 
 def changes_between(before: Tables, after: Tables) -> SlurmChanges:
     """The same, for two scenarios as results record them, with every default spelled out."""
-    draft = Draft(before, after)
-    draft.conf = _site_conf(draft)
+    if before == after:
+        return SlurmChanges([], [], [], [])
+    draft = start_draft(before, after)
     partitions.add_changes(draft)
     power.add_changes(draft)
     scheduler.add_changes(draft)
     limits.add_changes(draft)
+    preemption.add_changes(draft)
     for name, comment in _NO_SETTING.items():
         if before.get(name) != after.get(name):
             draft.caution(*comment.split("\n"))
@@ -56,15 +59,17 @@ def changes_between(before: Tables, after: Tables) -> SlurmChanges:
     return draft.finish()
 
 
-def _site_conf(draft: Draft) -> SlurmConf | None:
-    path = draft.before.get("slurm", {}).get("conf")
-    if not path or draft.before == draft.after:
-        return None
+def start_draft(before: Tables, after: Tables) -> Draft:
+    """An empty draft, with what is known of the site."""
+    draft = Draft(before, after)
+    path = before.get("slurm", {}).get("conf")
     try:
-        return read_slurm_conf(path)
+        if path:
+            draft.conf = read_slurm_conf(path)
+            draft.database = read_database(before)
     except InputError as error:  # the simulations are done, and still worth their advice
         draft.caution(f"This is no diff, since the site's settings can't be read: {error}")
-        return None
+    return draft
 
 
 def _resolved(scenario: Scenario) -> Tables:

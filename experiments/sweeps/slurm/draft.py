@@ -1,5 +1,6 @@
 """Collect edits, commands and comments, and put them in an order that is safe to follow."""
 
+import math
 import re
 import shlex
 from dataclasses import dataclass, field, replace
@@ -8,9 +9,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from batchcast.experiments.sweeps.slurm.database import Database
 from batchcast.workloads.slurm import power
 from batchcast.workloads.slurm.conf import SlurmConf
-from batchcast.workloads.slurm.editing import Edit, as_lines, as_written, diff
+from batchcast.workloads.slurm.editing import Edit, as_lines, as_written, diff, has_on_own_line
 from batchcast.workloads.slurm.hostlist import expand, terms
 from batchcast.workloads.slurm.settings import Setting, Settings
 
@@ -62,6 +64,7 @@ class Draft:
     before: Tables
     after: Tables
     conf: SlurmConf | None = None
+    database: Database = field(default_factory=Database)
     cautions: Steps = field(default_factory=Steps)  # what Slurm can't do, and what to know before starting
     first: Steps = field(default_factory=Steps)  # what to do before slurm.conf changes
     edits: dict[tuple[str, str], Edit] = field(default_factory=dict)  # by line and key
@@ -74,14 +77,8 @@ class Draft:
         return as_written(self.conf) if self.conf else None
 
     def changed(self, *path: str, defaults: BaseModel | None = None) -> Tables:
-        """The keys of a table whose values differ, with the new ones. None stands for one that is gone.
-
-        A table that only one of the scenarios has is compared with the `defaults`.
-        """
-        unset = defaults.model_dump(mode="json") if defaults else {}
-        old = unset | _table(self.before, path)
-        new = unset | _table(self.after, path)
-        return {key: new.get(key) for key in (*new, *old) if new.get(key) != old.get(key)}
+        """The `differences` of the two scenarios in one of their tables."""
+        return differences(table_at(self.before, path), table_at(self.after, path), defaults)
 
     def differs(self, table: str, key: str) -> bool:
         return key in self.changed(table)
@@ -93,6 +90,24 @@ class Draft:
         written = self.written(key, partition) or in_force
         if {in_force.lower(), written.lower()} != {text.lower()}:
             self.edit(Edit(key, text, partition))
+
+    def unset(self, key: str, partition: str) -> None:
+        """Take a key off a partition's line."""
+        text = self.conf and self.conf.text
+        if text and not has_on_own_line(text, Edit(key, None, partition)):
+            self.caution(
+                f"By hand, keep PartitionName=DEFAULT from giving {key} to the partition {partition}."
+            )
+        elif not text:
+            self.caution(f"By hand, take {key} off the line of the partition {partition}.")
+        self.edit(Edit(key, None, partition))
+
+    def whole(self, key: str, value: float) -> int:
+        """A scenario's value, in a unit of which Slurm takes only whole numbers."""
+        whole = math.ceil(round(value, 6))
+        if whole != round(value, 6):
+            self.caution(f"Slurm can't take {key} as it was simulated, so it is rounded up.")
+        return whole
 
     def edit(self, edit: Edit) -> None:
         if _PLAIN.fullmatch(edit.line) and _PLAIN.fullmatch(edit.value or ""):
@@ -110,7 +125,9 @@ class Draft:
             if gone:
                 self.remark(f"Take {','.join(gone)} out of {key}, if it is there.")
             return
-        old = {item.partition("=")[0].lower(): item for item in terms(self.in_force(key))}
+        old = {
+            item.partition("=")[0].lower(): item for item in terms(self.in_force(key) or self.written(key))
+        }
         items = dict(old)
         for name in options:
             if name in new:
@@ -171,7 +188,19 @@ class Draft:
         return SlurmChanges(settings, patch, commands, comments, [*before, *(patch or settings), *after])
 
 
-def _table(tables: Tables, path: tuple[str, ...]) -> Tables:
+def differences(old: Tables, new: Tables, defaults: BaseModel | None = None) -> Tables:
+    """The keys whose values differ, with the new ones. None stands for one that is gone.
+
+    A key that only one of the tables has is compared with the `defaults`.
+    """
+    unset = defaults.model_dump(mode="json") if defaults else {}
+    old = unset | old
+    new = unset | new
+    return {key: new.get(key) for key in (*new, *old) if new.get(key) != old.get(key)}
+
+
+def table_at(tables: Tables, path: tuple[str, ...]) -> Tables:
+    """A table within others. It is empty if there is none."""
     for name in path:
         tables = tables.get(name) or {}
     return tables

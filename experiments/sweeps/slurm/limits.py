@@ -1,146 +1,226 @@
 """What lives in Slurm's database, and so takes sacctmgr: QOS, accounts, users, and most limits."""
 
-import math
 from collections import defaultdict
 
 from batchcast.experiments.scenarios.slurm import keys
-from batchcast.experiments.sweeps.slurm import partitions
-from batchcast.experiments.sweeps.slurm.draft import Draft, Tables
-from batchcast.sim.site import ROOT_ACCOUNT, Account, Limits, Partition, Qos
+from batchcast.experiments.sweeps.slurm import amounts
+from batchcast.experiments.sweeps.slurm.database import DEFAULT_QOS
+from batchcast.experiments.sweeps.slurm.draft import Draft, Tables, differences, table_at
+from batchcast.experiments.sweeps.slurm.holders import Records, place_limits
+from batchcast.sim.queue.limits.scopes import is_total
+from batchcast.sim.site import ROOT_ACCOUNT, Account, Association, Qos
 from batchcast.workloads.slurm.conf import enforces_limits
-from batchcast.workloads.units import MINUTE
+from batchcast.workloads.slurm.settings import Settings
+from batchcast.workloads.slurm.versions import is_before
 
-_OTHER_FIELDS = {
-    "priority": "Priority",
-    "shares": "Fairshare",
-    "parent": "Parent",
-    "usage_factor": "UsageFactor",
-    "grace_time": "GraceTime",
-    "preempt": "Preempt",
-    "preempt_mode": "PreemptMode",
-}
+_WHOLE_NUMBERS = {"priority": "Priority", "shares": "Fairshare"}
+_OTHER_FIELDS = {"parent": "Parent", "usage_factor": "UsageFactor", "limit_factor": "LimitFactor"}
+_NOT_HERE = ("usage", "users", "flags", "preempt", "preempt_mode", "grace_time")
 _CLEARED = "-1"
-_DEFAULT_QOS = "normal"  # every site has it
 
 
 def add_changes(draft: Draft) -> None:
-    for name in draft.changed("qos"):
-        _add_qos(draft, name)
-    for name in draft.changed("accounts"):
-        _add_account(draft, name)
-    for name in draft.changed("users"):
-        changed = draft.changed("users", name)
-        _modify(draft, f"users.{name}", changed, keys.ASSOCIATION_LIMITS, "user", *_where(draft, name))
-        draft.caution("A limit on a user holds in each of the user's accounts separately.")
-    for name in draft.changed("partitions"):
-        _add_partition_qos(draft, name)
-    _add_site_limits(draft)
+    records = place_limits(draft)
+    for name in differences(records.old["qos"], records.new["qos"]):
+        _change_qos(draft, records, name)
+    changed_accounts = differences(records.old["accounts"], records.new["accounts"])
+    for name in changed_accounts:
+        _change_account(draft, records, name)
+    _change_associations(draft, records, list(changed_accounts))
+    for user, table in records.new.get("users", {}).items():
+        changed = differences(records.old["users"][user], table)
+        fields = _fields(draft, f"users.{user}", changed, keys.ASSOCIATION_LIMITS)
+        _modify(draft, "user", _where(draft, user), fields)
 
 
-def _add_qos(draft: Draft, name: str) -> None:
-    if name not in draft.after.get("qos", {}):
-        draft.caution(f"The QOS {name} is gone. Delete it once no job or association has it.")
+def _change_qos(draft: Draft, records: Records, name: str) -> None:
+    if name not in records.new["qos"] and name in draft.before.get("qos", {}):
+        draft.remark(f"The QOS {name} is gone. Delete it once no job or association has it.")
         return
-    changed = draft.changed("qos", name, defaults=Qos())
-    _modify(draft, f"qos.{name}", changed, keys.QOS_LIMITS, "qos", "where", f"name={name}")
-    if name not in (_DEFAULT_QOS, *draft.before.get("qos", {})):
+    if name in records.added_qos:
+        draft.sacctmgr("add", "qos", name)
+    elif draft.database.is_known and name not in draft.database.qos:
+        draft.sacctmgr("add", "qos", name)
+        draft.remark(f"Give the QOS {name} to the users who should have it.")
+    elif name not in (DEFAULT_QOS, *records.old["qos"]) and not _is_a_partitions(draft, name):
         draft.caution(f"If {name} is new, first run `sacctmgr add qos {name}`, and give it to its users.")
-    if changed.get("preempt") and not draft.in_force("PreemptType").endswith("qos"):
-        draft.caution("Preemption needs PreemptType=preempt/qos and PreemptMode=REQUEUE in slurm.conf.")
+    old = table_at(records.old, ("qos", name))
+    changed = differences(old, table_at(records.new, ("qos", name)), Qos())
+    fields = _fields(draft, f"qos.{name}", _in_percent(draft, name, changed), keys.QOS_LIMITS)
+    _modify(draft, "qos", [f"name={name}"], fields)
+    if "flags" in changed:  # one command can't both add and remove flags
+        before = set(old.get("flags", ()))
+        for sign, flags in (("+", set(changed["flags"]) - before), ("-", before - set(changed["flags"]))):
+            spelled = ",".join(keys.QOS_FLAGS[flag] for flag in sorted(flags))
+            _modify(draft, "qos", [f"name={name}"], [f"Flags{sign}={spelled}"] if flags else [])
 
 
-def _add_account(draft: Draft, name: str) -> None:
-    changed = draft.changed("accounts", name, defaults=Account())
+def _is_a_partitions(draft: Draft, qos: str) -> bool:
+    lines = draft.conf.partitions.values() if draft.conf else ()
+    return any(line.peek("QOS").lower() == qos for line in lines)
+
+
+class _Percent(int):
+    """A limit of a relative QOS, which is in Slurm's unit already."""
+
+
+def _in_percent(draft: Draft, qos: str, changed: Tables) -> Tables:
+    """The changes of a QOS as it takes them. Those that a relative one can't take are left out."""
+    taken = dict(changed)
+    for key, value in changed.items():
+        values = amounts.settable(draft, qos, key) if key in keys.QOS_LIMITS and value is not None else []
+        if value in values:
+            taken[key] = _Percent(values.index(value))
+            draft.remark(f"The QOS {qos} is Relative, so {key}={value:,.10g} is given as {taken[key]}%.")
+        elif values:
+            del taken[key]
+            below = max(percent for percent in range(101) if values[percent] < value)
+            nearest = [f"{values[at]:.10g} ({at}%)" for at in (below, below + 1) if at <= 100]
+            draft.caution(
+                f"No command gives the QOS {qos} {key}={value:.10g}: being Relative, it takes percentages.",
+                f"Simulate {key} at {' or '.join(nearest)}.",
+            )
+    return taken
+
+
+def _change_account(draft: Draft, records: Records, name: str) -> None:
+    place = ("accounts", name)
+    changed = differences(table_at(records.old, place), table_at(records.new, place), Account())
     if "parent" in changed:
         changed["parent"] = changed["parent"] or ROOT_ACCOUNT
-    users = draft.changed("accounts", name, "users") if changed.pop("users", None) is not None else {}
-    _modify(draft, f"accounts.{name}", changed, keys.ASSOCIATION_LIMITS, "account", *_where(draft, name))
-    for user in users:
-        own = draft.changed("accounts", name, "users", user)
-        where = (*_where(draft, user), f"account={name}")
-        _modify(draft, f"accounts.{name}.users.{user}", own, keys.ASSOCIATION_LIMITS, "user", *where)
-
-
-def _add_partition_qos(draft: Draft, name: str) -> None:
-    changed = draft.changed("partitions", name, defaults=Partition())
-    changed = {key: value for key, value in changed.items() if key not in partitions.OWN_KEYS}
-    if not changed:
-        return
-    qos = draft.in_force("QOS", name)
-    if not qos:
-        qos = f"partition_{name}".lower()
-        draft.sacctmgr("add", "qos", qos)
-        if draft.conf:
-            draft.set("QOS", qos, name)
+        parents = (table_at(records.old, place).get("parent") or ROOT_ACCOUNT, changed["parent"])
+        if any(len({_shown(draft, one, "", key) for one in parents}) > 1 for key in keys.ASSOCIATION_LIMITS):
+            del changed["parent"]
             draft.caution(
-                "Run the commands before you change slurm.conf: slurmctld won't start without the QOS."
+                f"No command moves the account {name}: it would inherit other limits than were simulated."
             )
-        else:
-            draft.caution(f"Then give the partition {name} QOS={qos}. If it has a QOS, change that instead.")
-    elif draft.conf and sum(line.peek("QOS") == qos for line in draft.conf.partitions.values()) > 1:
-        draft.caution(f"Other partitions have the QOS {qos} too, so this changes their limits as well.")
-    _modify(draft, f"partitions.{name}", changed, keys.QOS_LIMITS, "qos", "where", f"name={qos}")
-
-
-def _add_site_limits(draft: Draft) -> None:
-    """Totals go on the root account. The rest go on every QOS, since only a QOS has limits for each user."""
-    changed = {key: value for key, value in draft.changed("scheduler").items() if key in Limits.model_fields}
-    totals = {key: changed.pop(key) for key in keys.LIMITS_IN_TOTAL if key in changed}
-    _modify(draft, "scheduler", totals, keys.LIMITS_IN_TOTAL, "account", *_where(draft, ROOT_ACCOUNT))
-    all_qos = draft.after.get("qos") or {_DEFAULT_QOS: {}}
-    for name, table in all_qos.items():
-        tighter = {key: _least(value, table.get(key)) for key, value in changed.items()}
-        differing = {key: value for key, value in tighter.items() if value is None or value != table.get(key)}
-        _modify(draft, "scheduler", differing, keys.QOS_LIMITS, "qos", "where", f"name={name}")
-    if changed and (len(all_qos) > 1 or not draft.after.get("qos")):
+    for key in [key for key in changed if _has_heirs(draft, records, name, key)]:
+        del changed[key]
         draft.caution(
-            "Slurm counts a user's jobs in each QOS separately. The simulation counted them together."
+            f"No command is given for accounts.{name}.{key}: Slurm would pass it on to the account's users.",
+            "In the simulation they kept today's, which the scenario lists for each. Change theirs too.",
         )
+    fields = _fields(draft, f"accounts.{name}", changed, keys.ASSOCIATION_LIMITS)
+    if fields and _exists(draft, name, ""):
+        _modify(draft, "account", _where(draft, name), fields)
 
 
-def _least(*limits: float | None) -> float | None:
-    return min((limit for limit in limits if limit is not None), default=None)
+def _has_heirs(draft: Draft, records: Records, account: str, key: str) -> bool:
+    """Whether users inherit today's limit from an account, and yet kept it in the simulation."""
+    shown = _shown(draft, account, "", key)
+    if not shown:
+        return False
+    for name, table in records.new["accounts"].items():
+        if account not in _lineage(records.new["accounts"], name):
+            continue
+        for user, own in table.get("users", {}).items():
+            today = table_at(records.old, ("accounts", name, "users", user)).get(key)
+            if today is not None and own.get(key) == today and _shown(draft, name, user, key) == shown:
+                return True
+    return False
 
 
-def _where(draft: Draft, name: str) -> tuple[str, ...]:
+def _lineage(accounts: Tables, name: str | None) -> list[str]:
+    names = [ROOT_ACCOUNT]
+    while name in accounts and name not in names:
+        names.append(name)
+        name = accounts[name].get("parent")
+    return names
+
+
+def _shown(draft: Draft, account: str, user: str, key: str) -> str:
+    """What sacctmgr showed for a limit that associations inherit."""
+    if key not in keys.ASSOCIATION_LIMITS or is_total(key):
+        return ""
+    row = draft.database.rows.get((account, user), Settings())
+    limit = keys.ASSOCIATION_LIMITS[key]
+    return row.options(limit.field).peek(limit.resource) if limit.resource else row.peek(limit.field)
+
+
+def _change_associations(draft: Draft, records: Records, accounts: list[str]) -> None:
+    """Users who get the same change share a command."""
+    alike = defaultdict(list)
+    for account in accounts:
+        old, new = (table_at(one, ("accounts", account, "users")) for one in (records.old, records.new))
+        for user in differences(old, new):
+            changed = differences(old.get(user, {}), new.get(user, {}), Association())
+            _keep_inherited(draft, account, user, changed)
+            fields = _fields(draft, f"accounts.{account}.users.{user}", changed, keys.ASSOCIATION_LIMITS)
+            if fields and _exists(draft, account, user):
+                has_no_other = draft.database.association_counts[user] == 1
+                alike[tuple(fields), "" if has_no_other else account].append((account, user))
+    for (words, _), associations in alike.items():
+        where = _where(draft, ",".join(user for _, user in associations))
+        if len({account for account, _ in associations}) == 1:
+            where.append(f"account={associations[0][0]}")
+        _modify(draft, "user", where, list(words))
+
+
+def _keep_inherited(draft: Draft, account: str, user: str, changed: Tables) -> None:
+    """Take out the lifting of a limit that the user would then inherit, unlike in the simulation."""
+    of_account = table_at(draft.after, ("accounts", account))
+    for key in [key for key, value in changed.items() if value is None]:
+        if _shown(draft, account, "", key) and key not in of_account:
+            del changed[key]
+            draft.caution(
+                f"No command lifts {key} for {user}, who would inherit that of the account {account}."
+            )
+
+
+def _exists(draft: Draft, account: str, user: str) -> bool:
+    if not draft.database.is_known or (account, user) in draft.database.rows:
+        return True
+    what = f"user {user} in the account {account}" if user else f"account {account}"
+    draft.caution(f"Slurm has no {what}, so no command is given for it.")
+    return False
+
+
+def _where(draft: Draft, name: str) -> list[str]:
     """Several clusters may share the database, and without `cluster` a change reaches them all."""
     cluster = draft.in_force("ClusterName")
-    return ("where", f"name={name}", *([f"cluster={cluster}"] if cluster else []))
+    return [f"name={name}", *([f"cluster={cluster}"] if cluster else [])]
 
 
-def _modify(draft: Draft, table: str, changed: Tables, limits: dict[str, keys.Limit], *subject: str) -> None:
+def _modify(draft: Draft, kind: str, where: list[str], fields: list[str]) -> None:
+    if fields:
+        draft.sacctmgr("modify", kind, "where", *where, "set", *fields)
+
+
+def _fields(draft: Draft, table: str, changed: Tables, limits: dict[str, keys.Limit]) -> list[str]:
+    """The changes of one table as sacctmgr takes them, such as "GrpTRES=cpu=8,node=2"."""
     values = defaultdict(list)
     for key, value in changed.items():
-        if key in limits:
+        name = f"{table}.{key}"
+        if key in limits and _is_supported(draft, name, limits[key]):
             limit = limits[key]
-            values[limit.field].append(f"{limit.resource}={_amount(key, value)}".removeprefix("="))
-            _check_enforcement(draft)
-        elif key in _OTHER_FIELDS:
-            values[_OTHER_FIELDS[key]].append(_spelled(value))
-        elif key != "usage":
-            draft.caution(f"Slurm has no setting for {table}.{key}. A QOS can hold such a limit.")
-    if values:
-        draft.sacctmgr(
-            "modify", *subject, "set", *(f"{name}={','.join(items)}" for name, items in values.items())
-        )
+            values[limit.field].append(f"{limit.resource}={_amount(draft, name, value)}".removeprefix("="))
+            _check_enforcement(draft, limit)
+        elif key in _WHOLE_NUMBERS and isinstance(value, float) and not (value >= 0 and value.is_integer()):
+            draft.caution(f"No command gives {name}={value:g}: Slurm takes whole numbers from 0 up.")
+        elif field := (_WHOLE_NUMBERS | _OTHER_FIELDS).get(key):
+            values[field].append(_CLEARED if value is None else str(value).removesuffix(".0"))
+        elif key not in (*limits, *_NOT_HERE):
+            draft.caution(f"Slurm has no setting for {name}. A QOS can hold such a limit.")
+    return [f"{field}={','.join(items)}" for field, items in values.items()]
 
 
-def _amount(key: str, value: float | None) -> str:
-    """Times are in minutes, and memory is in MiB."""
+def _is_supported(draft: Draft, name: str, limit: keys.Limit) -> bool:
+    if limit.field.startswith("MaxTRESRunMins") and is_before(draft.conf, (24, 5)):
+        draft.caution(f"Slurm has no setting for {name} before 24.05.")
+        return False
+    return True
+
+
+def _amount(draft: Draft, name: str, value: float | None) -> str:
     if value is None:
         return _CLEARED
-    scale = {"max_time": 1 / MINUTE, "max_core_hours": 60}.get(key, 1)
-    return str(math.ceil(round(value * scale, 6)))
+    if isinstance(value, _Percent):
+        return str(int(value))
+    return str(draft.whole(name, amounts.amount(name.rpartition(".")[2], value)))
 
 
-def _spelled(value: object) -> str:
-    if isinstance(value, list | tuple):
-        return ",".join(value)
-    return _CLEARED if value is None else str(value).removesuffix(".0")
-
-
-def _check_enforcement(draft: Draft) -> None:
-    """That setting is never edited: it would also refuse the jobs of every user who has no association."""
+def _check_enforcement(draft: Draft, limit: keys.Limit) -> None:
+    """AccountingStorageEnforce is never edited: it would refuse the jobs of users without an association."""
     if not draft.conf:
         draft.caution("Slurm enforces these limits only if AccountingStorageEnforce has `limits`.")
     elif not enforces_limits(draft.conf):
@@ -148,3 +228,8 @@ def _check_enforcement(draft: Draft) -> None:
             "These limits do nothing until AccountingStorageEnforce has `limits`. Check before you add it:",
             "it also wakes every other limit, and refuses the jobs of users without an association.",
         )
+    is_counted = "gres/gpu" in draft.in_force("AccountingStorageTRES").lower().split(",")
+    if limit.resource == "gres/gpu" and not is_counted:
+        draft.caution("A limit on GPUs needs gres/gpu in AccountingStorageTRES, and a restart of slurmctld.")
+    if limit.resource and limit.field.endswith(("User", "Account")) and not draft.database.is_known:
+        draft.remark("A QOS with the flag Relative takes percentages instead.")

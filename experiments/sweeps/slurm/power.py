@@ -18,7 +18,7 @@ from batchcast.workloads.slurm.hostlist import compress
 from batchcast.workloads.slurm.versions import is_before, is_since
 
 _RATES = {"suspend_rate": "SuspendRate", "resume_rate": "ResumeRate"}
-_NOT_YET_UP = "sinfo --Node --noheader --states=powered_down,powering_down,powering_up"
+_NOT_YET_UP = "sinfo -N -t powered_down,powering_down,powering_up"
 
 
 def add_changes(draft: Draft) -> None:
@@ -92,7 +92,7 @@ def _switch_off(draft: Draft) -> None:
     conf = draft.conf
     if conf and not power.sleeping_hosts(conf):
         return
-    draft.first.say("Wake all nodes first: once power saving is off, Slurm wakes none that is asleep.")
+    draft.first.say("Wake all nodes first, but any under repair. Without power saving, Slurm wakes none.")
     if conf:
         _wake_all(draft, conf)
     else:
@@ -130,7 +130,7 @@ def _wake_all(draft: Draft, conf: SlurmConf) -> None:
 def _power_up(steps: Steps, hosts: str) -> None:
     steps.run("scontrol", "update", f"NodeName={hosts}", "State=POWER_UP")
     # Slurm passes over a node that is still shutting down.
-    steps.say(f"Wait, and repeat that command, until `{_NOT_YET_UP}` lists none.")
+    steps.say(f"Wait, and repeat that command, until `{_NOT_YET_UP}` lists none of them.")
 
 
 def _wake_excluded(draft: Draft, conf: SlurmConf) -> None:

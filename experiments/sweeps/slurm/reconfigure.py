@@ -21,6 +21,8 @@ _PARTITION_DEFAULTS = {"State": "up", "QOS": "", "PriorityTier": "1", "PriorityJ
 
 def add_steps(draft: Draft) -> None:
     """Call this last, when all edits are made."""
+    if sum(line.startswith("sacctmgr") for line in draft.first) > 1:
+        draft.first.insert(0, "# Run the commands one at a time, since sacctmgr asks before it commits.")
     if not draft.edits:
         return
     _write_down_what_is_in_force(draft)
@@ -96,7 +98,7 @@ def _update_what_is_kept(draft: Draft) -> None:
     for name in draft.conf.partitions:
         edits = [edit for edit in draft.edits.values() if edit.partition == name and _is_kept(draft, edit)]
         if edits:
-            updates.append([edits[0].line, *(f"{edit.key}={edit.value}" for edit in edits)])
+            updates.append([edits[0].line, *(f"{edit.key}={edit.value or ''}" for edit in edits)])
     if updates:
         draft.first.say(
             "By your ReconfigFlags, a reconfigure keeps the old values of these, so set them now:"
@@ -106,7 +108,7 @@ def _update_what_is_kept(draft: Draft) -> None:
 
 
 def _is_kept(draft: Draft, edit: Edit) -> bool:
-    if edit.value is None or edit.key in _POWER_TIMES:
+    if edit.key in ("Priority", *_POWER_TIMES):
         return False
     return keeps(draft, "KeepPartInfo") or (edit.key == "State" and keeps(draft, "KeepPartState"))
 

@@ -1,7 +1,5 @@
 """The scheduler: backfill settings and priorities."""
 
-import math
-
 from batchcast.experiments.scenarios.slurm import keys
 from batchcast.experiments.sweeps.slurm.draft import Draft, Tables
 from batchcast.sim.site import Limits
@@ -18,6 +16,7 @@ _OTHER_PRIORITY_KEYS = (
     "usage_reset",
 )
 _PRIORITY_KEYS = (*keys.WEIGHTS, *keys.PRIORITY_TIMES, *_OTHER_PRIORITY_KEYS)
+_MODELLED_FLAGS = {"NO_NORMAL_ALL", *keys.FAIR_SHARE_FLAGS.values(), *map(str.upper, keys.PRIORITY_FLAGS)}
 _BACKFILL_KEYS = ("policy", "backfill", "depth", *keys.PARAMETERS)
 _BY_HAND = {
     "partition_priority": "Set PriorityWeightPartition and each PriorityJobFactor to match these points.",
@@ -29,7 +28,7 @@ def add_changes(draft: Draft) -> None:
     table = draft.after["scheduler"]
     changed = {key: value for key, value in draft.changed("scheduler").items() if value is not None}
     if "enforce_limits" in changed:
-        draft.set("OverTimeLimit", 0 if table["enforce_limits"] else "UNLIMITED")
+        _over_time_limit(draft, 0 if table["enforce_limits"] else "UNLIMITED")
     changed = {key: changed[key] for key in changed.keys() - {"enforce_limits", *Limits.model_fields}}
     if not changed:
         return
@@ -44,6 +43,13 @@ def add_changes(draft: Draft) -> None:
             draft.caution(_BY_HAND.get(key, f"Slurm has no setting for scheduler.{key}."))
 
 
+def _over_time_limit(draft: Draft, value: object) -> None:
+    draft.set("OverTimeLimit", value)
+    for name in draft.conf.partitions if draft.conf else ():
+        if draft.in_force("OverTimeLimit", name):  # a partition's own overrides the site's
+            draft.set("OverTimeLimit", value, name)
+
+
 def _backfill(draft: Draft, table: Tables, changed: Tables) -> None:
     rule = table["backfill"]
     backfills = rule not in (False, "none")
@@ -52,7 +58,7 @@ def _backfill(draft: Draft, table: Tables, changed: Tables) -> None:
         draft.before["scheduler"].get("backfill") not in (False, "none")
     ):
         draft.set("SchedulerType", "sched/backfill" if backfills else "sched/builtin")
-        if backfills and "bf_interval=-1" in draft.in_force("SchedulerParameters").lower():
+        if backfills and _is_paused(draft):
             options["bf_interval"] = None
     if rule in ("easy", "shortest") and "backfill" in changed:
         draft.caution(
@@ -60,15 +66,22 @@ def _backfill(draft: Draft, table: Tables, changed: Tables) -> None:
         )
     if rule == "conservative" and changed.keys() & {"backfill", "depth"}:
         options["bf_max_job_test"] = str(min(table["depth"], keys.PARAMETERS["bf_max_job_test"].most))
+        draft.caution("Slurm plans only as far as bf_window, so it only comes near conservative backfilling.")
     for key, parameter in keys.PARAMETERS.items():
         if key not in changed:
             continue
-        number = math.ceil(changed[key] / (parameter.seconds or 1))
+        if key == "bf_interval" and not backfills and _is_paused(draft):
+            continue  # any other interval would turn backfilling on
+        number = draft.whole(f"scheduler.{key}", changed[key] / (parameter.seconds or 1))
         if not parameter.least <= number <= parameter.most:
             draft.caution(f"Slurm takes {key} only from {parameter.least} to {parameter.most}, not {number}.")
         elif key in draft.before["scheduler"] or number != parameter.default:
             options[key] = str(number)
     draft.set_options("SchedulerParameters", options)
+
+
+def _is_paused(draft: Draft) -> bool:
+    return "bf_interval=-1" in draft.in_force("SchedulerParameters").lower()
 
 
 def _priority(draft: Draft, table: Tables, changed: Tables) -> None:
@@ -82,37 +95,60 @@ def _priority(draft: Draft, table: Tables, changed: Tables) -> None:
     if order == "submission":
         return
     values: Tables = table | (_SMALLEST_FIRST if order == "smallest" else {})
+    # Under another order, slurm.conf may hold settings that have no effect yet, and that scontrol hides.
     wanted = {key for key in _PRIORITY_KEYS if key in values and (key in changed or "order" in changed)}
-
-    for key, name in keys.WEIGHTS.items():
-        if key in wanted and (values[key] or key in changed or draft.in_force(name) or not draft.conf):
-            draft.set(name, round(abs(values[key])))
-    for key, (name, default) in keys.PRIORITY_TIMES.items():
-        if key in changed or (key in wanted and (values[key] != default or draft.in_force(name))):
-            draft.set(name, math.ceil(values[key] / MINUTE))
+    if wanted & {"size_weight", "favor_small"}:
+        favours_small = _favours_small(values)
+        if "order" in changed or favours_small != _favours_small(draft.before["scheduler"]):
+            _set(draft, "PriorityFavorSmall", "YES" if favours_small else "NO", "NO", "order" not in changed)
+    for key, (name, value, default) in _priority_settings(draft, values, wanted).items():
+        is_blind = key in keys.WEIGHTS and not draft.conf
+        _set(draft, name, value, default, key in changed or is_blind)
     if values["half_life"] == 0 and "half_life" in wanted and values.get("usage_reset", "none") == "none":
         draft.set("PriorityUsageResetPeriod", "NONE")  # without decay, Slurm insists that this is stated
-    favours_small = _favours_small(values)
-    if favours_small != _favours_small(draft.before["scheduler"]) or ("order" in changed and favours_small):
-        draft.set("PriorityFavorSmall", "YES" if favours_small else "NO")
-    if "dampening" in changed:
-        draft.set("FairShareDampeningFactor", round(changed["dampening"]))
-    if "usage_reset" in changed:
-        draft.set("PriorityUsageResetPeriod", changed["usage_reset"].upper())
-    if "tres_weights" in changed:
-        weights = {name: round(values["tres_weights"].get(key, 0)) for key, name in keys.RESOURCES.items()}
-        draft.set_options("PriorityWeightTRES", {name: str(w) if w else None for name, w in weights.items()})
-    _flags(draft, values, wanted)
+    if "tres_weights" in wanted and (draft.conf or "tres_weights" in changed):
+        weights = {name: values["tres_weights"].get(key, 0) for key, name in keys.RESOURCES.items()}
+        options = {name: f"{weight:.10g}" if weight else None for name, weight in weights.items()}
+        draft.set_options("PriorityWeightTRES", options)
+    if wanted & {"fair_share", "priority_flags"}:
+        _flags(draft, values)
+    _check_fair_share(draft, values)
+
+
+def _priority_settings(
+    draft: Draft, values: Tables, wanted: set[str]
+) -> dict[str, tuple[str, object, object]]:
+    """For each wanted key that stands for one setting: its name, its new value and its default."""
+    settings: dict[str, tuple[str, object, object]] = {}
+    for key in filter(wanted.__contains__, _PRIORITY_KEYS):
+        name = f"scheduler.{key}"
+        if key in keys.WEIGHTS:
+            settings[key] = (keys.WEIGHTS[key], draft.whole(name, abs(values[key])), 0)
+        elif key in keys.PRIORITY_TIMES:
+            setting, default = keys.PRIORITY_TIMES[key]
+            settings[key] = (setting, draft.whole(name, values[key] / MINUTE), default // MINUTE)
+        elif key == "dampening":
+            settings[key] = ("FairShareDampeningFactor", draft.whole(name, values[key]), 1)
+        elif key == "usage_reset":
+            settings[key] = ("PriorityUsageResetPeriod", values[key].upper(), "NONE")
+    return settings
+
+
+def _set(draft: Draft, name: str, value: object, default: object, is_changed: bool) -> None:
+    """A setting needs no line to keep its default."""
+    if value != default or draft.in_force(name) or draft.written(name) or (is_changed and not draft.files):
+        draft.set(name, value)
 
 
 def _favours_small(table: Tables) -> bool:
     return table.get("order") == "smallest" or table.get("favor_small") or table.get("size_weight", 0) < 0
 
 
-def _flags(draft: Draft, values: Tables, wanted: set[str]) -> None:
-    if not wanted & {"fair_share", "priority_flags"}:
-        return
-    old = _flag_names(draft.before["scheduler"]) if not draft.differs("scheduler", "order") else set()
+def _flags(draft: Draft, values: Tables) -> None:
+    old = _flag_names(draft.before["scheduler"])
+    if draft.differs("scheduler", "order"):
+        listed = f"{draft.in_force('PriorityFlags')},{draft.written('PriorityFlags')}".upper().split(",")
+        old = _MODELLED_FLAGS.intersection(listed)
     new = _flag_names(values)
     options: dict[str, str | None] = dict.fromkeys(sorted(old - new))
     if any(name.startswith("NO_NORMAL") for name in options):
@@ -124,3 +160,17 @@ def _flags(draft: Draft, values: Tables, wanted: set[str]) -> None:
 def _flag_names(table: Tables) -> set[str]:
     algorithm = keys.FAIR_SHARE_FLAGS.get(table.get("fair_share", ""))
     return {flag.upper() for flag in (*table.get("priority_flags", ()), algorithm) if flag}
+
+
+def _check_fair_share(draft: Draft, values: Tables) -> None:
+    """Say what else comes into play when fair share first gets a weight."""
+    before = draft.before["scheduler"]
+    if not values["fair_share_weight"] or (
+        before.get("order") == "multifactor" and before["fair_share_weight"]
+    ):
+        return
+    if not draft.database.is_known:
+        draft.caution("Fair share needs slurmdbd, and an association for each user.")
+    lines = draft.conf.partitions.values() if draft.conf else ()
+    if any("TRESBillingWeights" in line for line in lines) and not values.get("billing_weights"):
+        draft.caution("Slurm will count usage by your TRESBillingWeights. The simulation counted cores.")
