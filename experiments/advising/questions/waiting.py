@@ -14,7 +14,7 @@ from batchcast.experiments.reporting.page import pictures
 from batchcast.experiments.reporting.words.amounts import MAX_NAME, shortened
 from batchcast.experiments.runs import causes
 from batchcast.experiments.sweeps.slurm import amounts, changes_between, start_draft
-from batchcast.experiments.sweeps.slurm.holders import job_qos
+from batchcast.experiments.sweeps.slurm.holders import is_left_out, job_qos
 from batchcast.workloads.units import DAY, MINUTE, format_duration, format_size
 
 QUESTION = "Why do jobs wait?"
@@ -219,15 +219,16 @@ def _limit_on_users(study: Study) -> Iterator[Change]:
 
     # Slurm can't count this site's users over all QOS, so try what it can do.
     site = start_draft(scenario, scenario)
-    limits = {name: amounts.rounded_up(site, name, key, most) for name in job_qos(site)}
+    names = [name for name in job_qos(site) if not is_left_out(site, ("qos", name), key)]
+    limits = {name: amounts.rounded_up(site, name, key, most) for name in names}
     tighter = {
         name: cores
         for name, cores in limits.items()
         if cores < scenario["qos"].get(name, {}).get(key, math.inf)
     }
     settings: dict[str, Any] = {}
-    for name, cores in tighter.items():
-        settings |= study.site.setting(("qos", name, key), cores)
+    for name, limit in tighter.items():
+        settings |= study.site.setting(("qos", name, key), limit)
     if tighter and len(settings) == len(tighter):
         yield Change(f"Limit each user to {max(tighter.values()):,.0f} cores in each QOS", settings)
 

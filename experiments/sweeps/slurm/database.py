@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from batchcast.experiments.scenarios.slurm import keys
+from batchcast.sim.queue.limits.scopes import Place
 from batchcast.workloads.slurm.settings import Settings
 from batchcast.workloads.slurm.snapshot import Snapshot, is_snapshot
 
@@ -33,9 +35,25 @@ class Database:
         return Counter(row.peek("User") for row in self.associations if row.peek("User"))
 
     @cached_property
-    def rows(self) -> dict[tuple[str, str], Settings]:
-        """By account and user. An account's own row has no user."""
-        return {(row.peek("Account"), row.peek("User")): row for row in reversed(self.associations)}
+    def rows(self) -> dict[Place, Settings]:
+        """Each QOS and association, by the place of its table."""
+        rows: dict[Place, Settings] = {("qos", name): row for name, row in self.qos.items()}
+        for row in self.associations:
+            rows.setdefault(association(row.peek("Account"), row.peek("User")), row)
+        return rows
+
+    def shown(self, place: Place, key: str) -> str:
+        """What sacctmgr showed for a limit. For an association, that may be an inherited one."""
+        limit = (keys.QOS_LIMITS if place[0] == "qos" else keys.ASSOCIATION_LIMITS).get(key)
+        if limit is None or place not in self.rows:
+            return ""
+        row = self.rows[place]
+        return row.options(limit.field).peek(limit.resource) if limit.resource else row.peek(limit.field)
+
+
+def association(account: str, user: str = "") -> Place:
+    """The place of an account, or of a user in it."""
+    return ("accounts", account, "users", user) if user else ("accounts", account)
 
 
 def read_database(scenario: dict[str, Any]) -> Database:

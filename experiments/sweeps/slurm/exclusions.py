@@ -31,7 +31,7 @@ def exclude_nodes(draft: Draft, groups: list[Group], count_key: str) -> None:
             added += _counts(draft, group, items, count_key)
     if conf and (bystanders := _bystanders(draft, conf, groups)):
         added += _items(bystanders, 0)
-        draft.remark(f"{compress(bystanders)} are excluded: they never slept, and were not simulated.")
+        draft.remark(f"Nodes that never slept and were not simulated are excluded: {compress(bystanders)}.")
     if not added:
         return
     has_counts = any(item.count for item in (*items, *added))

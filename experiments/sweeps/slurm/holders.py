@@ -14,10 +14,8 @@ from batchcast.experiments.sweeps.slurm import partitions
 from batchcast.experiments.sweeps.slurm.amounts import can_hold
 from batchcast.experiments.sweeps.slurm.database import DEFAULT_QOS
 from batchcast.experiments.sweeps.slurm.draft import Draft, Tables, table_at
-from batchcast.sim.queue.limits.scopes import is_per_job, is_total, resource_of
+from batchcast.sim.queue.limits.scopes import Place, is_per_job, is_total, resource_of
 from batchcast.sim.site import ROOT_ACCOUNT, Limits, Partition
-
-Place = tuple[str, ...]  # of a table in a scenario, such as ("accounts", "physics", "users", "ada")
 
 _COMMON_QOS = "all_partitions"
 
@@ -133,6 +131,12 @@ def _place(draft: Draft, records: Records, owner: Place, key: str) -> None:
             f"Today's {name} is in no QOS or association. Change it wherever your site enforces it."
         )
         return
+    if left_out := _left_out(draft, records, owner, key):
+        draft.caution(
+            f"No command is given for {name}. It could lift a limit of {'.'.join(left_out)},",
+            "which Slurm has and the scenario leaves out. Add that to the scenario, and simulate again.",
+        )
+        return
     if owner == ("scheduler",):
         holders = _holders_for_site(draft, records, key, value or 0)
     else:
@@ -151,7 +155,26 @@ def _place(draft: Draft, records: Records, owner: Place, key: str) -> None:
         draft.caution(
             "Slurm counts a user's jobs in each QOS separately. The simulation counted them together."
         )
-    draft.caution("A partition's QOS overrides a job's, and both override an association. Check yours.")
+    draft.caution(
+        "A partition's QOS overrides a job's, and both override an association: lift no tighter limit."
+    )
+
+
+def _left_out(draft: Draft, records: Records, owner: Place, key: str) -> Place | None:
+    """A QOS or association with a limit like this one, of which the simulation knew nothing."""
+    for place in _places(records):
+        if place[2:] and owner[0] == "users" and place[2:] != owner:
+            continue
+        if is_left_out(draft, place, key) or is_left_out(draft, place, key.removesuffix("_per_user")):
+            return place
+    return None
+
+
+def is_left_out(draft: Draft, place: Place, key: str) -> bool:
+    """Whether Slurm has a limit that the scenario lacks, as when the log's jobs ran beyond it."""
+    is_on_its_users = len(place) == 2 and place[0] == "accounts" and not is_total(key)
+    is_stated = table_at(draft.before, place).get(key) is not None
+    return bool(draft.database.shown(place, key)) and not (is_stated or is_on_its_users)
 
 
 def _why_not(draft: Draft, owner: Place, key: str) -> list[str]:
@@ -172,7 +195,8 @@ def _holders_for_site(draft: Draft, records: Records, key: str, value: float) ->
         own = [place for place in _places(records) if _limit(records, place, key) > value]
         own = [place for place in own if key in _stated(records, place)]
         fits = all(can_hold(draft, place[1], key, value) for place in own if place[0] == "qos")
-        return _Holders([root, *own], key) if fits and not _is_scaled(records, key) else None
+        places = own if draft.database.shown(root, key) else [root, *own]
+        return _Holders(places, key) if fits and not _is_scaled(records, key) else None
     if draft.database.is_known and any(key in table for table in draft.after.get("users", {}).values()):
         return None  # these users are exempt
     return (

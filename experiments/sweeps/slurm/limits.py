@@ -4,13 +4,12 @@ from collections import defaultdict
 
 from batchcast.experiments.scenarios.slurm import keys
 from batchcast.experiments.sweeps.slurm import amounts
-from batchcast.experiments.sweeps.slurm.database import DEFAULT_QOS
+from batchcast.experiments.sweeps.slurm.database import DEFAULT_QOS, association
 from batchcast.experiments.sweeps.slurm.draft import Draft, Tables, differences, table_at
 from batchcast.experiments.sweeps.slurm.holders import Records, place_limits
 from batchcast.sim.queue.limits.scopes import is_total
 from batchcast.sim.site import ROOT_ACCOUNT, Account, Association, Qos
 from batchcast.workloads.slurm.conf import enforces_limits
-from batchcast.workloads.slurm.settings import Settings
 from batchcast.workloads.slurm.versions import is_before
 
 _WHOLE_NUMBERS = {"priority": "Priority", "shares": "Fairshare"}
@@ -130,11 +129,7 @@ def _lineage(accounts: Tables, name: str | None) -> list[str]:
 
 def _shown(draft: Draft, account: str, user: str, key: str) -> str:
     """What sacctmgr showed for a limit that associations inherit."""
-    if key not in keys.ASSOCIATION_LIMITS or is_total(key):
-        return ""
-    row = draft.database.rows.get((account, user), Settings())
-    limit = keys.ASSOCIATION_LIMITS[key]
-    return row.options(limit.field).peek(limit.resource) if limit.resource else row.peek(limit.field)
+    return "" if is_total(key) else draft.database.shown(association(account, user), key)
 
 
 def _change_associations(draft: Draft, records: Records, accounts: list[str]) -> None:
@@ -168,7 +163,7 @@ def _keep_inherited(draft: Draft, account: str, user: str, changed: Tables) -> N
 
 
 def _exists(draft: Draft, account: str, user: str) -> bool:
-    if not draft.database.is_known or (account, user) in draft.database.rows:
+    if not draft.database.is_known or association(account, user) in draft.database.rows:
         return True
     what = f"user {user} in the account {account}" if user else f"account {account}"
     draft.caution(f"Slurm has no {what}, so no command is given for it.")

@@ -64,7 +64,7 @@ def _exclusive(draft: Draft, name: str) -> None:
     is_exclusive = _is_exclusive(draft.after, name)
     if is_exclusive == _is_exclusive(draft.before, name):
         if is_exclusive and draft.changed("partitions", name).get("exclusive") is False:
-            draft.caution(f"The partition {name} stays exclusive, as its nodes did in the simulation.")
+            draft.caution(f"The partition {name} stays exclusive: in the scenario, its nodes still are.")
         return
     if not is_exclusive and draft.in_force("SelectType").endswith("linear"):
         draft.caution("With SelectType=select/linear, jobs always get whole nodes.")

@@ -9,7 +9,7 @@ import tomllib
 import pytest
 from slurm_stand_in import Slurm
 
-from batchcast.experiments import load_scenario, run, slurm_changes
+from batchcast.experiments import advise, load_scenario, run, slurm_changes
 from batchcast.experiments.scenarios.assembly import read_workload
 from batchcast.experiments.scenarios.choices import Choices
 from batchcast.experiments.scenarios.init import init
@@ -346,6 +346,21 @@ def test_a_cap_on_users_stays_off_a_partitions_qos_that_would_override_a_tighter
     assert changes.commands == ["sacctmgr modify user where name=ann,bo,cy cluster=vega set GrpTRES=cpu=64"]
 
 
+def test_a_limit_of_the_site_leaves_the_tighter_one_that_all_users_inherit(jobs, start):
+    slurm = start(associations=PEOPLE | {"root": {"MaxWall": "90"}, "law/cy": {"MaxWall": "900"}})
+    changes, simulated, found = followed(jobs, slurm, {"scheduler.max_time": "2h"})
+    assert changes.commands == ["sacctmgr modify user where name=cy cluster=vega account=law set MaxWall=120"]
+    assert meaning(found) == meaning(simulated)
+
+
+def test_a_cap_on_users_lifts_no_limit_that_the_scenario_leaves_out(jobs, start):
+    scenario = read(jobs, start(qos={"normal": {"MaxTRESPerUser": "cpu=16"}}))
+    scenario = scenario.with_settings({"qos.normal.max_cores_per_user": None})
+    changes = slurm_changes(scenario, {"scheduler.max_cores_per_user": 64})
+    assert not changes.is_actionable
+    assert "could lift a limit of qos.normal" in changes.comments[0]
+
+
 def test_a_relative_qos_gets_a_percentage_or_the_nearest_are_named(jobs, start):
     scenario = read(jobs, start(**SITES["relative"]))
     exact = slurm_changes(scenario, {"qos.normal.max_cores_per_user": 100})
@@ -418,3 +433,14 @@ def test_a_count_means_what_it_does_in_the_release(jobs, start, version, key):
 def test_a_count_once_took_in_the_names_before_it(jobs, start, version, counts):
     power = read(jobs, start(version, site="SuspendTime=60\nSuspendExcNodes=b[1-2],a[1-6]:4")).power
     assert power.spare_nodes == counts
+
+
+def test_advise_tries_only_limits_that_the_site_can_set(jobs, start, tmp_path):
+    qos = {"normal": {"Flags": "Relative", "MaxTRESPerUser": "cpu=7"}, "low": {}, "mine": {}}
+    slurm = start(qos=qos, associations=PEOPLE | {"law/ann": {}}, small="QOS=mine")
+    before = read(jobs, slurm)
+    advice = advise(before, out=tmp_path / "advice", workers=1)
+    assert "Limit each user to 50 cores in each QOS" in (advice.folder / "report.html").read_text()
+    (finding,) = [one for one in advice.findings if "qos.normal.max_cores_per_user" in one.settings]
+    slurm.follow(finding.slurm.lines)
+    assert meaning(read(jobs, slurm)) == meaning(before.with_settings(finding.settings)) != meaning(before)
