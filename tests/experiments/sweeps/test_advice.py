@@ -122,7 +122,8 @@ def test_where_slurm_cannot_follow_it_gets_the_best_plain_timeout():
     }
     variants = {"smart": (60, 100, 60, 100, 100), "long": (80, 100, 80, 100, 100)}
     lines = advice(variants, timeouts={"long"}, resolved=resolved).slurm_conf
-    assert "can't" in lines[0] and lines[2] == "SuspendTime=3600"
+    assert "can't" in lines[0]
+    assert [line for line in lines if not line.startswith("# ")] == ["SuspendTime=3600"]
 
 
 def test_limits_that_nothing_keeps():

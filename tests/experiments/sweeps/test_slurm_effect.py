@@ -13,6 +13,7 @@ from batchcast.experiments import advise, load_scenario, run, slurm_changes
 from batchcast.experiments.scenarios.assembly import read_workload
 from batchcast.experiments.scenarios.choices import Choices
 from batchcast.experiments.scenarios.init import init
+from batchcast.experiments.sweeps.plan import plan
 from batchcast.policies.power.saving import nodes_by_group
 from batchcast.sim.queue.limits.scopes import Owner, Scopes, is_per_job, resource_of
 from batchcast.sim.site import Limits, Partition, Qos, Site
@@ -433,6 +434,21 @@ def test_a_count_means_what_it_does_in_the_release(jobs, start, version, key):
 def test_a_count_once_took_in_the_names_before_it(jobs, start, version, counts):
     power = read(jobs, start(version, site="SuspendTime=60\nSuspendExcNodes=b[1-2],a[1-6]:4")).power
     assert power.spare_nodes == counts
+
+
+def test_plain_timeouts_keep_the_count_of_an_earlier_release(jobs, start):
+    found = plan(read(jobs, start(**SITES["23.11"])), with_timeouts=True)
+    assert found.plain_timeouts == [variant.name for variant in found.variants]
+    assert all(variant.scenario.power.spare_nodes == {"a": 2} for variant in found.variants)
+
+
+@pytest.mark.parametrize("version", ["24.11", "26.05"])
+def test_advice_can_follow_advice(jobs, start, version):
+    slurm = start(version, site=KEEPS, b="SuspendTime=50" if version == "26.05" else "")
+    for change in ("shared nodes sleep sooner", "timeout", "by partition", "always on"):
+        _, simulated, found = followed(jobs, slurm, CHANGES[change][0] | {"power.exclude": []})
+        assert meaning(found) == meaning(simulated), change
+    assert not slurm.asleep
 
 
 def test_advise_tries_only_limits_that_the_site_can_set(jobs, start, tmp_path):
