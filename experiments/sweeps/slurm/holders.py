@@ -179,10 +179,13 @@ def is_left_out(draft: Draft, place: Place, key: str) -> bool:
 
 def _why_not(draft: Draft, owner: Place, key: str) -> list[str]:
     name = ".".join([*owner, key])
+    if table_at(draft.before, owner).get(key) is not None:
+        return [f"Slurm has no one setting for {name}. Change it wherever your site enforces today's."]
+    qos, *_ = job_qos(draft) or [DEFAULT_QOS]
     return [
         f"No command gives {name} as it was simulated: over all QOS and accounts, and besides their limits.",
         "On a QOS or association, it would count other jobs, or override a limit, or be overridden.",
-        f"Simulate it where Slurm can hold it, such as qos.{job_qos(draft)[0]}.{key}.",
+        f"Simulate it where Slurm can hold it, such as qos.{qos}.{key}.",
     ]
 
 

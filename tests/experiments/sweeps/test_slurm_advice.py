@@ -181,6 +181,12 @@ def test_a_limit_that_is_lifted_is_cleared():
     assert changes.commands == ["sacctmgr modify qos where name=long set GrpTRES=cpu=-1"]
 
 
+def test_a_limit_over_several_qos_is_put_on_none_of_them():
+    scenario = {"scheduler": {"max_jobs_per_user": 10}, "qos": {"short": {}, "long": {}}}
+    (line,) = slurm_changes(scenario, {"scheduler.max_jobs_per_user": 40}).lines
+    assert line.startswith("# Slurm has no one setting for scheduler.max_jobs_per_user.")
+
+
 def test_an_odd_name_never_becomes_a_line_to_paste():
     name = "x\nSuspendTime=1; $(reboot)"
     changes = slurm_changes(
