@@ -21,7 +21,7 @@ from batchcast.sim.compiled.kernel import bind, inlined, kernel
 from batchcast.sim.compiled.masks import Mask, count_absent, flip, from_flags, next_number
 from batchcast.sim.compiled.struct import Array, Int8, Int32, Struct, struct
 from batchcast.sim.engine import Engine
-from batchcast.sim.machine.blocks import block_of
+from batchcast.sim.machine.blocks import block_at, block_of
 from batchcast.sim.machine.closures import bar_closed
 from batchcast.sim.machine.node_arrays import new_allocation
 from batchcast.sim.machine.placement import select_nodes

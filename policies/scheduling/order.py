@@ -53,16 +53,38 @@ def head(state: State, order: Order) -> int:
 
     A job that was passed over at a limit doesn't take the reservation from the job that got it meanwhile.
     Or else each of a user's jobs would in turn, and the nodes that are kept for that job would stay empty.
+    Nor does it get in front of a wide job that is next, since the nodes would be drained anew for each.
     """
     queue = state.queue
     if order.kind == SUBMISSION and queue.arrival_decides:
         return _earliest(state)
+    first, first_wide = _first_but(state, order, -1, math.inf)
+    if first < 0 or queue.lanes[queue.jobs[first].lane].held_at < queue.jobs[first].arrival:
+        return first
     reserved = reserved_job(state)
-    if reserved >= 0 and not _may_be_first(state, queue.jobs[reserved]):
-        reserved = -1
+    if reserved >= 0 and _may_be_first(state, queue.jobs[reserved]):
+        since = min(state.reservation.held_since, _wide_since(state, queue.jobs[reserved]))
+        return _first_but(state, order, reserved, since)[0]
+    if first_wide >= 0 and first_wide != first:
+        since = _wide_since(state, queue.jobs[first_wide])
+        if _first_but(state, order, first_wide, since)[0] == first_wide:
+            return first_wide
+    return first
+
+
+@kernel
+def _first_but(state: State, order: Order, kept: int, since: float) -> tuple[int, int]:
+    """The first job and the first wide one, leaving out those that must stay behind the job `kept`.
+
+    Those are the jobs that a limit has held since this time, unless they have a higher precedence.
+    """
+    queue = state.queue
     best = -1
     best_rank = math.inf
     best_place = 0
+    wide = -1
+    wide_rank = math.inf
+    wide_place = 0
     for position in range(queue.active_count):
         lane = queue.lanes[queue.active[position].lane]
         job = queue.jobs[lane.first]
@@ -70,16 +92,27 @@ def head(state: State, order: Order) -> int:
             continue
         if order.kind == SHORTEST and state.now - job.arrival <= order.max_age:
             job = queue.jobs[front(queue, lane, True)]
-        if reserved >= 0 and was_passed_over(state, job):
-            reserved_lane = queue.lanes[queue.jobs[reserved].lane]
-            if lane.index != reserved_lane.index and lane.precedence <= reserved_lane.precedence:
+        if lane.held_at >= max(since, job.arrival):
+            kept_lane = queue.lanes[queue.jobs[kept].lane]
+            if lane.index != kept_lane.index and lane.precedence <= kept_lane.precedence:
                 continue
         job_rank = rank(state, order, job)
         if precedes(job_rank, job.place, best_rank, best_place):
             best = job.handle
             best_rank = job_rank
             best_place = job.place
-    return best
+        if lane.wide and precedes(job_rank, job.place, wide_rank, wide_place):
+            wide = job.handle
+            wide_rank = job_rank
+            wide_place = job.place
+    return best, wide
+
+
+@inlined
+def _wide_since(state: State, job: Job) -> float:
+    """Since when a wide job has waited with no limit in its way. For any other job, infinity."""
+    lane = state.queue.lanes[job.lane]
+    return max(job.arrival, lane.held_at + 1) if lane.wide else math.inf
 
 
 @inlined

@@ -41,6 +41,12 @@ def block_of(machine: Machine, node: int) -> Block:
 
 
 @inlined
+def block_at(machine: Machine, key: int) -> Block:
+    """The block that has this key in the order of placement."""
+    return machine.blocks[key & ((1 << machine.node_bits) - 1)]
+
+
+@inlined
 def block_from(machine: Machine, node: int, end: int) -> Block:
     """A block that starts at this node and stops by `end`, split off if there was none."""
     block = block_of(machine, node)

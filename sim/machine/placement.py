@@ -10,7 +10,7 @@ from batchcast.sim.compiled.bitset import following
 from batchcast.sim.compiled.intrinsics import lowest_bit
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.compiled.masks import count_absent, next_number
-from batchcast.sim.machine.blocks import block_of, placement_key
+from batchcast.sim.machine.blocks import block_at, block_of, placement_key
 from batchcast.sim.machine.power import next_slot
 from batchcast.sim.machine.records import (
     FAILED,
@@ -54,7 +54,7 @@ def add_nodes(machine: Machine, shape: Shape, core_memory: int, allocation: Allo
             position = _next_key(machine, shape, shape.least_cores * core_memory, position)
             if position < 0:
                 return False
-            block = _block_at(machine, position)
+            block = block_at(machine, position)
             node = block.first
             end = node + block.count
             if block.attempts == 0 and not met_idle and allocation.need > block.count:
@@ -133,7 +133,7 @@ def _next_key(machine: Machine, shape: Shape, least_memory: int, key: int) -> in
         if machine.word_memory[key >> 6] < least_memory:
             key = (key | 63) + 1
             continue
-        block = _block_at(machine, key)
+        block = block_at(machine, key)
         group = machine.groups[block.group]
         if block.free_memory < least_memory:
             key = _skip_short_of_memory(machine, key, least_memory)
@@ -147,11 +147,6 @@ def _next_key(machine: Machine, shape: Shape, least_memory: int, key: int) -> in
             return key
 
 
-@inlined
-def _block_at(machine: Machine, key: int) -> Block:
-    return machine.blocks[key & ((1 << machine.node_bits) - 1)]
-
-
 @kernel
 def _skip_short_of_memory(machine: Machine, key: int, least_memory: int) -> int:
     """The next of 64 keys whose block has this much memory, or the first of the next 64.
@@ -163,7 +158,7 @@ def _skip_short_of_memory(machine: Machine, key: int, least_memory: int) -> int:
     word = machine.free_blocks[key >> 6]
     while word:
         other = (key & ~63) + lowest_bit(word)
-        memory = _block_at(machine, other).free_memory
+        memory = block_at(machine, other).free_memory
         most = max(most, memory)
         found = min(found, other) if memory >= least_memory and other > key else found
         word &= word - np.uint64(1)

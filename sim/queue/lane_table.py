@@ -74,6 +74,7 @@ class LaneTable:
         set_shapes(self._machine, self.kinds, self._groups, self.rules.site)
         queue.lanes["cores"] = self._machine.shapes["cores"]
         self.counters.charge(queue, self.kinds)
+        self._set_wide()
         self._set_precedence()
         self._skip_rejected_fallbacks()
         self._set_welcome()
@@ -111,6 +112,15 @@ class LaneTable:
 
     def _partition(self, name: str | None) -> Partition:
         return self.rules.site.partitions.get(str(name), _PLAIN_PARTITION)
+
+    def _set_wide(self) -> None:
+        groups = self._machine.groups
+        shapes = self._machine.shapes
+        allowed = self._machine.allowed.reshape(-1, len(groups))
+        nodes = (allowed @ groups["count"])[shapes["groups"]]
+        cores = (allowed @ (groups["count"] * groups["cores"]))[shapes["groups"]]
+        by_nodes = self.kinds["whole_nodes"] & (shapes["nodes"] > nodes / 2)
+        self._queue.lanes["wide"] = by_nodes | (shapes["cores"] > cores / 2)
 
     def _set_precedence(self) -> None:
         """Put jobs that may preempt first, and then those of a higher tier, as Slurm does."""

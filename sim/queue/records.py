@@ -77,6 +77,7 @@ class Lane:
     held_at: float  # when a scheduler last passed it over for a limit
     gives_way_to: Int32  # a lane at a limit, whose jobs would take any room that was kept for this one's
     precedence: Int32  # jobs with a higher one come first in every order
+    wide: bool  # its jobs need over half of the nodes or cores that they may use
     preempts: bool
     requeues: bool  # after being preempted
     rejected: bool  # its jobs break a limit by themselves, or their partition is closed

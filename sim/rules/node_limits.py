@@ -12,7 +12,7 @@ from batchcast.sim.compiled.hooks import call
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.compiled.masks import count_absent, flip, has, next_number
 from batchcast.sim.compiled.struct import Array, Int32, Struct, struct
-from batchcast.sim.machine.blocks import block_of
+from batchcast.sim.machine.blocks import block_at, block_of
 from batchcast.sim.machine.closures import bar_closed
 from batchcast.sim.machine.records import Block, Machine, Shape
 from batchcast.sim.machine.room import may_use, room
@@ -25,6 +25,7 @@ from batchcast.sim.running.checks import clear_bars, select_for
 from batchcast.sim.running.state import State
 
 _NEVER = 2**40  # as a number of nodes
+_FEW_NODES = 32  # a larger set has more nodes than the cluster has partly used ones, as a rule
 
 
 @struct
@@ -35,6 +36,7 @@ class NodeSets(Struct):
     jobs: Array[Int32]  # by set and node: how many of the holder's jobs are on it
     masks: Array[np.uint64]  # by set: the nodes with any
     sizes: Array[int]
+    in_groups: Array[int]  # by set and group: how many of its nodes are there
 
     need: int  # what a job still lacks, in the units of its shape
     big_need: int
@@ -56,6 +58,7 @@ def install(state: State, lanes: LaneTable) -> None:
     def fit(_: object) -> None:
         count = lanes.counters.node_sets
         sets.resize(jobs=count * nodes, masks=count * words, sizes=count)
+        sets.resize(in_groups=count * len(machine.groups))
 
     lanes.watch(fit)
     state.queue.out_of_nodes.add(_out_of_nodes, state.queue, sets)
@@ -95,6 +98,7 @@ def _count_in_set(state: State, sets: NodeSets, job: Job, number: int, sign: int
     index = job.first_share
     while index >= 0:
         share = state.running.shares[index]
+        group = number * len(state.machine.groups) + block_of(state.machine, share.first).group
         for node in range(share.first, share.first + share.count):
             cell = number * len(state.machine.blocks) + node
             was_in = sets.jobs[cell] > 0
@@ -102,6 +106,7 @@ def _count_in_set(state: State, sets: NodeSets, job: Job, number: int, sign: int
             if was_in != (sets.jobs[cell] > 0):
                 flip(sets.masks, _first_bit(sets, number) + node)
                 sets.sizes[number] += sign
+                sets.in_groups[group] += sign
         index = share.next
 
 
@@ -158,11 +163,10 @@ def _nodes_needed(queue: Queue, sets: NodeSets, lane: Lane, limit: int, number: 
     With -1 as the handle, the job is the lane's first.
     """
     machine = sets.machine
-    first_bit = _first_bit(sets, number)
     for index in range(len(machine.groups)):
         group = machine.groups[index]
-        first = first_bit + group.first_node
-        sets.spare_nodes[index] = count_absent(sets.masks, first, first + group.count) * (not group.retired)
+        in_set = sets.in_groups[number * len(machine.groups) + index]
+        sets.spare_nodes[index] = (group.count - in_set) * (not group.retired)
     needed = 0
     part = lane
     if handle < 0:
@@ -187,16 +191,42 @@ def _use_set(sets: NodeSets, shape: Shape, core_memory: int, number: int) -> Non
     sets.big_need = shape.big_need
     if sets.sizes[number] == 0 or shape.exclusive:
         return
-    first_bit = _first_bit(sets, number)
+    if sets.sizes[number] <= _FEW_NODES:
+        _look_through_set(sets, shape, core_memory, _first_bit(sets, number))
+    else:
+        _look_through_shared(sets, shape, core_memory, _first_bit(sets, number))
+
+
+@inlined
+def _look_through_set(sets: NodeSets, shape: Shape, core_memory: int, first_bit: int) -> None:
     end = first_bit + len(sets.machine.blocks)
     bit = next_number(sets.masks, True, first_bit, end)
     while bit < end and _lacks(sets):
         block = block_of(sets.machine, bit - first_bit)
-        if block.free_cores:
-            small, big = _room_on(sets.machine, shape, core_memory, block)
-            sets.need -= small * block.count
-            sets.big_need -= big * block.count
+        _use_block(sets, shape, core_memory, block)
         bit = next_number(sets.masks, True, bit + block.count, end)
+
+
+@inlined
+def _look_through_shared(sets: NodeSets, shape: Shape, core_memory: int, first_bit: int) -> None:
+    machine = sets.machine
+    key = following(machine.free_blocks, machine.free_levels, 0)
+    while key >= 0 and _lacks(sets):
+        block = block_at(machine, key)
+        group = machine.groups[block.group]
+        if has(sets.masks, first_bit + block.first):
+            _use_block(sets, shape, core_memory, block)
+        # The idle blocks of a group stand together, and none of them is in a set.
+        key += 1 if block.attempts else group.first_node + group.count - block.first
+        key = following(machine.free_blocks, machine.free_levels, key)
+
+
+@inlined
+def _use_block(sets: NodeSets, shape: Shape, core_memory: int, block: Block) -> None:
+    if block.free_cores:
+        small, big = _room_on(sets.machine, shape, core_memory, block)
+        sets.need -= small * block.count
+        sets.big_need -= big * block.count
 
 
 @inlined
@@ -344,7 +374,7 @@ def _allow_best(state: State, sets: NodeSets, job: Job, shape: Shape) -> int:
     size = 0
     key = following(machine.free_blocks, machine.free_levels, 0)
     while key >= 0:
-        block = machine.blocks[key & ((1 << machine.node_bits) - 1)]
+        block = block_at(machine, key)
         small, big = _room_on(machine, shape, job.core_memory, block)
         if small:
             size = push(sets.best, size, float(-small - big), key, block.first)

@@ -27,6 +27,12 @@ def test_a_job_that_was_passed_over_leaves_the_reservation_where_it_is(scheduler
 
 
 @SCHEDULERS
+def test_the_nodes_are_drained_only_once_for_several_wide_jobs(scheduler):
+    result = replay([*BACKLOG, WIDE, WIDE, job(10, 60, 15)], {"count": 4}, users=ANN, scheduler=scheduler)
+    assert (sorted(starts(result)[12:]), starts(result)[1]) == ([1_000, 1_060, 1_120], 1_180)
+
+
+@SCHEDULERS
 def test_a_higher_tier_does_go_first_and_the_nodes_are_then_used(scheduler):
     site = {"users": ANN, "partitions": {"own": {"tier": 2}}, "scheduler": scheduler}
     times = starts(replay([*BACKLOG, WIDE, SMALL], {"count": 4}, **site))

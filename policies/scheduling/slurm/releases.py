@@ -2,7 +2,7 @@
 
 from batchcast.policies.scheduling.slurm.masks import add_range, clear
 from batchcast.policies.scheduling.slurm.records import Release, Releases
-from batchcast.sim.kernels import Block, Job, State, following, inlined, kernel
+from batchcast.sim.kernels import Block, Job, State, block_at, following, inlined, kernel
 
 _ASLEEP_WEIGHT = 2**40  # above that of any group: nodes that are on come first, and then those that boot
 
@@ -26,7 +26,7 @@ def _list_free_nodes(state: State, releases: Releases) -> None:
     clear(releases.free_now)
     key = following(machine.free_blocks, machine.free_levels, 0)
     while key >= 0:
-        block = machine.blocks[key & ((1 << machine.node_bits) - 1)]
+        block = block_at(machine, key)
         node = block.first + 0
         add_range(releases.free_now, node, node + block.count)
         while node < block.first + block.count:
