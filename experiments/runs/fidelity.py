@@ -54,6 +54,11 @@ def size_classes(cores: np.ndarray) -> np.ndarray:
     return (np.frexp(cores - 1)[1] + 1) // 2
 
 
+def recorded_waits(jobs: pd.DataFrame) -> pd.Series:
+    """Each job's time in the queue in the log. Its runs there that were lost are no part of that."""
+    return (jobs["recorded_start"] - jobs["eligible"] - jobs.get("recorded_lost_s", 0)).clip(lower=0)
+
+
 def compare(
     jobs: pd.DataFrame, total_cores: int, window: tuple[float, float], by_group: bool = True
 ) -> pd.DataFrame | None:
@@ -74,10 +79,12 @@ def compare(
         "simulated": (np.nan_to_num(column("start")), np.nan_to_num(column("end"))),
     }
     capacity = total_cores * (window[1] - window[0])
-    waits = {}
+    waits = {
+        "recorded": recorded_waits(jobs).to_numpy()[known] * measured,
+        "simulated": np.where(measured, column("wait"), 0),
+    }
     shares = {}
     for name, (start, end) in schedules.items():
-        waits[name] = (start - column("eligible")).clip(min=0) * measured
         shares[name] = cores * overlap(start, end, window) / capacity
 
     weeks = np.append(np.arange(*window, WEEK), window[1])
@@ -114,7 +121,7 @@ def metrics(comparison: pd.DataFrame, jobs: pd.DataFrame, window: tuple[float, f
     slip = jobs["start"] - jobs["recorded_start"]
     compared = (jobs["submit"].between(*window) & slip.notna()).to_numpy()
     slip = slip[compared]
-    recorded = (jobs["recorded_start"] - jobs["eligible"]).clip(lower=0)[compared]
+    recorded = recorded_waits(jobs)[compared]
     error = moving_wait_error(
         jobs["submit"].to_numpy()[compared], recorded.to_numpy(), jobs["wait"].to_numpy()[compared]
     )

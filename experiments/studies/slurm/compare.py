@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from batchcast.experiments import init, load_scenario, run
+from batchcast.experiments.runs.fidelity import recorded_waits
 from batchcast.experiments.runs.runner import prepare
 from batchcast.experiments.scenarios.assembly import read_workload
 from batchcast.policies.scheduling.priority.parameters import Multifactor
@@ -23,7 +24,7 @@ def mean_waits(snapshot: Path) -> pd.DataFrame:
     jobs = run(tomllib.loads(init(snapshot))).jobs
     if jobs["start"].isna().any():
         raise RuntimeError(f"{snapshot}: the replay rejected jobs that Slurm ran")
-    waits = pd.DataFrame({"slurm": jobs["recorded_start"] - jobs["eligible"], "batchcast": jobs["wait"]})
+    waits = pd.DataFrame({"slurm": recorded_waits(jobs), "batchcast": jobs["wait"]})
     groups = [(ALL_JOBS, waits)]
     if jobs["qos"].nunique() > 1:
         groups += list(waits.groupby(jobs["qos"].astype(str)))
@@ -54,7 +55,7 @@ def easy_error(first: Path, second: Path) -> float:
         keys = {key: value for key, value in scenario["scheduler"].items() if key not in only_slurms}
         jobs = run(scenario | {"scheduler": keys | {"policy": "easy"}}).jobs
         simulated += jobs["wait"].mean()
-        recorded += (jobs["recorded_start"] - jobs["eligible"]).mean()
+        recorded += recorded_waits(jobs).mean()
     return simulated / recorded - 1
 
 

@@ -37,6 +37,8 @@ def test_a_scenario_that_preempts_loses_the_work_once(preemption, rows):
     assert result.summary["workload"]["dropped"] == {"preempted and run again": 1}
     assert "1 run (1.0 core-h) preempted" in notes(result)
     assert result.jobs[["wait", "lost_s", "recorded_lost_s"]].to_numpy().tolist()[0] == [3_600] * 3
+    assert result.replay.iloc[0][["recorded_wait_mean_s", "simulated_wait_mean_s"]].tolist() == [1_800] * 2
+    assert result.metrics["moving_wait_error"] == 0
 
 
 @pytest.mark.parametrize("keys", [{}, BY_QOS | {"scheduler": {"policy": "recorded"}}])
