@@ -71,13 +71,8 @@ def engine_of(cluster: Cluster) -> Engine:
     return cluster._session.engine
 
 
-def submit_times(cluster: Cluster) -> Any:
-    """When each job of the log was submitted, by row. A policy may look only at those that have arrived."""
-    return cluster._session.log.jobs["submit"].to_numpy()
-
-
-def submitted_jobs(cluster: Cluster) -> Any:
-    """The job table, with any jobs that were submitted during the run. It is for reports, after the run."""
+def job_table(cluster: Cluster) -> Any:
+    """The log's jobs, and those submitted so far. A policy may look only at those that have arrived."""
     return cluster._session.submissions.workload().jobs
 
 

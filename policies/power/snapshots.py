@@ -7,7 +7,18 @@ import numpy as np
 
 from batchcast.predictors.load.snapshot import JOB, Snapshot, user_numbers
 from batchcast.sim import Cluster
-from batchcast.sim.kernels import Array, Job, State, Struct, behind, bind, engine_of, kernel, struct
+from batchcast.sim.kernels import (
+    Array,
+    Job,
+    State,
+    Struct,
+    behind,
+    bind,
+    engine_of,
+    job_table,
+    kernel,
+    struct,
+)
 
 QUEUE_DEPTH = 256  # about so many waiting jobs are listed, the earliest of each shape
 
@@ -26,7 +37,7 @@ class Snapshots:
     def __init__(self, cluster: Cluster) -> None:
         engine = engine_of(cluster)
         lists = _Lists()
-        jobs = cluster._session.log.jobs
+        jobs = job_table(cluster)
         if jobs["twin"].count():
             lists.users = user_numbers(jobs, jobs["eligible"].to_numpy())
         engine.watch_size(lambda size: lists.resize(present=size, ended=2 * size))

@@ -17,7 +17,7 @@ from batchcast.policies.scheduling.priority.parameters import Multifactor
 from batchcast.policies.scheduling.priority.points import fixed_points, least_nodes, look_up
 from batchcast.policies.scheduling.priority.tree import Associations, association_keys
 from batchcast.sim import Cluster
-from batchcast.sim.kernels import Kinds, distinct, engine_of, submit_times
+from batchcast.sim.kernels import Kinds, distinct, engine_of, job_table
 from batchcast.sim.site import Site
 
 _RESET_DATES = {"daily": "D", "weekly": "W-SUN", "monthly": "MS", "quarterly": "QS", "yearly": "YS"}
@@ -43,7 +43,7 @@ def install_priorities(keys: Multifactor, cluster: Cluster) -> Priorities:
         tree=associations.tree,
     )
     if "accrue_always" in keys.priority_flags:
-        priorities.submits = submit_times(cluster)
+        priorities.submits = job_table(cluster)["submit"].to_numpy()
 
     def describe_lanes(kinds: Kinds) -> None:
         indices = associations.indices(association_keys(site, kinds))

@@ -14,7 +14,7 @@ from batchcast.policies.scheduling.slurm.clock import notice_change, run_schedul
 from batchcast.policies.scheduling.slurm.layout import new_controller
 from batchcast.policies.scheduling.slurm.records import NO_LIMIT, Clock
 from batchcast.sim import Cluster, Report
-from batchcast.sim.kernels import engine_of, schedule_with, submitted_jobs
+from batchcast.sim.kernels import engine_of, job_table, schedule_with
 from batchcast.workloads.units import DAY, HOUR, Seconds, format_duration
 
 Count = Annotated[int, Field(ge=0, le=2**40)]
@@ -101,7 +101,7 @@ class Slurm(Multifactor):
         cluster = self._cluster()
         if controller.longest_jam < _JAM_WORTH_A_NOTE_S or cluster is None:
             return []
-        ids = submitted_jobs(cluster)["job_id"]
+        ids = job_table(cluster)["job_id"]
         return [
             f"A limit jammed the queue, as it would in Slurm. Nodes were kept empty for job "
             f"{ids.iloc[controller.jammed_row]} for {format_duration(controller.longest_jam)}, while jobs "
