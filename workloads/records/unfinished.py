@@ -40,7 +40,9 @@ def complete_running(records: pd.DataFrame, facts: Facts) -> np.ndarray:
     has_ended = is_usable & ~is_running
     overrun = runtime - time_limit
     allowed_overrun = np.fmax(overrun[has_ended].max(), 0) + _LONGEST_KILL_S  # some sites enforce no limits
-    outlasts_all = is_open & time_limit.isna() & (runtime > runtime[has_ended].max())
+    # A table may have blank ends for any reason, so there even a long limit vouches for no job.
+    is_doubtful = is_open & (time_limit.isna() | (facts.coverage == "unknown"))
+    outlasts_all = is_doubtful & (runtime > runtime[has_ended].max())
     return np.asarray((is_running & (overrun > allowed_overrun)) | outlasts_all)
 
 

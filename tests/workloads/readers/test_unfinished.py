@@ -199,6 +199,12 @@ def test_a_blank_end_long_ago_is_no_running_job(load):
     assert (len(workload.jobs), workload.dropped) == (2, {"no end recorded": 1})
 
 
+def test_nor_does_a_long_limit_make_it_one(load):
+    titles, *rows = as_table([(0, 0, False), (0, HOUR, True), (NOW, HOUR, True)]).splitlines()
+    workload = load("\n".join([f"{titles},time_limit", *(f"{row},365-00:00:00" for row in rows)]))
+    assert (workload.jobs["runtime"].tolist(), workload.dropped) == ([HOUR, HOUR], {"no end recorded": 1})
+
+
 def test_pbs_jobs_without_an_end(load):
     lost = pbs("S", 1)
     requeued = pbs("Q", 2) + pbs("S", 2, NOW - DAY) + pbs("R", 2, NOW - DAY)
