@@ -49,6 +49,11 @@ def rates(tmp_path):
         "Source: an exchange\n",
         "time,price\n2024-02-29 22:00,n/e\n2024-03-01 00:00,0.1\n2024-03-01 02:00,0.3\nAverage:,0.2\n",
         "time,price\n2024-03-01 01:00 EET,0.1\n2024-03-01 03:00 EET,0.3\n",
+        "time,hub,price\n2024-03-01 00:00,HB_WEST,0.1\n2024-03-01 02:00,HB_WEST,0.3\n",
+        "time,zone,price\n2024-03-01 00:00,WEST,0.1\n2024-03-01 02:00,WEST,0.3\n",
+        "time (UTC),local,price\n2024-02-29 23:00,2024-03-01 00:00 CET,0.1\n"
+        "2024-03-01 01:00,2024-03-01 02:00 CET,0.3\n",
+        "HourUTC,market,price\n2024-02-29 23:00,Elspot,0.1\n2024-03-01 01:00,Elspot,0.3\n",
         "time (UTC+3),price\n2024-03-01 02:00,0.1\n2024-03-01 04:00,0.3\n",
         "end_utc,start_utc,price\n2024-03-01 01:00,2024-02-29 23:00,0.1\n"
         "2024-03-01 03:00,2024-03-01 01:00,0.3\n",

@@ -73,7 +73,8 @@ def read_series(file: LogFile, workload: Workload, window: tuple[float, float], 
     words = choice.rows.drop(columns=choice.column).loc[values.first_valid_index()].dropna()
     context = " ".join([table.heading, *words])
     marks = texts[texts.str.contains(_ZONE_MARK)].str.slice(-6).unique()[:10]
-    timezone = _zone(f"{time_title} {' '.join(marks)} {context}") or workload.timezone
+    around = re.sub(r"\bWEST\b|_WEST", "", context)  # there it is a region, as in ERCOT's HB_WEST
+    timezone = _zone(" ".join(marks)) or _zone(time_title) or _zone(around) or workload.timezone
     repeats = bool(texts[values.notna()].str.fullmatch(TIME_OF_DAY).all())
     if repeats:
         times = _every_day(texts[values.notna()], timezone, workload, window)
