@@ -150,7 +150,10 @@ def _anchored(key: str, value: Any, base: Path) -> Any:
         is_plugin = key in ("policy", "predictor", "placement") and ".py:" in text
         is_series = key.endswith("_per_kwh") and not re.fullmatch(r"[\d.]+", text)
         if is_log or is_plugin or is_series or key == "conf":
-            return os.path.normpath(base.absolute() / os.path.expanduser(os.path.expandvars(text)))  # noqa: PTH111 (it never raises)
+            path = Path(os.path.expanduser(os.path.expandvars(text)))  # noqa: PTH111 (it never raises)
+            if ".." in path.parts:  # as in a shell's commands, it leads up from where a link points
+                base = base.resolve()
+            return os.path.normpath(base.absolute() / path)
     return value
 
 

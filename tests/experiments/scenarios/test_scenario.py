@@ -162,3 +162,11 @@ def test_the_lead_in_before_a_logs_period_is_never_measured():
     assert run(trace=late, settings={"measure.from": 0}).summary["window"] == [5_000, 80_000]
     with pytest.raises(InputError, match="before the start"):
         run(trace=late, settings={"measure.from": 100})
+
+
+def test_a_path_leads_up_from_the_folder_that_a_link_points_to(tmp_path):
+    (tmp_path / "scratch/scenarios").mkdir(parents=True)
+    (tmp_path / "link").symlink_to("scratch/scenarios")
+    (tmp_path / "link/site.toml").write_text('[workload]\ntrace = "../jobs.csv"')
+    trace = load_scenario(tmp_path / "link/site.toml").workload.trace
+    assert trace == str(tmp_path.resolve() / "scratch/jobs.csv")
