@@ -190,3 +190,8 @@ def test_kestrel_counts_only_nodes(data):
     assert len(jobs) == len(rows)
     assert jobs["cores"] @ jobs["runtime"] == rows["nodes"] @ seconds
     assert (jobs["start"] - jobs["submit"]).sum() == (rows["start"] - rows["submit"]).dt.total_seconds().sum()
+
+
+def test_a_pods_times_give_way_to_a_wait_and_a_run_time(load):
+    text = table(submit=[0, 5], wait=[7, 9], runtime=60, cores=1, scheduled_time=[0, 5], deleted_at="never")
+    assert load(text).jobs["start"].tolist() == [7, 14]

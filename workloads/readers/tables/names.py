@@ -74,6 +74,10 @@ EXIT_CODES = ("exitstatus", "jobexitstatus", "exitcode", "jobexitcode", "returnc
 
 _MOST_LISTED = 60
 
+# A pod starts when it is scheduled, and ends when it is deleted. Other jobs need not, so a column with such
+# a word counts only if the table has no wait, or no run time.
+_STAND_INS = {"start": ("wait", "scheduled"), "end": ("runtime", "delet")}
+
 # Titles of counts are also put together from a noun and words like "num".
 _NOUNS = {"cores": "core cpu processor proc slot vcpu", "nodes": "node host", "gpus": "gpu"}
 _COUNT_TITLES = (
@@ -147,6 +151,9 @@ def match_columns(titles: Sequence[str], mapping: Mapping[str, str]) -> dict[str
         free = (by_key[key] for key in keys if key in by_key and by_key[key].position not in taken)
         if name not in mapping and (column := next(free, None)):
             found[name] = column
+    for name, (better, word) in _STAND_INS.items():
+        if better in found and name in found.keys() - mapping.keys() and word in found[name].title.lower():
+            del found[name]
     return found
 
 
