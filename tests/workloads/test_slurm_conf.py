@@ -135,6 +135,16 @@ def test_patch_applies_the_diff(tmp_path, before, edits, after, line_break):
     )
 
 
-def test_a_diff_shows_no_password(tmp_path):
-    conf = read(tmp_path, "NodeName=n1\nJobCompPass=hunter2\nA=1\n")
+@pytest.mark.parametrize(
+    "line",
+    [
+        "JobCompPass=hunter2",
+        "JobCompLoc=https://search/slurm?k=hunter2",
+        "JobCompParams=token=hunter2",
+        'SuspendProgram="/opt/off hunter2"',
+        "# ipmitool -P hunter2",
+    ],
+)
+def test_a_diff_shows_no_password(tmp_path, line):
+    conf = read(tmp_path, f"NodeName=n1\n{line}\nA=1\n")
     assert diff(conf.text, [Edit("A", "2")])[2:] == ["@@ -3 +3 @@", "-A=1", "+A=2"]

@@ -13,7 +13,11 @@ from batchcast.workloads.slurm.conf import SlurmConf, read_slurm_conf
 from batchcast.workloads.slurm.statements import COMMENT, ConfText, Statement, joined
 
 _VALUE = r'(?:(?<=nodes=)(?=\s+\w+=)|[ \t]*)("[^"]*"|[^\s#]*)'
-_SECRET = re.compile(r"pass\w*\s*=|://[^/@ ]*@", re.IGNORECASE)
+# All that `collect` hides, and more, since a match only costs a diff its context.
+_SECRET = re.compile(
+    r'pass|pwd|secret|token|credential|key|authorization|bearer|://|JobCompLoc|InfluxDB|"|\s-\w',
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
