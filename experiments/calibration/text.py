@@ -14,7 +14,6 @@ from batchcast.workloads.units import parse_duration
 Path = tuple[str, ...]
 
 _WIDTH = 108
-_NAMED_TABLES = ("users", "accounts", "partitions", "qos")  # with a line for each name
 _ORDER = ("workload", "measure", "inferred", "cluster", "scheduler", "partitions", "qos", "accounts", "users")
 
 
