@@ -162,7 +162,7 @@ def test_rejected_jobs_count_in_the_logs_utilisation_and_are_explained():
     result = replay([job(0, 100, 1, start=0), job(0, 100, 3, start=0, request=2_048)], {"memory": 512})
     assert (result.metrics["recorded_utilisation"], result.metrics["core_utilisation"]) == (1, 0.25)
     note = result.summary["notes"][0]
-    assert "Job 2 needs 3 cores, 2 GiB for 100 s. The nodes are 1 x 4 cores and 512 MiB" in note
+    assert "Job 2 needs 3 cores, 2 GiB. The nodes are 1 x 4 cores and 512 MiB" in note
     assert "far from the log" in result.summary["notes"][1]
 
 
