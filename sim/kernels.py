@@ -60,7 +60,7 @@ from batchcast.sim.running.bookings import (
 )
 from batchcast.sim.running.checks import check, select_for
 from batchcast.sim.running.profile import copies_free, earliest, free_until, take
-from batchcast.sim.running.reservation import note_head, reserve, reserved_job, spare_cores
+from batchcast.sim.running.reservation import is_in_line, note_head, reserve, reserved_job, spare_cores
 from batchcast.sim.running.starting import try_backfill, try_start
 from batchcast.sim.running.state import OUT_OF_MEMORY, State
 from batchcast.sim.running.supply import want

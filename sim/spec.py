@@ -129,6 +129,7 @@ class Closure:
     announced: bool = True  # the scheduler knows of it beforehand
     audience: Audience = Audience()
     known_from: float = -math.inf  # if it was announced at short notice
+    bars_audience: bool = False  # for a wall: it is only in the way of the jobs that meet all the conditions
 
 
 @dataclass(frozen=True)
@@ -178,7 +179,7 @@ class Rules:
     retry: Literal["request", "double", "node"] = "request"
     checkpoint: float | None = None
     closures: tuple[Closure, ...] = ()
-    walls: tuple[Closure, ...] = ()  # the closures and pauses that repeat without end, and retirements
+    walls: tuple[Closure, ...] = ()  # what repeats without end and keeps jobs from starting, and retirements
     repeats_end: float = math.inf  # events that repeat are laid out only up to this time
     longest_repeat: float = 0.0  # the longest interval of a wall
     outages: tuple[Outage, ...] = ()

@@ -90,6 +90,8 @@ def _about_jobs(simulation: Simulation) -> Iterator[str]:
     lanes = simulation.state.future.lanes[: len(jobs)]
     if kinds["uneven"].any() and (uneven := kinds["uneven"][lanes].sum()):
         yield f"{uneven:,} jobs can't divide evenly over their node count, so they spread over any nodes."
+    if separated := simulation.state.history.separated:
+        yield f"The parts of {separated:,} heterogeneous jobs can never fit together, so they run separately."
     named = {name for group in simulation.groups for name in group.partitions}
     if named:
         asked = map(str, jobs["partition"].dropna().unique())

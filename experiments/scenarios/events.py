@@ -20,6 +20,7 @@ from batchcast.workloads.table.workload import Workload
 from batchcast.workloads.units import DAY, format_duration
 
 MAX_REPEATS = 200_000  # of all events together
+_TIMED_EVENTS = ("maintenance", "reservations", "outages", "pauses", "limits")
 _REPEATS_GO_ON_S = 60 * DAY  # after the log's last job would have ended without waiting
 
 
@@ -65,7 +66,7 @@ class _Calendar:
         self._zero = workload.period[0] if scenario.events.count_from == "period" else 0.0
         ends = list(accumulate(group.count for group in groups))
         self._ranges = [range(end - group.count, end) for group, end in zip(groups, ends, strict=True)]
-        self._repeats = 0
+        self._repeats: dict[int, int] = {}  # by event
         self.site = _site(scenario, workload)
 
     @cached_property
@@ -96,20 +97,20 @@ class _Calendar:
         ]
 
     def walls(self, lifetimes: dict[int, Period]) -> Iterator[Closure]:
-        """The closures and pauses that repeat for as long as the replay lasts, and retirements."""
+        """The closures, pauses and limits that repeat for as long as the replay lasts, and retirements."""
         for event, closure in (*self.closures, *self.pauses):
             if closure.periods and self._is_endless(event):
                 yield closure
+        for key, limit in self._each("limits"):
+            if self._is_endless(limit) and (limit.max_jobs == 0 or limit.max_cores is not None):
+                yield self._wall_of(key, limit)
         for closure in self.retirements(lifetimes):
             yield replace(closure, periods=((closure.periods[0][0], math.inf),))
 
     @cached_property
     def longest_repeat(self) -> float:
-        """The longest interval at which a closure or a pause repeats."""
-        events = self._events
-        closing: list[sections.PeriodSection] = [*events.maintenance, *events.reservations]
-        closing += [*events.outages, *events.pauses]
-        return max((event.every or 0.0 for event in closing), default=0.0)
+        """The longest interval at which an event repeats."""
+        return max((event.every or 0.0 for _, event in self._each(*_TIMED_EVENTS)), default=0.0)
 
     @cached_property
     def repeats_end(self) -> float:
@@ -120,8 +121,7 @@ class _Calendar:
 
     def repeats_without_end(self) -> bool:
         """Whether any event would go on after `repeats_end`."""
-        kinds = ("maintenance", "reservations", "outages", "pauses", "limits")
-        return any(self._is_endless(event) for kind in kinds for _, event in self._each(kind))
+        return any(self._is_endless(event) for _, event in self._each(*_TIMED_EVENTS))
 
     def outages(self) -> Iterator[Outage]:
         """The outages that take nodes down."""
@@ -172,8 +172,8 @@ class _Calendar:
         steps = {self._seconds("cluster.power_cap_kw", moment) if moment else 0.0: kw for moment, kw in caps}
         return tuple(sorted(steps.items()))
 
-    def _each(self, name: str) -> list:
-        return [(f"events.{name}", event) for event in getattr(self._events, name)]
+    def _each(self, *names: str) -> list:
+        return [(f"events.{name}", event) for name in names for event in getattr(self._events, name)]
 
     def _seconds(self, key: str, moment: float | str) -> float:
         return moment_seconds(self._workload, moment, key, self._zero)
@@ -193,9 +193,9 @@ class _Calendar:
             until = min(self._seconds(key, event.until), until)
         skipped = max(math.floor(-end / event.every), 0)
         times = max(math.ceil((until - start) / event.every), 1) - skipped
-        self._repeats += max(times, 0)
-        if self._repeats > MAX_REPEATS:
-            raise InputError(f"{key}: events repeat {self._repeats:,} times; the limit is {MAX_REPEATS:,}")
+        self._repeats[id(event)] = max(times, 0)
+        if (total := sum(self._repeats.values())) > MAX_REPEATS:
+            raise InputError(f"{key}: events repeat {total:,} times; the limit is {MAX_REPEATS:,}")
         starts, ends = (
             self._repeat(time, event.every, range(skipped, skipped + times)) for time in (start, end)
         )
@@ -207,6 +207,13 @@ class _Calendar:
         if event.every is None:
             return False
         return event.until is None or self._seconds("events", event.until) > self.repeats_end
+
+    def _wall_of(self, key: str, limit: sections.TimedLimitSection) -> Closure:
+        """A limit for a time, as a drain of all the nodes for the jobs that break it by themselves."""
+        audience = self._audience(limit)
+        if limit.max_jobs != 0:
+            audience = replace(audience, min_cores=max(audience.min_cores or 0, (limit.max_cores or 0) + 1))
+        return Closure(self._periods(key, limit), tuple(self._ranges), False, audience, bars_audience=True)
 
     def _announced(self, key: str, event: sections.MaintenanceSection, audience: Audience) -> Closure:
         periods = self._periods(key, event)

@@ -19,13 +19,13 @@ from batchcast.sim.kernels import (
     front,
     hide,
     inlined,
+    is_in_line,
     kernel,
     move,
     pop,
     push,
     show,
     struct,
-    within_limits,
 )
 
 GONE = 2**31 - 1  # as the cores of a job that has started, which therefore never fits
@@ -118,7 +118,7 @@ def _merge_lanes(state: State, lineup: Lineup, most: int) -> None:
     lineup.head = -1 if queue.arrival_decides else head(state, lineup.order)
     for position in range(queue.active_count):
         lane = queue.lanes[queue.active[position].lane]
-        if within_limits(queue, lane) and not gives_way(state, queue.jobs[lane.first]):
+        if is_in_line(state, lane) and not gives_way(state, queue.jobs[lane.first]):
             size = _offer(state, lineup, size, lane.first)
     lineup.count = 0
     while size and lineup.count < most:

@@ -11,6 +11,7 @@ from batchcast.sim.kernels import (
     check,
     front,
     inlined,
+    is_in_line,
     kernel,
     precedes,
     reserved_job,
@@ -125,7 +126,7 @@ def was_passed_over(state: State, job: Job) -> bool:
 @inlined
 def _may_be_first(state: State, job: Job) -> bool:
     lane = state.queue.lanes[job.lane]
-    if not within_limits(state.queue, lane):
+    if not is_in_line(state, lane):
         lane.held_at = state.now
         return False
     return lane.gives_way_to < 0 or not gives_way(state, job)

@@ -37,6 +37,7 @@ class Job:
     attempts: Int32
     room_at: float  # when the grace times end that it waits for, if it preempts
     claimed_in: int  # the last instant in which it claimed room from its victims
+    scattered: bool  # enough cores were free for it, but on more nodes than a limit allows
 
     attempt: Int32  # in the history
     running_lane: Int32  # differs from `lane` if it runs in a partition other than its first choice
@@ -106,6 +107,7 @@ class Limit:
     used: int
     most: int
     reason: int  # why a job waits when this holds it back
+    is_timed: bool  # `most` changes over time
     node_set: int  # for a limit on nodes, which set of them counts; else -1
 
 
@@ -114,7 +116,6 @@ class Charge:
 
     limit: int
     amount: int
-    needs: int  # what must be left for it to start: the amount, with those of its other parts
 
 
 @struct

@@ -13,11 +13,11 @@ from batchcast.sim.machine.records import Machine
 from batchcast.sim.machine.room import may_use
 from batchcast.sim.queue.kinds import Kinds, distinct
 from batchcast.sim.queue.lane_table import LaneTable
-from batchcast.sim.queue.limits.counting import limit_reached
+from batchcast.sim.queue.limits.counting import limit_for_parts
 from batchcast.sim.queue.records import Job
-from batchcast.sim.reasons import CORES, READY, RESERVATION
+from batchcast.sim.reasons import CORES, OVER_LIMIT, READY, RESERVATION
 from batchcast.sim.running.checks import clear_bars
-from batchcast.sim.running.holders import put_back, set_aside
+from batchcast.sim.running.holders import end_of_first, put_back, set_aside_first
 from batchcast.sim.running.reservation import keep_nodes
 from batchcast.sim.running.state import State
 
@@ -34,6 +34,7 @@ def install(state: State, lanes: LaneTable) -> None:
     lanes.watch(link)
     state.allocation.resize(shares=state.machine.total_cores + 1)
     state.rules.add(_place_other_parts, state, state.machine)
+    state.admissible.add(_always_over_limit, state, state.machine)
     queue.on_enqueue.add(_try_together, state, state.machine)
     state.on_reserve.add(_reserve_for_all_parts, state, state.machine)
 
@@ -42,24 +43,30 @@ def install(state: State, lanes: LaneTable) -> None:
 def _place_other_parts(state: State, machine: Machine, handle: int) -> int:
     allocation = state.allocation
     job = state.queue.jobs[handle]
-    lane = state.queue.lanes[state.queue.lanes[job.lane].next_part]
-    if lane.index == job.lane:
+    if state.queue.lanes[job.lane].next_part == job.lane:
         return READY
-    while lane.index != job.lane:
-        if lane.first >= 0 and limit_reached(state.queue, lane) != READY:
-            return limit_reached(state.queue, lane)
-        lane = state.queue.lanes[lane.next_part]
-    own_shares = allocation.count
-    own_cores = allocation.held_cores
-    fit, reopens = _add_other_parts(state, job, state.now)
+    fit, reopens = _add_parts(state, job, job.lane, True, state.now)
+    if not (fit or allocation.named):
+        fit, reopens = _select_in_any_order(state, job, state.now)
     if fit:
         return RESERVATION if _runs_into_closure(state) else READY
-    if state.running.count == 0 and reopens == math.inf and not _any_away(machine):
+    is_last_chance = state.running.count == 0 and state.queue.lanes[allocation.lane].fallback < 0
+    if is_last_chance and reopens == math.inf and not (allocation.excludes or _any_away(machine)):
         # The parts never fit together, so they run one after another.
-        allocation.count = own_shares
-        allocation.held_cores = own_cores
-        return READY
+        allocation.count = 0
+        return READY if _add_part(state, job, state.now)[0] else CORES
     return CORES
+
+
+@kernel
+def _always_over_limit(state: State, machine: Machine, handle: int) -> int:
+    """Move a part on to a partition in whose limits it fits beside the others, or else return OVER_LIMIT."""
+    job = state.queue.jobs[handle]
+    while limit_for_parts(state.queue, state.queue.lanes[job.lane], True) != READY:
+        if state.queue.lanes[job.lane].fallback < 0:
+            return OVER_LIMIT
+        job.lane = state.queue.lanes[job.lane].fallback
+    return 0
 
 
 @kernel
@@ -81,7 +88,7 @@ def _reserve_for_all_parts(state: State, machine: Machine, handle: int) -> int:
     time = plan_parts(state, job)
     reservation.parts_short = time == math.inf
     if time < math.inf:
-        reservation.parts_fit_at = time
+        reservation.fits_at = max(reservation.fits_at, time)
         for index in range(state.allocation.count):
             keep_nodes(state, state.allocation.shares[index].first, state.allocation.shares[index].count)
     if time == math.inf or reservation.upset:  # then any of the nodes that they may use could be needed
@@ -95,73 +102,119 @@ def plan_parts(state: State, job: Job) -> float:
 
     The allocation then has their shares, though not for `start`. Parts that never will fit are separated.
     """
-    running = state.running
-    for position in range(running.count if state.reservation.yielding else 0):
-        if state.queue.jobs[running.holders[position].job].yields:
-            set_aside(state, state.queue.jobs[running.holders[position].job])
+    last_start = state.settings.last_sure_start
+    if state.now >= last_start:
+        last_start = math.inf
     time = state.now
-    ended = 0
-    last_start = state.settings.last_sure_start if state.now < state.settings.last_sure_start else math.inf
     while time < last_start:
-        while ended < running.count and running.holders[ended].expected_end <= time:
-            set_aside(state, state.queue.jobs[running.holders[ended].job])
-            ended += 1
-        fit, next_chance = _select_for_all(state, job, time)
-        if fit:
+        fits_at, reopens = _first_fit(state, job, time)
+        if fits_at == time:
             break
-        if ended < running.count:
-            next_chance = min(next_chance, running.holders[ended].expected_end)
-        time = next_chance
+        time = min(fits_at, reopens)  # other closures may be in the way then
     put_back(state)
     state.allocation.job = -1
     if time < last_start:
         return time
-    if ended < running.count or state.allocation.excludes or _any_away(state.machine):
+    if state.allocation.excludes or _any_away(state.machine):
         return math.inf
     _separate(state, job)
     return state.now
 
 
 @inlined
-def _select_for_all(state: State, job: Job, time: float) -> tuple[bool, float]:
-    """Select nodes for all parts to start at a time. Return whether they fit, and when nodes reopen."""
-    allocation = state.allocation
-    shape = state.machine.shapes[job.lane]
-    clear_bars(allocation)
-    allocation.job = job.handle
-    reopens = bar_closed(state.machine, shape, time, time + job.estimate, allocation)
-    if not select_nodes(state.machine, shape, job.core_memory, allocation):
-        return False, reopens
-    fit, others_reopen = _add_other_parts(state, job, time)
-    return fit, min(reopens, others_reopen)
+def _first_fit(state: State, job: Job, time: float) -> tuple[float, float]:
+    """When the parts fit beside the closures that a start at this time meets, and when one of those ends."""
+    enough = state.running.count
+    set_aside_first(state, enough)
+    fit, reopens = _select_in_any_partition(state, job, time)
+    if not fit:
+        return math.inf, reopens
+    too_few = -1
+    while enough - too_few > 1:
+        ended = (too_few + enough) // 2
+        set_aside_first(state, ended)
+        if _select_in_any_partition(state, job, time)[0]:
+            enough = ended
+        else:
+            too_few = ended
+    set_aside_first(state, enough)
+    _select_in_any_partition(state, job, time)
+    return max(time, end_of_first(state, enough)), reopens
 
 
 @kernel
-def _add_other_parts(state: State, job: Job, time: float) -> tuple[bool, float]:
-    """Add nodes for the job's other parts to its own. Return whether they fit, and when nodes reopen."""
+def _select_in_any_partition(state: State, job: Job, time: float) -> tuple[bool, float]:
+    allocation = state.allocation
+    allocation.lane = job.lane
+    first_reopens = math.inf
+    while allocation.lane >= 0:
+        fit, reopens = _select_in_any_order(state, job, time)
+        first_reopens = min(first_reopens, reopens)
+        if fit:
+            return True, first_reopens
+        allocation.lane = state.queue.lanes[allocation.lane].fallback
+    return False, first_reopens
+
+
+@kernel
+def _select_in_any_order(state: State, job: Job, time: float) -> tuple[bool, float]:
+    """Let each part in turn choose first, since one may take the only nodes that suit another.
+
+    Return whether they fit, and when the first closure in their way ends.
+    """
+    first_reopens = math.inf
+    lane = state.queue.lanes[job.lane]
+    while True:
+        if lane.first >= 0:
+            state.allocation.count = 0
+            fit, reopens = _add_parts(state, job, lane.index, False, time)
+            first_reopens = min(first_reopens, reopens)
+            if fit:
+                return True, first_reopens
+        lane = state.queue.lanes[lane.next_part]
+        if lane.index == job.lane:
+            return False, first_reopens
+
+
+@kernel
+def _add_parts(state: State, job: Job, first: int, has_first: bool, time: float) -> tuple[bool, float]:
+    """Add nodes for the waiting parts, from that in the lane `first` on, which may have its own already."""
     allocation = state.allocation
     candidates = allocation.candidate_count
     held = 0
     fit = True
-    reopens = math.inf
-    lane = state.queue.lanes[state.queue.lanes[job.lane].next_part]
-    while lane.index != job.lane and fit:
-        if lane.first >= 0:
+    first_reopens = math.inf
+    lane = state.queue.lanes[first]
+    while True:
+        if lane.first >= 0 and not (has_first and lane.index == first):
             _hold(state, held, allocation.count, 1)
             held = allocation.count
-            part = state.queue.jobs[lane.first]
-            shape = state.machine.shapes[part.lane]
-            clear_bars(allocation)
-            allocation.candidate_count = -1
-            allocation.job = part.handle
-            end = max(time, allocation.ready) + part.estimate
-            reopens = min(reopens, bar_closed(state.machine, shape, time, end, allocation))
-            fit = add_nodes(state.machine, shape, part.core_memory, allocation)
+            allocation.job = job.handle
+            part = job if lane.index == job.lane else state.queue.jobs[lane.first]
+            fit, reopens = _add_part(state, part, time)
+            first_reopens = min(first_reopens, reopens)
         lane = state.queue.lanes[lane.next_part]
+        if lane.index == first or not fit:
+            break
     _hold(state, 0, held, -1)
     allocation.job = job.handle
     allocation.candidate_count = candidates
-    return fit, reopens
+    return fit, first_reopens
+
+
+@kernel
+def _add_part(state: State, part: Job, time: float) -> tuple[bool, float]:
+    allocation = state.allocation
+    machine = state.machine
+    shape = machine.shapes[allocation.lane if part.handle == allocation.job else part.lane]
+    clear_bars(allocation)
+    allocation.candidate_count = -1
+    allocation.job = part.handle
+    if allocation.count == 0:
+        reopens = bar_closed(machine, shape, time, time + part.estimate, allocation)
+        return select_nodes(machine, shape, part.core_memory, allocation), reopens
+    reopens = bar_closed(machine, shape, time, max(time, allocation.ready) + part.estimate, allocation)
+    return add_nodes(machine, shape, part.core_memory, allocation), reopens
 
 
 @inlined
@@ -173,6 +226,7 @@ def _separate(state: State, job: Job) -> None:
         lane.next_part = lane.index
         lane = following
     state.allocation.count = 0
+    state.history.separated += 1
     state.changed = True
 
 

@@ -14,14 +14,17 @@ from batchcast.sim.compiled.masks import count_absent, flip, has, next_number
 from batchcast.sim.compiled.struct import Array, Int32, Struct, struct
 from batchcast.sim.machine.blocks import block_at, block_of
 from batchcast.sim.machine.closures import bar_closed
-from batchcast.sim.machine.records import Block, Machine, Shape
+from batchcast.sim.machine.node_arrays import new_allocation
+from batchcast.sim.machine.records import Allocation, Block, Machine, Shape
 from batchcast.sim.machine.room import may_use, room
 from batchcast.sim.queue.lane_table import LaneTable
-from batchcast.sim.queue.limits.counting import COUNTER_UNIT, NO_SET
+from batchcast.sim.queue.limits.counting import COUNTER_UNIT, NO_SET, charged, starts_with
 from batchcast.sim.queue.records import Job, Lane, Limit, Queue
 from batchcast.sim.reasons import FRAGMENTATION, OVER_LIMIT, READY
 from batchcast.sim.running.attempts import give_up
 from batchcast.sim.running.checks import clear_bars, select_for
+from batchcast.sim.running.holders import end_of_first, put_back, set_aside_first
+from batchcast.sim.running.reservation import keep_nodes
 from batchcast.sim.running.state import State
 
 _NEVER = 2**40  # as a number of nodes
@@ -42,6 +45,7 @@ class NodeSets(Struct):
     big_need: int
     spare_nodes: Array[int]  # by group
     best: Array[Entry]
+    closed: Allocation  # bars the nodes that are closed to a job
     allowed: Array[np.uint64]
     excluded: Array[np.uint64]  # the scheduler's own, while the choice is being narrowed
     narrowing: bool
@@ -52,7 +56,7 @@ def install(state: State, lanes: LaneTable) -> None:
     machine = state.machine
     nodes = len(machine.blocks)
     words = len(machine.block_starts)
-    sets = NodeSets(machine=machine)
+    sets = NodeSets(machine=machine, closed=new_allocation(machine))
     sets.resize(spare_nodes=len(machine.groups), best=nodes + 1, allowed=words, excluded=words)
 
     def fit(_: object) -> None:
@@ -64,6 +68,7 @@ def install(state: State, lanes: LaneTable) -> None:
     state.queue.out_of_nodes.add(_out_of_nodes, state.queue, sets)
     state.rules.add(_keep_to_limits, state, sets)
     state.admissible.add(_always_too_many, state, sets)
+    state.on_reserve.add(_reserve_few_nodes, state, sets)
     state.on_start.add(_count_start, state, sets)
     state.on_stop.add(_count_stop, state, sets)
     state.on_settled.add(_reject_outgrown, state, sets)
@@ -87,7 +92,7 @@ def _count(state: State, sets: NodeSets, job: Job, sign: int) -> None:
     for position in range(lane.first_charge, lane.last_counted):
         charge = state.queue.charges[position]
         limit = state.queue.limits[charge.limit]
-        if limit.node_set > NO_SET and charge.amount:
+        if limit.node_set > NO_SET:
             _count_in_set(state, sets, job, limit.node_set, sign)
         if limit.node_set >= NO_SET:
             limit.used = sets.sizes[limit.node_set] * COUNTER_UNIT
@@ -169,28 +174,34 @@ def _nodes_needed(queue: Queue, sets: NodeSets, lane: Lane, limit: int, number: 
         sets.spare_nodes[index] = (group.count - in_set) * (not group.retired)
     needed = 0
     part = lane
-    if handle < 0:
-        handle = lane.first
     while True:
-        is_wanted = handle >= 0 or part.index == lane.index
-        if is_wanted and _is_charged(queue, part, limit):
+        if part.index != lane.index or handle < 0:
+            handle = part.first
+        if starts_with(queue, lane, part) and charged(queue, part, limit) > 0:
             shape = machine.shapes[part.index]
             core_memory = queue.jobs[handle].core_memory if handle >= 0 else 0
-            _use_set(sets, shape, core_memory, number)
+            estimate = queue.jobs[handle].estimate if handle >= 0 else 0.0
+            _use_set(sets, part, core_memory, estimate, number)
             needed += _use_empty_nodes(sets, shape, core_memory)
         part = queue.lanes[part.next_part]
-        handle = part.first
         if part.index == lane.index:
             return needed
 
 
 @kernel
-def _use_set(sets: NodeSets, shape: Shape, core_memory: int, number: int) -> None:
-    """Work out what a job still lacks once it has the free room on a set's nodes."""
+def _use_set(sets: NodeSets, lane: Lane, core_memory: int, estimate: float, number: int) -> None:
+    """Work out what a job still lacks once it has the free room on a set's open nodes.
+
+    As in Slurm, each part of a heterogeneous job is taken to need nodes of its own.
+    """
+    machine = sets.machine
+    shape = machine.shapes[lane.index]
     sets.need = shape.need
     sets.big_need = shape.big_need
-    if sets.sizes[number] == 0 or shape.exclusive:
+    if sets.sizes[number] == 0 or lane.next_part != lane.index:
         return
+    sets.closed.bars = False
+    bar_closed(machine, shape, machine.now, machine.now + estimate, sets.closed)
     if sets.sizes[number] <= _FEW_NODES:
         _look_through_set(sets, shape, core_memory, _first_bit(sets, number))
     else:
@@ -225,8 +236,11 @@ def _look_through_shared(sets: NodeSets, shape: Shape, core_memory: int, first_b
 def _use_block(sets: NodeSets, shape: Shape, core_memory: int, block: Block) -> None:
     if block.free_cores:
         small, big = _room_on(sets.machine, shape, core_memory, block)
-        sets.need -= small * block.count
-        sets.big_need -= big * block.count
+        nodes = block.count + 0
+        if sets.closed.bars:
+            nodes = count_absent(sets.closed.barred, block.first, block.first + block.count)
+        sets.need -= small * nodes
+        sets.big_need -= big * nodes
 
 
 @inlined
@@ -270,7 +284,9 @@ def _keep_to_limits(state: State, sets: NodeSets, handle: int) -> int:
     sets.narrowing = True
     allocation.unplaced = True  # a placement plug-in might insist on other nodes
 
-    reason = _narrow_until_kept(state, sets, state.queue.jobs[handle], limit)
+    job = state.queue.jobs[handle]
+    reason = _narrow_until_kept(state, sets, job, limit)
+    job.scattered |= reason == FRAGMENTATION and not (unplaced or allocation.guarded)
 
     sets.narrowing = False
     allocation.unplaced = unplaced
@@ -284,8 +300,9 @@ def _keep_to_limits(state: State, sets: NodeSets, handle: int) -> int:
 def _narrow_until_kept(state: State, sets: NodeSets, job: Job, limit: int) -> int:
     lane = state.queue.lanes[state.allocation.lane]
     for _ in range(lane.first_charge, lane.last_charge):
-        if not _exclude_the_rest(state, sets, job, limit):
+        if not _allow_fewest(state, sets, job, limit):
             break
+        _exclude_the_rest(state.allocation, sets)
         clear_bars(state.allocation)
         if not select_for(state, job):
             break
@@ -315,27 +332,81 @@ def _first_broken(state: State, sets: NodeSets) -> int:
 def _nodes_added(state: State, sets: NodeSets, limit: int) -> int:
     queue = state.queue
     allocation = state.allocation
-    first_bit = _first_bit(sets, queue.limits[limit].node_set)
+    _allow_set(sets, queue.limits[limit].node_set)
     added = 0
     for index in range(allocation.count):
         share = allocation.shares[index]
-        if _is_charged(queue, _lane_of(state, queue.jobs[share.owner]), limit):
-            first = first_bit + share.first
-            added += count_absent(sets.masks, first, first + share.count)
+        if charged(queue, _lane_of(state, queue.jobs[share.owner]), limit) == 0:
+            continue
+        for node in range(share.first, share.first + share.count):
+            if not has(sets.allowed, node):
+                flip(sets.allowed, node)  # since two parts may share it
+                added += 1
     return added
 
 
 @kernel
-def _exclude_the_rest(state: State, sets: NodeSets, job: Job, limit: int) -> bool:
-    """Exclude all but the nodes that count already, and the fewest others that hold the job's parts now.
+def _reserve_few_nodes(state: State, sets: NodeSets, handle: int) -> int:
+    """For a job whose room is too scattered: put the reservation off until few enough nodes hold it."""
+    job = state.queue.jobs[handle]
+    enough = state.running.count
+    if not job.scattered:
+        return 0
+    too_few = -1
+    while enough - too_few > 1:
+        ended = (too_few + enough) // 2
+        if _fits_after(state, sets, job, ended):
+            enough = ended
+        else:
+            too_few = ended
+    if _fits_after(state, sets, job, enough):
+        state.reservation.fits_at = max(state.reservation.fits_at, end_of_first(state, enough))
+        for node in range(len(state.machine.blocks)):
+            if has(sets.allowed, node):
+                keep_nodes(state, node, 1)
+    put_back(state)
+    return 0
+
+
+@kernel
+def _fits_after(state: State, sets: NodeSets, job: Job, ended: int) -> bool:
+    """Whether a job could keep to its tightest limit once so many others have ended. `allowed` says where."""
+    queue = state.queue
+    lane = queue.lanes[job.lane]
+    tightest = -1
+    for position in range(lane.first_charge, lane.last_charge):
+        number = queue.charges[position].limit
+        is_tighter = tightest < 0 or _spare(queue.limits[number]) < _spare(queue.limits[tightest])
+        if queue.limits[number].node_set >= NO_SET and is_tighter:
+            tightest = number
+    set_aside_first(state, ended)
+    state.allocation.job = -1
+    return tightest >= 0 and _allow_fewest(state, sets, job, tightest)
+
+
+@inlined
+def _exclude_the_rest(allocation: Allocation, sets: NodeSets) -> None:
+    for word in range(len(sets.allowed)):
+        earlier = allocation.excluded[word] if allocation.excludes else np.uint64(0)
+        allocation.excluded[word] = earlier | ~sets.allowed[word]
+    allocation.excludes = True
+
+
+@inlined
+def _allow_set(sets: NodeSets, number: int) -> None:
+    for word in range(len(sets.allowed)):
+        sets.allowed[word] = sets.masks[number * len(sets.allowed) + word]
+
+
+@kernel
+def _allow_fewest(state: State, sets: NodeSets, job: Job, limit: int) -> bool:
+    """Allow the nodes that count already, and the fewest others that hold the job's parts now.
 
     Return False if there are no such nodes within the limit.
     """
     queue = state.queue
-    allocation = state.allocation
     number = queue.limits[limit].node_set
-    for word in range(len(sets.allowed)):
-        sets.allowed[word] = sets.masks[number * len(sets.allowed) + word]
+    _allow_set(sets, number)
     spare = _spare(queue.limits[limit])
     ring = queue.lanes[job.lane]
     handle = job.handle + 0
@@ -344,8 +415,8 @@ def _exclude_the_rest(state: State, sets: NodeSets, job: Job, limit: int) -> boo
             part = queue.jobs[handle]
             lane = _lane_of(state, part)
             shape = state.machine.shapes[lane.index]
-            is_charged = _is_charged(queue, lane, limit)
-            _use_set(sets, shape, part.core_memory, number)
+            is_charged = charged(queue, lane, limit) > 0
+            _use_set(sets, lane, part.core_memory, part.estimate, number)
             if _lacks(sets) and is_charged and spare == 0:
                 return False
             spare -= _allow_best(state, sets, part, shape) * is_charged
@@ -354,12 +425,7 @@ def _exclude_the_rest(state: State, sets: NodeSets, job: Job, limit: int) -> boo
         ring = queue.lanes[ring.next_part]
         handle = ring.first
         if ring.index == job.lane:
-            break
-    for word in range(len(sets.allowed)):
-        earlier = allocation.excluded[word] if allocation.excludes else np.uint64(0)
-        allocation.excluded[word] = earlier | ~sets.allowed[word]
-    allocation.excludes = True
-    return True
+            return True
 
 
 @inlined
@@ -422,14 +488,6 @@ def _lane_of(state: State, job: Job) -> Lane:
     if job.handle == state.allocation.job:
         return state.queue.lanes[state.allocation.lane]
     return state.queue.lanes[job.lane]
-
-
-@inlined
-def _is_charged(queue: Queue, lane: Lane, limit: int) -> bool:
-    for position in range(lane.first_charge, lane.last_counted):
-        if queue.charges[position].limit == limit and queue.charges[position].amount > 0:
-            return True
-    return False
 
 
 @inlined

@@ -20,10 +20,11 @@ from batchcast.sim.machine.records import Share
 from batchcast.sim.machine.room import may_use
 from batchcast.sim.queue.kinds import Kinds, distinct
 from batchcast.sim.queue.lane_table import LaneTable
+from batchcast.sim.queue.lanes import behind
 from batchcast.sim.queue.limits.counting import count_against_limits, within_limits
 from batchcast.sim.queue.records import WAITING, Job
 from batchcast.sim.reasons import READY
-from batchcast.sim.running.attempts import stop
+from batchcast.sim.running.attempts import start, stop
 from batchcast.sim.running.checks import check
 from batchcast.sim.running.endings import GRACE_ENDS, expect
 from batchcast.sim.running.holders import (
@@ -95,6 +96,7 @@ def install(state: State, lanes: LaneTable, watch_size: Callable[[Callable[[int]
     lanes.watch(describe)
     state.preempt.add(_make_room, state, preemption)
     state.claim.add(_claim, state, preemption)
+    state.keep_claims.add(_start_claimants, state, preemption)
     state.on_reserve.add(_count_on_victims, state, preemption)
     state.on_settled.add(_meet_claims, state, preemption)
 
@@ -138,6 +140,23 @@ def _claim(state: State, preemption: Preemption, handle: int) -> int:
         job.claimed_in = state.instants
         preemption.claims[preemption.claim_count] = handle
         preemption.claim_count += 1
+    return 0
+
+
+@kernel
+def _start_claimants(state: State, preemption: Preemption, _: int) -> int:
+    """Start the jobs whose victims have gone. A policy might put those back first, again and again."""
+    queue = state.queue
+    for position in range(queue.active_count - 1, -1, -1):
+        if position >= queue.active_count or not queue.lanes[queue.active[position].lane].preempts:
+            continue
+        handle = queue.lanes[queue.active[position].lane].first + 0
+        while handle >= 0 and 0 < queue.jobs[handle].room_at <= state.now:
+            job = queue.jobs[handle]
+            handle = behind(queue, job)
+            job.room_at = 0.0
+            if check(state, job) == READY:
+                start(state, job)
     return 0
 
 

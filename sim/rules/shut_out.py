@@ -20,6 +20,7 @@ from batchcast.sim.reasons import NO_GAP, RETIREMENT
 from batchcast.sim.rules.closures import node_mask
 from batchcast.sim.running.attempts import give_up
 from batchcast.sim.running.state import State
+from batchcast.sim.spec import Closure
 from batchcast.workloads.units import MINUTE
 
 
@@ -75,13 +76,18 @@ def install(state: State, lanes: LaneTable) -> None:
     walls.resize(barred=len(state.machine.block_starts))
 
     def describe(kinds: Kinds) -> None:
-        welcome = [matches(wall.audience, kinds).any(axis=0) for wall in rules.walls]
+        welcome = [_is_welcome(wall, kinds) for wall in rules.walls]
         walls.welcome = np.column_stack(welcome).ravel()
         walls.resize(verdicts=len(kinds["cores"]))
 
     lanes.watch(describe)
     state.admissible.add(_admit_to_gap, state, walls)
     state.on_settled.add(_look_after_waiting, state, walls)
+
+
+def _is_welcome(wall: Closure, kinds: Kinds) -> np.ndarray:
+    tests = matches(wall.audience, kinds)
+    return ~tests.all(axis=0) if wall.bars_audience else tests.any(axis=0)
 
 
 @kernel

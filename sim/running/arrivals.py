@@ -7,7 +7,7 @@ from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.queue.admission import choose_lane, new_record, set_reservation
 from batchcast.sim.queue.records import HELD, Job
 from batchcast.sim.reasons import OVER_LIMIT, TOO_LARGE
-from batchcast.sim.running.attempts import join_queue, retire
+from batchcast.sim.running.attempts import give_up, join_queue, retire
 from batchcast.sim.running.state import REJECTED, State
 from batchcast.workloads.units import DAY
 
@@ -45,6 +45,7 @@ def arrive(state: State, row: int) -> int:
     job.attempt = -1
     job.room_at = 0.0
     job.claimed_in = -1
+    job.scattered = False
     job.node_failures = 0
     return job.handle
 
@@ -75,6 +76,19 @@ def admit(state: State, job: Job, reserved_mib: float) -> None:
         cause = TOO_LARGE
     if cause:
         state.history.rejected_for[job.row] = cause
+        if cause == OVER_LIMIT:
+            _reject_other_parts(state, job)
         retire(state, job, REJECTED)
     else:
         join_queue(state, job)
+
+
+@kernel
+def _reject_other_parts(state: State, job: Job) -> None:
+    """A limit refuses a heterogeneous job as a whole, with the parts that have yet to arrive."""
+    lane = state.queue.lanes[state.queue.lanes[job.lane].next_part]
+    while lane.index != job.lane:
+        lane.rejected = True
+        while lane.first >= 0:
+            give_up(state, state.queue.jobs[lane.first], OVER_LIMIT)
+        lane = state.queue.lanes[lane.next_part]

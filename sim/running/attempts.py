@@ -30,7 +30,7 @@ def start(state: State, job: Job) -> bool:
     position = 0
     while position < allocation.count:
         part = state.queue.jobs[allocation.shares[position].owner]
-        _open_attempt(state, part, allocation.lane if position == 0 else part.lane)
+        _open_attempt(state, part, allocation.lane if part.handle == job.handle else part.lane)
         while position < allocation.count and allocation.shares[position].owner == part.handle:
             _take_nodes(state, part, allocation.shares[position])
             position += 1

@@ -10,10 +10,9 @@ import math
 from batchcast.sim.compiled.hooks import any_hooks
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.compiled.struct import Array, Struct, struct
-from batchcast.sim.queue.limits.counting import within_limits
 from batchcast.sim.queue.records import WAITING, Job
 from batchcast.sim.running.profile import earliest, earliest_move, free_until, take
-from batchcast.sim.running.reservation import reserve
+from batchcast.sim.running.reservation import is_in_line, reserve
 from batchcast.sim.running.starting import try_backfill, try_start
 from batchcast.sim.running.state import State
 from batchcast.sim.running.supply import (
@@ -74,7 +73,7 @@ def book(state: State, bookings: Bookings, job: Job) -> float:
     if alone and try_start(state, job):
         return STARTED
     catch_up(state, bookings)
-    if not within_limits(state.queue, state.queue.lanes[job.lane]):
+    if not is_in_line(state, state.queue.lanes[job.lane]):
         return math.inf
     note_shape(state, bookings, job)
     is_head = not bookings.has_head
@@ -177,7 +176,7 @@ def start_due(state: State, bookings: Bookings, job: Job) -> bool:
 @kernel
 def not_before(state: State, bookings: Bookings, job: Job, due: bool) -> float:
     """When a job that is first, or that failed to start when due, might have the right nodes."""
-    if not within_limits(state.queue, state.queue.lanes[job.lane]):
+    if not is_in_line(state, state.queue.lanes[job.lane]):
         return math.inf
     if bookings.guarding:
         return state.running.holders[0].expected_end if state.running.count else math.inf
@@ -246,9 +245,7 @@ def _take_standing(state: State, bookings: Bookings) -> bool:
         job = state.queue.jobs[bookings.handles[index]]
         booking = bookings.of_jobs[job.handle]
         waits = job.status == WAITING and job.row == booking.row and job.attempts == booking.attempts
-        booking.listed = (
-            waits and booking.start < math.inf and within_limits(state.queue, state.queue.lanes[job.lane])
-        )
+        booking.listed = waits and booking.start < math.inf and is_in_line(state, state.queue.lanes[job.lane])
         if booking.listed:
             bookings.handles[kept] = job.handle
             kept += 1

@@ -134,6 +134,23 @@ def set_aside(state: State, job: Job) -> None:
 
 
 @kernel
+def set_aside_first(state: State, count: int) -> None:
+    """Set aside the first so many holders, and those that yield to the reservation, but no others."""
+    for position in range(state.running.count):
+        job = state.queue.jobs[state.running.holders[position].job]
+        if position < count or job.yields:
+            set_aside(state, job)
+        else:
+            put_one_back(state, job)
+
+
+@inlined
+def end_of_first(state: State, count: int) -> float:
+    """When the first so many holders are expected to have ended."""
+    return state.running.holders[count - 1].expected_end if count else state.now
+
+
+@kernel
 def put_back(state: State) -> None:
     """Give every job that was set aside its nodes again."""
     for position in range(state.running.count):

@@ -55,6 +55,7 @@ def resume(state: State, until: float) -> int:
             needs_pass = state.changed and state.queue.waiting > 0
             state.changed = False
             if needs_pass and not any_hooks(state.scheduler):
+                call(state.keep_claims, state, 0)
                 return RUN_SCHEDULER
             if needs_pass:
                 call(state.scheduler, state, 0)

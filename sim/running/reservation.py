@@ -15,7 +15,8 @@ from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.compiled.masks import flip, has
 from batchcast.sim.machine.closures import bar_closed
 from batchcast.sim.machine.room import recount_all
-from batchcast.sim.queue.records import WAITING, Job
+from batchcast.sim.queue.limits.counting import within_limits
+from batchcast.sim.queue.records import WAITING, Job, Lane
 from batchcast.sim.reasons import CORES, FRAGMENTATION, POWER_CAP, READY, RESERVATION
 from batchcast.sim.running.checks import check, clear_bars
 from batchcast.sim.running.holders import count_as_ended, count_yielding
@@ -36,6 +37,7 @@ def note_head(state: State, job: Job) -> bool:
         reservation.upset = False
         reservation.met_cap = False
         reservation.short_since = math.inf
+        reservation.lent_until = 0.0
     return (
         state.machine.down_nodes > 0 or len(state.machine.closures) > 0 or reservation.short_since < math.inf
     )
@@ -52,6 +54,17 @@ def reserved_job(state: State) -> int:
         return -1
     job = state.queue.jobs[handle]
     return handle if job.status == WAITING and job.attempts == holder >> 32 else -1
+
+
+@inlined
+def is_in_line(state: State, lane: Lane) -> bool:
+    """Whether a lane is within its limits, or has the reservation and has only lent them to short jobs."""
+    if within_limits(state.queue, lane):
+        return True
+    if state.now >= state.reservation.lent_until:
+        return False
+    reserved = reserved_job(state)
+    return reserved >= 0 and state.queue.jobs[reserved].lane == lane.index
 
 
 @kernel
@@ -73,13 +86,15 @@ def reserve(state: State, job: Job) -> float:
     note_head(state, job)
     reservation.not_before = state.now
     reservation.made_at = state.now
-    reservation.parts_fit_at = state.now
+    reservation.fits_at = state.now
+    if state.now < reservation.lent_until and not within_limits(state.queue, state.queue.lanes[job.lane]):
+        reservation.fits_at = reservation.lent_until
     reservation.parts_short = False
     reservation.keeps_nodes = False
     call(state.on_reserve, state, job.handle)
 
     # A job may have room by our counts and yet be unable to start.
-    shadow, short = _look_ahead(state, job, reservation.parts_fit_at)
+    shadow, short = _look_ahead(state, job, reservation.fits_at)
     reason = check(state, job) if shadow <= state.now and not short else READY
     if reason == RESERVATION:
         shadow, short = _look_ahead(state, job, _after_boot(state, job))

@@ -7,7 +7,7 @@ from batchcast.sim.queue.records import Job
 from batchcast.sim.reasons import READY
 from batchcast.sim.running.attempts import start
 from batchcast.sim.running.checks import check
-from batchcast.sim.running.reservation import reserved_job, spare_cores
+from batchcast.sim.running.reservation import is_in_line, reserved_job, spare_cores
 from batchcast.sim.running.state import State
 from batchcast.sim.running.watts import leaves_watts
 
@@ -25,7 +25,13 @@ def try_start(state: State, job: Job) -> bool:
 @kernel
 def try_backfill(state: State, job: Job) -> bool:
     """Start a waiting job if it may backfill."""
-    return may_backfill(state, job) and start(state, job)
+    if not may_backfill(state, job):
+        return False
+    borrows = len(state.queue.charges) > 0 and not _leaves_limits(state, job)
+    started = start(state, job)
+    if started and borrows:
+        state.reservation.lent_until = max(state.reservation.lent_until, job.expected_end)
+    return started
 
 
 @inlined
@@ -39,10 +45,12 @@ def may_backfill(state: State, job: Job) -> bool:
     if check(state, job) != READY:
         return False
     longest = deadline - allocation.ready
-    if job.estimate > longest and not (_leaves_room(state, job) and leaves_watts(state)):
-        allocation.longest = max(allocation.longest, longest)
-        return False
-    return len(state.queue.charges) == 0 or _leaves_limits(state, job)
+    if job.estimate <= longest:
+        return True
+    if _leaves_room(state, job) and leaves_watts(state) and _leaves_limits(state, job):
+        return True
+    allocation.longest = max(allocation.longest, longest)
+    return False
 
 
 @kernel
@@ -70,7 +78,9 @@ def _leaves_limits(state: State, job: Job) -> bool:
     """Whether the reserved job stays within its limits. If not, its room would have been kept in vain."""
     queue = state.queue
     reserved = reserved_job(state)
-    if reserved < 0 or reserved == job.handle:
+    if len(queue.charges) == 0 or reserved < 0 or reserved == job.handle:
         return True
-    lane = queue.lanes[state.allocation.lane]
-    return not puts_at_limit(queue, lane, queue.lanes[queue.jobs[reserved].lane])
+    reserved_lane = queue.lanes[queue.jobs[reserved].lane]
+    if not is_in_line(state, reserved_lane):
+        return True
+    return not puts_at_limit(queue, queue.lanes[state.allocation.lane], reserved_lane)

@@ -52,9 +52,9 @@ class Reservation(Struct):
     spare_nanowatts: int  # that they may take, under a power cap
     deadline: float  # a backfilled job that ends by then needn't leave it anything
 
-    # For a heterogeneous job, of which the counts above cover only one part.
-    parts_fit_at: float
-    parts_short: bool  # they won't fit together while nodes are away
+    # For a job that the counts above don't describe: it has other parts, or a limit on its nodes.
+    fits_at: float
+    parts_short: bool  # its parts won't fit together while nodes are away
     keeps_nodes: bool
     kept: Array[np.uint64]  # the nodes that only jobs which end by the deadline may take
 
@@ -64,6 +64,7 @@ class Reservation(Struct):
     upset: bool
     met_cap: bool  # the power cap has refused it, so estimates of spare watts are no longer trusted
     short_since: float
+    lent_until: float  # jobs that end by the deadline may keep it at a limit until then
 
 
 @struct
@@ -81,6 +82,8 @@ class History(Struct):
     outcomes: Array[Int8]  # -1 until it has ended
     job_outcomes: Array[Int8]  # by row
     rejected_for: Array[Int8]  # by row: why it could never run, or never again
+
+    separated: int  # heterogeneous jobs whose parts could never start together
 
     lists_endings: bool
     endings: Array[Ending]
@@ -147,6 +150,7 @@ class State(Struct):
     rules: Hooks  # each looks at the allocation, may select anew, and returns a reason or READY
     preempt: Hooks  # makes room for a job, and returns whether it fits now
     claim: Hooks  # has victims given notice for a job, behind one that waits for a grace time
+    keep_claims: Hooks  # starts the jobs whose victims have gone, before a pass in Python
     on_reserve: Hooks  # a job is about to get the reservation
     admissible: Hooks  # returns why a job can never run, or 0
     on_start: Hooks

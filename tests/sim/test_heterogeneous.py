@@ -31,7 +31,9 @@ def test_room_is_kept_for_parts_that_each_fit_alone(policy):
 def test_parts_that_never_fit_together_do_not_wait_for_an_empty_cluster(policy):
     groups = [{"name": "p", "partitions": ["p"]}, {"name": "q", "partitions": ["q"]}]
     jobs = [job(0, 9_000, 1, partition="q"), *[job(10, 100, 4, partition="p", het_job="h")] * 2]
-    _, first, second = starts(replay(jobs, groups, scheduler={"policy": policy}))
+    result = replay(jobs, groups, scheduler={"policy": policy})
+    assert any("run separately" in line for line in result.summary["assumptions"])
+    _, first, second = starts(result)
     assert first < 100 and first + 100 <= second < 300
 
 
@@ -50,3 +52,31 @@ def test_a_limit_on_one_part_holds_them_all_and_they_block_nobody(policy):
     result = replay(jobs, {"count": 3}, qos={"capped": {"max_jobs": 1}}, scheduler={"policy": policy})
     assert starts(result)[1:3] == soon_after(900)
     assert starts(result)[3] <= 50
+
+
+def test_a_part_does_not_take_the_only_nodes_that_suit_another(policy):
+    groups = [{"name": "gpu", "gpus": 1}, {"name": "cpu"}]
+    parts = [job(10, 100, 4, het_job="h", gpus=gpus) for gpus in (0, 1)]
+    for order in (parts, parts[::-1]):
+        result = replay([job(0, 990, 4, gpus=1), *order], groups, scheduler={"policy": policy})
+        assert starts(result)[1:] == soon_after(990)
+
+
+def test_parts_with_several_partitions_start_together(policy):
+    groups = [{"name": "p", "partitions": ["p"]}, {"name": "q", "partitions": ["q"], "count": 2}]
+    jobs = [job(0, 990, 8, partition="q"), *[job(10, 100, 4, partition="p,q", het_job="h")] * 2]
+    assert starts(replay(jobs, groups, scheduler={"policy": policy}))[1:] == soon_after(990)
+
+
+def test_a_node_that_two_parts_share_counts_once(policy):
+    jobs = [job(0, 100, cores, user="ann", het_job="h") for cores in (3, 4)]
+    assert starts(replay(jobs, {"count": 4}, scheduler={"policy": policy, "max_nodes_per_user": 2})) == [0, 0]
+
+
+def test_a_part_that_runs_again_needs_only_its_own_share_of_a_limit(policy):
+    events = {"outages": [{"from": 100, "to": 200, "nodes": [0], "kill": True}]}
+    scheduler = {"policy": policy, "max_cores_per_user": 8}
+    result = replay(
+        [job(0, 9_000, 4, user="ann", het_job="h")] * 2, {"count": 4}, events=events, scheduler=scheduler
+    )
+    assert sorted(starts(result)) == [0, 100]

@@ -42,9 +42,17 @@ def test_a_higher_tier_does_go_first_and_the_nodes_are_then_used(scheduler):
         assert times[1] == 1_000 and times[13] <= 1_000
 
 
-def test_backfilling_does_not_put_the_reserved_job_at_its_limit():
-    jobs = [job(0, 1_000, 12), job(10, 100, 16, user="ann"), job(20, 900, 4, user="ann"), job(30, 900, 4)]
-    assert starts(replay(jobs, {"count": 4}, users={"ann": {"max_cores": 16}})) == [0, 1_000, 1_100, 30]
+@pytest.mark.parametrize("policy", ["easy", "conservative"])
+def test_a_backfilled_job_leaves_the_reserved_job_its_limit_by_the_shadow_time(policy):
+    running = [job(0, 1_000, 8), job(10, 100, 12, user="ann")]
+    site = {"users": {"ann": {"max_cores": 12}}, "scheduler": {"policy": policy}}
+    assert starts(replay([*running, job(20, 5_000, 4, user="ann")], {"count": 4}, **site))[1:] == [
+        1_000,
+        1_100,
+    ]
+    # Ann's short job holds her wide one at the limit for a while, and Bo's still can't take its room.
+    later = [job(20, 900, 4, user="ann"), job(30, 5_000, 4, user="bo"), job(40, 5_000, 4, user="bo")]
+    assert starts(replay([*running, *later], {"count": 4}, **site))[1:] == [1_000, 20, 30, 1_100]
 
 
 def test_slurm_jams_and_the_run_says_so():

@@ -54,3 +54,17 @@ def test_a_job_whose_memory_needs_too_many_nodes_is_rejected(policy):
     jobs = [job(0, 100, 4, request=16_000, user="ann"), job(0, 100, 4, user="ann")]
     result = limited(policy, jobs, {"count": 2, "memory": 8_000}, max_nodes_per_user=1)
     assert result.jobs["outcome"].tolist() == ["rejected", "finished"]
+
+
+def test_room_on_a_drained_node_does_not_take_a_job_off_the_limit(policy):
+    jobs = [job(0, 9_000, 1, user="ann"), job(20, 100, 1, user="ann"), job(30, 9_000, 4, user="bo")]
+    events = {"outages": [{"from": 10, "to": 20_000, "nodes": [0]}], "count_from": "first_submission"}
+    result = replay(jobs, {"count": 2}, events=events, scheduler={"policy": policy, "max_nodes_per_user": 1})
+    assert starts(result)[2] == 30
+
+
+def test_short_jobs_backfill_while_the_free_cores_are_too_scattered_for_the_head(policy):
+    others = [job(0, 9_000, 3, nodes=1, user=f"u{number}") for number in range(4)]
+    jobs = [*others, job(10, 100, 4, user="ann"), job(30, 60, 1, user="bo")]
+    result = limited(policy, jobs, {"count": 4}, max_nodes_per_job=2)
+    assert starts(result)[4:] == [9_000, 9_000 if policy == "fcfs" else 30]

@@ -144,3 +144,15 @@ def test_nobody_is_preempted_for_a_job_that_the_grace_time_would_push_into_maint
     events = {"maintenance": [{"from": 1_000, "to": 2_000}]}
     result = preempting(jobs, {"grace_time": 300}, events=events)
     assert (starts(result), result.metrics["preemptions"]) == ([0, 2_000], 0)
+
+
+class InOrderOfArrival:
+    def schedule(self, cluster):
+        for waiting in cluster.queue:
+            if not cluster.try_start(waiting):
+                return
+
+
+def test_a_policy_that_ignores_precedence_does_not_give_the_room_back_to_the_victim():
+    jobs = [job(0, 1_000, 4, qos="spare"), job(10, 100, 4, qos="urgent")]
+    assert starts(preempting(jobs, {"grace_time": 300}, scheduler={"policy": InOrderOfArrival})) == [410, 310]

@@ -46,8 +46,9 @@ def test_a_job_moves_to_its_other_partition_when_the_first_is_retired():
         {"reservations": [{"from": "11h", "to": "12h", "every": "1d", "users": ["ann"]}]},
         {"pauses": [{"from": "24h", "to": "34h", "every": "1d"}]},
         {"outages": [{"from": "24h", "to": "34h", "every": "1d"}]},
+        {"limits": [{"from": "24h", "to": "34h", "every": "1d", "max_cores": 3}]},
     ],
-    ids=["maintenance", "until far off", "reservation", "pause", "drain"],
+    ids=["maintenance", "until far off", "reservation", "pause", "drain", "limit"],
 )
 def test_events_that_each_leave_a_gap_may_leave_none_together(policy, other):
     jobs = [job(0, 1, 1), job(12 * HOUR, 14 * HOUR, 4), job(12 * HOUR, HOUR, 4), job(2 * DAY, 1, 1)]

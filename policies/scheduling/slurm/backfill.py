@@ -6,7 +6,7 @@ keeps one such job in view, and ends when there is none. That saves most of the 
 
 import math
 
-from batchcast.policies.scheduling.slurm.masks import add_range, clear, overlap
+from batchcast.policies.scheduling.slurm.masks import add_all, add_range, clear, overlap
 from batchcast.policies.scheduling.slurm.node_choice import choose_nodes
 from batchcast.policies.scheduling.slurm.plan import bar_booked, book, is_full
 from batchcast.policies.scheduling.slurm.queue import (
@@ -39,6 +39,7 @@ from batchcast.sim.kernels import (
     kernel,
     limit_reached,
     plan_parts,
+    reserve,
     select_nodes,
 )
 
@@ -143,6 +144,9 @@ def _plan(state: State, controller: Controller, job: Job, lane: Lane) -> bool:
     if lane.next_part != lane.index:
         call(controller.plan_parts, state, job.handle)
         return True
+    if job.scattered:
+        _book_few_nodes(state, controller, job)
+        return True
     notes.planned_in = controller.passes
     notes.planned_estimate = job.estimate
     notes.planned_memory = job.core_memory
@@ -176,6 +180,16 @@ def _book_from(state: State, controller: Controller, job: Job, lane: Lane, time:
             return start
     _book_chosen(controller, start, job.estimate)
     return -1.0
+
+
+@inlined
+def _book_few_nodes(state: State, controller: Controller, job: Job) -> None:
+    """Book no more nodes than a limit allows, from when the job will fit on so few."""
+    start = reserve(state, job)
+    if state.reservation.keeps_nodes and start <= state.now + controller.bf_window:
+        clear(controller.releases.chosen)
+        add_all(controller.releases.chosen, state.reservation.kept, 0)
+        _book_chosen(controller, start, job.estimate)
 
 
 @kernel

@@ -38,7 +38,7 @@ def at_job_limit(state: State, controller: Controller, lane: Lane) -> bool:
     for index in range(lane.first_charge, lane.last_charge):
         charge = state.queue.charges[index]
         limit = state.queue.limits[charge.limit]
-        if controller.limits_jobs[limit.reason] and limit.used + charge.needs > limit.most:
+        if controller.limits_jobs[limit.reason] and limit.used + charge.amount > limit.most:
             return True
     return False
 
@@ -50,7 +50,8 @@ def try_in_lane(state: State, controller: Controller, job: Job, lane: Lane) -> i
     Return READY if it started, or else the reason. A job that preempts others starts in a later pass.
     """
     allocation = state.allocation
-    if job.lane != lane.index or lane.fallback >= 0:
+    has_several = job.lane != lane.index or lane.fallback >= 0
+    if has_several and lane.next_part == lane.index:  # other parts may be in other partitions
         _bar_foreign(state, controller, lane, allocation.excluded)
     changes_at = _confine(state, controller, lane, state.now, allocation.excluded)
     controller.clock.next_change = min(controller.clock.next_change, changes_at)

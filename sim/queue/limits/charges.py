@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
 from batchcast.sim.queue.kinds import Kinds, distinct, matches
 from batchcast.sim.queue.limits import core_hours  # noqa: F401 (registers its resource)
 from batchcast.sim.queue.limits.counting import COUNTER_UNIT, NO_SET
-from batchcast.sim.queue.limits.parts import charge_parts_together
 from batchcast.sim.queue.limits.resources import RESOURCES
 from batchcast.sim.queue.limits.scopes import Applied, Owner, Scopes, is_per_job, resource_of
 from batchcast.sim.queue.records import Queue
@@ -47,7 +45,7 @@ class Counters:
         self._scopes = Scopes(rules.site)
         self._numbers: dict[tuple, int] = {}
         self.labels = _labels(rules)  # of the reasons from LIMIT up, such as "qos.max_jobs_per_user"
-        self._records = [(NO_LIMIT, self._timed_reason(limit), -1) for limit in self._timed]
+        self._records = [(NO_LIMIT, self._timed_reason(limit), True, -1) for limit in self._timed]
         self._standing = any(limits.stated_limits() for _, limits in rules.site.everything())
         self.node_sets = NO_SET + 1
 
@@ -61,12 +59,12 @@ class Counters:
         for number in range(known, len(self._records)):
             queue.limits[number] = (0, *self._records[number])
 
-        charges = _as_table(found)
-        if any(kinds["het_job"]):
-            charges = charge_parts_together(charges, kinds["het_job"], queue.lanes["fallback"])
-        lanes, counters, binds = (charges[name].to_numpy() for name in ("lane", "limit", "binds"))
-        is_standing = counters >= len(self._timed)
-        too_much = binds & is_standing & (charges["needs"].to_numpy() > queue.limits["most"][counters])
+        lengths = [len(lanes) for lanes, _, _, _ in found]
+        lanes = np.concatenate([lanes for lanes, _, _, _ in found])
+        counters = np.repeat([counter for _, counter, _, _ in found], lengths)
+        amounts = np.concatenate([amounts for _, _, amounts, _ in found])
+        binds = np.repeat([binds for _, _, _, binds in found], lengths)
+        too_much = binds & ~queue.limits["is_timed"][counters] & (amounts > queue.limits["most"][counters])
         queue.lanes["rejected"][lanes[too_much]] = True
 
         # A job's first charge at its limit says why it waits, and a pause outweighs any limit.
@@ -74,8 +72,8 @@ class Counters:
         order = np.lexsort((~pauses, ~binds, lanes))
         queue.charges = []
         queue.resize(charges=len(lanes))
-        for name in ("limit", "amount", "needs"):
-            queue.charges[name] = charges[name].to_numpy()[order]
+        queue.charges["limit"] = counters[order]
+        queue.charges["amount"] = amounts[order]
         counts = np.bincount(lanes, minlength=len(queue.lanes))
         queue.lanes["last_counted"] = counts.cumsum()
         queue.lanes["first_charge"] = counts.cumsum() - counts
@@ -108,7 +106,7 @@ class Counters:
                 node_set = self.node_sets
                 self.node_sets += 1
             reason = self._reason(f"{applied.table}.{applied.key}")
-            self._records.append((counter_value(applied.most), reason, node_set))
+            self._records.append((counter_value(applied.most), reason, False, node_set))
         return self._numbers[name]
 
     def _spread_charges(self, kinds: Kinds, lanes: np.ndarray, most: float) -> Iterator[_Charges]:
@@ -118,7 +116,7 @@ class Counters:
             name = ("spread", lane, most)
             if name not in self._numbers:
                 self._numbers[name] = len(self._records)
-                self._records.append((counter_value(most), FRAGMENTATION, NO_SET))
+                self._records.append((counter_value(most), FRAGMENTATION, False, NO_SET))
             yield np.array([lane]), self._numbers[name], np.array([COUNTER_UNIT]), True
 
     def _timed_charges(self, kinds: Kinds) -> Iterator[_Charges]:
@@ -133,18 +131,6 @@ class Counters:
 
     def _reason(self, label: str) -> int:
         return LIMIT + self.labels.index(label)
-
-
-def _as_table(found: list[_Charges]) -> pd.DataFrame:
-    lanes, counters, amounts, binds = zip(*found, strict=True)
-    lengths = [len(each) for each in lanes]
-    charges = {
-        "lane": np.concatenate(lanes),
-        "limit": np.repeat(counters, lengths),
-        "amount": np.concatenate(amounts),
-        "binds": np.repeat(binds, lengths),
-    }
-    return pd.DataFrame(charges | {"needs": charges["amount"]})
 
 
 def _labels(rules: Rules) -> list[str]:

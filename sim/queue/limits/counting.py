@@ -13,15 +13,75 @@ NO_SET = 0  # the set of nodes that stays empty, for the limits on the nodes of 
 @inlined
 def limit_reached(queue: Queue, lane: Lane) -> int:
     """The reason of the first limit that one more job of this lane would break, or READY."""
+    if lane.next_part != lane.index:
+        return limit_for_parts(queue, lane, False)
     for index in range(lane.first_charge, lane.last_charge):
         charge = queue.charges[index]
-        limit = queue.limits[charge.limit]
-        if limit.node_set > NO_SET:
-            if call(queue.out_of_nodes, queue, (lane.index << 32) + charge.limit):
-                return limit.reason
-        elif limit.used + charge.needs > limit.most:
-            return limit.reason
+        if _is_reached(queue, lane, charge.limit, charge.amount):
+            return queue.limits[charge.limit].reason
     return READY
+
+
+@inlined
+def _is_reached(queue: Queue, lane: Lane, number: int, amount: int) -> bool:
+    limit = queue.limits[number]
+    if limit.node_set > NO_SET:
+        return call(queue.out_of_nodes, queue, (lane.index << 32) + number) != 0
+    return limit.used + amount > limit.most
+
+
+@kernel
+def limit_for_parts(queue: Queue, lane: Lane, ever: bool) -> int:
+    """The same for a heterogeneous job, whose waiting parts meet each other's limits together.
+
+    With `ever`, it is a limit that they would break even if no other job ran.
+    """
+    part = lane
+    while True:
+        for index in range(part.first_charge, part.last_charge if starts_with(queue, lane, part) else 0):
+            number = queue.charges[index].limit
+            limit = queue.limits[number]
+            amount = _amount_of_parts(queue, lane, number)
+            if ever and not limit.is_timed and amount > limit.most:
+                return limit.reason
+            if not ever and _is_reached(queue, lane, number, amount):
+                return limit.reason
+        part = queue.lanes[part.next_part]
+        if part.index == lane.index:
+            return READY
+
+
+@inlined
+def _amount_of_parts(queue: Queue, lane: Lane, number: int) -> int:
+    amount = 0
+    part = lane
+    while True:
+        if starts_with(queue, lane, part):
+            amount += charged(queue, part, number)
+        part = queue.lanes[part.next_part]
+        if part.index == lane.index:
+            return amount
+
+
+@kernel
+def starts_with(queue: Queue, lane: Lane, part: Lane) -> bool:
+    """Whether a lane of the same ring is this one, or has another part that waits."""
+    if part.index == lane.index:
+        return True
+    if part.first < 0:
+        return False
+    while part.fallback >= 0 and part.fallback != lane.index:
+        part = queue.lanes[part.fallback]
+    return part.fallback < 0  # or else it holds the same part, in a partition that it prefers
+
+
+@kernel
+def charged(queue: Queue, lane: Lane, number: int) -> int:
+    """What a job of a lane counts towards one limit."""
+    for index in range(lane.first_charge, lane.last_counted):
+        if queue.charges[index].limit == number:
+            return queue.charges[index].amount
+    return 0
 
 
 @inlined
@@ -48,10 +108,7 @@ def puts_at_limit(queue: Queue, lane: Lane, other: Lane) -> bool:
     for index in range(other.first_charge, other.last_charge):
         wanted = queue.charges[index]
         limit = queue.limits[wanted.limit]
-        spare = limit.most - limit.used - wanted.needs
-        if spare < 0 or limit.node_set == NO_SET:
-            continue
-        for position in range(lane.first_charge, lane.last_counted):
-            if queue.charges[position].limit == wanted.limit and queue.charges[position].needs > spare:
-                return True
+        amount = charged(queue, lane, wanted.limit)
+        if amount and limit.node_set != NO_SET and limit.used + amount + wanted.amount > limit.most:
+            return True
     return False
