@@ -16,7 +16,7 @@ import pandas as pd
 
 from batchcast.experiments.runs.memory_advice import memory_option, round_size
 from batchcast.workloads.table.applications import applications
-from batchcast.workloads.table.needs import memory_to_ask_for, shows_need
+from batchcast.workloads.table.needs import memory_to_ask_for, ran_out_of_memory, shows_need
 from batchcast.workloads.units import DAY, GIB, HOUR, MINUTE
 
 FEWEST_JOBS = 5  # that are telling
@@ -46,12 +46,11 @@ class Resource:
     asked: str  # a column, and the key of a route's condition
     used: str
     route_key: str  # gives a job another request
-    too_little: str  # the state of a job that ran out of it
     unit: str  # of a total, as the ending of a metric's name
 
 
-MEMORY = Resource("memory", "memory_requested_mib", "memory_peak_mib", "memory", "out_of_memory", "_gib_h")
-TIME = Resource("time", "time_limit", "runtime", "time_limit", "timed_out", "_core_h")
+MEMORY = Resource("memory", "memory_requested_mib", "memory_peak_mib", "memory", "_gib_h")
+TIME = Resource("time", "time_limit", "runtime", "time_limit", "_core_h")
 
 
 @dataclass(frozen=True)
@@ -91,14 +90,14 @@ def _uses(jobs: pd.DataFrame, resource: Resource, node_cores: int) -> pd.DataFra
     """A row for each job. `asked` over `divisor` is the figure that its user typed."""
     asked = jobs[resource.asked]
     used = jobs[resource.used]
-    state = jobs["recorded_state"]
-    telling = shows_need(state, jobs["runtime"])
-    ran_out = state == resource.too_little
+    telling = shows_need(jobs)
     if resource is MEMORY:
+        ran_out = ran_out_of_memory(jobs)
         weight = jobs["runtime"] / HOUR / GIB
         per_core, divisor = memory_option(jobs, node_cores)
         needed = memory_to_ask_for(jobs, node_cores)
     else:
+        ran_out = jobs["recorded_state"] == "timed_out"
         weight = jobs["cores"] / HOUR
         per_core = pd.Series(False, jobs.index)
         divisor = pd.Series(1, jobs.index)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from batchcast.workloads.table.applications import applications
-from batchcast.workloads.table.needs import memory_to_ask_for, shows_need
+from batchcast.workloads.table.needs import memory_to_ask_for, ran_out_of_memory, shows_need
 from batchcast.workloads.units import GIB, HOUR
 
 MIN_JOBS = 3  # that ran to their natural end; with fewer, there is no suggestion
@@ -18,6 +18,7 @@ _BATCH = 250_000  # jobs at a time, so that a huge log is never copied whole
 _NEEDED = [
     *("job_id", "user", "name", "cores", "nodes", "runtime", "oom_kills", "recorded_state"),
     *("memory_requested_mib", "memory_peak_mib", "memory_needed_mib", "memory_per_core"),
+    *("step_failed", "step_out_of_memory"),
 ]
 
 
@@ -124,7 +125,7 @@ def _suggested(jobs: pd.DataFrame, kind: pd.Series, need: pd.Series, divisor: np
     """A whole job's request for each kind, or NaN where the log gives no grounds for one."""
     request = jobs["memory_requested_mib"]
     hours = jobs["runtime"] / HOUR
-    telling = shows_need(jobs["recorded_state"], jobs["runtime"])
+    telling = shows_need(jobs)
     # A run that was cut short can raise the figure, but not lower it.
     covering = np.maximum(_covering(kind, need, hours.where(telling, 0)), _covering(kind, need, hours))
     suggested = round_size(MARGIN * covering / divisor) * divisor
@@ -132,7 +133,7 @@ def _suggested(jobs: pd.DataFrame, kind: pd.Series, need: pd.Series, divisor: np
     suggested = np.minimum(
         suggested, np.maximum(request.groupby(kind).max(), need.groupby(kind).max()).fillna(np.inf)
     )
-    too_little = np.fmax(request, need).where(jobs["recorded_state"] == "out_of_memory").groupby(kind).max()
+    too_little = np.fmax(request, need).where(ran_out_of_memory(jobs)).groupby(kind).max()
     has_grounds = (telling.groupby(kind).sum() >= MIN_JOBS) & ~(suggested <= too_little)
     return np.where(has_grounds, suggested, np.nan)
 

@@ -23,6 +23,7 @@ from batchcast.workloads.table.workload import RUNNING
 
 _BLOCK = 2**16
 _HASHED_CHARS = 24
+_FROM_STEPS = ["memory_peak_mib", "memory_needed_mib", "step_failed", "step_out_of_memory"]
 
 
 def usable_rows(records: pd.DataFrame, shares_id: np.ndarray, facts: Facts) -> np.ndarray:
@@ -76,7 +77,7 @@ def _duplicates(records: pd.DataFrame, shares_id: np.ndarray, facts: Facts) -> n
             alike = same.assign(file=same.index // LINES_PER_FILE)
             same["twin"] = alike.groupby(list(alike), dropna=False).cumcount()
         if facts.coverage == "ended":  # each dump may hold only some of the job's steps
-            measured = records.columns.intersection(["memory_peak_mib", "memory_needed_mib"])
+            measured = records.columns.intersection(_FROM_STEPS)
             runs = records.loc[shared, measured].groupby([same["job_id"], same["start"]], dropna=False)
             records.loc[shared, measured] = runs.transform("max").to_numpy()
         same["outdated"] = outdated  # so that it is never the copy that stays

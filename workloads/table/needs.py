@@ -9,12 +9,23 @@ from batchcast.workloads.units import MINUTE
 _LONGEST_CRASH_S = 2 * MINUTE
 
 
-def shows_need(states: pd.Series, runtimes: pd.Series) -> pd.Series:
-    """Whether each run went on to its natural end. What any other used is only a lower bound.
+def shows_need(jobs: pd.DataFrame) -> pd.Series:
+    """Whether each of a result's jobs went on to its natural end. What any other used is only a lower bound.
 
     Without a state, a very short run may as well have crashed.
     """
-    return (states == "completed") | (states.isna() & (runtimes >= _LONGEST_CRASH_S))
+    states = jobs["recorded_state"]
+    completed = (states == "completed") | (states.isna() & (jobs["runtime"] >= _LONGEST_CRASH_S))
+    return completed & ~_is_set(jobs["step_failed"]) & ~_is_set(jobs["step_out_of_memory"])
+
+
+def ran_out_of_memory(jobs: pd.DataFrame) -> pd.Series:
+    """Whether the log says so of each of a result's jobs, or of one of its steps."""
+    return (jobs["recorded_state"] == "out_of_memory") | _is_set(jobs["step_out_of_memory"])
+
+
+def _is_set(flags: pd.Series) -> pd.Series:
+    return flags.fillna(False).astype(bool)
 
 
 def enough_memory(least: ArrayLike, most: ArrayLike, requested: ArrayLike) -> np.ndarray:

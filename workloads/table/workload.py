@@ -36,6 +36,8 @@ COLUMNS = {
     "reservation": "category",
     "twin": "Int64",  # a job and the copies that a transform made of it share this number
     "memory_needed_mib": "float64",  # the most that one of its nodes may have used, times its nodes
+    "step_failed": "boolean",  # one of its `srun` steps did not complete, whatever the job's own state
+    "step_out_of_memory": "boolean",  # any of its steps ran out of memory
 }
 NAME_COLUMNS = tuple(name for name, dtype in COLUMNS.items() if dtype == "category")
 FLAG_COLUMNS = tuple(name for name, dtype in COLUMNS.items() if dtype == "boolean")

@@ -42,7 +42,7 @@ def answer(study: Study) -> Answer:
     node_cores = max(group.cores for group in study.groups)
     wastes = [found for resource in resources if (found := waste(jobs, resource, node_cores))]
 
-    if not wastes and not shows_need(jobs["recorded_state"], jobs["runtime"]).any():
+    if not wastes and not shows_need(jobs).any():
         answer.sentences.append(
             "No job is known to have run to its natural end, so none shows what it needs."
         )

@@ -11,7 +11,7 @@ from batchcast.workloads.readers import slurm
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.slurm import requests
 from batchcast.workloads.readers.slurm.layout import USED, Layout, find_layout
-from batchcast.workloads.readers.slurm.steps import job_memory
+from batchcast.workloads.readers.slurm.steps import job_memory, job_mishaps
 from batchcast.workloads.readers.text.fields import extract
 from batchcast.workloads.readers.text.files import LogFile
 from batchcast.workloads.readers.text.times import Clock
@@ -155,8 +155,11 @@ def _records(
     unreadable = times["submit"].isna() | (times["start"].isna() & job["start"].str.contains("[1-9]"))
     unreadable |= job["jobid"] == ""
     records = pd.DataFrame(jobs, copy=False)
-    memory = job_memory(_steps(rows, is_job, clock, options, facts), records)
-    return slurm.finish(records.assign(**memory), unreadable, facts)
+    owners = _owners(rows["jobid"], is_job.to_numpy())
+    facts.dropped["step without its job"] += int(np.isnan(owners).sum())
+    memory = job_memory(_steps(rows, owners, clock, options, facts), records)
+    mishaps = job_mishaps(_uncompleted_steps(rows, owners), len(records))
+    return slurm.finish(records.assign(**memory, **mishaps), unreadable, facts)
 
 
 def _resource(tres: pd.Series, name: str) -> pd.Series:
@@ -185,12 +188,10 @@ def _memory_requests(job: pd.DataFrame, cores: pd.Series, nodes: pd.Series) -> d
 
 
 def _steps(
-    rows: pd.DataFrame, is_job: pd.Series, clock: Clock, options: ReadOptions, facts: Facts
+    rows: pd.DataFrame, owners: np.ndarray, clock: Clock, options: ReadOptions, facts: Facts
 ) -> pd.DataFrame:
     """The rows that have measured memory, as `job_memory` takes them."""
     resource, mean, most = _USAGE[options.memory or "resident"]
-    owners = _owners(rows["jobid"], is_job.to_numpy())
-    facts.dropped["step without its job"] += int(np.isnan(owners).sum())
     is_measured = rows[["tresusageintot", mean, most]].notna().any(axis=1) & ~np.isnan(owners)
     needed = ["step", "start", "end", "ntasks", "nnodes", "allocnodes", "tresusageintot", mean, most]
     step = rows.loc[is_measured, needed]
@@ -216,6 +217,14 @@ def _steps(
     }
     times = clock.read({name: step[name][~helper] for name in ("start", "end")})
     return pd.DataFrame(columns).assign(**times)
+
+
+def _uncompleted_steps(rows: pd.DataFrame, owners: np.ndarray) -> pd.DataFrame:
+    """As `job_mishaps` takes them. A step that fails at once has no measured memory."""
+    chosen = rows["step"].notna() & (rows["state"] != "COMPLETED") & ~np.isnan(owners)
+    step = rows.loc[chosen, ["step", "state"]]
+    states = each(step["state"], slurm.state, "str")
+    return pd.DataFrame({"job": owners[chosen], "helper": ~step["step"].str.match(r"\d"), "state": states})
 
 
 def _owners(ids: pd.Series, is_job: np.ndarray) -> np.ndarray:

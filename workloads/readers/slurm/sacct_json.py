@@ -13,10 +13,10 @@ import pandas as pd
 from batchcast.workloads.readers import slurm
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.slurm import requests
-from batchcast.workloads.readers.slurm.steps import job_memory
+from batchcast.workloads.readers.slurm.steps import job_memory, job_mishaps
 from batchcast.workloads.readers.text.documents import only, pieces
 from batchcast.workloads.readers.text.files import LogFile
-from batchcast.workloads.readers.text.values import UNITS
+from batchcast.workloads.readers.text.values import UNITS, each
 from batchcast.workloads.records.facts import Facts
 from batchcast.workloads.units import MINUTE
 
@@ -49,6 +49,7 @@ _BATCH = 50_000
 _STEPS = only(
     "tasks",
     "step",
+    "state",
     nodes=only("count"),
     time=only("start", "end"),
     tres=only(requested=only("total", "average", "max")),
@@ -99,18 +100,22 @@ def _batch(jobs: Iterator[Any], memory: str) -> pd.DataFrame:
     texts: list[Any] = []
     numbers = array("d")
     steps = array("d")
+    step_states: list[str] = []
     for position, job in enumerate(jobs):
         try:
             its_steps = [_step(step, position, memory) for step in job.get("steps") or ()]
+            its_states = [_step_state(step) for step in job.get("steps") or ()]
             its_texts = _texts(job)
             its_numbers = array("d", _numbers(job))
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
             its_steps = []
+            its_states = []
             its_texts = [None] * len(_TEXTS)
             its_numbers = array("d", [math.nan] * len(_NUMBERS))
         texts += its_texts
         numbers += its_numbers
         steps.extend(chain.from_iterable(its_steps))
+        step_states += its_states
     rows = pd.DataFrame(np.reshape(numbers, (-1, len(_NUMBERS))), columns=_NUMBERS)
     rows = rows.assign(
         **{name: pd.array(texts[at :: len(_TEXTS)], "str") for at, name in enumerate(_TEXTS)},
@@ -121,7 +126,9 @@ def _batch(jobs: Iterator[Any], memory: str) -> pd.DataFrame:
     rows["spreads"] = requests.may_spread(
         rows.pop("asked_cores"), rows.pop("asked_nodes"), rows["cores"], rows["nodes"]
     )
-    return rows.assign(**job_memory(pd.DataFrame(np.reshape(steps, (-1, len(_STEP))), columns=_STEP), rows))
+    step_rows = pd.DataFrame(np.reshape(steps, (-1, len(_STEP))), columns=_STEP)
+    step_rows["state"] = each(pd.Series(step_states, dtype="str"), slurm.state, "str")
+    return rows.assign(**job_memory(step_rows, rows), **job_mishaps(step_rows, len(rows)))
 
 
 def _texts(job: dict[str, Any]) -> list[Any]:
@@ -220,6 +227,12 @@ def _step(step: dict[str, Any], job: int, memory: str) -> tuple[float, ...]:
     number = number.get("step_id") if isinstance(number, dict) else number
     helper = not str(number).rpartition(".")[2].isdigit()
     return job, _number(time.get("start")), _number(time.get("end")), helper, total, largest, tasks, nodes
+
+
+def _step_state(step: dict[str, Any]) -> str:
+    """A text, or in later versions a list of a state and its flags."""
+    state = step.get("state") or ""
+    return state if type(state) is str else ",".join(state)
 
 
 def _mib(items: list[dict[str, Any]] | None, memory: str) -> float:

@@ -1,4 +1,4 @@
-"""A job's memory, from what Slurm measured in its steps.
+"""What a job's steps show: the memory that Slurm measured in them, and whether they completed.
 
 A step has these, with sizes in MiB and null for what the dump lacks:
 
@@ -13,6 +13,20 @@ import numpy as np
 import pandas as pd
 
 from batchcast.workloads.table.needs import enough_memory
+
+_CUT_SHORT = ["failed", "cancelled", "timed_out", "out_of_memory", "node_failed", "preempted"]
+
+
+def job_mishaps(steps: pd.DataFrame, jobs: int) -> dict[str, np.ndarray]:
+    """Each job's flags, as 1 or NaN, from steps that have only a `job`, a `helper` and a `state`.
+
+    Slurm calls a job completed if its script's last command succeeds, whatever became of the steps before.
+    """
+    flags = {
+        "step_failed": steps["state"].isin(_CUT_SHORT) & ~steps["helper"].astype(bool),
+        "step_out_of_memory": steps["state"] == "out_of_memory",
+    }
+    return {name: np.where(_largest(steps, flag, jobs) > 0, 1, np.nan) for name, flag in flags.items()}
 
 
 def job_memory(steps: pd.DataFrame, jobs: pd.DataFrame) -> dict[str, np.ndarray]:

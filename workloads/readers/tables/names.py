@@ -62,6 +62,8 @@ SYNONYMS = {
     "reservation": "reservation reservationname",
     "twin": "twin",
     "memory_needed_mib": "memoryneeded",
+    "step_failed": "stepfailed",
+    "step_out_of_memory": "stepoutofmemory",
     "hosts": "hosts nodelist hostlist",
     "submit_date": "submitdate",
     "timezone": "timezone",
