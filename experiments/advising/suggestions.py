@@ -96,6 +96,7 @@ def _uses(jobs: pd.DataFrame, resource: Resource, node_cores: int) -> pd.DataFra
         weight = jobs["runtime"] / HOUR / GIB
         per_core, divisor = memory_option(jobs, node_cores)
         needed = memory_to_ask_for(jobs, node_cores)
+        used = used.mask(jobs["nodes"].fillna(0) == 1, needed)  # which adds the batch script to its steps
     else:
         ran_out = jobs["recorded_state"] == "timed_out"
         weight = jobs["cores"] / HOUR

@@ -24,7 +24,14 @@ def step(name="0", nodes=4, tasks=4, largest="20G", total="23G"):
         ([step(total="")], "node=4,mem=256G", 80, 4 * 20),
         ([step(tasks="", largest="2G", total="")], "node=4,mem=256G", 2, 16 * 2),
         ([step(total="5G")], "node=4,mem=256G", 20, 4 * 20),
-        ([step("batch", 1, 1, "20G", "20G"), step(largest="1G", total="4G")], "node=4,mem=256G", 20, 4 * 20),
+        ([step("batch", 1, 1, "20G", "20G"), step(largest="1G", total="4G")], "node=4,mem=256G", 20, 4 * 21),
+        (
+            [step("batch", 1, 1, "15G", "15G"), step("extern", 4, 4, "1G", "4G"), step()],
+            "mem=256G",
+            23,
+            4 * 36,
+        ),
+        ([step("batch", 1, 1, "50G", "50G"), step()], "node=4,mem=256G", 50, 256),  # so not at one time
         ([step("0"), step("1")], "node=4,mem=256G", 46, 4 * 40),
         ([step(tasks=16, largest="10G")], "node=1,mem=256G", 23, 16 * 10),  # it may spread
         ([step(tasks=16)], "node=4,mem=88G", 23, 88),

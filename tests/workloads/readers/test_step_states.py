@@ -5,6 +5,7 @@ import json
 import pytest
 
 from batchcast.experiments import run
+from batchcast.experiments.advising.messages import messages
 from batchcast.experiments.advising.suggestions import MEMORY, TIME, waste
 from batchcast.workloads.readers import read
 from batchcast.workloads.writers import write
@@ -82,3 +83,11 @@ def test_only_completed_steps_are_grounds_for_a_suggestion(tmp_path, state):
     suggests = [bool(found and len(found.suggestions)) for found in wastes]
     suggests.append(result.memory_advice["suggested_option"].notna().any())
     assert suggests == [state == "COMPLETED"] * 3
+
+
+def test_a_suggestion_holds_the_batch_script_beside_a_step(tmp_path):
+    (tmp_path / "log").write_text(as_text({"batch": "COMPLETED", "0": "COMPLETED"}, jobs=20, peak="15G"))
+    result = run({"workload": {"trace": str(tmp_path / "log")}})
+    text = messages([waste(result.jobs, MEMORY, node_cores=4)], 86_400)["messages/ann.txt"]
+    assert "left 53%" in text and "used at most 30 GiB" in text and "try --mem=44G" in text
+    assert result.memory_advice["suggested_option"].item() == "--mem=36G"

@@ -48,7 +48,10 @@ def job_memory(steps: pd.DataFrame, jobs: pd.DataFrame) -> dict[str, np.ndarray]
 
     peaks = _side_by_side(steps, peak, len(jobs))
     least = np.maximum(peaks, _largest(steps, largest * job_nodes, len(jobs)))
-    most_of_job = _side_by_side(steps, most, len(jobs))
+    # The batch script lasts as long as its job, so it may hold its peak on a node while a step holds its own.
+    is_helper = steps["helper"].astype(bool)
+    of_helpers = np.bincount(owner, most.where(is_helper).fillna(0), len(jobs))
+    most_of_job = _side_by_side(steps, most.mask(is_helper), len(jobs)) + of_helpers
     needed = enough_memory(least, most_of_job, jobs["memory_requested_mib"])
     return {"memory_peak_mib": peaks, "memory_needed_mib": np.where(most_of_job > 0, needed, np.nan)}
 
