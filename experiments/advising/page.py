@@ -13,10 +13,7 @@ from batchcast.experiments.reporting.sources import gather
 from batchcast.experiments.reporting.words.amounts import count
 from batchcast.experiments.runs import doubts, fidelity
 from batchcast.experiments.sweeps.groups import STARVED_S, STARVED_SHARE
-from batchcast.workloads.records.facts import UNFINISHED
 from batchcast.workloads.units import format_duration
-
-_NOTABLE_QUEUE = 0.01  # as a share of the measured jobs
 
 
 def headline(study: Study, findings: list[Finding]) -> str:
@@ -31,21 +28,14 @@ def headline(study: Study, findings: list[Finding]) -> str:
         return "No change is sure to help, but some may"
     if study.obstacle:
         return "This log can't support advice"
-    if study.doubt_about_waits:
+    if study.doubt_about_waits or study.doubt_about_demand:
         return "No change can be advised from this log alone"
     return "No change that was tried is clearly worth making"
 
 
 def trust(study: Study) -> str:
     """How far the figures can be relied on, and what would help."""
-    text = _trust_in_replay(study)
-    waiting = study.result.summary["workload"]["dropped"].get(UNFINISHED, 0)
-    if waiting > _NOTABLE_QUEUE * study.result.metrics["jobs"]:
-        text += (
-            f" All figures leave out {count(waiting, 'job')} that still waited when the log ends, so demand "
-            "is higher than they show."
-        )
-    return text
+    return f"{_trust_in_replay(study)} {study.doubt_about_demand}".rstrip()
 
 
 def _trust_in_replay(study: Study) -> str:
@@ -87,7 +77,7 @@ def page(study: Study, answers: dict[str, Answer], findings: list[Finding], note
         setting=render.setting(study.result, with_policies=False),
         warnings=[] if study.obstacle else doubts.warnings(study.result),
         trust=trust(study),
-        is_doubtful=bool(study.obstacle or study.doubt_about_waits),
+        is_doubtful=bool(study.obstacle or study.doubt_about_waits or study.doubt_about_demand),
         doubt_about_waits=study.doubt_about_waits,
         findings=findings,
         scaling=verdicts.scaling_note(study),

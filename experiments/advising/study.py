@@ -11,6 +11,7 @@ from batchcast.experiments.advising.trials import Trials
 from batchcast.experiments.runs import doubts, fidelity
 from batchcast.experiments.runs.result import Result
 from batchcast.sim.spec import NodeGroup
+from batchcast.workloads.records.facts import UNFINISHED
 from batchcast.workloads.units import DAY, counted, format_duration
 
 YEAR = 365 * DAY
@@ -19,6 +20,7 @@ _SHORTEST_LOG = DAY
 _FEWEST_JOBS = 30
 _USUAL_USE = 0.2
 _MOST_GROWTH = 1.1
+_BACKLOG = 0.01  # the jobs that still wait, as a share of the measured ones
 
 
 class Obstacle(NamedTuple):
@@ -101,6 +103,21 @@ class Study:
                 f"calibration took {cores:,}. Many of the idle ones may not exist."
             )
         return f"Only {use:.0%} of the cores are used, so the log may lack jobs." if use < _USUAL_USE else ""
+
+    @property
+    def still_waiting(self) -> int:
+        """The jobs that had not started when the log ends. They have no run time, so no replay has them."""
+        return self.result.summary["workload"]["dropped"].get(UNFINISHED, 0)
+
+    @property
+    def doubt_about_demand(self) -> str:
+        """That the log ends with a backlog, in a sentence, or else "". No finding is then clear."""
+        if self.still_waiting <= _BACKLOG * self.result.metrics["jobs"]:
+            return ""
+        return (
+            f"All figures leave out {counted(self.still_waiting, 'job')} that still waited when the log "
+            "ends, so demand is higher than they show."
+        )
 
     @cached_property
     def obstacle(self) -> Obstacle | None:

@@ -66,6 +66,9 @@ def finding(
     """A finding from one of these trials. `steps` says what to do, where that is no setting of Slurm."""
     cuts = trial.cuts_by_half(goal)
     clear = trial.is_clear() and trial.cut(WAIT) > 0 if goal == WAIT else min(cuts) > 0
+    if study.doubt_about_demand:
+        clear = False
+        doubts = [study.doubt_about_demand, *doubts]
     before = trial.baseline.resolved
     by_hand = SlurmChanges([], [], [], [printable(step) for step in steps])
     slurm = by_hand if steps else changes_between(before, trial.outcome.resolved)

@@ -61,6 +61,8 @@ def answer(study: Study) -> Answer:
             f"The purchase that helps most for its size: {chosen.change.label}. "
             f"With it, {verdicts.wait_change(chosen)}."
         )
+    elif study.doubt_about_demand:
+        answer.sentences.append("Retire nothing: the jobs that still wait may need the nodes that look idle.")
     elif _rules_keep_nodes_idle(study):
         answer.sentences.append(
             "Nothing yet. Jobs wait mostly for the site's own rules, so more nodes hardly help, and idle "
@@ -74,7 +76,10 @@ def answer(study: Study) -> Answer:
             f"Nothing. No purchase that was tried cuts the mean wait clearly, by {_WORTH_BUYING:.0%} and by "
             f"{format_duration(_WORTH_BUYING_S)}, and no retirement saves energy without harm."
         )
-    answer.sentences += _headroom(loaded)
+    if study.doubt_about_demand:
+        answer.sentences.append(study.doubt_about_demand)
+    else:
+        answer.sentences += _headroom(loaded)
 
     lines = {study.groups[number].name: line for number, line in by_kind.items()}
     answer.pictures += wait_curve("Waits against nodes", "nodes of that kind, % of today's", 100, lines)
@@ -286,6 +291,9 @@ def _purchase_finding(study: Study, trial: Trial) -> Finding:
 def _retirement_finding(study: Study, trial: Trial) -> Finding:
     gain = f"{verdicts.yearly_saving(study, trial)}. Letting idle nodes sleep saves this same energy."
     doubts = ["It takes the load as it was, and leaves less room for growth."]
+    if study.still_waiting:
+        jobs = counted(study.still_waiting, "job")
+        doubts.append(f"It leaves out {jobs} that still waited, so check that none needs these nodes.")
     steps = [
         "Drain the nodes for some weeks first: scontrol update nodename=NAMES state=drain reason=retiring"
     ]

@@ -22,6 +22,8 @@ def answer(study: Study) -> Answer:
     assumed = " (with assumed watts)" if study.watts_assumed else ""
     answer = Answer(rests_on_waits=True)
     answer.sentences.append(f"The nodes draw {_power(mean)} on average and {_power(peak)} at most{assumed}.")
+    if study.doubt_about_demand:
+        answer.sentences.append(study.doubt_about_demand)
     if study.watts_assumed:
         answer.missing.append(
             "The nodes' own watts, for a cap in kW. Until then, go by the share of the peak."

@@ -173,6 +173,32 @@ def test_nodes_that_no_job_needs_can_be_retired_unless_a_limit_keeps_them_idle(a
     assert "advice.node_price" in " ".join(advice.answers[hardware.QUESTION].missing)
 
 
+@pytest.fixture
+def advise_with_waiting(site, quick_advise, tmp_path):
+    """Advice on a log of 420 jobs that ran, and some for the whole cluster that still wait."""
+
+    def advise_with(count):
+        ran = pd.read_csv(site["workload"]["trace"]).assign(state="COMPLETED")
+        pending = ran.tail(count).assign(state="PENDING", runtime=None, cores=32)
+        pd.concat([ran, pending]).to_csv(tmp_path / "queue.csv", index=False)
+        return quick_advise(site | {"scheduler": {}}, trace=tmp_path / "queue.csv")
+
+    return advise_with
+
+
+def test_a_backlog_retires_no_node_and_leaves_no_finding_clear(advise_with_waiting):
+    advice = advise_with_waiting(10)
+    assert not any(finding.clear or "Retire" in finding.title for finding in advice.findings)
+    assert "10 jobs that still waited" in titled(advice, "Switch idle nodes off")["sureness"]
+    said = " ".join(advice.answers[hardware.QUESTION].sentences)
+    assert "Retire nothing" in said and "10 jobs that still waited" in said and "more work" not in said
+
+
+def test_a_few_waiting_jobs_are_no_backlog(advise_with_waiting):
+    retirement = titled(advise_with_waiting(2), "Retire")
+    assert retirement["clear"] and "2 jobs that still waited" in retirement["sureness"]
+
+
 def test_no_finding_rests_on_waits_where_the_replay_stays_far_from_the_log(site, quick_advise, tmp_path):
     jobs = pd.read_csv(site["workload"]["trace"])
     held = np.random.default_rng(0).integers(0, 4, len(jobs)) * 3 * DAY
