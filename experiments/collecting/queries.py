@@ -94,7 +94,7 @@ USAGE = _table(
     unless="PriorityType *= priority/basic|PriorityWeightFairShare *= 0$",
 )
 
-# In free text, what follows one of these is hidden.
+# In a job's name or an error, what follows one of these is hidden.
 SECRET_WORDS = "password|passwd|passphrase|secret|token|api.?key|bearer|authorization|credentials"
 
 # The script adds SubmitLine, where Slurm has it.

@@ -15,9 +15,11 @@ from batchcast.workloads.slurm.statements import COMMENT, ConfText, Statement, j
 _VALUE = r'(?:(?<=nodes=)(?=\s+\w+=)|[ \t]*)("[^"]*"|[^\s#]*)'
 # All that `collect` hides, and more, since a match only costs a diff its context.
 _SECRET = re.compile(
-    r'pass|pwd|secret|token|credential|key|authorization|bearer|://|JobCompLoc|InfluxDB|"|\s-\w',
+    r'pass|pw|secret|token|credential|key|authorization|://|JobCompLoc|InfluxDB|IPMI|PMIx|["#]|\s-\w'
+    r"|hidden|reason|comment|extra",
     re.IGNORECASE,
 )
+_HIDDEN = re.compile(r"(?<!Name=)(?<=[= /])hidden(?![\w=])")  # what `collect` leaves in place of a text
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,10 @@ def as_lines(edits: Iterable[Edit]) -> list[str]:
 
 
 def diff(text: ConfText, edits: Iterable[Edit]) -> list[str]:
-    """A unified diff for `patch -p0` in the folder of slurm.conf. It changes the lines that are in force."""
+    """A unified diff for `patch -p0` in the folder of slurm.conf. It changes the lines that are in force.
+
+    It is empty if it would change a line of which `collect` hid a part, since the real line differs.
+    """
     changed = {file: list(lines) for file, lines in text.lines.items()}
     added = []
     for edit in edits:
@@ -78,7 +83,10 @@ def diff(text: ConfText, edits: Iterable[Edit]) -> list[str]:
             added.append(edit)
     if new_lines := as_lines(added):
         _append(changed[text.main], new_lines)
-    return [line for file in changed for line in _file_diff(text, file, changed[file])]
+    lines = [line for file in changed for line in _file_diff(text, file, changed[file])]
+    if any(line.startswith("-") and _HIDDEN.search(line) for line in lines):
+        return []
+    return lines
 
 
 def has_on_own_line(text: ConfText, edit: Edit) -> bool:
@@ -141,9 +149,10 @@ def _append(lines: list[str], new_lines: list[str]) -> None:
 
 def _file_diff(text: ConfText, file: Path, new: list[str]) -> list[str]:
     name = os.path.relpath(file, text.main.parent)
-    for context in (1, 0):  # a report must not show a password that happens to be on the next line
+    # The next line may hold a password, which a report must not show, or differ from the real file's.
+    for context in (1, 0):
         lines = list(difflib.unified_diff(text.lines[file], list(filter(None, new)), name, name, n=context))
-        if not any(map(_SECRET.search, lines)):
+        if not any(line.startswith(" ") and _SECRET.search(line) for line in lines):
             break
     shown = []
     for line in lines:

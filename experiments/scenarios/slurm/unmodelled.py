@@ -25,7 +25,7 @@ _BESIDE_THE_POINT = _any_of(r"""
     |Salloc|Sbcast|Scron|Slurmd|SlurmSched|SlurmUser|Slurm_|Srun|StateSave|Switch|Task|TCP|TLS|TmpFS|Track|Tree
     |Unkillable|Url|UsePam|X11|Slurmctld(?!Parameters)|Cache|Checkpoint|Chos|Layouts|MsgAggr|DefaultStorage
     |Serializer|Compress|Interactive|Multiple_|Next_|Boot_|HealthCheck|Port|NodeAddr|NodeHostname|Reason|CpuBind
-    |Hidden|Total)\S*?=.*
+    |Hidden|Total|Energy|Profile|PMIx|Storage|Comment|Extra)\S*?=.*
     (BatchStartTimeout|DisableRootJobs|EpilogMsgTime|FastSchedule|GresTypes|KillOnBadExit|MaxDBDMsgs|MaxJobId
     |MaxNodeCount|MaxStepCount|MinJobAge|PrEp\w+|\w*logTimeout|RebootProgram|ResumeFailProgram|ReturnToService
     |Resv(Pro|Epi)log|Scheduler(Port|Auth|RootFilter|TimeSlice)|VSizeFactor|WaitTime|JobRequeue|KillWait

@@ -177,10 +177,13 @@ class Draft:
     def remark(self, *sentences: str) -> None:
         self.remarks.say(*sentences)
 
+    def patch(self) -> list[str]:
+        """The edits as a diff. It is empty unless the lines to change are known as the site has them."""
+        return diff(self.conf.text, self.edits.values()) if self.conf and self.conf.text else []
+
     def finish(self) -> SlurmChanges:
-        edits = list(self.edits.values())
-        settings = as_lines(edits)
-        patch = diff(self.conf.text, edits) if self.conf and self.conf.text else []
+        settings = as_lines(self.edits.values())
+        patch = self.patch()
         before = [*self.cautions, *self.first]
         after = [*self.last, *self.remarks]
         commands = [line for line in before + after if not line.startswith("# ")]

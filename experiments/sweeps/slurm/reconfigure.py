@@ -114,8 +114,14 @@ def _is_kept(draft: Draft, edit: Edit) -> bool:
 
 
 def _say_how_to_apply(draft: Draft) -> None:
-    if draft.conf and draft.conf.text:
+    if draft.patch():
         draft.first.say("Apply this diff with `patch -p0` in the folder of slurm.conf:")
+    elif draft.conf and draft.conf.text:
+        draft.first.say("There is no diff, since the snapshot hides part of a line that must change.")
+        for edit in draft.edits.values():
+            if edit.value is None:
+                draft.first.say(f"Take {edit.key} off the line {edit.line}.")
+        draft.first.say("Set these in slurm.conf, each on the line that it has, if any:")
     elif any(edit.line for edit in draft.edits.values()):
         draft.first.say("Set these in slurm.conf. A partition's go on the line that it has, if any:")
     else:

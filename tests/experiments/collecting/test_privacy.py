@@ -4,12 +4,13 @@ import os
 import stat
 import subprocess
 import sys
+import tomllib
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from batchcast.experiments import run
+from batchcast.experiments import run, slurm_changes
 from batchcast.experiments.collecting import anonymise_snapshot, collect
 from batchcast.experiments.output import claim_folder, output_file
 from batchcast.experiments.scenarios.init import init
@@ -19,12 +20,14 @@ from batchcast.workloads.errors import RunError
 from batchcast.workloads.hidden_paths import note_anonymised, with_paths, without_paths
 from batchcast.workloads.readers import read
 from batchcast.workloads.slurm.conf import read_slurm_conf
+from batchcast.workloads.slurm.editing import Edit, diff
 from batchcast.workloads.writers import write
 
 SHOWN = """\
 JobCompLoc = writer:hunter2@search.invalid:9200/jobs
 ProfileInfluxDBPass = two words hunter2
 EnergyIPMIPassword = hunter2
+EnergyIPMIKg = hunter2
 JobCompParams = flush_timeout=5,sasl.password=hunter2,poll_interval=2
 PMIxEnv = A=1;API_KEY=hunter2
 SwitchParameters = fm_url=https://admin:p@ss/hunter2@fabric.invalid,vnis=1-9
@@ -42,6 +45,14 @@ JobCompLoc=https://search.invalid/jobs?\\
 auth=hunter2
 RebootProgram="/usr/bin/ipmitool -P hunter2 chassis power cycle"
 #RebootProgram=/usr/bin/ipmitool -P hunter2
+# BMC: admin / hunter2
+# mysql -u slurm -phunter2
+SuspendTime=600 # hunter2
+StoragePass=\\
+hunter2
+AccountingStorage\\ # hunter2
+Pass=hunter2
+NodeName=spare Comment="bmc hunter2" Extra=hunter2 # hunter2
 NodeName=compass[1-3] CPUs=8 Reason="BMC password hunter2" \\
     Weight=5
 PartitionName=bypass Nodes=ALL TRESBillingWeights=CPU=1,License/tokens=2
@@ -68,6 +79,8 @@ def test_no_file_keeps_a_secret_and_the_other_settings_stay(slurm, since):
     append(slurm / "scontrol-config", SHOWN)
     (slurm / "etc/parts/orion.conf").write_text(WRITTEN)
     append(slurm / "scontrol-nodes", 'NodeName=lynx4 CPUTot=8 Extra={"token": "hunter2"}\n')
+    append(slurm / "scontrol-nodes", "NodeName=lynx5 CPUTot=8 Comment=hunter2 A=hunter2\nB=hunter2\n")
+    append(slurm / "scontrol-nodes", "NodeName=lynx6 CPUTot=8 Reason=hunter2 SuspendTime=60\n")
     (slurm / "sshare.error").write_text("sshare: error: bad token: hunter2")
     (slurm / "sacct").write_text((slurm / "sacct").read_text().replace("quasar", "curl https://me:hunter2@x"))
     snapshot = collect("site", since)
@@ -80,6 +93,45 @@ def test_no_file_keeps_a_secret_and_the_other_settings_stay(slurm, since):
     assert conf.settings.text("PriorityWeightAge") == "7"
     assert conf.nodes["compass3"].line.text("Weight") == "5"
     assert conf.partitions["bypass"].text("TRESBillingWeights") == "CPU=1,License/tokens=2"
+    assert snapshot.records("nodes")[-1]["suspendtime"] == "60"
+    assert Path("site/conf/parts/orion.conf").read_text().count("\n") == WRITTEN.count("\n")
+    assert "IPMI" not in init("site")
+
+
+COMMENTED = """\
+ClusterName=orion
+# hunter2
+SuspendTime=600 # 10 min, as agreed
+JobCompPass=hunter\\
+2
+NodeName=lynx[1-3] \\
+    CPUs=8
+# hunter2
+PartitionName=batch Nodes=ALL \\
+    MaxTime=60
+PartitionName=other Nodes=ALL # hunter2
+# hunter2
+"""
+
+
+@pytest.mark.parametrize("line_break", ["\n", "\r\n"])
+def test_a_diff_of_the_copy_fits_the_real_file(slurm, since, line_break):
+    real = slurm / "etc/slurm.conf"
+    real.write_text(COMMENTED, newline=line_break)
+    collect("site", since)
+    copy = read_slurm_conf("site/conf/slurm.conf").text
+    edits = [Edit("SuspendTime", "900"), Edit("MaxTime", "90", "batch"), Edit("ResumeRate", "5")]
+    patch = "".join(f"{line}\n" for line in diff(copy, edits)).encode()
+    subprocess.run(["patch", "-p0", "--fuzz=0", "--binary"], input=patch, cwd=real.parent, check=True)
+    assert real.read_text() == COMMENTED.replace("=600", "=900").replace("=60", "=90") + "ResumeRate=5\n"
+
+
+def test_a_line_with_a_hidden_part_is_changed_by_hand(slurm, since):
+    (slurm / "etc/slurm.conf").write_text(COMMENTED.replace("MaxTime=60", "MaxTime=60 # hunter2"))
+    collect("site", since)
+    changes = slurm_changes(tomllib.loads(init("site")), {"partitions.batch.max_time": "2h"})
+    assert not changes.diff and "PartitionName=batch MaxTime=120" in changes.lines
+    assert "the snapshot hides part of a line" in " ".join(changes.comments)
 
 
 def test_nor_does_an_unfinished_snapshot_or_its_error(slurm, since):
