@@ -42,6 +42,7 @@ class SlurmConf:
     node_sets: dict[str, Settings] = field(default_factory=dict)
     down_nodes: list[Settings] = field(default_factory=list)
     text: ConfText | None = None  # a snapshot may lack it
+    shown_states: dict[str, str] = field(default_factory=dict)  # by host, when the snapshot was taken
 
     @cached_property
     def members(self) -> dict[str, list[str]]:
@@ -197,6 +198,7 @@ def _from_scontrol(snapshot: Snapshot) -> SlurmConf:
         if tuple(line) not in alike:
             alike[tuple(line)] = Node(read_hardware(line), line)
         conf.nodes[_name(record, "nodename", snapshot.file("nodes"))] = alike[tuple(line)]
+        conf.shown_states[record["nodename"]] = record.get("state", "")
     for record in shown.partitions:
         name = _name(record, "partitionname", snapshot.file("partitions"))
         known_hosts = {"nodes": ",".join(conf.resolve(record.get("nodes", ""), strict=False))}

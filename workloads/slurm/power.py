@@ -19,6 +19,8 @@ DEFAULTS = {
 }
 COUNTS_BUSY_NODES = (24, 5)  # before this release, a count in SuspendExcNodes is one of idle nodes
 
+_OUT_OF_SERVICE = re.compile(r"\b(DOWN|DRAIN|FAIL|MAINT)", re.IGNORECASE)  # but not POWERED_DOWN
+
 
 @dataclass(frozen=True)
 class Exclusion:
@@ -123,3 +125,13 @@ def idle_times(conf: SlurmConf) -> dict[str, float]:
 def sleeping_hosts(conf: SlurmConf) -> set[str]:
     """Those that Slurm switches off when they are idle."""
     return set(idle_times(conf)) if has_programs(conf) else set()
+
+
+def hosts_out_of_service(conf: SlurmConf) -> set[str]:
+    """Those that are down, drained, failing or in maintenance, by a snapshot or else by slurm.conf."""
+    states = {host: node.line.peek("State") for host, node in conf.nodes.items()}
+    for line in conf.down_nodes:
+        states |= dict.fromkeys(
+            conf.resolve(line.peek("DownNodes"), strict=False), line.peek("State") or "DOWN"
+        )
+    return {host for host, state in (states | conf.shown_states).items() if _OUT_OF_SERVICE.search(state)}

@@ -117,29 +117,36 @@ def _wake_all(draft: Draft, conf: SlurmConf) -> None:
         draft.first.say(
             f"For now, end slurm.conf with the line SuspendExcNodes={hosts} and run `scontrol reconfigure`."
         )
-        _power_up(draft.first, hosts)
+        _power_up(draft.first, conf, present)
         draft.first.say("Then take that line out again, without a reconfigure.")
         return
     draft.first.run("scontrol", "update", f"SuspendExcNodes={hosts}")
-    _power_up(draft.first, hosts)
+    _power_up(draft.first, conf, present)
     if reconfigure.keeps(draft, "KeepPowerSaveSettings"):
         draft.last.say("Put your own exclusions back:")
         draft.last.run("scontrol", "update", f"SuspendExcNodes={draft.in_force('SuspendExcNodes')}")
 
 
-def _power_up(steps: Steps, hosts: str) -> None:
-    steps.run("scontrol", "update", f"NodeName={hosts}", "State=POWER_UP")
-    # Slurm passes over a node that is still shutting down.
-    steps.say(f"Wait, and repeat that command, until `{_NOT_YET_UP}` lists none of them.")
+def _power_up(steps: Steps, conf: SlurmConf, hosts: list[str]) -> None:
+    """Someone may be working on a node that is out of service, so it gets no power unasked."""
+    out_of_service = power.hosts_out_of_service(conf)
+    if left_out := [host for host in hosts if host in out_of_service]:
+        steps.say(
+            f"Not woken, as they were down, drained or in maintenance: {compress(left_out)}.",
+            "Check that with `sinfo -R`, and switch them on yourself when they are fit for use.",
+        )
+    if woken := [host for host in hosts if host not in out_of_service]:
+        steps.run("scontrol", "update", f"NodeName={compress(woken)}", "State=POWER_UP")
+        # Slurm passes over a node that is still shutting down.
+        steps.say(f"Wait, and repeat that command, until `{_NOT_YET_UP}` lists none of them.")
 
 
 def _wake_excluded(draft: Draft, conf: SlurmConf) -> None:
     """An exclusion wakes no node that is asleep."""
     no_longer = power.sleeping_hosts(conf) - power.idle_times(draft.edited_conf()).keys()
     if no_longer:
-        hosts = compress(host for host in conf.nodes if host in no_longer)
         draft.last.say("Wake the nodes that now stay on:")
-        draft.last.run("scontrol", "update", f"NodeName={hosts}", "State=POWER_UP")
+        _power_up(draft.last, conf, [host for host in conf.nodes if host in no_longer])
 
 
 def _rates(draft: Draft, saving: PowerSaving) -> None:
