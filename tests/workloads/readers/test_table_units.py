@@ -195,3 +195,43 @@ def test_kestrel_counts_only_nodes(data):
 def test_a_pods_times_give_way_to_a_wait_and_a_run_time(load):
     text = table(submit=[0, 5], wait=[7, 9], runtime=60, cores=1, scheduled_time=[0, 5], deleted_at="never")
     assert load(text).jobs["start"].tolist() == [7, 14]
+
+
+def tasks(durations, every=10_800, title="submission_time", **others):
+    submit = [UNIX + every * place for place in range(len(durations))]
+    return table(**{title: submit}, duration=list(durations), cpu_count=4, **others)
+
+
+def test_a_whole_opendc_table_is_in_milliseconds(load):
+    workload = load(tasks([600_000, 2_000], cpu_capacity=2_400, mem_capacity=1_024))
+    assert workload.jobs["runtime"].tolist() == [600, 2]
+
+
+@pytest.mark.parametrize(
+    ("text", "doubt"),
+    [
+        (tasks(range(30_000, 70_000, 1_000)), "those of OpenDC"),
+        (tasks(range(600_123, 600_163)), "those of OpenDC"),
+        (tasks(range(600_123, 600_163), title="submit"), "outlast the log"),
+    ],
+    ids=["round", "odd", "other titles"],
+)
+def test_durations_that_may_be_milliseconds_need_their_unit(load, text, doubt):
+    with pytest.raises(InputError, match=doubt):
+        load(text)
+    in_ms = load(text, columns={"runtime": "duration (ms)"}).jobs["runtime"]
+    in_seconds = load(text, columns={"runtime": "duration (s)"}).jobs["runtime"]
+    assert in_ms.tolist() == pytest.approx((in_seconds / 1_000).tolist(), abs=1)
+
+
+@pytest.mark.parametrize(
+    ("durations", "every", "title"),
+    [
+        (range(1_000, 13_000, 1_000), 60, "submission_time"),
+        (range(30_000, 70_000, 1_000), 60, "submit"),
+        (range(600_123, 600_163), 0, "submit"),
+        (range(600_123, 600_163), 60, "submit"),
+    ],
+)
+def test_round_or_long_seconds_stay_seconds(load, durations, every, title):
+    assert load(tasks(durations, every, title)).jobs["runtime"].tolist() == list(durations)

@@ -147,7 +147,7 @@ class Cells:
             self.columns = checks.check_run_times(
                 self.columns, self._number(cells, "runtime"), spans, is_dated
             )
-        self._check_scales(cells, offsets, spans)
+        self._check_scales(cells, offsets, spans, times["submit"])
         self.facts.epoch = None  # in their own unit, large times may turn out to be no Unix times
         if self._is_bare(cells, "time_limit"):
             runtimes = self._number(cells, "runtime")
@@ -173,7 +173,9 @@ class Cells:
         early = submit.between(0, EARLIEST_UNIX_TIME, "right").sum()
         return offsets if early > strays or submit.max() <= EARLIEST_UNIX_TIME else {}
 
-    def _check_scales(self, cells: pd.DataFrame, offsets: dict[str, pd.Series], spans: pd.Series) -> None:
+    def _check_scales(
+        self, cells: pd.DataFrame, offsets: dict[str, pd.Series], spans: pd.Series, submit: pd.Series
+    ) -> None:
         """Check the figures that have no unit, and that no column with a unit vouches for."""
         figures = {name: values for name, values in offsets.items() if self._lacks_unit(cells, name)}
         if self._lacks_unit(cells, "runtime") and ("end" in figures or not (spans > 0).any()):
@@ -183,8 +185,9 @@ class Cells:
         limits = self._number(cells, "time_limit")
         if self._lacks_unit(cells, "time_limit"):
             limits = limits.iloc[:0]
+        span_s = submit.max() - submit.min()
         self.columns = scales.check_durations(
-            self.file, self.columns, figures, limits, self._has_fine_times(cells)
+            self.file, self.titles, self.columns, figures, limits, self._has_fine_times(cells), span_s
         )
         if self._lacks_unit(cells, "cores"):
             scales.check_cores(

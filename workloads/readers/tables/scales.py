@@ -1,10 +1,10 @@
 """Catch bare numbers that are too large for the unit in which they would be read.
 
 No other column checks these, so the reader asks for the unit. It takes one itself only where all the
-figures are whole seconds in it.
+figures are whole seconds in it, or where the titles are those of a known format.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import pandas as pd
@@ -19,19 +19,31 @@ _LONG_RUN_S = 15 * DAY
 _LONG_WAIT_S = 60 * DAY
 _YEAR = 365 * DAY
 _FEWEST_ROUND = 5  # so many different figures are not all round by chance
+_FEWEST_JOBS = 10
+
+# OpenDC's tasks are in milliseconds. Only its capacities set them apart from anyone's table for sure.
+_OPENDC_TITLES = {"submission_time", "duration", "cpu_count"}
+_OPENDC_CAPACITIES = {"cpu_capacity", "mem_capacity"}
+_SHORT_TASK_MS = 10_000
 
 
 def check_durations(
     file: str,
+    titles: Collection[str],
     columns: dict[str, Column],
     figures: Mapping[str, pd.Series],
     limits: pd.Series,
     has_fine_times: bool,
+    span_s: float,
 ) -> dict[str, Column]:
     """The columns, with a finer unit for `figures` that can't be seconds. These have no unit of their own.
 
     They are run times, waits, and times from the log's start. `limits` are those that are sure, in seconds.
+    The submissions span `span_s`.
     """
+    is_like_opendc = _OPENDC_TITLES.issubset(titles)
+    if is_like_opendc and _OPENDC_CAPACITIES.intersection(titles):
+        return columns | {name: replace(columns[name], unit=1e-3, remark="as in OpenDC") for name in figures}
     long_run_s = _long_run(columns, figures, has_fine_times)
     doubt = _doubt(figures, limits, long_run_s)
     if doubt and not _has_our_title(columns, figures):
@@ -42,9 +54,18 @@ def check_durations(
     runtimes = figures.get("runtime", pd.Series())
     if runtimes.nunique() >= 2 * _FEWEST_ROUND and runtimes.max() > DAY and _ticks(runtimes) > 1:
         doubt = doubt or "every run time is a multiple of 1,000"
+    if is_like_opendc and runtimes.median() >= _SHORT_TASK_MS:
+        doubt = doubt or "the titles are those of OpenDC, whose durations are in milliseconds"
+    if _outlast_log(runtimes, span_s) and not _has_our_title(columns, figures):
+        doubt = doubt or f"in seconds, most jobs would outlast the log's {format_duration(span_s)}"
     if doubt:
         raise InputError(f"{file}: {doubt}; {_ask(columns, list(figures), 'ms', 's')}")
     return columns
+
+
+def _outlast_log(runtimes: pd.Series, span_s: float) -> bool:
+    """Whether most jobs run for days, and beyond all submissions. Those of one day may be a single batch."""
+    return runtimes.nunique() >= _FEWEST_JOBS and span_s > DAY and runtimes.median() > max(span_s, 3 * DAY)
 
 
 def _has_our_title(columns: dict[str, Column], figures: Mapping[str, pd.Series]) -> bool:
