@@ -9,8 +9,11 @@ from batchcast.workloads.slurm.conf import SlurmConf
 from batchcast.workloads.units import GIB
 
 
-def billing_weights(source: Source, bills_largest: bool) -> Table:
-    """By partition. With `bills_largest`, a GPU's two weights, as a GPU and by its type, don't add up."""
+def billing_weights(source: Source, bills_largest: bool, has_fair_share: bool) -> Table:
+    """By partition. With `bills_largest`, a GPU's two weights, as a GPU and by its type, don't add up.
+
+    Without fair share, they are kept for a what-if that turns it on, but their gaps are not worth a word.
+    """
     tables = {}
     for name, line in source.conf.partitions.items():
         if "TRESBillingWeights" not in line:
@@ -35,7 +38,10 @@ def billing_weights(source: Source, bills_largest: bool) -> Table:
             tables[name]["gpus"] = sum(by_type[kind] * counts[kind] for kind in counts) / counts.total()
             tables[name] |= {f"gpus:{kind}": weight for kind, weight in by_type.items() if kind}
             reason = "a job that names no type of GPU is billed their mean, whichever it gets"
-            source.add_gap(line, "TRESBillingWeights", reason, f"partition {name}")
+            if has_fair_share:
+                source.add_gap(line, "TRESBillingWeights", reason, f"partition {name}")
+        if not has_fair_share:
+            weights.ignore(".*")
     return tables
 
 

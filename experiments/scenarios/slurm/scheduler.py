@@ -96,8 +96,9 @@ def _priority(source: Source) -> Table:
         "usage_reset": reset in _RESET_PERIODS[1:] and reset,
         "priority_flags": chosen,
         "tres_weights": billing.tres_weights(source.conf),
-        "billing_weights": table["fair_share_weight"]
-        and billing.billing_weights(source, "max_tres" in chosen),
+        "billing_weights": billing.billing_weights(
+            source, "max_tres" in chosen, bool(table["fair_share_weight"])
+        ),
     }
     return table | stated(optional)
 

@@ -109,7 +109,7 @@ def _pass_over_unused(source: Source) -> None:
     conf = source.conf
     conf.settings.options("SlurmctldParameters")  # so that each is judged by itself
     for line in conf.partitions.values():
-        line.ignore("TRESBillingWeights")  # without fair share; with it, its items have been read one by one
+        line.ignore("TRESBillingWeights")  # under priority/multifactor, its items have been read one by one
     if preempts_by(source) == "none":
         conf.settings.options("SchedulerParameters").ignore("preempt_.*")
         for settings in (conf.settings, *source.qos.values()):

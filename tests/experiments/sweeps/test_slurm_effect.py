@@ -5,6 +5,7 @@ import math
 import random
 import sys
 import tomllib
+from pathlib import Path
 
 import pytest
 from slurm_stand_in import Slurm
@@ -414,6 +415,31 @@ def test_waking_all_nodes_leaves_the_sites_exclusions_as_they_were(jobs, start):
     slurm = start(**SITES["keeps, asleep"])
     followed(jobs, slurm, {"power.policy": "always-on"})
     assert (slurm.asleep, slurm.config["SuspendExcNodes"]) == (set(), "login")
+
+
+@pytest.mark.parametrize("version", ["22.05", "24.11"])
+@pytest.mark.parametrize("settings", [{"power.policy": "always-on"}, {"power.idle_times.small": "inf"}])
+def test_nodes_out_of_service_are_named_and_not_woken(jobs, start, version, settings):
+    scenario = read(jobs, start(version=version, site=SLEEPS))
+    nodes = Path(scenario.slurm.conf) / "nodes.txt"
+    states = {"a2": "IDLE+DRAIN+POWERED_DOWN", "a3": "DOWN*", "a4": "IDLE+POWERED_DOWN"}
+    text = nodes.read_text()
+    for host, state in states.items():
+        text = text.replace(f"NodeName={host} ", f"NodeName={host} State={state} ")
+    nodes.write_text(text)
+    changes = slurm_changes(scenario, settings)
+    (command,) = (line for line in changes.commands if "POWER_UP" in line)
+    assert "NodeName=a[1,4-6]" in command
+    assert "Not woken, as they were down, drained or in maintenance: a[2-3]." in changes.comments
+
+
+def test_billing_weights_are_kept_for_when_fair_share_gets_a_weight(jobs, start):
+    scenario = read(jobs, start(site=MULTIFACTOR, small="TRESBillingWeights=CPU=2,License/x=5"))
+    summary = run(scenario).summary
+    assert summary["scenario"]["scheduler"]["billing_weights"]["small"]["cores"] == 2
+    changes = slurm_changes(scenario, {"scheduler.fair_share_weight": 1_000})
+    assert "billing" not in str([summary["notes"], summary["assumptions"], changes.lines]).lower()
+    assert "TRESBillingWeights" not in init(jobs, scenario.slurm.conf)
 
 
 def test_a_nodes_own_time_is_read_and_changed_on_its_line(jobs, start):
