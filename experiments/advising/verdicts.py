@@ -226,7 +226,12 @@ def waits_table(
     today = [Cell(amount(metric, baseline.baseline.metrics[metric])) for metric in (WAIT, TAIL)]
     rows = [[label_cell(trial), wait_cell(trial), wait_cell(trial, TAIL)] for trial in tried]
     place = 1 + tried.index(marked) if marked else None
-    return Table(["Change", "Mean wait", "95% wait"], [[Cell("As it is"), *today], *rows], note, marked=place)
+    return Table(
+        ["Change", "Mean wait", "95% wait"],
+        [[Cell("As it is, in the replay"), *today], *rows],
+        note,
+        marked=place,
+    )
 
 
 def _group_detail(group: GroupChange) -> str:
@@ -251,5 +256,6 @@ def groups_table(trial: Trial) -> dict[str, Table]:
         for group in (*losers, *gainers)
     ]
     note = f"The largest clear changes among the {len(trial.groups)} main groups of users and jobs."
-    table = Table(["Group", "Jobs", "Mean wait now", "With the change"], rows, note)
+    note += " Both waits are simulated, so they may differ from those in the log."
+    table = Table(["Group", "Jobs", "Mean wait in the replay", "With the change"], rows, note)
     return {"Who gains and who loses": table} if rows else {}

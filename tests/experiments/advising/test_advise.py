@@ -39,6 +39,12 @@ def test_the_limit_that_binds_is_found_and_comes_with_its_command(advice):
     assert "100% for a limit" in advice.answers[waiting.QUESTION].sentences[0]
 
 
+def test_simulated_waits_are_labelled_as_the_replays(advice):
+    tables = advice.answers[waiting.QUESTION].tables
+    assert "Mean wait in the replay" in tables["Who gains and who loses"].head
+    assert "As it is, in the replay" in advice.report.read_text()
+
+
 def test_every_finding_is_what_run_gives_with_its_settings(advice, site):
     assert 3 <= len(findings(advice)) <= 5
     for finding in findings(advice):
