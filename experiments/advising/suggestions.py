@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from batchcast.experiments.advising.placements import most_needed_elsewhere
 from batchcast.experiments.runs.memory_advice import memory_option, round_size
 from batchcast.workloads.table.applications import applications
 from batchcast.workloads.table.needs import memory_to_ask_for, ran_out_of_memory, shows_need
@@ -91,25 +92,31 @@ def _uses(jobs: pd.DataFrame, resource: Resource, node_cores: int) -> pd.DataFra
     asked = jobs[resource.asked]
     used = jobs[resource.used]
     telling = shows_need(jobs)
+    nodes = jobs["nodes"].fillna(0).astype(int)
     if resource is MEMORY:
         ran_out = ran_out_of_memory(jobs)
         weight = jobs["runtime"] / HOUR / GIB
         per_core, divisor = memory_option(jobs, node_cores)
         needed = memory_to_ask_for(jobs, node_cores)
-        used = used.mask(jobs["nodes"].fillna(0) == 1, needed)  # which adds the batch script to its steps
+        used = used.mask(nodes == 1, needed)  # which adds the batch script to its steps
+        is_per_node = ~jobs["memory_per_core"].fillna(False).astype(bool)
+        spread = is_per_node & (nodes == 0) & jobs["memory_needed_mib"].notna()
     else:
         ran_out = jobs["recorded_state"] == "timed_out"
         weight = jobs["cores"] / HOUR
         per_core = pd.Series(False, jobs.index)
         divisor = pd.Series(1, jobs.index)
         needed = used
+        is_per_node = spread = pd.Series(False, jobs.index)
     weight = weight.where(telling | ran_out, 0)
     users = jobs["user"]
     columns = {
         "user": users if "" in users.cat.categories else users.cat.add_categories("").fillna(""),
         "application": applications(jobs["name"]),
         "cores": jobs["cores"],
-        "nodes": jobs["nodes"].fillna(0).astype(int),
+        "nodes": nodes.where(is_per_node, 0),  # the nodes that it got matter only to a figure for each
+        "whole_nodes": nodes.where(jobs["exclusive"].fillna(False).astype(bool), 0),
+        "spread": spread,
         "per_core": per_core,
         "divisor": divisor,
         "asked": asked,
@@ -139,18 +146,19 @@ def _suggestions(uses: pd.DataFrame, resource: Resource) -> pd.DataFrame:
 
 def _suggest(uses: pd.DataFrame, keys: list[str], resource: Resource) -> pd.DataFrame:
     """A row for each set of jobs that could ask for much less."""
-    for_all = _covering(uses, keys, resource).assign(exceptions=0)
+    elsewhere = most_needed_elsewhere(uses, keys)
+    for_all = _covering(uses, keys, resource, elsewhere).assign(exceptions=0)
     if resource is not MEMORY:  # users can seldom tell which of their jobs will run long
         return for_all
     sets = uses.groupby(keys, observed=True)["needed"]
     sizes = uses.groupby(keys, observed=True)["telling"].transform("sum")
     is_usual = sets.rank(method="first", ascending=False) > _EXCEPTIONS * sizes
-    for_most = _covering(uses[is_usual], keys, resource).drop(for_all.index, errors="ignore")
+    for_most = _covering(uses[is_usual], keys, resource, elsewhere).drop(for_all.index, errors="ignore")
     exceptions = sets.size().reindex(for_most.index) - for_most["jobs"]
     return pd.concat([for_all, for_most.assign(exceptions=exceptions)])
 
 
-def _covering(uses: pd.DataFrame, keys: list[str], resource: Resource) -> pd.DataFrame:
+def _covering(uses: pd.DataFrame, keys: list[str], resource: Resource, elsewhere: pd.Series) -> pd.DataFrame:
     """The sets whose jobs all fit in much less than they asked for. `suggested` is for a whole job."""
     sets = uses.groupby(keys, observed=True).agg(
         jobs=("asked", "size"),
@@ -161,10 +169,11 @@ def _covering(uses: pd.DataFrame, keys: list[str], resource: Resource) -> pd.Dat
     )
     # A run that had used far more than the others when it was cut short may need any amount.
     is_bounded = sets["most"] <= _MARGIN * sets["most_shown"]
-    sets = sets[(sets["telling"] >= FEWEST_JOBS) & is_bounded]
+    sets["covered"] = np.fmax(sets["most"], elsewhere.reindex(sets.index))
+    sets = sets[(sets["telling"] >= FEWEST_JOBS) & is_bounded & np.isfinite(sets["covered"])]
     asked = sets.index.get_level_values("asked").to_numpy()
     divisor = sets.index.get_level_values("divisor").to_numpy()
-    enough = (sets["most"] * (_MARGIN + _MARGIN_OF_FEW / sets["telling"])).to_numpy(float)
+    enough = (sets["covered"] * (_MARGIN + _MARGIN_OF_FEW / sets["telling"])).to_numpy(float)
     if resource is MEMORY:
         # Peaks are sampled, so a tiny one may have missed the real peak.
         least = np.minimum(_LEAST_MEMORY_MIB, asked / 4)

@@ -97,7 +97,7 @@ def _rows(jobs: pd.DataFrame, lost_by_job: pd.Series, node_cores: float) -> pd.D
     divisor = table.pop("divisor").to_numpy()
 
     need = memory_to_ask_for(jobs, node_cores)
-    suggested = _suggested(jobs, kind, need, divisor)
+    suggested = _suggested(jobs, kind, need, divisor, table.assign(per_core=per_core))
     each = suggested[kind]
     victims = jobs["job_id"][jobs["oom_kills"] > 0]
     sums = {
@@ -121,13 +121,16 @@ def _rows(jobs: pd.DataFrame, lost_by_job: pd.Series, node_cores: float) -> pd.D
     )
 
 
-def _suggested(jobs: pd.DataFrame, kind: pd.Series, need: pd.Series, divisor: np.ndarray) -> np.ndarray:
+def _suggested(
+    jobs: pd.DataFrame, kind: pd.Series, need: pd.Series, divisor: np.ndarray, kinds: pd.DataFrame
+) -> np.ndarray:
     """A whole job's request for each kind, or NaN where the log gives no grounds for one."""
     request = jobs["memory_requested_mib"]
     hours = jobs["runtime"] / HOUR
     telling = shows_need(jobs)
     # A run that was cut short can raise the figure, but not lower it.
     covering = np.maximum(_covering(kind, need, hours.where(telling, 0)), _covering(kind, need, hours))
+    covering = _wherever_placed(covering, kinds)
     suggested = round_size(MARGIN * covering / divisor) * divisor
     # Nobody is told to ask for more than has been enough.
     suggested = np.minimum(
@@ -136,6 +139,15 @@ def _suggested(jobs: pd.DataFrame, kind: pd.Series, need: pd.Series, divisor: np
     too_little = np.fmax(request, need).where(ran_out_of_memory(jobs)).groupby(kind).max()
     has_grounds = (telling.groupby(kind).sum() >= MIN_JOBS) & ~(suggested <= too_little)
     return np.where(has_grounds, suggested, np.nan)
+
+
+def _wherever_placed(needs: np.ndarray, kinds: pd.DataFrame) -> np.ndarray:
+    """Each kind's need, raised to those of kinds that differ only in the nodes that they happened to get."""
+    nodes = kinds["nodes"].mask(kinds["per_core"]).fillna(1).to_numpy(float)
+    alike = [kinds[key] for key in ("user", "application", "cores")]
+    sizes = pd.DataFrame({"whole": needs, "on_a_node": needs / nodes})
+    most = sizes.groupby(alike, dropna=False, observed=True).transform("max")
+    return np.maximum(most["whole"].to_numpy(), most["on_a_node"].to_numpy() * nodes)
 
 
 def _covering(kind: pd.Series, need: pd.Series, hours: pd.Series) -> np.ndarray:

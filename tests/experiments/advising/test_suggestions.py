@@ -120,3 +120,40 @@ def test_suggestions_are_checked_on_jobs_that_they_were_not_made_from():
 def test_names_that_differ_only_in_case_or_signs_get_files_of_their_own():
     texts = messages.messages([found(*(jobs(user=user) for user in ["Ann", "ann", "a/b", "a_b", ".."]))], 60)
     assert len({name.lower() for name in texts}) == 5 and "messages/a_b.txt" in texts
+
+
+@pytest.mark.parametrize("nodes", [1, 3, None])
+def test_a_time_limit_covers_its_request_wherever_that_was_placed(nodes):
+    frames = (jobs(32, nodes=2), jobs(1, nodes=nodes, runtime=36_000))
+    assert options(*frames, resource=TIME) == {"33 jobs on 4 cores": "--time=16:00:00"}
+
+
+def test_a_time_limit_covers_whole_nodes_of_another_size():
+    frames = (jobs(exclusive=True), jobs(1, exclusive=True, cores=8, runtime=36_000))
+    assert options(*frames, resource=TIME) == {"30 jobs on 4 cores": "--time=16:00:00"}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "asked", "needed", "option"),
+    [
+        (1, 128, 20, "--mem=26G"),  # the same in all
+        (1, 64, 20, "--mem=26G"),  # the same on each node
+        (4, 256, 40, "--mem=26G"),
+        (None, 192, 20, "--mem=26G"),  # it spread
+        (1, 100, 20, "--mem=2G"),  # another request
+        (1, 64, 60, None),
+    ],
+)
+def test_memory_covers_its_request_wherever_that_was_placed(nodes, asked, needed, option):
+    usual = jobs(nodes=2, memory_requested_mib=128 * GIB, memory_needed_mib=3 * GIB)
+    other = jobs(1, nodes=nodes, memory_requested_mib=asked * GIB, memory_needed_mib=needed * GIB)
+    assert options(usual, other).get("30 jobs on 4 cores over 2 nodes") == option
+
+
+def test_running_out_of_memory_in_another_placement_rules_a_suggestion_out():
+    assert options(jobs(), jobs(1, nodes=2, state="out_of_memory")) == {}
+
+
+def test_memory_by_the_core_is_one_request_on_any_nodes():
+    frames = (jobs(15, memory_per_core=True, nodes=nodes, memory_needed_mib=3 * GIB) for nodes in (1, 2))
+    assert options(*frames) == {"30 jobs on 4 cores": "--mem-per-cpu=1G"}

@@ -116,3 +116,8 @@ def test_a_replay_kills_a_job_by_its_busiest_node():
     assert any("more trimmed jobs would be killed" in line for line in unknown.summary["assumptions"])
     oracle = run(trace=uneven, settings={"memory.policy": "predicted", "memory.predictor": "oracle"})
     assert oracle.attempts["memory_reserved_mib"].tolist() == [12_288] * 4
+
+
+def test_a_suggestion_covers_the_same_cores_on_other_nodes():
+    jobs = pd.concat([wide_jobs(memory_needed_mib=4_096), wide_jobs(nodes=1, memory_peak_mib=8_192)])
+    assert run(trace=jobs).memory_advice["suggested_option"].tolist() == ["--mem=10G"] * 2
