@@ -10,6 +10,7 @@ from typing import Any
 from batchcast.experiments.runs import fidelity
 from batchcast.experiments.runs.result_tables import ResultTables
 from batchcast.experiments.scenarios.inferred import NODES
+from batchcast.workloads.records.unfinished import POSSIBLE_RUNAWAYS
 from batchcast.workloads.table.intervals import overlap
 from batchcast.workloads.units import DAY, HOUR, counted, format_duration
 
@@ -21,7 +22,7 @@ _LEAST_USE = 0.05
 GIVE_THE_NODES = "the real nodes, given under [[cluster.nodes]] and not listed in inferred.keys"
 
 # How the log was read, and how its jobs were changed: no figure can be judged without these.
-_ALWAYS_SHOWN = ("Column", "The work is", "workload.route", "Inferred")
+_ALWAYS_SHOWN = ("Column", "The work is", "workload.route", "Inferred", POSSIBLE_RUNAWAYS)
 
 
 def work_after_window(result: ResultTables) -> str:

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -23,6 +24,7 @@ from batchcast.workloads.readers.text.files import HEAD_CHARS, LogFile, find_fil
 from batchcast.workloads.records import build
 from batchcast.workloads.records.facts import DUPLICATE, LINES_PER_FILE, UNREADABLE, Facts
 from batchcast.workloads.records.gathering import gather
+from batchcast.workloads.slurm.settings import Settings
 from batchcast.workloads.slurm.snapshot import Snapshot, is_snapshot
 from batchcast.workloads.table.workload import Workload
 
@@ -96,7 +98,20 @@ def _with_snapshots(snapshots: list[Snapshot], options: ReadOptions, facts: Fact
     for snapshot in snapshots:
         for sentence in snapshot.left_out:
             facts.assume(sentence)
+    with suppress(InputError):  # damage to these files is reported to those who need more than the jobs
+        _note_signs_of_runaways(max(snapshots, key=lambda snapshot: snapshot.until), facts)
     return options.model_copy(update={"timezone": options.timezone or snapshots[0].timezone})
+
+
+def _note_signs_of_runaways(snapshot: Snapshot, facts: Facts) -> None:
+    """What the controller knew, which can show that a job in the accounts was no longer running."""
+    for row in snapshot.records("partitions"):
+        partition = Settings.of(row, str(snapshot.file("partitions")))
+        facts.max_times[partition.text("PartitionName")] = partition.seconds("MaxTime")
+    nodes = snapshot.records("nodes")
+    facts.idle_hosts = frozenset(
+        node.get("nodename", "") for node in nodes if node.get("state", "").startswith("IDLE")
+    )
 
 
 def _options(settings: dict[str, Any]) -> ReadOptions:

@@ -38,6 +38,8 @@ class Facts:
     period: tuple[float, float] | None = None  # if the log states it
     since: float | None = None  # the Unix time from which the log is complete, if that is known
     until: float | None = None  # and the one up to which it is
+    max_times: dict[str, float] = field(default_factory=dict)  # by partition, if the site states them
+    idle_hosts: frozenset[str] = frozenset()  # those known to have had no job when the log was written
     counts_asked_cores: bool = False  # so a job with whole nodes held more cores than its record says
     stated: Stated | None = None
     machine: Machine = ()  # if the log is one of our own files, which has it whole

@@ -4,6 +4,7 @@ A record has some of the job table's columns, and may have these:
 
     hosts              a Slurm-style list of the hosts that it ran on
     partitions_asked   all that it was submitted to, where `partition` is the one that it ran in
+    partition_limit    1 if its time limit is that of its partition, which the record doesn't give
     skip               a reason to leave it out
     spreads            1 if it would have taken any number of nodes, where `nodes` is how many it got
     stands_for         how many jobs it stands for, such as the waiting tasks of an array
@@ -29,6 +30,7 @@ _RARE_NUMBERS = (
     "nice",
     "twin",
     "memory_needed_mib",
+    "partition_limit",
     "spreads",
     "stands_for",
 )

@@ -4,12 +4,18 @@ One that was running is kept, with its run time so far, because it held its node
 no run time at all, and any that we gave it would be invented work. So it is counted, and the user is told.
 """
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 
+from batchcast.workloads.errors import InputError
 from batchcast.workloads.records.facts import UNFINISHED, Facts
+from batchcast.workloads.slurm.hostlist import expand
 from batchcast.workloads.table.workload import RUNNING
 from batchcast.workloads.units import HOUR, counted, format_duration
+
+POSSIBLE_RUNAWAYS = "Perhaps runaway"  # begins a note
 
 _LONGEST_KILL_S = HOUR  # from a job's time limit to its end
 
@@ -18,7 +24,7 @@ def complete_running(records: pd.DataFrame, facts: Facts) -> np.ndarray:
     """Give each running job its state and its run time so far. Returns the records whose end was lost.
 
     A crash can leave a job open for good, which Slurm calls a runaway job. It shows by a run time that the
-    site would not have allowed.
+    site would not have allowed, or by a node that was idle.
     """
     is_usable = records["skip"].isna()
     is_stated = is_usable & (records["state"] == RUNNING)
@@ -36,14 +42,46 @@ def complete_running(records: pd.DataFrame, facts: Facts) -> np.ndarray:
     records["state"] = states.mask(is_running, RUNNING)
 
     runtime = records["runtime"]
-    time_limit = records["time_limit"].where(records["time_limit"] > 0)
+    time_limit = _time_limits(records, facts)
     has_ended = is_usable & ~is_running
     overrun = runtime - time_limit
     allowed_overrun = np.fmax(overrun[has_ended].max(), 0) + _LONGEST_KILL_S  # some sites enforce no limits
     # A table may have blank ends for any reason, so there even a long limit vouches for no job.
     is_doubtful = is_open & (time_limit.isna() | (facts.coverage == "unknown"))
-    outlasts_all = is_doubtful & (runtime > runtime[has_ended].max())
-    return np.asarray((is_running & (overrun > allowed_overrun)) | outlasts_all)
+    outlasts_all = is_running & (runtime > runtime[has_ended].max())
+    is_unbounded = outlasts_all & time_limit.isna()
+    is_gone = is_unbounded.to_numpy(copy=True)
+    is_gone[is_gone] = [_has_idle_host(hosts, facts) for hosts in records["hosts"][is_unbounded]]
+    is_lost = (is_running & (overrun > allowed_overrun)) | (is_doubtful & outlasts_all) | is_gone
+    _note_possible_runaways(records[is_unbounded & ~is_lost], facts)
+    return np.asarray(is_lost)
+
+
+def _time_limits(records: pd.DataFrame, facts: Facts) -> pd.Series:
+    """Each job's own limit, or its partition's if it has that one. Null if it has none that is known."""
+    limits = records["time_limit"].where(records["time_limit"] > 0)
+    if "partition_limit" not in records:
+        return limits
+    of_partition = records["partition"].map(facts.max_times).astype(float).replace(np.inf, np.nan)
+    return limits.mask(records["partition_limit"] == 1, of_partition)
+
+
+def _has_idle_host(hosts: object, facts: Facts) -> bool:
+    with suppress(InputError):  # a list that can't be read shows nothing
+        return isinstance(hosts, str) and not facts.idle_hosts.isdisjoint(expand(hosts))
+    return False
+
+
+def _note_possible_runaways(records: pd.DataFrame, facts: Facts) -> None:
+    """Say that the log can't tell whether these jobs still ran. A job may be in several dumps."""
+    if records.empty:
+        return
+    count = len(records.drop_duplicates(["job_id", "start"]))
+    facts.assume(
+        f"{POSSIBLE_RUNAWAYS}: {counted(count, 'job')} with no known time limit, running for up to "
+        f"{format_duration(records['runtime'].max())}, longer than any job that ended. The log can't "
+        "show whether they really run, so they count as load. In Slurm, `sacctmgr show runawayjobs` tells."
+    )
 
 
 def held(records: pd.DataFrame, facts: Facts) -> pd.Series:

@@ -126,12 +126,14 @@ def _records(
     )
     asked_cores = _counts(_resource(job["reqtres"], "cpu"))
     asked_nodes = _counts(_resource(job["reqtres"], "node"))
+    time_limit = job["timelimitraw"].fillna(job["timelimit"])
     jobs = {
         "job_id": job["jobid"],
         **times,
         "unstarted": times["start"].isna() if "start" in layout.names else elapsed == 0,
         "runtime": elapsed.fillna(times["end"] - times["start"] - durations(job["suspended"]).fillna(0)),
-        "time_limit": durations(job["timelimitraw"].fillna(job["timelimit"]), MINUTE),
+        "time_limit": durations(time_limit, MINUTE),
+        "partition_limit": np.where(time_limit == "Partition_Limit", 1, np.nan),
         "cores": cores,
         "nodes": nodes,
         "spreads": requests.may_spread(asked_cores, asked_nodes, cores, nodes),
