@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from batchcast.workloads.records.facts import Facts
+from batchcast.workloads.records.facts import LOST_END, Facts
 from batchcast.workloads.table.intervals import overlap
 from batchcast.workloads.table.load import recorded_starts
 from batchcast.workloads.table.workload import RUNNING
@@ -20,7 +20,8 @@ def covered_period(jobs: pd.DataFrame, origin: float, facts: Facts) -> tuple[flo
         return facts.period[0] - origin, facts.period[1] - origin
     begin, end = _without_thin_ends(jobs, facts)
     if facts.since is not None and facts.until is not None:
-        return _of_snapshot(jobs, (begin, end), facts.since - origin, facts.until - origin)
+        has_open_job = bool((jobs["state"] == RUNNING).any() or facts.dropped[LOST_END])
+        return _of_snapshot(jobs, (begin, end), facts.since - origin, facts.until - origin, has_open_job)
     if (jobs["state"] == RUNNING).any():
         return begin, _end_of_submissions(jobs, begin, end)
     if facts.coverage != "submitted":
@@ -61,13 +62,13 @@ def _thin_before(moment: float, times: np.ndarray, end: float) -> bool:
 
 
 def _of_snapshot(
-    jobs: pd.DataFrame, shown: tuple[float, float], since: float, until: float
+    jobs: pd.DataFrame, shown: tuple[float, float], since: float, until: float, has_open_job: bool
 ) -> tuple[float, float]:
     """A snapshot's own period, as far as its jobs reach. `shown` is what they would give alone."""
     begin, end = shown
     first = float(jobs["submit"].min())
     last_end = (recorded_starts(jobs) + jobs["runtime"]).max()
-    reaches_until = last_end >= until or (jobs["state"] == RUNNING).any()
+    reaches_until = last_end >= until or has_open_job
     if reaches_until and until > max(first, since):
         end = until
     if first < since < end:

@@ -53,3 +53,8 @@ def test_a_snapshot_may_show_a_runaway(tmp_path, limit, days, max_time, node_sta
 def test_a_dump_alone_cannot(tmp_path, load, limit):
     dump = (snapshot(tmp_path, limit, 310, "8-0", "IDLE") / "jobs/day.txt").read_text()
     assert verdict(load(dump)) == "unknown"
+
+
+def test_the_period_still_ends_when_the_snapshot_was_taken(tmp_path):
+    workload = read(snapshot(tmp_path, "Partition_Limit", 310, "8-0", "IDLE"))
+    assert workload.origin + workload.period[1] == NOW
