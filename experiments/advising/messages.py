@@ -20,6 +20,7 @@ MOST_SUGGESTIONS = 5  # of each resource, in one message
 Suggestion = dict[Any, Any]  # a row of Waste.suggestions
 
 _NOTABLE_SHARE = 0.02  # of all unused memory: such a user hears of it even without a suggestion
+_OFTEN = 0.05  # a user with more than this share of jobs out of memory is asked for less only with a figure
 _WIDTH = 76
 _LONGEST_FILE_NAME = 60
 _WHY = {
@@ -90,16 +91,29 @@ def _paragraphs(waste: Waste) -> Iterator[tuple[str, list[str]]]:
     for user, totals in waste.users.to_dict("index").items():
         unused = totals["unused"] / totals["requested"]
         stands_out = resource is MEMORY and totals["unused"] > notable and unused > 0.5
-        if not user or not (user in by_user or stands_out):
+        often_runs_out = totals["ran_out"] > _OFTEN * totals["jobs"]
+        if not user or not (user in by_user or (stands_out and not often_runs_out)):
             continue
         text = (
-            f"Your {counted(totals['jobs'], 'job')} left {min(unused, 0.99):.0%} of the {resource.name} that "
+            f"{_counted_jobs(totals, resource)} left {min(unused, 0.99):.0%} of the {resource.name} that "
             f"they asked for unused. {_WHY[resource.name]}"
         )
         if user not in by_user:
             text += " The log shows no safe figure, so please ask for less where you can."
+            if totals["ran_out"]:
+                text += f" But {counted(totals['ran_out'], 'job')} ran out of memory, and needed more."
         lines = [_request_line(row, resource) for row in by_user.get(str(user), [])]
         yield str(user), [textwrap.fill(text, _WIDTH), *lines]
+
+
+def _counted_jobs(totals: dict[Any, Any], resource: Resource) -> str:
+    """The jobs that the unused share is of. A suggestion also covers others, such as those that failed."""
+    if totals["jobs"] == totals["all_jobs"]:
+        return f"Your {counted(totals['jobs'], 'job')}"
+    return (
+        f"For {totals['jobs']:,} of your {totals['all_jobs']:,} jobs, the log shows how much {resource.name} "
+        "was needed. Those"
+    )
 
 
 def _request_line(suggestion: Suggestion, resource: Resource) -> str:
@@ -108,8 +122,14 @@ def _request_line(suggestion: Suggestion, resource: Resource) -> str:
         f"  {which_jobs(suggestion)} used at most {most_used(suggestion, resource)}.",
         f"    Instead of {asked}, please try {suggested}",
     ]
-    if suggestion["exceptions"]:
-        lines.append(f"    Keep {asked} for inputs like those of the other {suggestion['exceptions']:,}.")
+    others = suggestion["exceptions"]
+    if suggestion["ran_out"]:
+        lines.append(f"    That is not for inputs like those of the other {others:,}.")
+        lines.append(
+            f"    {counted(suggestion['ran_out'], 'job')} ran out of memory, and needed more than {asked}."
+        )
+    elif others:
+        lines.append(f"    Keep {asked} for inputs like those of the other {others:,}.")
     return "\n".join(lines)
 
 

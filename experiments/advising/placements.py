@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 
 
-def most_needed_elsewhere(uses: pd.DataFrame, keys: list[str]) -> pd.Series:
-    """For the sets of jobs with these keys, the most that their request needed where it was placed otherwise.
+def most_needed_elsewhere(uses: pd.DataFrame, keys: list[str]) -> np.ndarray:
+    """For each job, the most that its request needed where it was placed otherwise, or else NaN.
 
-    It is for a whole job of the set. Sets that have no such other placement are left out.
+    Jobs with the same keys are one set. The figure is for a whole job.
     """
-    sets = uses.groupby(keys, observed=True).agg(
-        most=("needed", "max"), spread=("spread", "max"), whole_nodes=("whole_nodes", "max")
-    )
+    by_set = uses.groupby(keys, observed=True)
+    sets = by_set.agg(most=("needed", "max"), spread=("spread", "max"), whole_nodes=("whole_nodes", "max"))
     sets = sets.reset_index().reset_index(names="row")
     owner = [key for key in keys if key in ("user", "application")]
     exclusive = sets[sets["whole_nodes"] > 0]
@@ -25,7 +24,8 @@ def most_needed_elsewhere(uses: pd.DataFrame, keys: list[str]) -> pd.Series:
     pairs = pairs[_may_be_one_request(pairs)]
     # A figure for each node must hold what the other placement had on each of its fewer nodes.
     ratio = (pairs["nodes"] / pairs["nodes_other"].clip(lower=1)).clip(lower=1)
-    return pairs.assign(most=pairs["most_other"] * ratio).groupby(keys, observed=True)["most"].max()
+    most = (pairs["most_other"] * ratio).groupby(pairs["row"]).max()
+    return most.reindex(by_set.ngroup()).to_numpy(float)
 
 
 def _pairs(sets: pd.DataFrame, shared: list[str]) -> pd.DataFrame:

@@ -59,7 +59,9 @@ class Waste:
     """What is asked for and not used. Totals are in GiB-hours for memory, and core-hours for time."""
 
     resource: Resource
-    users: pd.DataFrame  # by user, the most unused first: jobs, requested, unused, freed and usual_share
+    # By user, the most unused first: all_jobs, and for the `jobs` among them that show their need,
+    # ran_out, requested, unused, freed and usual_share.
+    users: pd.DataFrame
     suggestions: pd.DataFrame  # a row for each, the most freed first
     checked_jobs: int  # later jobs that got a suggestion from the earlier half of their request's
     jobs_over: int  # those of them that used more
@@ -67,8 +69,8 @@ class Waste:
 
 def waste(jobs: pd.DataFrame, resource: Resource, node_cores: int) -> Waste | None:
     """From a result's jobs. None if no job that shows its need has both a request and a use."""
-    jobs = jobs[(jobs[resource.asked] > 0) & jobs[resource.used].notna()]
-    uses = _uses(jobs, resource, node_cores)
+    is_measured = (jobs[resource.asked] > 0) & jobs[resource.used].notna()
+    uses = _uses(jobs[is_measured], resource, node_cores)
     counted = uses[uses["weight"] > 0]
     if counted.empty:
         return None
@@ -76,15 +78,22 @@ def waste(jobs: pd.DataFrame, resource: Resource, node_cores: int) -> Waste | No
     by_user = counted.assign(share=counted["used"] / counted["asked"]).groupby("user", observed=True)
     users = by_user.agg(
         jobs=("asked", "size"),
+        ran_out=("ran_out", "sum"),
         requested=("requested", "sum"),
         unused=("unused", "sum"),
         usual_share=("share", "median"),
     )
+    users["all_jobs"] = _users(jobs).value_counts()
     users["freed"] = (
         suggestions.groupby("user", observed=True)["freed"].sum().reindex(users.index, fill_value=0)
     )
     users = users.sort_values("unused", ascending=False, kind="stable")
     return Waste(resource, users, suggestions, *_check(uses, resource))
+
+
+def _users(jobs: pd.DataFrame) -> pd.Series:
+    users = jobs["user"]
+    return users if "" in users.cat.categories else users.cat.add_categories("").fillna("")
 
 
 def _uses(jobs: pd.DataFrame, resource: Resource, node_cores: int) -> pd.DataFrame:
@@ -109,9 +118,8 @@ def _uses(jobs: pd.DataFrame, resource: Resource, node_cores: int) -> pd.DataFra
         needed = used
         is_per_node = spread = pd.Series(False, jobs.index)
     weight = weight.where(telling | ran_out, 0)
-    users = jobs["user"]
     columns = {
-        "user": users if "" in users.cat.categories else users.cat.add_categories("").fillna(""),
+        "user": _users(jobs),
         "application": applications(jobs["name"]),
         "cores": jobs["cores"],
         "nodes": nodes.where(is_per_node, 0),  # the nodes that it got matter only to a figure for each
@@ -124,6 +132,7 @@ def _uses(jobs: pd.DataFrame, resource: Resource, node_cores: int) -> pd.DataFra
         "needed": needed.mask(ran_out, np.inf),
         "shown": needed.where(telling),
         "telling": telling,
+        "ran_out": ran_out,
         "weight": weight,
         "requested": asked * weight,
         "unused": (asked - used).clip(lower=0).mask(ran_out, 0) * weight,
@@ -146,30 +155,31 @@ def _suggestions(uses: pd.DataFrame, resource: Resource) -> pd.DataFrame:
 
 def _suggest(uses: pd.DataFrame, keys: list[str], resource: Resource) -> pd.DataFrame:
     """A row for each set of jobs that could ask for much less."""
-    elsewhere = most_needed_elsewhere(uses, keys)
-    for_all = _covering(uses, keys, resource, elsewhere).assign(exceptions=0)
+    uses = uses.assign(covered=np.fmax(uses["needed"], most_needed_elsewhere(uses, keys)))
+    for_all = _covering(uses, keys, resource).assign(exceptions=0, ran_out=0)
     if resource is not MEMORY:  # users can seldom tell which of their jobs will run long
         return for_all
     sets = uses.groupby(keys, observed=True)["needed"]
     sizes = uses.groupby(keys, observed=True)["telling"].transform("sum")
     is_usual = sets.rank(method="first", ascending=False) > _EXCEPTIONS * sizes
-    for_most = _covering(uses[is_usual], keys, resource, elsewhere).drop(for_all.index, errors="ignore")
+    for_most = _covering(uses[is_usual], keys, resource).drop(for_all.index, errors="ignore")
     exceptions = sets.size().reindex(for_most.index) - for_most["jobs"]
-    return pd.concat([for_all, for_most.assign(exceptions=exceptions)])
+    ran_out = uses.groupby(keys, observed=True)["ran_out"].sum().reindex(for_most.index)
+    return pd.concat([for_all, for_most.assign(exceptions=exceptions, ran_out=ran_out)])
 
 
-def _covering(uses: pd.DataFrame, keys: list[str], resource: Resource, elsewhere: pd.Series) -> pd.DataFrame:
+def _covering(uses: pd.DataFrame, keys: list[str], resource: Resource) -> pd.DataFrame:
     """The sets whose jobs all fit in much less than they asked for. `suggested` is for a whole job."""
     sets = uses.groupby(keys, observed=True).agg(
         jobs=("asked", "size"),
         telling=("telling", "sum"),
         most=("needed", "max"),
+        covered=("covered", "max"),
         most_shown=("shown", "max"),
         weight=("weight", "sum"),
     )
     # A run that had used far more than the others when it was cut short may need any amount.
     is_bounded = sets["most"] <= _MARGIN * sets["most_shown"]
-    sets["covered"] = np.fmax(sets["most"], elsewhere.reindex(sets.index))
     sets = sets[(sets["telling"] >= FEWEST_JOBS) & is_bounded & np.isfinite(sets["covered"])]
     asked = sets.index.get_level_values("asked").to_numpy()
     divisor = sets.index.get_level_values("divisor").to_numpy()

@@ -129,14 +129,20 @@ def _tables(found: Waste) -> dict[str, Table]:
     rows = [
         [
             Cell(_name(user)),
-            Cell(f"{row['jobs']:,}"),
+            Cell(f"{row['jobs']:,}", f"of {row['all_jobs']:,}" if row["all_jobs"] > row["jobs"] else ""),
             Cell(share(row["unused"] / unused), amount(resource.unit, row["unused"])),
             Cell(share(row["usual_share"])),
             Cell(amount(resource.unit, row["freed"]) if row["freed"] else UNKNOWN),
         ]
         for user, row in top.to_dict("index").items()
     ]
-    head = ["User", "Jobs", "Share of all that is unused", "A usual job uses", "Suggestions would free"]
+    head = [
+        "User",
+        "Jobs that show their need",
+        "Share of all that is unused",
+        "A usual job uses",
+        "Suggestions would free",
+    ]
     note = (
         f"These are {len(top)} of {counted(len(found.users), 'user')}." if len(top) < len(found.users) else ""
     )

@@ -1,3 +1,5 @@
+import itertools
+
 import pandas as pd
 import pytest
 
@@ -157,3 +159,31 @@ def test_running_out_of_memory_in_another_placement_rules_a_suggestion_out():
 def test_memory_by_the_core_is_one_request_on_any_nodes():
     frames = (jobs(15, memory_per_core=True, nodes=nodes, memory_needed_mib=3 * GIB) for nodes in (1, 2))
     assert options(*frames) == {"30 jobs on 4 cores": "--mem-per-cpu=1G"}
+
+
+def message(*frames):
+    return " ".join(messages.messages([found(*frames)], 86_400).get("messages/ann.txt", "").split())
+
+
+def test_a_message_says_which_jobs_its_share_is_of():
+    assert "Your 30 jobs left 95%" in message(jobs())
+    text = message(jobs(7), jobs(16, state="failed"), jobs(2, memory_peak_mib=None))
+    assert "For 7 of your 25 jobs" in text and "23 jobs on 4 cores" in text
+
+
+def test_nobody_is_told_to_keep_a_request_that_was_too_small():
+    text = message(jobs(98), jobs(2, state="out_of_memory"))
+    assert "Keep" not in text and "2 jobs ran out of memory, and needed more than --mem=64G" in text
+
+
+def test_a_user_who_often_runs_out_of_memory_is_not_asked_for_less():
+    assert message(jobs(15), jobs(5, state="out_of_memory")) == ""
+    text = message(jobs(cores=range(1, 31)), jobs(1, state="out_of_memory"))
+    assert "ask for less where you can. But 1 job ran out of memory" in text
+
+
+@pytest.mark.parametrize("resource", [MEMORY, TIME])
+def test_hundreds_of_users_and_applications(resource):
+    names = ["".join(letters) for letters in itertools.product("abcdefg", repeat=3)]
+    others = jobs(len(names), user=names, name=names, state="failed")
+    assert list(options(jobs(), others, resource=resource)) == ["30 jobs on 4 cores"]
