@@ -87,7 +87,9 @@ def install(state: State, lanes: LaneTable) -> None:
 
 def _is_welcome(wall: Closure, kinds: Kinds) -> np.ndarray:
     tests = matches(wall.audience, kinds)
-    return ~tests.all(axis=0) if wall.bars_audience else tests.any(axis=0)
+    if wall.bars_audience:
+        return ~np.all(tests, axis=0)
+    return np.any(tests, axis=0)
 
 
 @kernel
