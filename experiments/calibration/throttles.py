@@ -20,7 +20,7 @@ from batchcast.experiments.calibration.waiting import Waiting
 from batchcast.workloads.units import counted
 
 _LEAST_SHARE = 0.0005  # of all waiting
-_LEAST_NEEDLESS = 0.3  # the share of a backlog's waiting that must have no other reason
+_LEAST_NEEDLESS = 0.2  # the share of a backlog's waiting that must have no other reason
 _FEWEST_JOBS = 5  # a rule for fewer would amount to copying their starts
 _LEAST_CHANGE = 1.15
 _SPREAD = 1.3  # how far above and below the mean level a limit is also tried
