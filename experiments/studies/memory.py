@@ -38,8 +38,10 @@ def _replays(rows: Callable[[], Iterator[Row]]) -> Tables:
     cases = [column for column in ("log", "held_out", "budget", "kill_at", "memory") if column in runs]
     means = runs.groupby(cases, sort=False, dropna=False).mean().reset_index(cases[1:])
     if rows is memory_replays.waits:
-        requested, oracle = (means.loc[means["memory"] == name, "wait_s"] for name in ("requested", "oracle"))
-        cut = requested[means.index] - means["wait_s"].to_numpy()
+        requested, oracle = (
+            means.loc[means["memory"] == name, "delay_s"] for name in ("requested", "oracle")
+        )
+        cut = requested[means.index] - means["delay_s"].to_numpy()
         means["share_of_oracles_cut"] = (cut / (requested - oracle)[means.index]).to_numpy()
     return {f"{rows.__name__}_runs": runs.set_index("log"), rows.__name__: means}
 

@@ -14,7 +14,7 @@ from batchcast.experiments import load_scenario
 from batchcast.experiments.demonstration import SCENARIO, VARIANTS
 from batchcast.experiments.output import output_folder
 from batchcast.experiments.scenarios import assembly
-from batchcast.experiments.studies.memory_replays import Log, open_log
+from batchcast.experiments.studies.memory_replays import Log, delay_s, open_log
 
 _METRICS = ("energy_kwh", "wait_mean_s", "boot_wait_mean_s", "lost_work_share", "oom_kills", "jobs")
 # As in experiments/questions/mason-on-9000-cores.toml.
@@ -34,15 +34,16 @@ def _runs() -> Iterator[dict[str, Any]]:
     for site, seed, log in _sites():
         for name, settings in VARIANTS.items():
             metrics = log.metrics(settings)
-            yield {"site": site, "seed": seed, "variant": name} | {key: metrics[key] for key in _METRICS}
+            figures = {key: metrics[key] for key in _METRICS} | {"delay_s": delay_s(metrics)}
+            yield {"site": site, "seed": seed, "variant": name} | figures
 
 
 def main(out: Path = Path("results/memory-demo")) -> None:
-    """Write every run's figures, with its energy and mean wait over the plain timeout's."""
+    """Write every run's figures, with its energy, delay and boot wait over the plain timeout's."""
     with output_folder(out, "studies.memory_demo") as folder:
         table = pd.DataFrame(_runs()).set_index(["site", "seed", "variant"])
         timeout = table.xs("timeout-15min", level="variant")
-        for metric in ("energy_kwh", "wait_mean_s"):
+        for metric in ("energy_kwh", "delay_s", "boot_wait_mean_s"):
             table[f"{metric}_over_timeout"] = table[metric] / timeout[metric].reindex(table.index)
         table.to_csv(folder / "runs.csv")
     print(table.round(4).to_string())

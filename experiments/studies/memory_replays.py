@@ -105,10 +105,16 @@ def open_log(name: str) -> Log:
     return Log(scenario, assembly.read_workload(scenario))
 
 
+def delay_s(metrics: Row) -> float:
+    """The mean wait plus the time lost in killed attempts. The wait alone would flatter trimming."""
+    return float(metrics["wait_mean_s"] + metrics["lost_time_mean_s"])
+
+
 def _figures(metrics: Row, requested: Row) -> Row:
     """Losses are those added to the requests', under which jobs without limits can overfill their nodes."""
     return {
         "wait_s": metrics["wait_mean_s"],
+        "delay_s": delay_s(metrics),
         "energy": metrics["energy_kwh"] / requested["energy_kwh"],
         "waste": metrics["memory_waste_gib_h"] / requested["memory_waste_gib_h"],
         "lost_work": metrics["lost_work_share"] - requested["lost_work_share"],
