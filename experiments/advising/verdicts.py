@@ -158,7 +158,7 @@ def _cost_to_users(trial: Trial, goal: str) -> str:
         parts.append(f"{amount('boot_wait_share', share)} of jobs wait for a boot, for {delay} on average")
     if goal != WAIT:
         parts.append(wait_change(trial))
-    if trial.rise(LOST_TIME) > 0:
+    if round(trial.rise(LOST_TIME)) > 0:  # a fraction of a second costs nobody anything
         parts.append(f"with attempts that are killed, {wait_change(trial, LOST_TIME)}")
     return " ".join([*map(sentence, parts), *winners_and_losers(trial.groups)])
 

@@ -18,7 +18,7 @@ SCHEDULERS = {
     "EASY": {},
     "shortest first": {"scheduler.order": "shortest", "scheduler.backfill": "shortest"},
     "multifactor": {"scheduler.order": "multifactor"},
-    "conservative": {"scheduler.policy": "conservative"},
+    "conservative": {"scheduler.policy": "conservative", "scheduler.kept_bookings": 200},
 }
 NODES = {"cluster": {"nodes": [{"count": 100, "cores": 32, "memory": "128GiB"}]}}
 
@@ -45,7 +45,7 @@ def _millions() -> Iterator[Row]:
 
 def _deepening() -> Iterator[Row]:
     """Unlike jobs that bring half as much work again as the cluster can do, so that the queue only grows."""
-    scenario = load_scenario(NODES, {"scheduler.policy": "conservative"})
+    scenario = load_scenario(NODES, SCHEDULERS["conservative"])
     seconds = {}
     for count in (1_000, 10_000, 100_000):
         jobs = _at_once(count, False).jobs[["runtime", "cores", "time_limit"]]

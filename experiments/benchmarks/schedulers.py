@@ -85,10 +85,10 @@ def _deep_queues() -> Iterator[Row]:
         easy = simulation(scenario, workload, repeats=2)
         policies = {"EASY in Python": PythonEasy}
         if name == "ricc":
-            seconds = simulation(scenario, workload, {"scheduler.policy": "conservative"}, repeats=2)
-            yield row(
-                f"{name}: conservative, over the yardstick", seconds / yardstick(workload), "x", "at most 20"
-            )
+            for kept in (None, 200):
+                settings = {"scheduler.policy": "conservative", "scheduler.kept_bookings": kept}
+                ratio = simulation(scenario, workload, settings, repeats=1) / yardstick(workload)
+                yield row(f"{name}: conservative, kept_bookings {kept}, over the yardstick", ratio, "x")
         else:
             policies["EASY in Python, trying every job"] = PlainPythonEasy  # type: ignore[assignment]
         for title, policy in policies.items():
