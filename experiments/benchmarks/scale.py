@@ -14,7 +14,7 @@ from batchcast.workloads.records import from_frame
 from batchcast.workloads.table.workload import Workload
 from batchcast.workloads.units import DAY, GIB
 
-SCHEDULERS = {
+SCHEDULERS: dict[str, dict[str, object]] = {
     "EASY": {},
     "shortest first": {"scheduler.order": "shortest", "scheduler.backfill": "shortest"},
     "multifactor": {"scheduler.order": "multifactor"},
