@@ -151,6 +151,35 @@ def test_nobody_starves(seed, scheduler):
 
 
 @pytest.mark.parametrize("scheduler", SCHEDULERS)
+@pytest.mark.parametrize("needs", ["parts", "watts", "a gap"])
+@pytest.mark.parametrize("seed", range(3))
+def test_nobody_starves_where_no_pause_or_outage_ever_empties_the_nodes(seed, needs, scheduler):
+    """Small jobs always overlap, so a job gets its room only if the scheduler keeps it."""
+    rng = np.random.default_rng(seed)
+    count = int(rng.integers(2, 5))
+    groups = [NODE | {"name": name, "count": count, "partitions": [name]} for name in "pq"]
+    submits = np.cumsum(rng.integers(550, 700, 100)) - 550
+    jobs = [job(submit, 1_000, 4, partition="q", user=f"u{rng.integers(3)}") for submit in submits]
+    scenario = {
+        "cluster": {"nodes": groups},
+        "scheduler": SCHEDULERS[scheduler] | {"max_jobs_per_user": 4},
+        "events": {"count_from": "first_submission"},
+    }
+    submit = int(rng.integers(1_000, 2_000))
+    if needs == "parts":
+        jobs += [job(submit, 300, 4 * count, partition=name, user="big", het_job="h") for name in "pq"]
+    elif needs == "watts":
+        jobs.append(job(submit, 300, 4 * count, partition="p", user="big"))
+        scenario["cluster"]["power_cap_kw"] = 0.4 * count  # for one group at its peak and one idle
+    else:
+        jobs.append(job(submit, 3_000, 4 * count, partition="q", user="big"))
+        window = {"from": 3_000, "to": 3_500, "every": 4_000, "groups": ["q"], "nodes": 1}
+        scenario["events"]["maintenance"] = [window]
+    result = run(scenario, trace=from_frame(pd.DataFrame(jobs)))
+    assert (result.jobs.query("user == 'big'")["wait"] < 8_000).all()
+
+
+@pytest.mark.parametrize("scheduler", SCHEDULERS)
 @pytest.mark.parametrize("seed", range(10))
 def test_no_nodes_are_kept_empty_for_a_job_that_does_not_get_them(seed, scheduler):
     """Some users have long backlogs at a limit. A job without one then waits for some nodes, or for all."""
