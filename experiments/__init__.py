@@ -9,23 +9,23 @@ if TYPE_CHECKING:
     from batchcast.experiments.checks.conformance import check_policy as check_policy
     from batchcast.experiments.checks.conformance import check_predictor as check_predictor
     from batchcast.experiments.checks.regression import check as check
-    from batchcast.experiments.collecting import anonymise_snapshot as anonymise_snapshot
-    from batchcast.experiments.collecting import collect as collect
-    from batchcast.experiments.collecting import collect_script as collect_script
+    from batchcast.experiments.checks.scoring.jobs import score_memory as score_memory
+    from batchcast.experiments.checks.scoring.jobs import score_runtime as score_runtime
+    from batchcast.experiments.checks.scoring.load import score_load as score_load
     from batchcast.experiments.demonstration import demo as demo
     from batchcast.experiments.reporting import report as report
     from batchcast.experiments.runs.export import export as export
     from batchcast.experiments.runs.result import Result as Result
     from batchcast.experiments.runs.runner import run as run
-    from batchcast.experiments.scenarios.init import init as init
     from batchcast.experiments.scenarios.listing import list_plugins as list_plugins
     from batchcast.experiments.scenarios.scenario import Scenario as Scenario
     from batchcast.experiments.scenarios.scenario import load_scenario as load_scenario
-    from batchcast.experiments.scoring.jobs import score_memory as score_memory
-    from batchcast.experiments.scoring.jobs import score_runtime as score_runtime
-    from batchcast.experiments.scoring.load import score_load as score_load
+    from batchcast.experiments.slurm.changes import slurm_changes as slurm_changes
+    from batchcast.experiments.slurm.collecting import anonymise_snapshot as anonymise_snapshot
+    from batchcast.experiments.slurm.collecting import collect as collect
+    from batchcast.experiments.slurm.collecting import collect_script as collect_script
+    from batchcast.experiments.slurm.init import init as init
     from batchcast.experiments.sweeps.runner import sweep as sweep
-    from batchcast.experiments.sweeps.slurm import slurm_changes as slurm_changes
 
 # Each name's module is imported on first use, so that `batchcast --help` stays quick.
 _MODULES = {
@@ -34,23 +34,23 @@ _MODULES = {
     "export": "runs.export",
     "Scenario": "scenarios.scenario",
     "load_scenario": "scenarios.scenario",
-    "collect": "collecting",
-    "collect_script": "collecting",
-    "anonymise_snapshot": "collecting",
-    "init": "scenarios.init",
+    "collect": "slurm.collecting",
+    "collect_script": "slurm.collecting",
+    "anonymise_snapshot": "slurm.collecting",
+    "init": "slurm.init",
     "list_plugins": "scenarios.listing",
     "calibrate": "calibration",
     "advise": "advising.runner",
     "sweep": "sweeps.runner",
-    "slurm_changes": "sweeps.slurm",
+    "slurm_changes": "slurm.changes",
     "report": "reporting",
     "demo": "demonstration",
     "check": "checks.regression",
     "check_policy": "checks.conformance",
     "check_predictor": "checks.conformance",
-    "score_load": "scoring.load",
-    "score_memory": "scoring.jobs",
-    "score_runtime": "scoring.jobs",
+    "score_load": "checks.scoring.load",
+    "score_memory": "checks.scoring.jobs",
+    "score_runtime": "checks.scoring.jobs",
 }
 __all__ = list(_MODULES)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from batchcast.experiments.output import check_replaceable, output_folder
+from batchcast.experiments.files.output import check_replaceable, output_folder
 
 if TYPE_CHECKING:
     from batchcast.experiments.runs.result import Result

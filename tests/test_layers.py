@@ -15,8 +15,16 @@ MAY_IMPORT = {
     "policies": {"workloads", "predictors", "sim"},
     "experiments": {"workloads", "predictors", "sim", "policies"},
 }
-# Each part of the engine may import only those before it.
-ENGINE = "compiled reasons site spec machine queue running rules engine results clock api simulation kernels"
+# Each part of these folders may import only those before it.
+PARTS = {
+    "sim": "compiled reasons site spec machine queue running rules engine results clock api "
+    "simulation kernels",
+    "experiments": "files scenarios slurm runs comparing reporting sweeps calibration checks advising "
+    "demonstration gym cli",
+}
+# A notebook asks a result itself for its page.
+UPWARD = {"experiments.runs.result": "experiments.reporting"}
+NOT_SHIPPED = ("experiments.benchmarks", "experiments.studies")
 FILES = {
     ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): file
     for folder in MAY_IMPORT
@@ -50,11 +58,15 @@ def test_a_layer_imports_only_those_below_it(layer):
         assert {other.split(".")[0] for other in others} <= MAY_IMPORT[layer] | {layer}, module
 
 
-def test_the_engines_parts_import_one_way():
-    parts = ENGINE.split()
-    for module, others in within("sim").items():
+@pytest.mark.parametrize("folder", PARTS)
+def test_a_folders_parts_import_one_way(folder):
+    parts = PARTS[folder].split()
+    for module, others in within(folder).items():
+        if module.startswith(NOT_SHIPPED):
+            continue
         below = parts[: parts.index(module.split(".")[1]) + 1]
-        assert {other.split(".")[1] for other in others if other.startswith("sim.")} <= set(below), module
+        inside = {other for other in others if other.startswith(f"{folder}.")} - {UPWARD.get(module)}
+        assert {other.split(".")[1] for other in inside} <= set(below), module
 
 
 def test_there_are_no_import_circles():
@@ -68,6 +80,7 @@ def test_policies_reach_the_engine_only_by_its_doors_and_never_see_the_future():
         assert ".future" not in FILES[module].read_text("utf-8"), module
 
 
-def test_the_wheel_lists_every_package():
+def test_the_wheel_lists_every_package_but_the_studies_and_benchmarks():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["setuptools"]["packages"]
-    assert sorted(listed) == sorted(f"batchcast.{name}" for name in FILES if FILES[name].stem == "__init__")
+    packages = [name for name in FILES if FILES[name].stem == "__init__" and not name.startswith(NOT_SHIPPED)]
+    assert sorted(listed) == sorted(f"batchcast.{name}" for name in packages)

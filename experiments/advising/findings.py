@@ -6,10 +6,10 @@ from typing import Any
 
 import tomlkit
 
-from batchcast.experiments.cli.settings import parse_settings
 from batchcast.experiments.reporting.page.pictures import Picture
 from batchcast.experiments.reporting.words.tables import Table
-from batchcast.experiments.sweeps.slurm import SlurmChanges
+from batchcast.experiments.scenarios.settings import parse_settings
+from batchcast.experiments.slurm.changes import SlurmChanges
 
 MAX_FINDINGS = 5
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from batchcast.experiments.advising.findings import Answer, Finding
 from batchcast.experiments.advising.site import as_toml
 from batchcast.experiments.advising.study import Study
-from batchcast.experiments.output import output_folder
+from batchcast.experiments.files.output import output_folder
 from batchcast.experiments.sweeps.journal import Journal
 from batchcast.workloads.hidden_paths import names_anonymised_log
 

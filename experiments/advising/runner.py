@@ -16,8 +16,8 @@ from batchcast.experiments.advising.site import calibrated_site
 from batchcast.experiments.advising.study import Study
 from batchcast.experiments.advising.trials import Trials
 from batchcast.experiments.calibration.site import Source, Trace, given_scenario
-from batchcast.experiments.checks.bounds import read_table
-from batchcast.experiments.output import check_replaceable
+from batchcast.experiments.comparing.bounds import read_table
+from batchcast.experiments.files.output import check_replaceable
 from batchcast.experiments.runs.result import Result
 from batchcast.experiments.runs.runner import Progress
 from batchcast.experiments.scenarios.choices import Choices

@@ -13,7 +13,7 @@ import tomlkit
 
 from batchcast.experiments.calibration import calibrate
 from batchcast.experiments.calibration.rules import Tables, states
-from batchcast.experiments.output import output_file
+from batchcast.experiments.files.output import output_file
 from batchcast.experiments.runs.runner import Progress
 from batchcast.experiments.scenarios.inferred import stated_tables
 from batchcast.experiments.scenarios.scenario import Scenario, load_scenario

@@ -6,6 +6,7 @@ from typing import Any
 from batchcast.experiments.advising.findings import Finding
 from batchcast.experiments.advising.study import YEAR, Study
 from batchcast.experiments.advising.trials import WAIT, Trial, Trials
+from batchcast.experiments.files.text import printable
 from batchcast.experiments.reporting.words.amounts import (
     CO2,
     MAX_NAME,
@@ -22,10 +23,9 @@ from batchcast.experiments.reporting.words.amounts import (
 from batchcast.experiments.reporting.words.tables import Cell, Table
 from batchcast.experiments.runs.fidelity import NEAR_MEAN_WAIT, NEAR_MOVING_WAIT, NEGLIGIBLE_WAIT_S
 from batchcast.experiments.runs.noise import LOST_TIME
+from batchcast.experiments.slurm.changes import SlurmChanges, changes_between
 from batchcast.experiments.sweeps.goal import STARVED
 from batchcast.experiments.sweeps.groups import GroupChange, winners_and_losers
-from batchcast.experiments.sweeps.slurm import SlurmChanges, changes_between
-from batchcast.experiments.text import printable
 from batchcast.workloads.units import HOUR, MINUTE, WEEK, format_duration
 
 ENERGY = "energy_kwh"

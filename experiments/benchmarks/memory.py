@@ -6,7 +6,7 @@ from time import perf_counter
 
 from batchcast.experiments import run
 from batchcast.experiments.benchmarks.timing import Row, row, shipped
-from batchcast.experiments.scoring.jobs import score_memory, score_runtime
+from batchcast.experiments.checks.scoring.jobs import score_memory, score_runtime
 from batchcast.experiments.studies.memory_paper import split, training_seconds
 from batchcast.workloads.synthetic import generate
 

@@ -16,7 +16,7 @@ from batchcast.experiments.calibration.schedule import Schedule
 from batchcast.experiments.calibration.search import Search
 from batchcast.experiments.calibration.site import Source, Trace, given_scenario, recorded_workload
 from batchcast.experiments.calibration.text import scenario_text
-from batchcast.experiments.output import check_file, output_file
+from batchcast.experiments.files.output import check_file, output_file
 from batchcast.experiments.runs.fidelity import NEAR_MOVING_WAIT, moving_wait_error
 from batchcast.experiments.scenarios import assembly
 from batchcast.experiments.scenarios.inferred import NODES, infers_nodes

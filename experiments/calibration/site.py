@@ -33,7 +33,7 @@ def given_scenario(source: Source, trace: Trace, settings: Settings | None) -> t
         paths = [trace] if isinstance(trace, str | os.PathLike) else list(trace)
     site = paths[0] if source is None and len(paths) == 1 else source
     if isinstance(site, str | os.PathLike) and is_snapshot(Path(site)):
-        from batchcast.experiments.scenarios.init import init
+        from batchcast.experiments.slurm.init import init
 
         source = tomllib.loads(init(site))
     scenario = load_scenario(source, settings)

@@ -8,7 +8,7 @@ from typing import Any
 import tomlkit
 
 from batchcast.experiments.calibration.rules import Rule, Tables, merged, paths
-from batchcast.experiments.cli.app import printable
+from batchcast.experiments.files.text import printable
 from batchcast.workloads.units import parse_duration
 
 Path = tuple[str, ...]

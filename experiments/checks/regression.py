@@ -11,7 +11,7 @@ import pandas as pd
 import tomlkit
 from pydantic import BeforeValidator, ConfigDict, model_validator
 
-from batchcast.experiments.checks.bounds import Bounds, Leeway, Margin, Number, read_table
+from batchcast.experiments.comparing.bounds import Bounds, Leeway, Margin, Number, read_table
 from batchcast.experiments.runs.runner import run
 from batchcast.experiments.scenarios.scenario import Scenario, load_scenario
 from batchcast.experiments.scenarios.sections import Section

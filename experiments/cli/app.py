@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from batchcast.experiments.text import printable as printable
+from batchcast.experiments.files.text import printable as printable
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from batchcast.experiments.cli.app import app, printable, progress_bar
-from batchcast.experiments.cli.settings import parse_settings
 from batchcast.experiments.cli.workers import Dask, Workers
+from batchcast.experiments.scenarios.settings import parse_settings
 from batchcast.workloads.errors import InputError
 
 

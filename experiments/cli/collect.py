@@ -27,7 +27,7 @@ def collect(
     ] = None,
 ) -> None:
     """Take a snapshot of this Slurm site: its jobs, nodes and rules. It only reads from Slurm."""
-    from batchcast.experiments import collecting
+    from batchcast.experiments.slurm import collecting
 
     if script and (anonymise or source):
         raise InputError(

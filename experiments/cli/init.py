@@ -9,7 +9,7 @@ import typer
 
 from batchcast.experiments.cli.app import app
 from batchcast.experiments.cli.logs import Logs, Settings
-from batchcast.experiments.cli.settings import parse_settings
+from batchcast.experiments.scenarios.settings import parse_settings
 from batchcast.workloads.hidden_paths import without_paths
 from batchcast.workloads.privacy import restrict
 
@@ -27,8 +27,8 @@ def init(
     ] = None,
 ) -> None:
     """Print a commented scenario for a log, or for a snapshot from `collect`."""
-    from batchcast.experiments.output import output_file
-    from batchcast.experiments.scenarios.init import init
+    from batchcast.experiments.files.output import output_file
+    from batchcast.experiments.slurm.init import init
 
     text = init(paths, slurm_conf, parse_settings(settings or []))
     if out:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from batchcast.experiments.cli.app import app, note, printable
-from batchcast.experiments.cli.settings import parse_settings
+from batchcast.experiments.scenarios.settings import parse_settings
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers import read
 
@@ -48,7 +48,7 @@ def convert(
     settings: Settings = None,
 ) -> None:
     """Write a log's job table as Parquet, CSV or SWF."""
-    from batchcast.experiments.output import output_file
+    from batchcast.experiments.files.output import output_file
     from batchcast.workloads import anonymise as pseudonyms
     from batchcast.workloads import writers
 

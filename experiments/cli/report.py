@@ -38,7 +38,7 @@ def demo(
 ) -> None:
     """Compare always-on nodes, a timeout and the predicted policies on a synthetic workload."""
     from batchcast.experiments.demonstration import demo as compare
-    from batchcast.experiments.output import check_replaceable, place
+    from batchcast.experiments.files.output import check_replaceable, place
 
     with place(out, "demo") as out:
         check_replaceable(out, "demo")

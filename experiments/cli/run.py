@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from batchcast.experiments.cli.app import app, note, printable, progress_bar
-from batchcast.experiments.cli.settings import parse_settings
+from batchcast.experiments.scenarios.settings import parse_settings
 
 if TYPE_CHECKING:
     from batchcast.experiments.runs.result import Result
@@ -30,7 +30,7 @@ def run(
 ) -> None:
     """Replay a log, or the synthetic workload, and write a result folder."""
     with progress_bar("Replaying") as progress:
-        from batchcast.experiments.output import place
+        from batchcast.experiments.files.output import place
         from batchcast.experiments.runs import runner
 
         keys = parse_settings(settings or [])

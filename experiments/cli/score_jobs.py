@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from batchcast.experiments.cli.app import console, note, printable, score
-from batchcast.experiments.cli.settings import parse_settings
+from batchcast.experiments.scenarios.settings import parse_settings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,8 +48,8 @@ def score_jobs(
     keys: Keys = None,
     out: Out = None,
 ) -> None:
-    from batchcast.experiments.output import check_replaceable
-    from batchcast.experiments.scoring.jobs import score_memory, score_runtime
+    from batchcast.experiments.checks.scoring.jobs import score_memory, score_runtime
+    from batchcast.experiments.files.output import check_replaceable
 
     if out:
         check_replaceable(out, f"score {context.command.name}")

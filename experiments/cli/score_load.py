@@ -6,7 +6,7 @@ import typer
 
 from batchcast.experiments.cli.app import console, note, printable, score
 from batchcast.experiments.cli.score_jobs import Keys, Models, More, Out, Trace
-from batchcast.experiments.cli.settings import parse_settings
+from batchcast.experiments.scenarios.settings import parse_settings
 from batchcast.workloads.errors import InputError
 
 
@@ -36,8 +36,8 @@ def load(
     """Score forecasts of the cluster's load: by default current, ridge and lstm2d."""
     from rich.table import Column, Table
 
-    from batchcast.experiments.output import check_replaceable
-    from batchcast.experiments.scoring.load import MODELS, score_load
+    from batchcast.experiments.checks.scoring.load import MODELS, score_load
+    from batchcast.experiments.files.output import check_replaceable
     from batchcast.workloads.units import parse_duration
 
     if out:

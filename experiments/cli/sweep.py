@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from batchcast.experiments.cli.app import app, console, note, printable, progress_bar
-from batchcast.experiments.cli.settings import parse_settings
 from batchcast.experiments.cli.workers import Dask, Workers
+from batchcast.experiments.scenarios.settings import parse_settings
 
 if TYPE_CHECKING:
     from batchcast.experiments.reporting.comparison import Comparison

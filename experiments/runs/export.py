@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from batchcast.experiments.output import output_files
+from batchcast.experiments.files.output import output_files
 from batchcast.experiments.runs.core_sets import core_sets
 from batchcast.experiments.runs.result import Result
 from batchcast.workloads.errors import InputError, suggest

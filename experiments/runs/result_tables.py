@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from batchcast.experiments.output import output_folder
+from batchcast.experiments.files.output import output_folder
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.privacy import note_source
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from batchcast.experiments.output import check_replaceable
+from batchcast.experiments.files.output import check_replaceable
 from batchcast.experiments.runs import fidelity
 from batchcast.experiments.runs.costs import costs, meter_rates
 from batchcast.experiments.runs.memory_advice import memory_advice

@@ -22,7 +22,7 @@ from batchcast.experiments import load_scenario
 from batchcast.experiments.calibration import Calibration, calibrate
 from batchcast.experiments.calibration.replays import replayed_starts
 from batchcast.experiments.calibration.rules import Tables, merged
-from batchcast.experiments.output import output_folder
+from batchcast.experiments.files.output import output_folder
 from batchcast.experiments.scenarios.assembly import read_workload
 from batchcast.experiments.scenarios.scenario import LOG_SCENARIOS
 from batchcast.experiments.studies.hidden_sites import HiddenSite, make_site

@@ -16,8 +16,8 @@ from matplotlib.figure import Figure
 
 from batchcast.experiments.benchmarks.load import speed_ups
 from batchcast.experiments.benchmarks.timing import shipped
-from batchcast.experiments.output import output_folder
-from batchcast.experiments.scoring.load import score_load
+from batchcast.experiments.checks.scoring.load import score_load
+from batchcast.experiments.files.output import output_folder
 from batchcast.experiments.studies import power
 from batchcast.predictors.load import PREDICTORS
 from batchcast.predictors.load.paper import Lstm, Lstm2dPaper

@@ -11,7 +11,7 @@ from typing import Annotated
 import pandas as pd
 import typer
 
-from batchcast.experiments.output import output_folder
+from batchcast.experiments.files.output import output_folder
 from batchcast.experiments.studies import memory_paper, memory_plots, memory_replays
 from batchcast.experiments.studies.memory_replays import LOGS, Row, open_log
 from batchcast.workloads.errors import suggest

@@ -12,7 +12,7 @@ import typer
 
 from batchcast.experiments import load_scenario
 from batchcast.experiments.demonstration import SCENARIO, VARIANTS
-from batchcast.experiments.output import output_folder
+from batchcast.experiments.files.output import output_folder
 from batchcast.experiments.scenarios import assembly
 from batchcast.experiments.studies.memory_replays import Log, delay_s, open_log
 

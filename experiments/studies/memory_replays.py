@@ -5,10 +5,10 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from batchcast.experiments import load_scenario
+from batchcast.experiments.checks.scoring.jobs import score_memory
 from batchcast.experiments.runs.runner import prepare
 from batchcast.experiments.scenarios import assembly
 from batchcast.experiments.scenarios.scenario import LOG_SCENARIOS, Scenario
-from batchcast.experiments.scoring.jobs import score_memory
 from batchcast.workloads.table.workload import Workload
 
 Row = dict[str, Any]

@@ -10,7 +10,7 @@ import pandas as pd
 import typer
 
 from batchcast.experiments import run
-from batchcast.experiments.output import output_folder
+from batchcast.experiments.files.output import output_folder
 from batchcast.experiments.scenarios.scenario import LOG_SCENARIOS
 from batchcast.workloads.table.load import slot_loads
 from batchcast.workloads.units import HOUR

@@ -16,10 +16,10 @@ from batchcast.experiments.runs.doubts import GIVE_THE_NODES
 from batchcast.experiments.runs.fidelity import FAR_REJECTED
 from batchcast.experiments.runs.noise import LOST_TIME
 from batchcast.experiments.runs.sweep_result import Advice
+from batchcast.experiments.slurm.changes import changes_between
 from batchcast.experiments.sweeps import table
 from batchcast.experiments.sweeps.goal import ENERGY_GOALS, HALVES, Evidence
 from batchcast.experiments.sweeps.groups import winners_and_losers
-from batchcast.experiments.sweeps.slurm import changes_between
 from batchcast.workloads.units import format_duration
 
 NEARLY = 0.95  # a variant with this share of another's gain is nearly as good

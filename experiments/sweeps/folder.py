@@ -4,7 +4,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from batchcast.experiments.output import endings, output_folder
+from batchcast.experiments.files.output import endings, output_folder
 from batchcast.experiments.reporting.page.render import page
 from batchcast.experiments.reporting.sources import gather, log_files, log_identity
 from batchcast.experiments.runs.result import Result

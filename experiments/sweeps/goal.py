@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 import pandas as pd
 from pydantic import Field, model_validator
 
-from batchcast.experiments.checks.bounds import Bounds, Leeway, Margin, Number
+from batchcast.experiments.comparing.bounds import Bounds, Leeway, Margin, Number
 from batchcast.experiments.reporting.words.amounts import NO_CLEAR_DIFFERENCE, amount, breach, title
 from batchcast.experiments.runs import noise
 from batchcast.experiments.runs.noise import LOST_TIME

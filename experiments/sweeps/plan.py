@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from batchcast.experiments.checks.bounds import read_table
+from batchcast.experiments.comparing.bounds import read_table
 from batchcast.experiments.reporting.settings import flatten, is_plain_timeout
 from batchcast.experiments.scenarios.choices import Choices
 from batchcast.experiments.scenarios.scenario import Scenario

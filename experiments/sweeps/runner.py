@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from batchcast.experiments.checks.bounds import read_table
-from batchcast.experiments.output import check_replaceable
+from batchcast.experiments.comparing.bounds import read_table
+from batchcast.experiments.files.output import check_replaceable
 from batchcast.experiments.runs import doubts, fidelity
 from batchcast.experiments.runs.result import Result
 from batchcast.experiments.runs.runner import Progress

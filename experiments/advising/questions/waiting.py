@@ -13,8 +13,8 @@ from batchcast.experiments.advising.trials import WAIT, Change, Trial
 from batchcast.experiments.reporting.page import pictures
 from batchcast.experiments.reporting.words.amounts import MAX_NAME, shortened
 from batchcast.experiments.runs import causes
-from batchcast.experiments.sweeps.slurm import amounts, changes_between, start_draft
-from batchcast.experiments.sweeps.slurm.holders import is_left_out, job_qos
+from batchcast.experiments.slurm.changes import amounts, changes_between, start_draft
+from batchcast.experiments.slurm.changes.holders import is_left_out, job_qos
 from batchcast.workloads.units import DAY, MINUTE, format_duration, format_size
 
 QUESTION = "Why do jobs wait?"

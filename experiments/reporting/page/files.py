@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from batchcast.experiments.output import output_file, place
+from batchcast.experiments.files.output import output_file, place
 from batchcast.experiments.reporting.page.render import page
 from batchcast.experiments.reporting.sources import Source, gather, items
 from batchcast.workloads.errors import InputError

@@ -10,6 +10,7 @@ import tomlkit
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from batchcast.experiments.files.text import printable
 from batchcast.experiments.reporting.comparison import Comparison
 from batchcast.experiments.reporting.page import pictures
 from batchcast.experiments.reporting.page.tiles import tiles
@@ -22,7 +23,6 @@ from batchcast.experiments.reporting.words.headline import headline
 from batchcast.experiments.runs import doubts
 from batchcast.experiments.runs.result_tables import ResultTables
 from batchcast.experiments.runs.summary import describe_policies, figures
-from batchcast.experiments.text import printable
 from batchcast.workloads.units import format_duration
 
 MAX_SCENARIOS = 25

@@ -15,11 +15,11 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from batchcast.experiments.files.text import printable
 from batchcast.experiments.reporting.comparison import Comparison, Variant
 from batchcast.experiments.reporting.sources import Source, gather
 from batchcast.experiments.reporting.words.amounts import shortened
 from batchcast.experiments.runs.result_tables import ResultTables
-from batchcast.experiments.text import printable
 from batchcast.workloads.units import DAY, HOUR, MINUTE
 
 WIDE = 8.9  # inches: the page's whole width

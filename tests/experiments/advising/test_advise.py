@@ -10,7 +10,7 @@ import pytest
 from batchcast.experiments import run
 from batchcast.experiments.advising.findings import _assignment
 from batchcast.experiments.advising.questions import hardware, power_cap, requests, sleep, waiting
-from batchcast.experiments.cli.settings import parse_settings
+from batchcast.experiments.scenarios.settings import parse_settings
 from batchcast.workloads.errors import InputError
 
 HOUR = 3_600

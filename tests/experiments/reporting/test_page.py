@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from batchcast.experiments import run
-from batchcast.experiments.output import check_replaceable, output_folder
+from batchcast.experiments.files.output import check_replaceable, output_folder
 from batchcast.experiments.reporting import report
 from batchcast.experiments.reporting.page import files
 from batchcast.experiments.reporting.sources import gather

@@ -12,7 +12,7 @@ import pytest
 from replays import job, replay
 
 from batchcast.experiments import Result, run
-from batchcast.experiments.output import output_folder, place
+from batchcast.experiments.files.output import output_folder, place
 from batchcast.experiments.runs.runner import prepare
 from batchcast.workloads.errors import InputError, RunError
 

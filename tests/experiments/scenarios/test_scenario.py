@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from batchcast.experiments import Scenario, load_scenario, run
-from batchcast.experiments.cli.settings import parse_settings
 from batchcast.experiments.runs.runner import prepare
+from batchcast.experiments.scenarios.settings import parse_settings
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.synthetic import generate
 from batchcast.workloads.units import parse_duration, parse_size

@@ -8,8 +8,8 @@ import tomllib
 import pytest
 
 from batchcast.experiments import sweep
-from batchcast.experiments.scenarios.init import init
-from batchcast.experiments.sweeps.slurm import slurm_changes
+from batchcast.experiments.slurm.changes import slurm_changes
+from batchcast.experiments.slurm.init import init
 from batchcast.workloads.slurm import power
 from batchcast.workloads.slurm.conf import read_slurm_conf
 

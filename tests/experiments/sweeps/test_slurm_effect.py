@@ -13,7 +13,7 @@ from slurm_stand_in import Slurm
 from batchcast.experiments import advise, load_scenario, run, slurm_changes
 from batchcast.experiments.scenarios.assembly import read_workload
 from batchcast.experiments.scenarios.choices import Choices
-from batchcast.experiments.scenarios.init import init
+from batchcast.experiments.slurm.init import init
 from batchcast.experiments.sweeps.plan import plan
 from batchcast.policies.power.saving import nodes_by_group
 from batchcast.sim.queue.limits.scopes import Owner, Scopes, is_per_job, resource_of

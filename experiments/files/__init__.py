@@ -1,0 +1,1 @@
+"""Writing safely: folders and files that replace only our own, and text that stays text."""

@@ -1,0 +1,87 @@
+"""Turn a change to a scenario into the change to make in Slurm: a diff of slurm.conf, and commands.
+
+Followed from top to bottom, the result must give what was simulated, and do no harm on the way. So it changes
+only what the scenarios differ in, and a setting is edited only where its present value is known or doesn't
+matter. Where Slurm can't do what was simulated, a comment says so in place of a command that comes near it.
+"""
+
+import os
+from typing import Any
+
+from batchcast.experiments.scenarios.choices import Choices
+from batchcast.experiments.scenarios.scenario import Scenario, Settings, load_scenario
+from batchcast.experiments.slurm.changes import limits, partitions, power, preemption, reconfigure, scheduler
+from batchcast.experiments.slurm.changes.database import read_database
+from batchcast.experiments.slurm.changes.draft import Draft, SlurmChanges, Tables
+from batchcast.workloads.errors import InputError
+from batchcast.workloads.slurm.conf import read_slurm_conf
+
+__all__ = ["SlurmChanges", "changes_between", "slurm_changes", "start_draft"]
+
+_NO_SETTING = {
+    "runtime": "Slurm plans by users' time limits. It has no setting for predicted run times.",
+    "memory": "Slurm has no setting for this memory policy. A job_submit plug-in can change requests,\n"
+    "but requeuing a killed job with more memory takes a script of your own.",
+    "events": "The events differ. Reservations and maintenance are made with `scontrol create reservation`.",
+}
+
+
+def slurm_changes(scenario: str | os.PathLike[str] | Settings | Scenario, settings: Settings) -> SlurmChanges:
+    """What to change in Slurm in order to get from a scenario to the one with these dotted keys set.
+
+    Nothing is simulated. With `[slurm] conf` in the scenario, as `init` writes it, the result has a diff.
+
+        changes = slurm_changes("site.toml", {"power.idle_times.gpu": "1h", "qos.normal.max_jobs": 80})
+        print("\\n".join(changes.lines))
+    """
+    before = load_scenario(scenario)
+    return changes_between(_resolved(before), _resolved(before.with_settings(settings)))
+
+
+def changes_between(before: Tables, after: Tables) -> SlurmChanges:
+    """The same, for two scenarios as results record them, with every default spelled out."""
+    if before == after:
+        return SlurmChanges([], [], [], [])
+    draft = start_draft(before, after)
+    partitions.add_changes(draft)
+    power.add_changes(draft)
+    scheduler.add_changes(draft)
+    limits.add_changes(draft)
+    preemption.add_changes(draft)
+    for name, comment in _NO_SETTING.items():
+        if before.get(name) != after.get(name):
+            draft.caution(*comment.split("\n"))
+    if draft.differs("workload", "route"):
+        draft.caution(
+            "Jobs are routed otherwise. In Slurm that takes a job_submit plug-in, or the users' help."
+        )
+    reconfigure.add_steps(draft)
+    return draft.finish()
+
+
+def start_draft(before: Tables, after: Tables) -> Draft:
+    """An empty draft, with what is known of the site."""
+    draft = Draft(before, after)
+    path = before.get("slurm", {}).get("conf")
+    try:
+        if path:
+            draft.conf = read_slurm_conf(path)
+            draft.database = read_database(before)
+    except InputError as error:  # the simulations are done, and still worth their advice
+        draft.caution(f"This is no diff, since the site's settings can't be read: {error}")
+    return draft
+
+
+def _resolved(scenario: Scenario) -> Tables:
+    choices = Choices(scenario, workers=1)
+    choices.build()
+    tables: dict[str, Any] = scenario.model_dump(
+        mode="json", exclude={"sweep", "advice", "expect", *choices.resolved}, exclude_none=True
+    )
+    for name, chosen in choices.resolved.items():
+        section = getattr(scenario, name)
+        tables[name] = {key: getattr(section, key) for key in type(section).model_fields} | chosen
+    cluster = scenario.cluster
+    traits = cluster.model_dump(include={"boot_time", "shutdown_time"})
+    tables["cluster"]["nodes"] = [traits | group.model_dump(exclude_unset=True) for group in cluster.nodes]
+    return tables

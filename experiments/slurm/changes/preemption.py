@@ -1,0 +1,129 @@
+"""Preemption, by QOS or by the tiers of partitions.
+
+Slurm keeps who preempts whom even while that has no effect, and a scenario has only what does have one. So
+once anything about preemption changes, all of it is compared with what the site has.
+"""
+
+from batchcast.experiments.slurm.changes.draft import Draft, Tables, table_at
+from batchcast.sim.site import Partition, Qos
+from batchcast.workloads.slurm.settings import Settings
+
+_BY_QOS = "preempt/qos"
+_BY_TIER = "preempt/partition_prio"
+_KEYS = {"preempt", "preempt_mode", "grace_time", "tier"}
+
+
+def add_changes(draft: Draft) -> None:
+    changes = [draft.changed("qos", name, defaults=Qos()) for name in draft.changed("qos")]
+    changes += [
+        draft.changed("partitions", name, defaults=Partition()) for name in draft.changed("partitions")
+    ]
+    has_new_nodes = any(edit.key == "Nodes" for edit in draft.edits.values())  # perhaps for a new partition
+    if not (has_new_nodes or any(changed.keys() & _KEYS for changed in changes)):
+        return
+    kinds = _kinds(draft.after)
+    if len(kinds) > 1:
+        draft.caution(
+            "Slurm preempts by QOS or by partition, never by both. So no preemption is changed here."
+        )
+        return
+    site_modes = draft.in_force("PreemptMode").upper().split(",")
+    in_force = draft.in_force("PreemptType").lower() if set(site_modes) - {"", "OFF", "GANG"} else ""
+    if kinds and kinds != [in_force] and not _switch_on(draft, kinds[0], site_modes):
+        return
+    for kind in kinds or _kinds(draft.before) or [in_force]:
+        if kind == _BY_QOS:
+            _by_qos(draft)
+        elif kind == _BY_TIER:
+            _by_tier(draft)
+
+
+def _kinds(scenario: Tables) -> list[str]:
+    kinds = []
+    if any(table.get("preempt") for table in scenario.get("qos", {}).values()):
+        kinds.append(_BY_QOS)
+    if any(table.get("preempt_mode", "off") != "off" for table in scenario.get("partitions", {}).values()):
+        kinds.append(_BY_TIER)
+    return kinds
+
+
+def _switch_on(draft: Draft, kind: str, site_modes: list[str]) -> bool:
+    """Return whether the rest of the change can follow."""
+    if {"SUSPEND", "GANG"} & set(site_modes):
+        draft.caution(f"This needs PreemptType={kind}, and your site suspends jobs. So it is left out.")
+        return False
+    if not draft.conf or (kind == _BY_QOS and not draft.database.is_known):
+        draft.caution(
+            f"This needs PreemptType={kind} and PreemptMode=REQUEUE in slurm.conf. Check first:",
+            "jobs of any QOS or lower tier may then be preempted, unless its own settings rule that out.",
+        )
+        return True
+    draft.set("PreemptType", kind)
+    if not {"REQUEUE", "CANCEL"} & set(site_modes):
+        draft.set("PreemptMode", "REQUEUE")
+    return True
+
+
+def _by_tier(draft: Draft) -> None:
+    tables = draft.after.get("partitions", {})
+    names = dict.fromkeys([*(draft.conf.partitions if draft.conf else ()), *tables])
+    wanted = {name: Partition(**tables.get(name, {})) for name in names}
+    highest = max((partition.tier for partition in wanted.values()), default=0)
+    for name, partition in wanted.items():
+        if partition.closed or partition.tier == highest:
+            continue
+        if not draft.conf:
+            draft.set("PreemptMode", partition.preempt_mode.upper(), name)
+        elif _mode(draft, draft.in_force("PreemptMode", name)) != partition.preempt_mode:
+            draft.set("PreemptMode", _spelled(draft, partition.preempt_mode), name)
+        grace_time = draft.whole(f"partitions.{name}.grace_time", partition.grace_time)
+        if partition.preempt_mode != "off" and str(grace_time) != (draft.in_force("GraceTime", name) or "0"):
+            draft.set("GraceTime", grace_time, name)
+
+
+def _by_qos(draft: Draft) -> None:
+    wanted = {name: Qos(**table) for name, table in draft.after.get("qos", {}).items()}
+    victims = {victim for qos in wanted.values() for victim in qos.preempt}
+    for name, qos in wanted.items():
+        preempts, mode, grace_time = _today(draft, name)
+        fields = []
+        # A scenario leaves out victims whose jobs are only suspended, or don't give way at all.
+        unmodelled = [
+            other for other in preempts if other not in victims and _today(draft, other)[1] == "off"
+        ]
+        if set(preempts) != {*qos.preempt, *unmodelled}:
+            fields.append(f"Preempt={','.join([*qos.preempt, *unmodelled])}")
+        if name in victims and mode != qos.preempt_mode:
+            fields.append(f"PreemptMode={_spelled(draft, qos.preempt_mode).lower()}")
+        if name in victims and grace_time != qos.grace_time:
+            fields.append(f"GraceTime={draft.whole(f'qos.{name}.grace_time', qos.grace_time)}")
+        if fields:
+            draft.sacctmgr("modify", "qos", "where", f"name={name}", "set", *fields)
+
+
+def _today(draft: Draft, name: str) -> tuple[list[str], str, float]:
+    """Whom a QOS preempts, what becomes of its own jobs, and their grace time."""
+    if not draft.database.is_known:
+        qos = Qos(**table_at(draft.before, ("qos", name)))
+        return list(qos.preempt), qos.preempt_mode, qos.grace_time
+    row = draft.database.qos.get(name, Settings())
+    return row.names("Preempt"), _mode(draft, row.peek("PreemptMode")), row.seconds("GraceTime", 0)
+
+
+def _mode(draft: Draft, own: str) -> str:
+    """What a PreemptMode does to a victim, in a scenario's words."""
+    modes = set(own.lower().split(",")) - {"", "cluster", "within"}
+    modes = modes or set(draft.in_force("PreemptMode").lower().split(","))
+    if "requeue" in modes:
+        return "requeue" if _requeues(draft) else "cancel"
+    return "cancel" if "cancel" in modes else "off"
+
+
+def _spelled(draft: Draft, mode: str) -> str:
+    if mode == "requeue" and not _requeues(draft):
+        draft.caution("With JobRequeue=0, Slurm cancels the preempted jobs that the simulation requeued.")
+    return mode.upper()
+
+
+def _requeues(draft: Draft) -> bool:
+    return draft.in_force("JobRequeue") != "0"

@@ -1,0 +1,176 @@
+"""The scheduler: backfill settings and priorities."""
+
+from batchcast.experiments.slurm.changes.draft import Draft, Tables
+from batchcast.experiments.slurm.importing import keys
+from batchcast.sim.site import Limits
+from batchcast.workloads.units import MINUTE
+
+_LIKE_SLURM = ("slurm", "easy", "fcfs", "conservative")
+_SMALLEST_FIRST = dict.fromkeys(keys.WEIGHTS, 0) | {"size_weight": 100_000, "favor_small": True}
+_OTHER_PRIORITY_KEYS = (
+    "favor_small",
+    "fair_share",
+    "priority_flags",
+    "tres_weights",
+    "dampening",
+    "usage_reset",
+)
+_PRIORITY_KEYS = (*keys.WEIGHTS, *keys.PRIORITY_TIMES, *_OTHER_PRIORITY_KEYS)
+_MODELLED_FLAGS = {"NO_NORMAL_ALL", *keys.FAIR_SHARE_FLAGS.values(), *map(str.upper, keys.PRIORITY_FLAGS)}
+_BACKFILL_KEYS = ("policy", "backfill", "depth", *keys.PARAMETERS)
+_BY_HAND = {
+    "partition_priority": "Set PriorityWeightPartition and each PriorityJobFactor to match these points.",
+    "billing_weights": "Set each partition's TRESBillingWeights to match billing_weights.",
+}
+
+
+def add_changes(draft: Draft) -> None:
+    table = draft.after["scheduler"]
+    changed = {key: value for key, value in draft.changed("scheduler").items() if value is not None}
+    if "enforce_limits" in changed:
+        _over_time_limit(draft, 0 if table["enforce_limits"] else "UNLIMITED")
+    changed = {key: changed[key] for key in changed.keys() - {"enforce_limits", *Limits.model_fields}}
+    if not changed:
+        return
+    if table["policy"].lower() not in _LIKE_SLURM:
+        draft.caution(f"Slurm has no setting for the scheduler {table['policy']}.")
+        return
+    _backfill(draft, table, changed)
+    _priority(draft, table, changed)
+    for key in sorted(changed.keys() - {"order", *_BACKFILL_KEYS, *_PRIORITY_KEYS}):
+        is_new_default = key not in draft.before["scheduler"] and not changed[key]
+        if not is_new_default:
+            draft.caution(_BY_HAND.get(key, f"Slurm has no setting for scheduler.{key}."))
+
+
+def _over_time_limit(draft: Draft, value: object) -> None:
+    draft.set("OverTimeLimit", value)
+    for name in draft.conf.partitions if draft.conf else ():
+        if draft.in_force("OverTimeLimit", name):  # a partition's own overrides the site's
+            draft.set("OverTimeLimit", value, name)
+
+
+def _backfill(draft: Draft, table: Tables, changed: Tables) -> None:
+    rule = table["backfill"]
+    backfills = rule not in (False, "none")
+    options: dict[str, str | None] = {}
+    if "backfill" in changed and backfills != (
+        draft.before["scheduler"].get("backfill") not in (False, "none")
+    ):
+        draft.set("SchedulerType", "sched/backfill" if backfills else "sched/builtin")
+        if backfills and _is_paused(draft):
+            options["bf_interval"] = None
+    if rule in ("easy", "shortest") and "backfill" in changed:
+        draft.caution(
+            "Slurm's backfill plans a start for every job that it tests, so it only comes near EASY."
+        )
+    if rule == "conservative" and changed.keys() & {"backfill", "depth"}:
+        options["bf_max_job_test"] = str(min(table["depth"], keys.PARAMETERS["bf_max_job_test"].most))
+        draft.caution("Slurm plans only as far as bf_window, so it only comes near conservative backfilling.")
+    for key, parameter in keys.PARAMETERS.items():
+        if key not in changed:
+            continue
+        if key == "bf_interval" and not backfills and _is_paused(draft):
+            continue  # any other interval would turn backfilling on
+        number = draft.whole(f"scheduler.{key}", changed[key] / (parameter.seconds or 1))
+        if not parameter.least <= number <= parameter.most:
+            draft.caution(f"Slurm takes {key} only from {parameter.least} to {parameter.most}, not {number}.")
+        elif key in draft.before["scheduler"] or number != parameter.default:
+            options[key] = str(number)
+    draft.set_options("SchedulerParameters", options)
+
+
+def _is_paused(draft: Draft) -> bool:
+    return "bf_interval=-1" in draft.in_force("SchedulerParameters").lower()
+
+
+def _priority(draft: Draft, table: Tables, changed: Tables) -> None:
+    order = table["order"]
+    if order == "shortest":
+        if "order" in changed:
+            draft.caution("Slurm can't order its queue by time limit.")
+        return
+    if "order" in changed:
+        draft.set("PriorityType", "priority/basic" if order == "submission" else "priority/multifactor")
+    if order == "submission":
+        return
+    values: Tables = table | (_SMALLEST_FIRST if order == "smallest" else {})
+    # Under another order, slurm.conf may hold settings that have no effect yet, and that scontrol hides.
+    wanted = {key for key in _PRIORITY_KEYS if key in values and (key in changed or "order" in changed)}
+    if wanted & {"size_weight", "favor_small"}:
+        favours_small = _favours_small(values)
+        if "order" in changed or favours_small != _favours_small(draft.before["scheduler"]):
+            _set(draft, "PriorityFavorSmall", "YES" if favours_small else "NO", "NO", "order" not in changed)
+    for key, (name, value, default) in _priority_settings(draft, values, wanted).items():
+        is_blind = key in keys.WEIGHTS and not draft.conf
+        _set(draft, name, value, default, key in changed or is_blind)
+    if values["half_life"] == 0 and "half_life" in wanted and values.get("usage_reset", "none") == "none":
+        draft.set("PriorityUsageResetPeriod", "NONE")  # without decay, Slurm insists that this is stated
+    if "tres_weights" in wanted and (draft.conf or "tres_weights" in changed):
+        weights = {name: values["tres_weights"].get(key, 0) for key, name in keys.RESOURCES.items()}
+        options = {name: f"{weight:.10g}" if weight else None for name, weight in weights.items()}
+        draft.set_options("PriorityWeightTRES", options)
+    if wanted & {"fair_share", "priority_flags"}:
+        _flags(draft, values)
+    _check_fair_share(draft, values)
+
+
+def _priority_settings(
+    draft: Draft, values: Tables, wanted: set[str]
+) -> dict[str, tuple[str, object, object]]:
+    """For each wanted key that stands for one setting: its name, its new value and its default."""
+    settings: dict[str, tuple[str, object, object]] = {}
+    for key in filter(wanted.__contains__, _PRIORITY_KEYS):
+        name = f"scheduler.{key}"
+        if key in keys.WEIGHTS:
+            settings[key] = (keys.WEIGHTS[key], draft.whole(name, abs(values[key])), 0)
+        elif key in keys.PRIORITY_TIMES:
+            setting, default = keys.PRIORITY_TIMES[key]
+            settings[key] = (setting, draft.whole(name, values[key] / MINUTE), default // MINUTE)
+        elif key == "dampening":
+            settings[key] = ("FairShareDampeningFactor", draft.whole(name, values[key]), 1)
+        elif key == "usage_reset":
+            settings[key] = ("PriorityUsageResetPeriod", values[key].upper(), "NONE")
+    return settings
+
+
+def _set(draft: Draft, name: str, value: object, default: object, is_changed: bool) -> None:
+    """A setting needs no line to keep its default."""
+    if value != default or draft.in_force(name) or draft.written(name) or (is_changed and not draft.files):
+        draft.set(name, value)
+
+
+def _favours_small(table: Tables) -> bool:
+    return table.get("order") == "smallest" or table.get("favor_small") or table.get("size_weight", 0) < 0
+
+
+def _flags(draft: Draft, values: Tables) -> None:
+    old = _flag_names(draft.before["scheduler"])
+    if draft.differs("scheduler", "order"):
+        listed = f"{draft.in_force('PriorityFlags')},{draft.written('PriorityFlags')}".upper().split(",")
+        old = _MODELLED_FLAGS.intersection(listed)
+    new = _flag_names(values)
+    options: dict[str, str | None] = dict.fromkeys(sorted(old - new))
+    if any(name.startswith("NO_NORMAL") for name in options):
+        options["NO_NORMAL_ALL"] = None
+        old = set()  # those that it stood for are spelled out
+    draft.set_options("PriorityFlags", options | dict.fromkeys(sorted(new - old), ""))
+
+
+def _flag_names(table: Tables) -> set[str]:
+    algorithm = keys.FAIR_SHARE_FLAGS.get(table.get("fair_share", ""))
+    return {flag.upper() for flag in (*table.get("priority_flags", ()), algorithm) if flag}
+
+
+def _check_fair_share(draft: Draft, values: Tables) -> None:
+    """Say what else comes into play when fair share first gets a weight."""
+    before = draft.before["scheduler"]
+    if not values["fair_share_weight"] or (
+        before.get("order") == "multifactor" and before["fair_share_weight"]
+    ):
+        return
+    if not draft.database.is_known:
+        draft.caution("Fair share needs slurmdbd, and an association for each user.")
+    lines = draft.conf.partitions.values() if draft.conf else ()
+    if any("TRESBillingWeights" in line for line in lines) and not values.get("billing_weights"):
+        draft.caution("Slurm will count usage by your TRESBillingWeights. The simulation counted cores.")

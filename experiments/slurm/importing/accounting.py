@@ -1,0 +1,190 @@
+"""A site's [qos] and [accounts], from the tables of Slurm's database in a snapshot."""
+
+import math
+from collections import defaultdict
+
+from batchcast.experiments.slurm.importing import keys, preemption
+from batchcast.experiments.slurm.importing.source import (
+    NEEDS_DATABASE,
+    Gap,
+    Source,
+    Table,
+    duration,
+    size,
+    stated,
+)
+from batchcast.sim.queue.limits.scopes import is_per_job, resource_of
+from batchcast.sim.site import ROOT_ACCOUNT
+from batchcast.workloads.slurm.conf import SlurmConf, enforces_limits
+from batchcast.workloads.slurm.settings import Settings
+
+_LIMIT_FIELDS = r"(Grp|Max|Min).*|LimitFactor"
+_PARENTS_SHARES = ("parent", str(2**31 - 1))  # as sacctmgr prints it, and as the database has it
+
+
+def qos_tables(source: Source) -> Table:
+    _add_notes(source)
+    tables: Table = {}
+    for name, row in source.qos.items():
+        tables[name] = {"priority": row.number("Priority")}
+        if row.real("UsageFactor", 1) != 1:
+            tables[name]["usage_factor"] = row.real("UsageFactor")
+        totals = relative_totals(source.conf, row)
+        tables[name] |= _enforced(source, row, keys.QOS_LIMITS, totals)
+        flags = [ours for ours, theirs in keys.QOS_FLAGS.items() if row.options("Flags").has(theirs)]
+        tables[name] |= stated({"flags": flags, "limit_factor": _limit_factor(row)})
+        if row.options("Flags").has("UsageFactorSafe") and "usage_factor" in tables[name]:
+            reason = "time limits are not multiplied by the UsageFactor before they are checked"
+            source.gaps.append(Gap("Flags", "UsageFactorSafe", f"QOS {name}", reason))
+    if preemption.preempts_by(source) == "qos":
+        _add_preemption(source, tables)
+    for row in source.qos.values():
+        row.ignore("Preempt|PreemptMode|GraceTime")
+    return tables
+
+
+def account_tables(source: Source) -> Table:
+    """sacctmgr shows the limits that a user inherits in the user's row, so only totals go to an account."""
+    accounts: Table = {}
+    rows_of_users = defaultdict(list)
+    for row in source.associations:
+        account = accounts.setdefault(row.text("Account"), {})
+        if row.text("User"):
+            rows_of_users[row.text("Account"), row.text("User")].append(row)
+            continue
+        parent = row.text("ParentName", ROOT_ACCOUNT)
+        account |= {"parent": parent} if parent != ROOT_ACCOUNT else {}
+        account |= _standing(row) | _enforced(source, row, keys.LIMITS_IN_TOTAL)
+        row.ignore("Max.*|MinPrioThreshold")
+    for (name, user), rows in rows_of_users.items():
+        used = source.logged_partitions_of.get((name, user), set())
+        accounts[name].setdefault("users", {})[user] = _user_table(source, rows, used)
+    # With PrivateData, a user may see an account but not the one above it.
+    for parent in [table["parent"] for table in accounts.values() if "parent" in table]:
+        accounts.setdefault(parent, {})
+    return accounts
+
+
+def _user_table(source: Source, rows: list[Settings], used: set[str]) -> Table:
+    """A user's one association in an account, although Slurm may have one for each partition.
+
+    Where the user's jobs were in several, each counted its own, so only the limits on single jobs remain.
+    """
+    by_partition = {row.text("Partition"): row for row in rows}
+    names = {name if name in by_partition else "" for name in used} & by_partition.keys()
+    chosen = [by_partition[name] for name in sorted(names or by_partition)]
+    for row in rows:
+        if row not in chosen:
+            row.ignore(".*")
+    tables = [_enforced(source, row, keys.ASSOCIATION_LIMITS) for row in chosen]
+    standings = [_standing(row) for row in chosen]
+    if len(chosen) == 1:
+        return standings[0] | tables[0]
+    reason = "a user's associations in an account become one, with only the limits per job that all have"
+    source.add_gap(chosen[-1], "Partition", reason, association_name(chosen[-1]))
+    shared = [key for key in tables[0] if all(table.get(key) == tables[0][key] for table in tables)]
+    return standings[0] | {key: tables[0][key] for key in shared if is_per_job(key)}
+
+
+def association_name(row: Settings) -> str:
+    account = f"account {row.peek('Account')}"
+    return f"user {row.peek('User')} in {account}" if row.peek("User") else account
+
+
+def relative_totals(conf: SlurmConf, qos: Settings) -> dict[str, float]:
+    """What the limits of a QOS with the flag Relative are percentages of, by TRES. Without it, nothing.
+
+    That is its partition if it is a partition's QOS, and otherwise the cluster, whatever the nodes' state.
+    """
+    if not qos.options("Flags").has("Relative"):
+        return {}
+    hosts = list(conf.nodes)
+    for name, line in conf.partitions.items():
+        if line.peek("QOS").lower() == qos.text("Name").lower():
+            hosts = conf.members[name]
+    nodes = [conf.nodes[host] for host in hosts]
+    return {
+        "cpu": sum(node.hardware.cores for node in nodes),
+        "node": len(nodes),
+        "gres/gpu": sum(count for node in nodes for _, count in node.hardware.gpus),
+        "mem": sum(node.line.mebibytes("RealMemory", 1) for node in nodes),
+    }
+
+
+def _enforced(
+    source: Source, row: Settings, fields: dict[str, keys.Limit], totals: dict[str, float] | None = None
+) -> Table:
+    """The scenario's keys for the limits in a row of sacctmgr. With `totals`, the row has percentages."""
+    if not enforces_limits(source.conf):
+        row.ignore(_LIMIT_FIELDS)
+        return {}
+    table: Table = {}
+    for key, limit in fields.items():
+        value = _amount(row, limit)
+        if math.isinf(value):
+            continue
+        if totals and limit.resource:
+            value = int(min(value, 100) * totals[limit.resource] // 100)
+        table[key] = _written(resource_of(key), value)
+        if resource_of(key) == "core_hours":
+            owner = f"QOS {row.peek('Name')}" if "Name" in row else association_name(row)
+            reason = "a running job counts with all of its time limit, where Slurm counts what is left of it"
+            source.add_gap(row, limit.field, reason, owner)
+    return table
+
+
+def _amount(row: Settings, limit: keys.Limit) -> float:
+    if limit.field == "MaxWall":
+        return row.whole_minutes(limit.field)
+    if limit.resource == "mem":
+        return row.options(limit.field).mebibytes("mem")
+    if limit.resource:
+        return row.options(limit.field).limit(limit.resource)
+    return row.limit(limit.field)
+
+
+def _written(resource: str, amount: float) -> str | float:
+    if resource == "time":
+        return duration(max(amount, 1))
+    if resource == "memory":
+        return size(max(amount, 1))
+    if resource == "core_hours":
+        return amount / 60
+    return amount
+
+
+def _limit_factor(row: Settings) -> float:
+    """0 if it has none. Slurm ignores one that isn't positive."""
+    return 0 if row.text("LimitFactor").startswith("-") else row.real("LimitFactor")
+
+
+def _standing(row: Settings) -> Table:
+    shares = "parent" if row.word("Share") in _PARENTS_SHARES else row.number("Share", 1)
+    priority = {"priority": row.number("Priority")} if "Priority" in row else {}
+    return {"shares": shares} | priority
+
+
+def _add_preemption(source: Source, tables: Table) -> None:
+    for name, row in source.qos.items():
+        preemption.add_other_modes(source, row, f"QOS {name}")
+        for victim in filter(source.qos.__contains__, row.names("Preempt")):
+            mode = preemption.victim_mode(source, source.qos[victim], f"QOS {victim}")
+            if mode != "off" and victim != name:
+                tables[name].setdefault("preempt", []).append(victim)
+                grace_time = int(source.qos[victim].seconds("GraceTime", 0))
+                tables[victim] |= stated({"preempt_mode": mode, "grace_time": grace_time})
+
+
+def _add_notes(source: Source) -> None:
+    settings = source.conf.settings
+    if enforces_limits(source.conf) and not (source.qos and source.associations):
+        source.add_gap(settings, "AccountingStorageEnforce", NEEDS_DATABASE)
+    if preemption.preempts_by(source) == "qos" and not source.qos:
+        source.add_gap(settings, "PreemptType", NEEDS_DATABASE)
+        source.add_gap(settings, "PreemptMode", NEEDS_DATABASE)
+    rows = [*source.qos.values(), *source.associations]
+    has_limits = any(setting.name.startswith(("Grp", "Max")) for row in rows for setting in row)
+    if has_limits and not enforces_limits(source.conf):
+        source.notes.append(
+            "The limits of QOS and associations are left out, since AccountingStorageEnforce lacks `limits`."
+        )

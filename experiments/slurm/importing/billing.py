@@ -1,0 +1,62 @@
+"""The weights that Slurm puts on resources: TRESBillingWeights and PriorityWeightTRES."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from batchcast.experiments.slurm.importing import keys
+from batchcast.experiments.slurm.importing.source import Source, Table, stated
+from batchcast.workloads.slurm.conf import SlurmConf
+from batchcast.workloads.units import GIB
+
+
+def billing_weights(source: Source, bills_largest: bool, has_fair_share: bool) -> Table:
+    """By partition. With `bills_largest`, a GPU's two weights, as a GPU and by its type, don't add up.
+
+    Without fair share, they are kept for a what-if that turns it on, but their gaps are not worth a word.
+    """
+    tables = {}
+    for name, line in source.conf.partitions.items():
+        if "TRESBillingWeights" not in line:
+            continue
+        weights = line.options("TRESBillingWeights")
+        tables[name] = {
+            "cores": weights.weight("cpu"),
+            "memory_gb": weights.weight("mem") * GIB,
+            "gpus": weights.weight("gres/gpu"),
+            "nodes": weights.weight("node"),
+        }
+        counts = _gpu_counts(source.conf, source.conf.members[name])
+        combined = max if bills_largest else sum
+        by_type = {
+            kind: combined([weights.weight("gres/gpu"), weights.weight(f"gres/gpu:{kind}")])
+            for kind in counts
+        }
+        weights.ignore("gres/gpu:.*")  # the other types are not in this partition
+        if len(set(by_type.values())) == 1:
+            tables[name]["gpus"] = max(by_type.values())
+        elif by_type:
+            tables[name]["gpus"] = sum(by_type[kind] * counts[kind] for kind in counts) / counts.total()
+            tables[name] |= {f"gpus:{kind}": weight for kind, weight in by_type.items() if kind}
+            reason = "a job that names no type of GPU is billed their mean, whichever it gets"
+            if has_fair_share:
+                source.add_gap(line, "TRESBillingWeights", reason, f"partition {name}")
+        if not has_fair_share:
+            weights.ignore(".*")
+    return tables
+
+
+def tres_weights(conf: SlurmConf) -> Table:
+    """The weight of a type of GPU is followed only where all GPUs are of that type."""
+    weights = conf.settings.options("PriorityWeightTRES")
+    table = {ours: weights.weight(theirs) for ours, theirs in keys.RESOURCES.items()}
+    types = list(_gpu_counts(conf, conf.nodes))
+    if len(types) == 1:
+        table["gpus"] += weights.weight(f"gres/gpu:{types[0]}")
+    return stated(table)
+
+
+def _gpu_counts(conf: SlurmConf, hosts: Iterable[str]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for host in hosts:
+        counts.update({kind.lower(): count for kind, count in conf.nodes[host].hardware.gpus})
+    return counts
