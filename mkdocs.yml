@@ -22,7 +22,7 @@ plugins:
           options:
             heading_level: 3
             show_root_heading: true
-            show_root_full_path: false
+            show_root_full_path: true
             show_source: false
             show_bases: false
             show_signature_annotations: true

@@ -5,13 +5,15 @@ from pkgutil import resolve_name
 import pytest
 
 NAMES = {
-    "experiments": "Result check check_policy check_predictor demo export init list_plugins report run "
-    "score_load score_memory score_runtime sweep",
+    "experiments": "Result advise anonymise_snapshot calibrate check check_policy check_predictor collect "
+    "collect_script demo export init list_plugins load_scenario report run score_load score_memory "
+    "score_runtime slurm_changes sweep",
+    "experiments.gym": "PowerEnv SchedulingEnv",
     "experiments.reporting": "notebook_html report",
-    "experiments.reporting.plots": "energy forecast load memory nodes replay_by_week replay_waits trade_off "
-    "waits_by_size waits_by_user",
-    "experiments.gym": "PowerEnv",
-    "predictors.jobs.interface": "Prediction",
+    "experiments.reporting.plots": "causes_by causes_over_time energy forecast load memory nodes "
+    "replay_by_week replay_waits trade_off waits_by_size waits_by_user",
+    "experiments.sweeps.workers": "open_workers",
+    "predictors.jobs.interface": "Observation Prediction",
     "sim": "Attempt Cluster Job Node PolicyError Report",
     "workloads.anonymise": "anonymise",
     "workloads.errors": "InputError RunError",
@@ -19,6 +21,7 @@ NAMES = {
     "workloads.readers": "read",
     "workloads.records": "from_frame",
     "workloads.synthetic": "generate",
+    "workloads.table.workload": "Workload",
     "workloads.transforms": "Transforms",
     "workloads.units": "Mebibytes Seconds Share",
     "workloads.writers": "write",
