@@ -16,7 +16,7 @@ from batchcast.sim.api.placing import leaves_choice, select_placed
 from batchcast.sim.compiled.bitset import following
 from batchcast.sim.compiled.heap import Entry, pop, precedes, push
 from batchcast.sim.compiled.hooks import Hooks, call
-from batchcast.sim.compiled.intrinsics import move
+from batchcast.sim.compiled.intrinsics import count_bits, move
 from batchcast.sim.compiled.kernel import bind, inlined, kernel
 from batchcast.sim.compiled.masks import Mask, count_absent, flip, from_flags, next_number
 from batchcast.sim.compiled.struct import Array, Int8, Int32, Struct, struct

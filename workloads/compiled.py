@@ -20,10 +20,16 @@ from types import ModuleType
 from typing import Any, TypeVar, overload
 
 import numba
+from numba import extending
 from platformdirs import user_cache_path
+
+from batchcast.workloads.uncompiled import uncompiled
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _Globals = dict[str, Any]  # of a module
+
+_config: Any = numba.config
+UNCOMPILED = bool(_config.DISABLE_JIT)  # by NUMBA_DISABLE_JIT=1, for a debugger or for coverage
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _KEPT_UNUSED_S = 30 * 86_400
@@ -42,15 +48,22 @@ def compiled(function: Any = None, /, **options: Any) -> Any:
     """`numba.njit`, cached in the user's cache folder, or under NUMBA_CACHE_DIR."""
     if function is None:
         return lambda function: compiled(function, **options)
-    config: Any = numba.config
-    configured = config.CACHE_DIR
+    if UNCOMPILED:
+        return function if options.get("no_cpython_wrapper") else uncompiled(function)
+    configured = _config.CACHE_DIR
     try:
-        config.CACHE_DIR = str(_folder(_root(configured), function.__globals__))
+        _config.CACHE_DIR = str(_folder(_root(configured), function.__globals__))
         return numba.njit(cache=True, **(_OPTIONS | options))(function)
     except (OSError, RuntimeError):  # no source file, or no folder to write, so each process compiles
         return numba.njit(**(_OPTIONS | options))(function)
     finally:
-        config.CACHE_DIR = configured
+        _config.CACHE_DIR = configured
+
+
+def intrinsic(definition: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Have compiled code use a Numba intrinsic with this definition, in place of the decorated function."""
+    machine_code: Any = extending.intrinsic(definition)
+    return lambda function: function if UNCOMPILED else machine_code
 
 
 def note_source(function: Callable[..., Any]) -> None:

@@ -11,9 +11,10 @@ from typing import Any
 
 from numba.core import types
 
-from batchcast.sim.compiled.intrinsics import call_address
+from batchcast.sim.compiled.intrinsics import address_of, call_address
 from batchcast.sim.compiled.kernel import inlined
 from batchcast.sim.compiled.struct import Array, Struct, struct
+from batchcast.workloads.compiled import UNCOMPILED
 
 _PYTHON_HOOK = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 
@@ -33,6 +34,13 @@ class Hooks(Struct):
 
     def add(self, function: Any, state: Struct, context: Struct) -> None:
         """Add a kernel, which will be called with this state and context."""
+        if UNCOMPILED:
+
+            def hook(state: Any, number: int) -> int:
+                return function.direct(state, context._view, number)
+
+            self._append(address_of(hook), ctypes.addressof(context), hook)
+            return
         signature = (state._numba_type_, context._numba_type_, types.int64)
         function.entry.compile(signature)
         code = function.entry.overloads[signature]
@@ -43,6 +51,13 @@ class Hooks(Struct):
 
     def add_python(self, function: Callable[[int], int]) -> None:
         """Add a Python function of the number alone. It must neither raise nor resize an array."""
+        if UNCOMPILED:
+
+            def hook(state: Any, number: int) -> int:
+                return function(number)
+
+            self._append(address_of(hook), 0, hook)
+            return
         wrapped = _PYTHON_HOOK(lambda state, context, number: function(number))
         self._append(ctypes.cast(wrapped, ctypes.c_void_p).value or 0, 0, wrapped)
 

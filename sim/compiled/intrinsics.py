@@ -1,25 +1,49 @@
-"""Machine operations that Numba has no Python spelling for."""
+"""Machine operations that Numba has no Python spelling for, each with its meaning in plain Python."""
 
+from collections.abc import Callable
 from typing import Any
+from weakref import WeakValueDictionary
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
+
+from batchcast.workloads.compiled import intrinsic
+
+_uncompiled_hooks: WeakValueDictionary[int, Callable[[Any, int], int]] = WeakValueDictionary()
 
 
 def _lowest_bit(_: Any, word: Any) -> Any:
-    """The position of the lowest set bit of a word that isn't zero."""
     return types.int64(types.uint64), lambda _, builder, __, args: builder.cttz(args[0], cgutils.true_bit)
 
 
+@intrinsic(_lowest_bit)
+def lowest_bit(word: Any) -> int:
+    """The position of the lowest set bit of a word that isn't zero."""
+    bits = int(word)
+    return (bits & -bits).bit_length() - 1
+
+
 def _leading_zeros(_: Any, word: Any) -> Any:
-    """How many bits lie above the highest set bit of a word that isn't zero."""
     return types.int64(types.uint64), lambda _, builder, __, args: builder.ctlz(args[0], cgutils.true_bit)
 
 
-def _move(_: Any, array: Any, target: Any, source: Any, count: Any) -> Any:
-    """array[target : target + count] = array[source : source + count], as one memmove."""
+@intrinsic(_leading_zeros)
+def leading_zeros(word: Any) -> int:
+    """How many bits lie above the highest set bit of a word that isn't zero."""
+    return 64 - int(word).bit_length()
 
+
+def _count_bits(_: Any, word: Any) -> Any:
+    return types.int64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+@intrinsic(_count_bits)
+def count_bits(word: Any) -> int:
+    """How many bits of a word are set."""
+    return int(word).bit_count()
+
+
+def _move(_: Any, array: Any, target: Any, source: Any, count: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         items = context.make_array(array)(context, builder, args[0])
         target, source = (builder.gep(items.data, [index]) for index in args[1:3])
@@ -29,9 +53,15 @@ def _move(_: Any, array: Any, target: Any, source: Any, count: Any) -> Any:
     return types.none(array, types.intp, types.intp, types.intp), generate
 
 
-def _call_address(_: Any, address: Any, struct: Any, context: Any, number: Any) -> Any:
-    """Call the C function at an address with a struct, the address of another, and a number."""
+@intrinsic(_move)
+def move(array: Any, target: int, source: int, count: int) -> None:
+    """Copy so many items within an array. The two stretches may overlap."""
+    if min(target, source, count) < 0 or max(target, source) + count > len(array):
+        raise IndexError(f"can't move {count} items from {source} to {target} in an array of {len(array)}")
+    array.values[target : target + count] = array.values[source : source + count]
 
+
+def _call_address(_: Any, address: Any, struct: Any, context: Any, number: Any) -> Any:
     def generate(_: Any, builder: Any, signature: Any, args: Any) -> Any:
         whole = ir.IntType(64)
         kind = ir.FunctionType(whole, [cgutils.voidptr_t, cgutils.voidptr_t, whole])
@@ -41,7 +71,13 @@ def _call_address(_: Any, address: Any, struct: Any, context: Any, number: Any) 
     return types.int64(types.int64, struct, types.int64, types.int64), generate
 
 
-lowest_bit: Any = intrinsic(_lowest_bit)
-leading_zeros: Any = intrinsic(_leading_zeros)
-move: Any = intrinsic(_move)
-call_address: Any = intrinsic(_call_address)
+@intrinsic(_call_address)
+def call_address(address: int, struct: Any, context: int, number: int) -> int:
+    """Call the C function at an address with a struct, the address of another, and a number."""
+    return _uncompiled_hooks[address](struct, number)
+
+
+def address_of(hook: Callable[[Any, int], int]) -> int:
+    """Uncompiled, what stands for the address of a function that knows its context, as long as it lives."""
+    _uncompiled_hooks[id(hook)] = hook
+    return id(hook)

@@ -5,6 +5,7 @@ calls built in. Those inner ones are only translated, never optimised on their o
 of a first run.
 """
 
+import operator
 from collections.abc import Callable
 from functools import cached_property, partial, update_wrapper
 from typing import Any, cast
@@ -15,7 +16,8 @@ from numba.core import types
 
 from batchcast.sim.compiled.inner import InnerCompiler
 from batchcast.sim.compiled.struct import Struct
-from batchcast.workloads.compiled import Function, compiled, note_source
+from batchcast.sim.compiled.uncompiled import UncompiledKernel
+from batchcast.workloads.compiled import UNCOMPILED, Function, compiled, note_source
 
 
 class Kernel:
@@ -65,12 +67,12 @@ class Kernel:
 
 def kernel(function: Function) -> Function:
     """Make a function a kernel."""
-    return cast(Function, Kernel(function, inline=False))
+    return cast(Function, UncompiledKernel(function) if UNCOMPILED else Kernel(function, inline=False))
 
 
 def inlined(function: Function) -> Function:
     """A kernel that is always copied into its callers: for small steps that are taken very often."""
-    return cast(Function, Kernel(function, inline=True))
+    return cast(Function, UncompiledKernel(function) if UNCOMPILED else Kernel(function, inline=True))
 
 
 def bind(function: Any, *arguments: Any) -> Callable[..., Any]:
@@ -79,7 +81,10 @@ def bind(function: Any, *arguments: Any) -> Callable[..., Any]:
     The structs are followed by the types (int, float, bool) of the arguments that remain.
     """
     structs = [argument for argument in arguments if isinstance(argument, Struct)]
-    numbers = [numba.from_dtype(np.dtype(kind)) for kind in arguments[len(structs) :]]
+    kinds = arguments[len(structs) :]
+    if UNCOMPILED:
+        return lambda *numbers: function(*structs, *map(operator.call, kinds, numbers))
+    numbers = [numba.from_dtype(np.dtype(kind)) for kind in kinds]
     signature = (*(each._numba_type_ for each in structs), *numbers)
     return partial(function.entry.compile(signature), *structs)
 

@@ -31,7 +31,7 @@ def flip(mask: Mask, number: int) -> None:
 @inlined
 def has(mask: Mask, number: int) -> bool:
     """Whether a number is a member."""
-    return (mask[number >> 6] >> np.uint64(number & 63)) & _ONE == _ONE
+    return bool((mask[number >> 6] >> np.uint64(number & 63)) & _ONE)
 
 
 @inlined

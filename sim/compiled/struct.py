@@ -24,6 +24,8 @@ import numpy as np
 from numba.extending import typeof_impl
 
 from batchcast.sim.compiled.lowering import FieldArray, StructType
+from batchcast.sim.compiled.views import ArrayView, view_type
+from batchcast.workloads.compiled import UNCOMPILED
 
 Item = TypeVar("Item", covariant=True)
 Int32 = Annotated[int, np.int32]
@@ -70,10 +72,15 @@ class Struct(ctypes.Structure):
     _numba_type_: ClassVar[StructType]
     _arrays: ClassVar[dict[str, np.dtype]]
     _structs: ClassVar[dict[str, type["Struct"]]]
+    _view_type: ClassVar[Any]
 
     def __init__(self, **values: Any) -> None:
+        if UNCOMPILED:
+            self._view = self._view_type.from_address(ctypes.addressof(self))
         for name, item in self._arrays.items():
             vars(self)[name] = np.empty(0, item)
+            if UNCOMPILED:
+                setattr(self._view, name, ArrayView(vars(self)[name]))
         for name, kind in self._structs.items():
             if name not in values:
                 setattr(self, name, kind())
@@ -86,8 +93,13 @@ class Struct(ctypes.Structure):
             item = self._arrays[name]
             value = np.ascontiguousarray(value, item) if len(value) else np.empty(0, item)
             super().__setattr__(f"_{name}", (value.__array_interface__["data"][0], len(value)))
+            if UNCOMPILED:
+                (record,) = get_args(type(self).__annotations__[name])
+                setattr(self._view, name, ArrayView(value, record.__name__))
         elif name in self._structs:
             super().__setattr__(f"_{name}", ctypes.addressof(value))
+            if UNCOMPILED:
+                setattr(self._view, name, value._view)
         super().__setattr__(name, value)
 
     def resize(self, **lengths: int) -> None:
@@ -126,4 +138,6 @@ def struct(cls: type[Item]) -> type[Item]:
     offsets = [getattr(cls, name).offset for name, _ in fields]
     members = dict(zip(kinds, zip(kinds.values(), offsets, strict=True), strict=True))
     layout._numba_type_ = StructType(f"{cls.__module__}.{cls.__name__}", members)
+    if UNCOMPILED:
+        layout._view_type = view_type(cls.__name__, fields, tuple(kinds))
     return cls

@@ -1,20 +1,8 @@
 """Operations on whole masks of nodes."""
 
-from typing import Any
-
 import numpy as np
-from numba.core import types
-from numba.extending import intrinsic
 
-from batchcast.sim.kernels import Mask, inlined
-
-
-def _count_bits(_: Any, word: Any) -> Any:
-    """How many bits of a word are set, as one machine operation."""
-    return types.int64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
-
-
-count_bits: Any = intrinsic(_count_bits)
+from batchcast.sim.kernels import Mask, count_bits, inlined
 
 
 @inlined
