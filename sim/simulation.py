@@ -222,5 +222,6 @@ def _arrivals(log: Workload, rules: Rules, policies: Policies) -> tuple[np.ndarr
     # The site's limits and preemptions are in its starts already. A pause is kept, as maintenance is.
     partitions = {name: Partition(exclusive=each.exclusive) for name, each in rules.site.partitions.items()}
     pauses = tuple(limit for limit in rules.timed_limits if limit.pauses)
-    in_force = replace(rules, site=Site(partitions=partitions), timed_limits=pauses)
+    walls = tuple(wall for wall in rules.walls if not wall.audience.breaks)
+    in_force = replace(rules, site=Site(partitions=partitions), timed_limits=pauses, walls=walls)
     return np.fmax(eligible, log.jobs["start"].to_numpy()), in_force

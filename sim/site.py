@@ -23,7 +23,7 @@ ROOT_ACCOUNT = "root"  # above all others, whether or not a scenario lists it
 
 
 class Limits(BaseModel):
-    """What the jobs of a site, QOS, account, partition or user may hold."""
+    """What the jobs of a site, QOS, account, partition or user may hold, always or for a period."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
@@ -49,11 +49,11 @@ class Limits(BaseModel):
     max_core_hours_per_account: Amount | None = Field(
         None, description="cores times time limit of each account"
     )
-    max_cores_per_job: Count | None = Field(None, description="a job with more cores is rejected")
-    max_nodes_per_job: Count | None = Field(None, description="a job with more nodes is rejected")
-    max_gpus_per_job: Count | None = Field(None, description="a job with more GPUs is rejected")
-    max_memory_per_job: Size | None = Field(None, description="a job that asks for more memory is rejected")
-    max_time: Duration | None = Field(None, description="a job with a longer time limit is rejected")
+    max_cores_per_job: Count | None = Field(None, description="the cores that one job may ask for")
+    max_nodes_per_job: Count | None = Field(None, description="the nodes that one job may have")
+    max_gpus_per_job: Count | None = Field(None, description="the GPUs that one job may ask for")
+    max_memory_per_job: Size | None = Field(None, description="the memory that one job may ask for")
+    max_time: Duration | None = Field(None, description="the longest time limit that a job may have")
 
     def stated_limits(self) -> dict[str, float]:
         """The limits that are set, by key."""

@@ -118,18 +118,21 @@ class Audience:
     reservations: tuple[str, ...] = ()
     min_cores: int | None = None
     min_time: float | None = None
+    breaks: tuple[str, float] | None = None  # a key of Limits and its value, which a job breaks by itself
 
 
 @dataclass(frozen=True)
 class Closure:
-    """Periods in which some nodes take no jobs, but those that meet any of the audience's conditions."""
+    """Periods in which some nodes take no jobs, but those that meet any of the audience's conditions.
+
+    A wall that stands for a limit has an audience that `breaks` it, and is in the way of those jobs only.
+    """
 
     periods: tuple[Period, ...]
     nodes: tuple[range, ...]
     announced: bool = True  # the scheduler knows of it beforehand
     audience: Audience = Audience()
     known_from: float = -math.inf  # if it was announced at short notice
-    bars_audience: bool = False  # for a wall: it is only in the way of the jobs that meet all the conditions
 
 
 @dataclass(frozen=True)
@@ -144,10 +147,11 @@ class Outage:
 class TimedLimit:
     """A limit that changes over time, on the jobs that meet all of the audience's conditions.
 
-    If it `pauses` the scheduler, it is on the jobs that meet none of them.
+    If it `pauses` the scheduler, it is on the jobs that meet none of them. If its audience is the jobs that
+    break a limit by themselves, the steps say how many of those may run.
     """
 
-    resource: str
+    key: str  # of Limits
     steps: tuple[tuple[float, float], ...]  # each time, and the most from then on
     audience: Audience = Audience()
     pauses: bool = False

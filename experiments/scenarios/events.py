@@ -11,6 +11,7 @@ import pandas as pd
 
 from batchcast.experiments.scenarios import sections
 from batchcast.experiments.scenarios.scenario import Scenario
+from batchcast.sim.queue.limits.scopes import is_per_job, resource_of
 from batchcast.sim.site import Account, Limits, Qos, Site
 from batchcast.sim.spec import Audience, Closure, NodeGroup, Outage, Period, Rules, TimedLimit
 from batchcast.workloads.errors import InputError, suggest
@@ -102,8 +103,8 @@ class _Calendar:
             if closure.periods and self._is_endless(event):
                 yield closure
         for key, limit in self._each("limits"):
-            if self._is_endless(limit) and (limit.max_jobs == 0 or limit.max_cores is not None):
-                yield self._wall_of(key, limit)
+            if self._is_endless(limit):
+                yield from self._walls_of(key, limit)
         for closure in self.retirements(lifetimes):
             yield replace(closure, periods=((closure.periods[0][0], math.inf),))
 
@@ -130,21 +131,21 @@ class _Calendar:
                 yield Outage(self._periods(key, event), self._nodes(key, event))
 
     def timed_limits(self) -> Iterator[TimedLimit]:
-        """Pauses and limits for a time. Those on the same jobs and resource become one."""
+        """Pauses and limits for a time. Those with the same key, on the same jobs, become one."""
         found: dict[tuple[str, Audience, bool], list[tuple[Period, float]]] = defaultdict(list)
         for _, pause in self.pauses:
-            found["jobs", pause.audience, True] += [(period, 0) for period in pause.periods]
-        for key, event in self._each("limits"):
-            limits = {"jobs": event.max_jobs, "cores": event.max_cores}
-            if all(most is None for most in limits.values()):
-                raise InputError(f"{key}: give max_jobs or max_cores")
-            for resource, most in limits.items():
-                if most is not None:
-                    found[resource, self._audience(event), False] += [
-                        (each, most) for each in self._periods(key, event)
-                    ]
-        for (resource, audience, pauses), mosts in found.items():
-            yield TimedLimit(resource, tuple(_steps(mosts)), audience, pauses)
+            found["max_jobs", pause.audience, True] += [(period, 0) for period in pause.periods]
+        for name, event in self._each("limits"):
+            periods = self._periods(name, event)
+            for key, most in event.stated_limits().items():
+                audience = self._audience(event)
+                # No job that asks for more may start. Only its nodes depend on where a job lands.
+                if is_per_job(key) and key != "max_nodes_per_job":
+                    audience = replace(audience, breaks=(key, most))
+                    most = 0
+                found[key, audience, False] += [(period, most) for period in periods]
+        for (key, audience, pauses), mosts in found.items():
+            yield TimedLimit(key, tuple(_steps(mosts)), audience, pauses)
 
     def lifetimes(self) -> Iterator[tuple[int, Period]]:
         """When the groups that come or go are added and retired."""
@@ -208,12 +209,13 @@ class _Calendar:
             return False
         return event.until is None or self._seconds("events", event.until) > self.repeats_end
 
-    def _wall_of(self, key: str, limit: sections.TimedLimitSection) -> Closure:
-        """A limit for a time, as a drain of all the nodes for the jobs that break it by themselves."""
-        audience = self._audience(limit)
-        if limit.max_jobs != 0:
-            audience = replace(audience, min_cores=max(audience.min_cores or 0, (limit.max_cores or 0) + 1))
-        return Closure(self._periods(key, limit), tuple(self._ranges), False, audience, bars_audience=True)
+    def _walls_of(self, name: str, event: sections.TimedLimitSection) -> Iterator[Closure]:
+        """Each limit of an event, as a drain of all the nodes for the jobs that break it by themselves."""
+        periods = self._periods(name, event)
+        for key, most in event.stated_limits().items():
+            if resource_of(key) != "jobs" or most == 0:  # or else no job does
+                audience = replace(self._audience(event), breaks=(key, most))
+                yield Closure(periods, tuple(self._ranges), announced=False, audience=audience)
 
     def _announced(self, key: str, event: sections.MaintenanceSection, audience: Audience) -> Closure:
         periods = self._periods(key, event)

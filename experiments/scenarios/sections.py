@@ -233,9 +233,14 @@ class PauseSection(PeriodSection, AudienceSection):
     """[[events.pauses]]"""
 
 
-class TimedLimitSection(PeriodSection, AudienceSection):
-    max_jobs: site.Count | None = Field(None, description="running jobs, in total")
-    max_cores: site.Count | None = Field(None, description="their cores, in total")
+class TimedLimitSection(PeriodSection, AudienceSection, site.Limits):
+    """[[events.limits]]"""
+
+    @model_validator(mode="after")
+    def _check_limits(self) -> Self:
+        if not self.stated_limits():
+            raise ValueError("give a limit, such as max_jobs, max_cores_per_user or max_time")
+        return self
 
 
 class FailuresSection(Section, Failures):

@@ -170,7 +170,6 @@ def _distinctions(groups: Sequence[NodeGroup], rules: Rules, by: Collection[str]
         found.columns.add("account")
         found.add_names("user", [name for name, user in account.users.items() if user.stated_limits()])
     for _, limits in site.everything():
-        found.columns |= {key.partition("_per_")[2] for key in limits.stated_limits()} & {"user", "account"}
         found.time_limits.add(limits.max_time or 0.0)
     for audience in (*rules.audiences(), *(limit.audience for limit in rules.timed_limits)):
         found.add_names("user", audience.users)
@@ -178,5 +177,7 @@ def _distinctions(groups: Sequence[NodeGroup], rules: Rules, by: Collection[str]
         found.add_names("partition", audience.partitions)
         found.add_names("reservation", audience.reservations)
         found.time_limits.add(audience.min_time or 0.0)
+        if audience.breaks and audience.breaks[0] == "max_time":
+            found.time_limits.add(audience.breaks[1])
     found.time_limits.discard(0.0)
     return found

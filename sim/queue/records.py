@@ -107,7 +107,7 @@ class Limit:
     used: int
     most: int
     reason: int  # why a job waits when this holds it back
-    is_timed: bool  # `most` changes over time
+    timed_limit: int  # if `most` changes over time, which of Rules.timed_limits it follows; else -1
     node_set: int  # for a limit on nodes, which set of them counts; else -1
 
 

@@ -118,7 +118,9 @@ def _apply(state: State, changes: Changes, change: Change) -> None:
     elif change.kind == _DRAIN_BEGINS:
         _note_outage(state)
     elif change.kind == _LIMIT:
-        state.queue.limits[change.target].most = change.value
+        for number in range(len(state.queue.limits)):
+            if state.queue.limits[number].timed_limit == change.target:
+                state.queue.limits[number].most = change.value
     elif change.kind == _CAP:
         machine.cap_index += 1
         machine.cap = machine.caps[machine.cap_index].nanowatts

@@ -138,7 +138,7 @@ def _always_too_many(state: State, sets: NodeSets, handle: int) -> int:
         for position in range(lane.first_charge, lane.last_charge):
             number = queue.charges[position].limit
             limit = queue.limits[number]
-            if limit.node_set >= NO_SET:
+            if limit.node_set >= NO_SET and limit.timed_limit < 0:
                 needed = _nodes_needed(queue, sets, lane, number, NO_SET, handle)
                 allowed &= needed <= limit.most // COUNTER_UNIT
         if allowed:

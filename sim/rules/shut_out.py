@@ -15,6 +15,7 @@ from batchcast.sim.machine.records import RESUME, Machine
 from batchcast.sim.machine.room import may_use, room
 from batchcast.sim.queue.kinds import Kinds, matches
 from batchcast.sim.queue.lane_table import LaneTable
+from batchcast.sim.queue.limits.charges import meets_all
 from batchcast.sim.queue.records import Job
 from batchcast.sim.reasons import NO_GAP, RETIREMENT
 from batchcast.sim.rules.closures import node_mask
@@ -86,10 +87,9 @@ def install(state: State, lanes: LaneTable) -> None:
 
 
 def _is_welcome(wall: Closure, kinds: Kinds) -> np.ndarray:
-    tests = matches(wall.audience, kinds)
-    if wall.bars_audience:
-        return ~np.all(tests, axis=0)
-    return np.any(tests, axis=0)
+    if wall.audience.breaks:
+        return ~meets_all(wall.audience, kinds)
+    return np.any(matches(wall.audience, kinds), axis=0)
 
 
 @kernel

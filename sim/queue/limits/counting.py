@@ -7,6 +7,7 @@ from batchcast.sim.reasons import READY
 
 # Counters are whole numbers of these parts, so that the usual fractions of an hour add up exactly.
 COUNTER_UNIT = 2**8 * 3**2 * 5 * 7 * 11 * 13
+NO_LIMIT = 2**62
 NO_SET = 0  # the set of nodes that stays empty, for the limits on the nodes of each job
 
 
@@ -25,7 +26,10 @@ def limit_reached(queue: Queue, lane: Lane) -> int:
 @inlined
 def _is_reached(queue: Queue, lane: Lane, number: int, amount: int) -> bool:
     limit = queue.limits[number]
-    if limit.node_set > NO_SET:
+    if limit.timed_limit >= 0 and (limit.most == NO_LIMIT or limit.used > limit.most):
+        return limit.most < NO_LIMIT  # it is not in force, or it began while jobs held more than it allows
+    # A standing limit on each job's nodes has rejected the jobs that need more. One for a period holds them.
+    if limit.node_set > NO_SET or (limit.node_set == NO_SET and limit.timed_limit >= 0):
         return call(queue.out_of_nodes, queue, (lane.index << 32) + number) != 0
     return limit.used + amount > limit.most
 
@@ -42,7 +46,7 @@ def limit_for_parts(queue: Queue, lane: Lane, ever: bool) -> int:
             number = queue.charges[index].limit
             limit = queue.limits[number]
             amount = _amount_of_parts(queue, lane, number)
-            if ever and not limit.is_timed and amount > limit.most:
+            if ever and limit.timed_limit < 0 and amount > limit.most:
                 return limit.reason
             if not ever and _is_reached(queue, lane, number, amount):
                 return limit.reason
