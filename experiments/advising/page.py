@@ -8,11 +8,11 @@ from batchcast.experiments.advising import verdicts
 from batchcast.experiments.advising.findings import Answer, Finding
 from batchcast.experiments.advising.messages import SLURM_TERMS
 from batchcast.experiments.advising.study import Study
+from batchcast.experiments.comparing.thresholds import STARVING
 from batchcast.experiments.reporting.page import pictures, render
 from batchcast.experiments.reporting.sources import gather
 from batchcast.experiments.reporting.words.amounts import count
 from batchcast.experiments.runs import doubts, fidelity
-from batchcast.experiments.sweeps.groups import STARVED_S, STARVED_SHARE
 from batchcast.workloads.units import format_duration
 
 
@@ -47,7 +47,7 @@ def _trust_in_replay(study: Study) -> str:
     if result.replay is None:
         text = "The replay can't be checked, since the log has no start times or a transform dropped them."
         return f"{text} So no finding rests on its waits." if study.doubt_about_waits else text
-    verdict = fidelity.verdict(result.replay, result.metrics).partition(" Don't read")[0]
+    verdict = fidelity.nearness(result.replay, result.metrics)
     if not study.is_far:
         return verdict
     return (
@@ -98,8 +98,8 @@ def page(study: Study, answers: dict[str, Answer], findings: list[Finding], note
 
 def _limits(study: Study) -> list[str]:
     starving = (
-        f"A group of users or jobs is starved if its mean wait rises by both {STARVED_SHARE:.0%} and "
-        f"{format_duration(STARVED_S)}, beyond the rise for all jobs."
+        f"A group of users or jobs is starved if its mean wait rises by both {STARVING.share:.0%} and "
+        f"{format_duration(STARVING.amount)}, beyond the rise for all jobs."
     )
     return [
         *(limit.in_words(metric) for metric, limit in study.trials.rules.limits_in_force.items()),

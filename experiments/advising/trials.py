@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 
-from batchcast.experiments.runs import noise
+from batchcast.experiments.comparing import noise
+from batchcast.experiments.comparing.groups import GroupChange
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.experiments.sweeps import table
 from batchcast.experiments.sweeps.goal import HALVES, AdviceTable, Evidence
-from batchcast.experiments.sweeps.groups import GroupChange
 from batchcast.experiments.sweeps.runs import Runs
 from batchcast.experiments.sweeps.work import Outcome, Task
 from batchcast.workloads.errors import InputError

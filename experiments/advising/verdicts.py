@@ -6,6 +6,8 @@ from typing import Any
 from batchcast.experiments.advising.findings import Finding
 from batchcast.experiments.advising.study import YEAR, Study
 from batchcast.experiments.advising.trials import WAIT, Trial, Trials
+from batchcast.experiments.comparing.groups import GroupChange
+from batchcast.experiments.comparing.noise import LOST_TIME
 from batchcast.experiments.files.text import printable
 from batchcast.experiments.reporting.words.amounts import (
     CO2,
@@ -21,11 +23,10 @@ from batchcast.experiments.reporting.words.amounts import (
     words,
 )
 from batchcast.experiments.reporting.words.tables import Cell, Table
+from batchcast.experiments.reporting.words.verdicts import group_change, group_name, winners_and_losers
 from batchcast.experiments.runs.fidelity import NEAR_MEAN_WAIT, NEAR_MOVING_WAIT, NEGLIGIBLE_WAIT_S
-from batchcast.experiments.runs.noise import LOST_TIME
 from batchcast.experiments.slurm.changes import SlurmChanges, changes_between
 from batchcast.experiments.sweeps.goal import STARVED
-from batchcast.experiments.sweeps.groups import GroupChange, winners_and_losers
 from batchcast.workloads.units import HOUR, MINUTE, WEEK, format_duration
 
 ENERGY = "energy_kwh"
@@ -208,7 +209,7 @@ def objection(trial: Trial) -> str:
         return f"{count(trial.rise('jobs_rejected'), 'job')} could never run"
     for metric, (value, bound) in trial.broken.items():
         if metric == STARVED:
-            return f"it starves {next(group for group in trial.groups if group.is_starved)}"
+            return f"it starves {group_change(next(group for group in trial.groups if group.is_starved))}"
         where = "" if value == trial.after(metric) else " in half of the log"
         return f"{words(metric)} {amount(metric, value)}{where}, {breach(metric, value, bound)}"
     return ""
@@ -248,7 +249,7 @@ def groups_table(trial: Trial) -> dict[str, Table]:
     gainers = [group for group in clear if group.rise < 0][-_GROUP_ROWS:]
     rows = [
         [
-            Cell(shortened(group.group, MAX_NAME)),
+            Cell(group_name(group)),
             Cell(f"{group.jobs:,}"),
             Cell(format_duration(group.before)),
             Cell(format_duration(group.after), _group_detail(group), group in losers),

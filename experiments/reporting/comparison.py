@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from batchcast.experiments.runs import fidelity, noise
+from batchcast.experiments.comparing import noise
+from batchcast.experiments.runs import fidelity
 from batchcast.experiments.runs.result_tables import ResultTables
 from batchcast.experiments.runs.sweep_result import Advice, SweepResult
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from batchcast.experiments.comparing import noise
 from batchcast.experiments.reporting import settings
 from batchcast.experiments.reporting.comparison import NOTABLE_ENERGY, Comparison, Variant
-from batchcast.experiments.runs import noise
 from batchcast.experiments.runs.result_tables import ResultTables
 from batchcast.experiments.runs.sweep_result import SweepResult
 from batchcast.experiments.scenarios.named import sees_the_future

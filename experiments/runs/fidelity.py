@@ -153,11 +153,11 @@ def is_far(comparison: pd.DataFrame, metrics: Mapping[str, Any]) -> bool:
     )
 
 
-def verdict(comparison: pd.DataFrame, metrics: Mapping[str, Any]) -> str:
-    """How near the replay is to the log, in a sentence or two."""
+def nearness(comparison: pd.DataFrame, metrics: Mapping[str, Any], opening: str = VERDICT_OPENING) -> str:
+    """How near the replay is to the log, in a sentence."""
     overall = comparison.iloc[0]
     if not overall["jobs"]:
-        return f"{VERDICT_OPENING}not checked: no job with a recorded start ran in the measured window."
+        return f"{opening}not checked: no job with a recorded start ran in the measured window."
     simulated = format_duration(overall["simulated_wait_mean_s"])
     recorded = format_duration(overall["recorded_wait_mean_s"])
     figures = f"the mean wait is {simulated} against {recorded} recorded"
@@ -167,11 +167,23 @@ def verdict(comparison: pd.DataFrame, metrics: Mapping[str, Any]) -> str:
         f", and cores are {overall['simulated_utilisation']:.1%} used "
         f"against {overall['recorded_utilisation']:.1%}."
     )
-    if not is_far(comparison, metrics):
-        return f"{VERDICT_OPENING}near the log: {figures}"
-    text = f"{VERDICT_OPENING}far from the log: {figures} Don't read its waits as the site's"
-    many_rejected = metrics["jobs_rejected"] > FAR_REJECTED * metrics["jobs"]
-    return f"{text}: many jobs don't fit these nodes." if many_rejected else f"{text}."
+    distance = "far from" if is_far(comparison, metrics) else "near"
+    return f"{opening}{distance} the log: {figures}"
+
+
+def verdict(comparison: pd.DataFrame, metrics: Mapping[str, Any], opening: str = VERDICT_OPENING) -> str:
+    """That sentence, and a warning if the replay is far off."""
+    text = nearness(comparison, metrics, opening)
+    if not comparison.iloc[0]["jobs"] or not is_far(comparison, metrics):
+        return text
+    if rejects_many(metrics):
+        return f"{text} Don't read its waits as the site's: many jobs don't fit these nodes."
+    return f"{text} Don't read its waits as the site's."
+
+
+def rejects_many(metrics: Mapping[str, Any]) -> bool:
+    """Whether so many jobs can never run that the cluster is probably misdescribed."""
+    return metrics["jobs_rejected"] > FAR_REJECTED * metrics["jobs"]
 
 
 def calibrate_command(trace: str | Sequence[str] | None, scenario_file: str | Path | None = None) -> str:

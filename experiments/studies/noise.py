@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from batchcast.experiments.runs import noise
+from batchcast.experiments.comparing import noise
 from batchcast.experiments.runs.runner import run
 from batchcast.experiments.scenarios.assembly import read_workload
 from batchcast.experiments.scenarios.scenario import LOG_SCENARIOS, Scenario, load_scenario

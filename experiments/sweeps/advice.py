@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from batchcast.experiments.comparing.noise import LOST_TIME
 from batchcast.experiments.reporting.settings import flatten, rivals_a_timeout
 from batchcast.experiments.reporting.words.amounts import (
     NO_CLEAR_DIFFERENCE,
@@ -12,14 +13,13 @@ from batchcast.experiments.reporting.words.amounts import (
     signed,
     words,
 )
+from batchcast.experiments.reporting.words.verdicts import winners_and_losers
 from batchcast.experiments.runs.doubts import GIVE_THE_NODES
 from batchcast.experiments.runs.fidelity import FAR_REJECTED
-from batchcast.experiments.runs.noise import LOST_TIME
 from batchcast.experiments.runs.sweep_result import Advice
 from batchcast.experiments.slurm.changes import changes_between
 from batchcast.experiments.sweeps import table
 from batchcast.experiments.sweeps.goal import ENERGY_GOALS, HALVES, Evidence
-from batchcast.experiments.sweeps.groups import winners_and_losers
 from batchcast.workloads.units import format_duration
 
 NEARLY = 0.95  # a variant with this share of another's gain is nearly as good

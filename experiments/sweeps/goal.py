@@ -8,14 +8,14 @@ from typing import Annotated, Any, Self
 import pandas as pd
 from pydantic import Field, model_validator
 
+from batchcast.experiments.comparing import noise
 from batchcast.experiments.comparing.bounds import Bounds, Leeway, Margin, Number
+from batchcast.experiments.comparing.groups import GroupChange, group_changes
+from batchcast.experiments.comparing.noise import LOST_TIME
 from batchcast.experiments.reporting.words.amounts import NO_CLEAR_DIFFERENCE, amount, breach, title
-from batchcast.experiments.runs import noise
-from batchcast.experiments.runs.noise import LOST_TIME
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.experiments.scenarios.sections import Section
 from batchcast.experiments.sweeps import table
-from batchcast.experiments.sweeps.groups import GroupChange, group_changes
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.errors import suggest
 from batchcast.workloads.units import DAY, HOUR, MINUTE, Seconds

@@ -8,8 +8,8 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from batchcast.experiments.comparing.noise import Profile
 from batchcast.experiments.files.output import check_replaceable, claim_folder, output_files
-from batchcast.experiments.runs.noise import Profile
 from batchcast.experiments.sweeps.versions import file_version
 from batchcast.experiments.sweeps.work import Outcome
 from batchcast.workloads.errors import RunError

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from batchcast.experiments.runs import noise
-from batchcast.experiments.runs.noise import CONFIDENCE
+from batchcast.experiments.comparing import noise
+from batchcast.experiments.comparing.noise import CONFIDENCE
 
 Samples = dict[str, dict[int, noise.Sample]]  # the finished runs, by variant and repeat
 

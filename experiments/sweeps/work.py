@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from batchcast.experiments.comparing.groups import GroupWaits, group_waits
+from batchcast.experiments.comparing.noise import Profile, Sample
 from batchcast.experiments.runs import fidelity
-from batchcast.experiments.runs.noise import Profile, Sample
 from batchcast.experiments.runs.record import resolved_scenario
 from batchcast.experiments.runs.runner import Replay, prepare
 from batchcast.experiments.scenarios.named import named_files, users_plugins
 from batchcast.experiments.scenarios.scenario import Scenario
-from batchcast.experiments.sweeps.groups import GroupWaits, group_waits
 from batchcast.experiments.sweeps.inputs import Inputs
 from batchcast.experiments.sweeps.versions import watching_plugins
 from batchcast.sim.results.metrics import plain
@@ -52,7 +52,7 @@ class Outcome:
     def sample(self) -> Sample:
         """A finished run, as far as comparing its waits needs it."""
         assert self.profile
-        return Sample(self.metrics, self.profile, self.resolved, self.groups)
+        return Sample(self.metrics, self.profile, self.resolved, self.groups, self.halves)
 
 
 def perform(inputs: Inputs, task: Task) -> Outcome:

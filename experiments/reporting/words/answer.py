@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from batchcast.experiments.comparing import noise
 from batchcast.experiments.reporting.comparison import NOTABLE_CHANGE, NOTABLE_ENERGY, Comparison, Variant
 from batchcast.experiments.reporting.words.amounts import (
     CO2,
@@ -17,7 +18,6 @@ from batchcast.experiments.reporting.words.amounts import (
     signed_duration,
     words,
 )
-from batchcast.experiments.runs import noise
 from batchcast.experiments.runs.causes import main_causes
 from batchcast.workloads.units import format_duration
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from batchcast.experiments.comparing import noise
 from batchcast.experiments.reporting import settings
 from batchcast.experiments.reporting.comparison import NOTABLE_ENERGY, Comparison, Variant
 from batchcast.experiments.reporting.words.amounts import (
@@ -14,7 +15,6 @@ from batchcast.experiments.reporting.words.amounts import (
     title,
 )
 from batchcast.experiments.reporting.words.tables import Cell, Table
-from batchcast.experiments.runs import noise
 
 _WAITS = ("wait_mean_s", "boot_wait_mean_s")
 _NOTES = {

@@ -14,13 +14,11 @@ def statement(comparison: Comparison) -> str:
             "The replay can't be checked against the log, which has no recorded starts or was changed by a "
             "transform such as load or resample. Its waits may not be the site's."
         )
-    verdict = fidelity.verdict(checked.replay, checked.metrics)
-    if len(comparison.variants) > 1:
-        verdict = verdict.replace("The replay", "The baseline's replay", 1)
+    opening = "The baseline's replay is " if len(comparison.variants) > 1 else fidelity.VERDICT_OPENING
     if comparison.follows_log:
-        figures = verdict.partition(" Don't read")[0]
-        return f"{figures} So this sweep follows the log's recorded schedule instead."
-    return verdict
+        nearness = fidelity.nearness(checked.replay, checked.metrics, opening)
+        return f"{nearness} So this sweep follows the log's recorded schedule instead."
+    return fidelity.verdict(checked.replay, checked.metrics, opening)
 
 
 def remedy(comparison: Comparison) -> str:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from batchcast.experiments.comparing import noise
 from batchcast.experiments.reporting.comparison import NOTABLE_CHANGE, NOTABLE_ENERGY, Comparison
 from batchcast.experiments.reporting.words.amounts import (
     NO_CLEAR_DIFFERENCE,
@@ -11,7 +12,6 @@ from batchcast.experiments.reporting.words.amounts import (
     quoted,
     share,
 )
-from batchcast.experiments.runs import noise
 from batchcast.experiments.runs.fidelity import FAR_REJECTED
 
 

@@ -8,11 +8,11 @@ import pytest
 from replays import job, replay
 
 from batchcast.experiments import Result, export, run, sweep
+from batchcast.experiments.comparing.noise import Profile
 from batchcast.experiments.reporting.sources import gather
 from batchcast.experiments.reporting.words.answer import sentences
 from batchcast.experiments.reporting.words.headline import headline
 from batchcast.experiments.runs.export import batsim_jobs, simulated_log
-from batchcast.experiments.runs.noise import Profile
 
 HOUR = 3_600
 DAY = 86_400

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from batchcast.experiments.runs.noise import Profile, Sample
-from batchcast.experiments.sweeps.groups import group_changes, group_waits
+from batchcast.experiments.comparing.groups import group_changes, group_waits
+from batchcast.experiments.comparing.noise import Profile, Sample
 from batchcast.workloads.records import from_frame
 
 HOUR = 3_600
@@ -72,8 +72,8 @@ def starved(before, after):
 
 
 def test_starving_is_not_luck_nor_a_rise_for_everyone_nor_a_few_minutes():
-    assert starved((HOUR, 4 * HOUR), (3 * HOUR, HOUR)) == ["user ann"]
+    assert starved((HOUR, 4 * HOUR), (3 * HOUR, HOUR)) == ["ann"]
     assert starved((HOUR, 4 * HOUR), ([20 * HOUR] * 5 + [HOUR] * 55, HOUR)) == []
-    assert starved((HOUR, 30 * HOUR), ([200 * HOUR] * 5 + [HOUR] * 55, 0)) == ["user ann"]
+    assert starved((HOUR, 30 * HOUR), ([200 * HOUR] * 5 + [HOUR] * 55, 0)) == ["ann"]
     assert starved((HOUR, 2 * HOUR), (3 * HOUR, 6 * HOUR)) == []
     assert starved((10, HOUR), (600, 0)) == []

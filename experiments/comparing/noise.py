@@ -99,6 +99,7 @@ class Sample:
     profile: Profile
     scenario: Mapping[str, Any]  # with every default, as in a result's summary
     groups: Mapping[str, Any] = field(default_factory=dict)  # the waiting of each group, if a sweep kept it
+    halves: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # the metrics of each, likewise
 
     @classmethod
     def of_result(cls, result: ResultTables) -> Self:

@@ -11,36 +11,27 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from batchcast.experiments.reporting.words.amounts import MAX_NAME, shortened
+from batchcast.experiments.comparing.noise import Sample
+from batchcast.experiments.comparing.thresholds import BEYOND_LUCK, NOTABLE_WAIT, STARVING, Threshold
 from batchcast.experiments.runs.fidelity import size_classes
-from batchcast.experiments.runs.noise import Sample
-from batchcast.workloads.units import HOUR, MINUTE, format_duration
 
 # By kind of group and by name, for each stretch: the jobs that ran, the seconds that they waited,
 # and the seconds that they lost in killed attempts.
 GroupWaits = dict[str, dict[str, list[list[int]]]]
-
-# A group is starved if its mean wait and lost time rise by both of these, beyond the rise of all jobs'.
-STARVED_SHARE = 0.5
-STARVED_S = 30 * MINUTE
 
 _EVERYONE = "all"
 _NAMED_KINDS = ("user", "account", "partition", "qos")
 _STRETCHES = 6
 _FEWEST_JOBS = 10
 _MOST_GROUPS = 30  # of each kind by jobs, and as many by core-time
-_NAMED = 2  # in a sentence
-_NOTABLE_SHARE = 0.1
-_NOTABLE_S = 2 * MINUTE
-_BEYOND_LUCK_SHARE = 3.0
-_BEYOND_LUCK_S = 6 * HOUR
 
 
 @dataclass(frozen=True)
 class GroupChange:
     """One group's mean wait, in seconds, in the baseline and in a variant."""
 
-    group: str  # such as "user alice" or "jobs of 17-64 cores"
+    by: str  # "user", "account", "partition", "qos" or "size"
+    group: str  # such as "alice" or "17-64 cores"
     jobs: int
     before: float
     after: float
@@ -52,13 +43,6 @@ class GroupChange:
     def rise(self) -> float:
         """How much longer its jobs are held up, by waiting or by being killed."""
         return self.after - self.before + self.more_lost
-
-    def __str__(self) -> str:
-        change = f"from {format_duration(self.before)} to {format_duration(self.after)}"
-        if abs(self.more_lost) >= _NOTABLE_S:
-            direction = "more" if self.more_lost > 0 else "less"
-            change += f", with {format_duration(abs(self.more_lost))} {direction} lost in killed attempts"
-        return f"{shortened(self.group, MAX_NAME)}, {change}"
 
 
 def group_waits(jobs: pd.DataFrame, window: tuple[float, float]) -> GroupWaits:
@@ -100,7 +84,7 @@ def _kinds(jobs: pd.DataFrame) -> Iterator[tuple[str, np.ndarray, Sequence[str]]
     yield _EVERYONE, np.zeros(len(jobs), int), [_EVERYONE]
     size = size_classes(jobs["cores"].to_numpy())
     ranges = (f"{4 ** (n - 1) + 1:,}-{4**n:,} cores" for n in range(1, size.max() + 1))
-    yield "jobs of", size, ["1 core", *ranges]
+    yield "size", size, ["1 core", *ranges]
     for kind in _NAMED_KINDS:
         column = jobs[kind].cat
         if len(column.categories) > 1:
@@ -118,7 +102,8 @@ def group_changes(ours: Sequence[Sample], theirs: Sequence[Sample]) -> list[Grou
     mean_after = _mean(after.pop(everyone))
     # On a smaller or busier cluster all jobs wait longer. That is for the limits on waits to judge.
     common_rise = max(mean_after - mean_before, 0)
-    common_growth = common_rise / max(mean_before, STARVED_S)
+    common_growth = common_rise / max(mean_before, STARVING.amount)
+    starving = Threshold(STARVING.share + common_growth * (1 + STARVING.share), STARVING.amount + common_rise)
 
     changes = []
     kinds: dict[bytes, str] = {}
@@ -128,27 +113,13 @@ def group_changes(ours: Sequence[Sample], theirs: Sequence[Sample]) -> list[Grou
         # An account that has one user is that user again.
         if kinds.setdefault(old.tobytes() + new.tobytes(), key[0]) != key[0]:
             continue
-        share = STARVED_SHARE + common_growth * (1 + STARVED_SHARE)
-        is_starved = _clearly_rises(old, new, share, STARVED_S + common_rise)
-        is_clear = any(_clearly_rises(a, b, _NOTABLE_SHARE, _NOTABLE_S) for a, b in ((old, new), (new, old)))
+        is_starved = _clearly_rises(old, new, starving)
+        is_clear = _clearly_rises(old, new, NOTABLE_WAIT) or _clearly_rises(new, old, NOTABLE_WAIT)
         jobs = round(old[0].sum() / len(theirs))
         old_wait, old_lost = _wait_and_lost(old)
         new_wait, new_lost = _wait_and_lost(new)
-        name = " ".join(key)
-        changes.append(GroupChange(name, jobs, old_wait, new_wait, is_clear, is_starved, new_lost - old_lost))
+        changes.append(GroupChange(*key, jobs, old_wait, new_wait, is_clear, is_starved, new_lost - old_lost))
     return sorted(changes, key=lambda change: -change.rise)
-
-
-def winners_and_losers(changes: Sequence[GroupChange]) -> Iterator[str]:
-    """A sentence on the groups whose mean wait clearly rises most, and one on those where it falls most."""
-    losers = [str(change) for change in changes if change.is_clear and change.rise > 0]
-    winners = [str(change) for change in changes[::-1] if change.is_clear and change.rise < 0]
-    if losers:
-        yield f"Mean waits rise most for {', and for '.join(losers[:_NAMED])}."
-    elif changes:
-        yield "No user, partition or size of job waits clearly longer."
-    if winners:
-        yield f"Mean waits fall most for {', and for '.join(winners[:_NAMED])}."
 
 
 def _pooled(runs: Sequence[Sample]) -> dict[tuple[str, str], np.ndarray]:
@@ -171,15 +142,17 @@ def _mean(waits: np.ndarray) -> float:
     return sum(_wait_and_lost(waits))
 
 
-def _clearly_rises(old: np.ndarray, new: np.ndarray, share: float, seconds: float) -> bool:
-    """Whether a group's mean wait rises by more than both a share and some seconds, and not by luck."""
-    if not _rises(old, new, share, seconds):
+def _clearly_rises(old: np.ndarray, new: np.ndarray, threshold: Threshold) -> bool:
+    """Whether a group's mean wait rises by more than a threshold, and not by luck."""
+    if not _rises(old, new, threshold):
         return False
-    if _rises(old, new, share + _BEYOND_LUCK_SHARE, seconds + _BEYOND_LUCK_S):
+    if _rises(
+        old, new, Threshold(threshold.share + BEYOND_LUCK.share, threshold.amount + BEYOND_LUCK.amount)
+    ):
         return True
     others = np.arange(_STRETCHES) != np.argmax((new - old)[1:].sum(axis=0))
-    return _rises(old[:, others], new[:, others], share, seconds)
+    return _rises(old[:, others], new[:, others], threshold)
 
 
-def _rises(old: np.ndarray, new: np.ndarray, share: float, seconds: float) -> bool:
-    return _mean(new) - _mean(old) > max(share * _mean(old), seconds)
+def _rises(old: np.ndarray, new: np.ndarray, threshold: Threshold) -> bool:
+    return _mean(new) - _mean(old) > threshold.of(_mean(old))
