@@ -49,15 +49,18 @@ def compiled(function: Any = None, /, **options: Any) -> Any:
     if function is None:
         return lambda function: compiled(function, **options)
     if UNCOMPILED:
-        return function if options.get("no_cpython_wrapper") else uncompiled(function)
-    configured = _config.CACHE_DIR
-    try:
-        _config.CACHE_DIR = str(_folder(_root(configured), function.__globals__))
-        return numba.njit(cache=True, **(_OPTIONS | options))(function)
-    except (OSError, RuntimeError):  # no source file, or no folder to write, so each process compiles
-        return numba.njit(**(_OPTIONS | options))(function)
-    finally:
-        _config.CACHE_DIR = configured
+        return uncompiled(function)
+    options = _OPTIONS | options
+    return _cached(function, options) or numba.njit(**options)(function)
+
+
+def inner(function: Function, /, **options: Any) -> Function:
+    """`numba.njit` for a function that allocates nothing, and that only compiled code calls.
+
+    Without Python's entry it compiles sooner. It is cached as a part of its callers.
+    """
+    options = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True} | options
+    return numba.njit(**options)(function)
 
 
 def intrinsic(definition: Callable[..., Any]) -> Callable[[Function], Function]:
@@ -71,6 +74,21 @@ def note_source(function: Callable[..., Any]) -> None:
     if function.__globals__.get("__file__", "") not in _sources:
         with suppress(OSError):
             _fingerprint(function.__globals__)
+
+
+def _cached(function: Any, options: dict[str, Any]) -> Any:
+    """The Numba function, with its cache in our folder. None if that can't be, so each process compiles."""
+    configured = _config.CACHE_DIR
+    try:
+        folder = _folder(_root(configured), function.__globals__)
+        _config.CACHE_DIR = str(folder)
+        cached: Any = numba.njit(cache=True, **options)(function)
+    except (OSError, RuntimeError):  # no source file, or no folder to write
+        return None
+    finally:
+        _config.CACHE_DIR = configured
+    # If it can't write there, Numba picks a folder of its own, in which code would go stale.
+    return cached if Path(cached.stats.cache_path).is_relative_to(folder) else None
 
 
 @cache

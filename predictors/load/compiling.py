@@ -1,7 +1,8 @@
-"""Decorators for functions that only compiled code calls. Without Python's entry they compile sooner."""
+"""Decorators for functions that only compiled code calls."""
 
-from batchcast.workloads.compiled import compiled
+from batchcast.workloads.compiled import Function, inner
 
-inner = compiled(_nrt=False, no_cpython_wrapper=True)
-# No fast-math flag that changes rounding: the weights must not depend on which process or CPU trained them.
-vectorised = compiled(_nrt=False, no_cpython_wrapper=True, fastmath={"nnan", "nsz"}, forceinline=True)
+
+def vectorised(function: Function) -> Function:
+    """No fast-math flag that changes rounding: the weights must not depend on which CPU trained them."""
+    return inner(function, fastmath={"nnan", "nsz"}, forceinline=True)

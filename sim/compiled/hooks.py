@@ -2,10 +2,12 @@
 
 They let the engine call a policy that it doesn't import, and they keep optional rules out of the engine's
 own code, so that a site without such a rule neither compiles nor runs it. Every hook has the form
-`function(state, context, number) -> int`, where `context` is a struct of the hook's own.
+`function(state, context, *arguments) -> int`, where `context` is a struct of the hook's own. Each further
+argument is an int or a struct, as annotated. Nothing checks that `call` is given the same kinds.
 """
 
 import ctypes
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -33,33 +35,24 @@ class Hooks(Struct):
     hooks: Array[Hook]
 
     def add(self, function: Any, state: Struct, context: Struct) -> None:
-        """Add a kernel, which will be called with this state and context."""
+        """Add a kernel, which will be called with this state and context, and what else `call` is given."""
         if UNCOMPILED:
-
-            def hook(state: Any, number: int) -> int:
-                return function.direct(state, context._view, number)
-
+            hook = _with_context(function, context)
             self._append(address_of(hook), ctypes.addressof(context), hook)
-            return
-        signature = (state._numba_type_, context._numba_type_, types.int64)
-        function.entry.compile(signature)
-        code = function.entry.overloads[signature]
-        if types.unliteral(code.signature.return_type) != types.int64:
-            raise TypeError(f"the hook {function.__name__} must return an int")
-        address = code.library.get_pointer_to_function(code.fndesc.llvm_cfunc_wrapper_name)
-        self._append(address, ctypes.addressof(context), context)
+        else:
+            self._append(_compile(function, state, context), ctypes.addressof(context), context)
 
     def add_python(self, function: Callable[[int], int]) -> None:
-        """Add a Python function of the number alone. It must neither raise nor resize an array."""
+        """Add a Python function of one number. It must neither raise nor resize an array.
+
+        The number is what `call` is given first after the state. For a struct, that is its address.
+        """
         if UNCOMPILED:
-
-            def hook(state: Any, number: int) -> int:
-                return function(number)
-
+            hook = _of_one_number(function)
             self._append(address_of(hook), 0, hook)
-            return
-        wrapped = _PYTHON_HOOK(lambda state, context, number: function(number))
-        self._append(ctypes.cast(wrapped, ctypes.c_void_p).value or 0, 0, wrapped)
+        else:
+            wrapped = _PYTHON_HOOK(lambda state, context, number: function(number))
+            self._append(ctypes.cast(wrapped, ctypes.c_void_p).value or 0, 0, wrapped)
 
     def _append(self, function: int, context: int, keep_alive: Any) -> None:
         vars(self).setdefault("_kept", []).append(keep_alive)
@@ -67,11 +60,11 @@ class Hooks(Struct):
 
 
 @inlined
-def call(hooks: Hooks, state: Any, number: int) -> int:
+def call(hooks: Hooks, state: Any, *arguments: Any) -> int:
     """Call the hooks in turn, until one returns anything but 0. Return that, or 0."""
     for index in range(len(hooks.hooks)):
         hook = hooks.hooks[index]
-        answer = call_address(hook.function, state, hook.context, number)
+        answer = call_address(hook.function, state, hook.context, arguments)
         if answer:
             return answer
     return 0
@@ -81,3 +74,26 @@ def call(hooks: Hooks, state: Any, number: int) -> int:
 def any_hooks(hooks: Hooks) -> bool:
     """Whether there is a hook to call."""
     return len(hooks.hooks) > 0
+
+
+def _compile(function: Any, state: Struct, context: Struct) -> int:
+    """Compile a hook for the types in its annotations, and return its address."""
+    signature: list[Any] = [state._numba_type_, context._numba_type_]
+    for parameter in list(inspect.signature(function, eval_str=True).parameters.values())[2:]:
+        kind = getattr(parameter.annotation, "_numba_type_", None)
+        signature.append(kind or types.int64)
+    function.entry.compile(tuple(signature))
+    code = function.entry.overloads[tuple(signature)]
+    if types.unliteral(code.signature.return_type) != types.int64:
+        raise TypeError(f"the hook {function.__name__} must return an int")
+    return code.library.get_pointer_to_function(code.fndesc.llvm_cfunc_wrapper_name)
+
+
+def _with_context(function: Any, context: Struct) -> Callable[..., int]:
+    """A hook's uncompiled form."""
+    return lambda state, *arguments: function.direct(state, context._view, *arguments)
+
+
+def _of_one_number(function: Callable[[int], int]) -> Callable[..., int]:
+    """A Python hook's uncompiled form."""
+    return lambda state, first, *rest: function(first if isinstance(first, int) else ctypes.addressof(first))

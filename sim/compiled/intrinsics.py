@@ -6,10 +6,12 @@ from weakref import WeakValueDictionary
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.errors import TypingError
 
+from batchcast.sim.compiled.lowering import StructType
 from batchcast.workloads.compiled import intrinsic
 
-_uncompiled_hooks: WeakValueDictionary[int, Callable[[Any, int], int]] = WeakValueDictionary()
+_uncompiled_hooks: WeakValueDictionary[int, Callable[..., int]] = WeakValueDictionary()
 
 
 def _lowest_bit(_: Any, word: Any) -> Any:
@@ -61,23 +63,29 @@ def move(array: Any, target: int, source: int, count: int) -> None:
     array.values[target : target + count] = array.values[source : source + count]
 
 
-def _call_address(_: Any, address: Any, struct: Any, context: Any, number: Any) -> Any:
-    def generate(_: Any, builder: Any, signature: Any, args: Any) -> Any:
-        whole = ir.IntType(64)
-        kind = ir.FunctionType(whole, [cgutils.voidptr_t, cgutils.voidptr_t, whole])
-        function = builder.inttoptr(args[0], kind.as_pointer())
-        return builder.call(function, [args[1], builder.inttoptr(args[2], cgutils.voidptr_t), args[3]])
+def _call_address(_: Any, address: Any, struct: Any, context: Any, arguments: Any) -> Any:
+    kinds = [types.int64 if isinstance(kind, types.Integer) else kind for kind in arguments]
+    if not all(kind == types.int64 or isinstance(kind, StructType) for kind in kinds):
+        raise TypingError(f"a hook takes only ints and structs, not {arguments}")
 
-    return types.int64(types.int64, struct, types.int64, types.int64), generate
+    def generate(target: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = [args[1], builder.inttoptr(args[2], cgutils.voidptr_t)]
+        for position, kind in enumerate(kinds):
+            value = builder.extract_value(args[3], position)
+            values.append(target.cast(builder, value, arguments[position], kind))
+        function = ir.FunctionType(ir.IntType(64), [value.type for value in values])
+        return builder.call(builder.inttoptr(args[0], function.as_pointer()), values)
+
+    return types.int64(types.int64, struct, types.int64, arguments), generate
 
 
 @intrinsic(_call_address)
-def call_address(address: int, struct: Any, context: int, number: int) -> int:
-    """Call the C function at an address with a struct, the address of another, and a number."""
-    return _uncompiled_hooks[address](struct, number)
+def call_address(address: int, struct: Any, context: int, arguments: tuple) -> int:
+    """Call the C function at an address with a struct, the address of another, and more ints or structs."""
+    return _uncompiled_hooks[address](struct, *arguments)
 
 
-def address_of(hook: Callable[[Any, int], int]) -> int:
+def address_of(hook: Callable[..., int]) -> int:
     """Uncompiled, what stands for the address of a function that knows its context, as long as it lives."""
     _uncompiled_hooks[id(hook)] = hook
     return id(hook)

@@ -14,10 +14,15 @@ import numba
 import numpy as np
 from numba.core import types
 
-from batchcast.sim.compiled.inner import InnerCompiler
+from batchcast.sim.compiled.patches import (
+    compile_for_one_width,
+    load_without_imports,
+    patches_apply,
+    without_machine_code,
+)
 from batchcast.sim.compiled.struct import Struct
 from batchcast.sim.compiled.uncompiled import UncompiledKernel
-from batchcast.workloads.compiled import UNCOMPILED, Function, compiled, note_source
+from batchcast.workloads.compiled import UNCOMPILED, Function, compiled, inner, note_source
 
 
 class Kernel:
@@ -36,29 +41,19 @@ class Kernel:
     def entry(self) -> Any:
         """The Numba function behind calls from Python and from hooks."""
         entry: Any = compiled(_nrt=False, no_cfunc_wrapper=False, no_rewrites=True)(self._function)
-        # Before it reads its cache, Numba imports all that it can compile. That takes longer than most
-        # replays, and code that allocates nothing needs none of it.
-        if load := getattr(entry._cache, "_load_overload", None):
-            entry._cache.load_overload = load
+        if patches_apply():
+            load_without_imports(entry)
         return entry
 
     @cached_property
     def _inner(self) -> Any:
-        njit: Any = numba.njit
-        inner = njit(
-            self._function,
-            _nrt=False,
-            error_model="numpy",
-            forceinline=self._inline,
-            no_cpython_wrapper=True,
-            no_cfunc_wrapper=True,
-            no_rewrites=True,
-            pipeline_class=InnerCompiler,
-        )
-        resolve = inner.get_call_template
-        # Numba would compile it again for each integer width and each literal that a caller passes.
-        inner.get_call_template = lambda args, kwargs: resolve([_widen(arg) for arg in args], kwargs)
-        return inner
+        """The Numba function behind calls from other kernels."""
+        options = {"forceinline": self._inline, "no_rewrites": True}
+        if not patches_apply():
+            return inner(self._function, **options)
+        patched = inner(self._function, **options, **without_machine_code())
+        compile_for_one_width(patched)
+        return patched
 
     @property
     def _numba_type_(self) -> types.Type:
@@ -87,7 +82,3 @@ def bind(function: Any, *arguments: Any) -> Callable[..., Any]:
     numbers = [numba.from_dtype(np.dtype(kind)) for kind in kinds]
     signature = (*(each._numba_type_ for each in structs), *numbers)
     return partial(function.entry.compile(signature), *structs)
-
-
-def _widen(kind: types.Type) -> types.Type:
-    return types.int64 if isinstance(kind, types.Integer) else types.unliteral(kind)

@@ -47,7 +47,7 @@ def _globals_for_kernels(module: dict[str, Any]) -> dict[str, Any]:
 def _as_kernels_see(argument: Any) -> Any:
     if isinstance(argument, Struct):
         return argument._view
-    if isinstance(argument, np.ndarray):
+    if isinstance(argument, np.ndarray) and argument.ndim == 1:
         return ArrayView(argument)
     if isinstance(argument, np.signedinteger | np.floating | np.bool_):
         return argument.item()

@@ -32,14 +32,16 @@ class ArrayView:
         self.values = values
         self._length = len(values)
         self._items: Any = values
-        if values.dtype != np.uint64:
+        if values.dtype != np.uint64 and values.flags.c_contiguous:
             item = _c_type(values.dtype, record_name)
             self._items = ctypes.cast(values.ctypes.data, ctypes.POINTER(item))
 
     def __len__(self) -> int:
         return self._length
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            return ArrayView(self.values[index])
         if 0 <= index < self._length:
             return self._items[index]
         raise self._out_of_bounds(index)
