@@ -8,8 +8,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
+from batchcast.workloads.table.intervals import overlap
 from batchcast.workloads.table.load import peak_load, recorded_starts
-from batchcast.workloads.table.workload import RUNNING, Workload
+from batchcast.workloads.table.workload import RUNNING, Workload, total_cores
 from batchcast.workloads.units import DAY, GIB, HOUR
 
 _DAYS_TO_FORECAST = 14
@@ -23,8 +24,8 @@ def inspect(workload: Workload) -> dict[str, Any]:
     starts = recorded_starts(jobs)
     runtimes = jobs["runtime"].to_numpy()
     cores = jobs["cores"].to_numpy()
-    capacity = sum(shape.count * shape.cores for shape in workload.machine)
-    work = float(((starts + runtimes).clip(begin, end) - starts.clip(begin, end)) @ cores)
+    capacity = total_cores(workload.machine)
+    work = float(overlap(starts, starts + runtimes, workload.period) @ cores)
     waits = (jobs["start"] - jobs["eligible"])[jobs["submit"].between(begin, end)]  # as a run counts them
     has_ended = (jobs["state"] != RUNNING).to_numpy()
     requests = jobs["memory_requested_mib"]

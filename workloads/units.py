@@ -2,11 +2,14 @@
 
 import re
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field
 
 MINUTE, HOUR, DAY, WEEK = 60, 3_600, 86_400, 604_800
+YEAR = 365 * DAY
 GIB = 1_024  # in MiB, the unit of memory everywhere
+MIB_IN = {letter: 1024.0 ** (power - 2) for power, letter in enumerate("BKMGTP")}  # a byte, a KiB and so on
 
 _SECONDS = {
     spelling: seconds
@@ -16,7 +19,7 @@ _SECONDS = {
         HOUR: "h hr hrs hour hours",
         DAY: "d day days",
         WEEK: "w week weeks",
-        365 * DAY: "y year years",
+        YEAR: "y year years",
     }.items()
     for spelling in spellings.split()
 }
@@ -46,7 +49,15 @@ def parse_size(value: object) -> object:
     size = re.fullmatch(rf"{_NUMBER}\s*(?:([kmgtp])(?:i?b)?)?", value.strip().lower())
     if not size:
         raise ValueError(f'{value!r} is not a size; write it like "512MiB" or "96GiB"')
-    return float(size[1]) * 1024.0 ** ("kmgtp".index(size[2] or "m") - 1)
+    return float(size[1]) * MIB_IN[(size[2] or "m").upper()]
+
+
+def check_timezone(name: str) -> str:
+    """The name of a time zone, or a ValueError that shows how to write one."""
+    try:
+        return ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f'{name!r} is not a time zone; write it like "Europe/Berlin"') from None
 
 
 def format_duration(seconds: float) -> str:

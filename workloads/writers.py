@@ -21,27 +21,27 @@ from batchcast.workloads.table.stored import (
     SWF_SYNTHETIC,
     Stored,
 )
-from batchcast.workloads.table.workload import Workload
+from batchcast.workloads.table.workload import Workload, total_cores
+from batchcast.workloads.units import MIB_IN
 
-SUFFIXES = (".parquet", ".csv", ".swf", ".csv.gz", ".swf.gz")
-_KIB_PER_MIB = 1_024
+_SUFFIXES = (".parquet", ".csv", ".swf", ".csv.gz", ".swf.gz")
 
 
 def check_suffix(path: Path) -> str:
     """The format that a file's name asks for."""
-    for suffix in SUFFIXES:
+    for suffix in _SUFFIXES:
         if path.name.lower().endswith(suffix):
             return suffix.split(".")[1]
-    raise InputError(f"{path}: the name must end in one of {', '.join(SUFFIXES)}")
+    raise InputError(f"{path}: the name must end in one of {', '.join(_SUFFIXES)}")
 
 
 def write(workload: Workload, path: str | os.PathLike[str]) -> None:
     """Write the job table in the format that the file's name asks for."""
-    writers = {"parquet": write_parquet, "csv": _write_jobs_csv, "swf": write_swf}
+    writers = {"parquet": _write_parquet, "csv": _write_jobs_csv, "swf": write_swf}
     writers[check_suffix(Path(path))](workload, Path(path))
 
 
-def write_parquet(workload: Workload, path: Path) -> None:
+def _write_parquet(workload: Workload, path: Path) -> None:
     """The job table, with the rest of the workload in its metadata."""
     import pyarrow.parquet as pq
 
@@ -86,10 +86,10 @@ def write_swf(workload: Workload, path: Path) -> None:
         "wait": jobs["start"] - jobs["submit"],
         "runtime": jobs["runtime"],
         "cores": jobs["cores"],
-        "used_memory": np.ceil(jobs["memory_peak_mib"] * _KIB_PER_MIB / jobs["cores"]),
+        "used_memory": np.ceil(jobs["memory_peak_mib"] / MIB_IN["K"] / jobs["cores"]),
         "asked_cores": jobs["cores"],
         "time_limit": jobs["time_limit"],
-        "asked_memory": np.ceil(jobs["memory_requested_mib"] * _KIB_PER_MIB / jobs["cores"]),
+        "asked_memory": np.ceil(jobs["memory_requested_mib"] / MIB_IN["K"] / jobs["cores"]),
         "status": jobs["state"].astype(object).map(SWF_STATUS).fillna(0).where(jobs["state"].notna()),
         "user": _numbered(jobs["user"]),
         "group": _numbered(jobs["account"]),
@@ -120,7 +120,7 @@ def _swf_header(workload: Workload) -> str:
         "UnixStartTime": None if workload.origin is None else round(workload.origin),
         "TimeZoneString": workload.timezone,
         "MaxNodes": sum(shape.count for shape in workload.machine),
-        "MaxProcs": sum(shape.count * shape.cores for shape in workload.machine),
+        "MaxProcs": total_cores(workload.machine),
     }
     return "".join(f"; {key}: {value}\n" for key, value in header.items() if value)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from batchcast.workloads.errors import InputError, suggest
 
 PREFIX = "archive:"
-URL = "https://www.cs.huji.ac.il/labs/parallel/workload"
+_URL = "https://www.cs.huji.ac.il/labs/parallel/workload"
 
 LOGS = {
     "ANL-Intrepid": "l_anl_int/ANL-Intrepid-2009-1",
@@ -37,9 +37,9 @@ def fetch(name: str) -> Path:
     known = {key.lower(): path for short, path in LOGS.items() for key in (short, Path(path).name)}
     if (address := known.get(name.strip().lower().removesuffix(".gz").removesuffix(".swf"))) is None:
         raise InputError(f"{PREFIX}{name}: not a log of the archive; {suggest(name, LOGS)}")
-    if folder := os.environ.get("BATCHCAST_DATA"):
-        for path in sorted(Path(folder).rglob(f"{Path(address).name}.swf*")):
-            return path
+    folder = os.environ.get("BATCHCAST_DATA")
+    if folder and (found := sorted(Path(folder).rglob(f"{Path(address).name}.swf*"))):
+        return found[0]
     return _download(f"{address}.swf.gz")
 
 
@@ -64,7 +64,7 @@ def _download(address: str) -> Path:
             if not log.seek(0, os.SEEK_END):
                 raise EOFError("the file is empty")
 
-    url = f"{os.environ.get('BATCHCAST_ARCHIVE_URL', URL).rstrip('/')}/{address}"
+    url = f"{os.environ.get('BATCHCAST_ARCHIVE_URL', _URL).rstrip('/')}/{address}"
     pooch.get_logger().setLevel("WARNING")
     try:
         return Path(pooch.retrieve(url, None, fname=path.name, path=folder, downloader=download))

@@ -14,9 +14,9 @@ from batchcast.workloads.readers.text.fields import Fields, extract
 from batchcast.workloads.readers.text.files import LogFile, blocks
 from batchcast.workloads.readers.text.times import unix_seconds
 from batchcast.workloads.readers.text.values import (
-    UNITS,
     durations,
     each,
+    flag,
     label,
     numbers,
     positive,
@@ -25,6 +25,7 @@ from batchcast.workloads.readers.text.values import (
 )
 from batchcast.workloads.records.facts import NEVER_RAN, UNREADABLE, Facts
 from batchcast.workloads.table.needs import enough_memory
+from batchcast.workloads.units import MIB_IN
 
 # Positions from 0, as in accounting(5). Only Univa's longer rows have `maxrss`.
 _POSITIONS = {
@@ -39,6 +40,7 @@ _REGULAR = rf"(?:[^:]*:){{5}}{_NUMBER_TO_TIMES}:(?:[^:]*:){{28}}{_AFTER_CATEGORY
 _SHIFTED = re.compile(
     rf"((?:[^:]*:){{4}})(.*?)(:{_NUMBER_TO_TIMES}:(?:[^:]*:){{27}})(.*?)(:{_AFTER_CATEGORY}.*)"
 )
+_SIGNAL_BASE = 128  # the exit status of a job that got a signal is this plus its number
 _COLON = "\x1f"  # stands for a colon inside a value
 # The names of resources are the site's choice.
 _VIRTUAL = "h_vmem|s_vmem|virtual_free|vf|h_data"
@@ -78,7 +80,9 @@ def _from_colons(lines: pd.Series) -> pd.DataFrame:
 
 def _escape_colons(line: str) -> str:
     """A line whose job name or category holds colons, with those out of the way."""
-    parts = _SHIFTED.fullmatch(line) if line.count(":") < 200 and len(line) < 20_000 else None
+    if line.count(":") >= 200 or len(line) >= 20_000:  # no record is so long, and the search would be slow
+        return ""
+    parts = _SHIFTED.fullmatch(line)
     if not parts:
         return ""
     return parts[1] + parts[2].replace(":", _COLON) + parts[3] + parts[4].replace(":", _COLON) + parts[5]
@@ -110,9 +114,9 @@ def _fold_tasks(job: pd.DataFrame, tasks: pd.DataFrame, facts: Facts) -> tuple[p
     """Add the peaks in a parallel job's task rows to its own row, which is last. `tasks` holds the rest."""
     task = job["task_number"].where(numbers(job["task_number"]) > 0)
     job["id"] = (job["job_number"] + "." + task).fillna(job["job_number"])
-    job["virtual"] = numbers(job["maxvmem"]) * UNITS["B"]
-    summed = numbers(job["maxrss"]) * UNITS["B"]
-    job["resident"] = summed.where(summed > 0, numbers(job["ru_maxrss"]) * UNITS["K"])
+    job["virtual"] = numbers(job["maxvmem"]) * MIB_IN["B"]
+    summed = numbers(job["maxrss"]) * MIB_IN["B"]
+    job["resident"] = summed.where(summed > 0, numbers(job["ru_maxrss"]) * MIB_IN["K"])
     if (~(summed > 0) & (job["resident"] > 0)).any():
         facts.assume("Resident peaks are ru_maxrss, which covers a job's largest process only.")
     is_task = ~job["pe_taskid"].fillna("").isin(["NONE", ""])
@@ -154,13 +158,13 @@ def _records(job: pd.DataFrame, options: ReadOptions, facts: Facts) -> pd.DataFr
     )
 
     asks_virtual = _sizes(_request(master + others, _VIRTUAL)).notna()
-    is_virtual = asks_virtual if options.memory is None else np.full(len(job), options.memory == "virtual")
+    is_virtual = options.takes_virtual_peak(asks_virtual)
     requested = master_mib.add(other_mib * other_tasks, fill_value=0)
     peak = job["virtual"].where(is_virtual, job["resident"])
     # Each slot may have had a process as large as the one that was measured.
     is_of_one_process = ~is_virtual & ~(numbers(job["maxrss"]) > 0) & (slots > 1)
     needed = np.where(is_of_one_process, enough_memory(peak, peak * slots, requested), np.nan)
-    was_killed = (failed > 0) | (status > 128)
+    was_killed = (failed > 0) | (status > _SIGNAL_BASE)
     return pd.DataFrame(
         {
             "job_id": job["id"],
@@ -172,7 +176,7 @@ def _records(job: pd.DataFrame, options: ReadOptions, facts: Facts) -> pd.DataFr
             "nodes": nodes,
             "gpus": master_gpus.mask(gpus_by_task, master_gpus.add(other_gpus * (slots - 1), fill_value=0)),
             "memory_requested_mib": requested,
-            "memory_per_core": positive(other_mib.notna().astype(float) * (scope == "core")),
+            "memory_per_core": flag(other_mib.notna() & (scope == "core")),
             "memory_peak_mib": peak,
             "memory_needed_mib": needed,
             "user": job["owner"],
@@ -187,9 +191,7 @@ def _records(job: pd.DataFrame, options: ReadOptions, facts: Facts) -> pd.DataFr
                 }
             ),
             "gpu_type": _request(master, "gpu_type|gpu_model"),
-            "exclusive": positive(
-                _request(master, "excl|exclusive").str.lower().isin(["true", "1"]).astype(float)
-            ),
+            "exclusive": flag(_request(master, "excl|exclusive").str.lower().isin(["true", "1"])),
             "array_job": job["job_number"].where(numbers(job["task_number"]) > 0),
             "reservation": job["arid"].where(numbers(job["arid"]) > 0),
             "hosts": job["hostname"].where(one_host),

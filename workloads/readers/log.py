@@ -29,7 +29,7 @@ from batchcast.workloads.slurm.snapshot import Snapshot, is_snapshot
 from batchcast.workloads.table.workload import Workload
 
 # Each format's module, with `recognises(head)` and `read(files, options, facts)`. They are tried in order.
-FORMATS = {
+_FORMATS = {
     "parquet": "tables.parquet",
     "swf": "swf",
     "sacct-json": "slurm.sacct_json",
@@ -115,7 +115,8 @@ def _note_signs_of_runaways(snapshot: Snapshot, facts: Facts) -> None:
 
 
 def _options(settings: dict[str, Any]) -> ReadOptions:
-    for key in settings.keys() - ReadOptions.model_fields.keys():
+    if unknown := settings.keys() - ReadOptions.model_fields.keys():
+        key = min(unknown)
         raise InputError(f"{key}: not an option for reading logs; {suggest(key, ReadOptions.model_fields)}")
     try:
         return ReadOptions(**settings)
@@ -135,8 +136,11 @@ def _records(formats: dict[str, list[LogFile]], options: ReadOptions, facts: Fac
                 if (bad := bad + len(unreadable)) > limits.MAX_UNREADABLE:
                     cause = f"over {limits.MAX_UNREADABLE:,} records are unreadable; expected {facts.record}"
                     raise InputError(f"{facts.where(unreadable[0])}: {cause}")
-                for place in unreadable.intersection([file.open_line for file in group if file.open_line]):
-                    raise InputError(f"{facts.where(place)}: the file is truncated in this record")
+                for file in group:
+                    if file.open_line and file.open_line in unreadable:
+                        raise InputError(
+                            f"{file.where(file.open_line)}: the file is truncated in this record"
+                        )
             if "submit" in records and records["submit"].notna().any():
                 epochs = epochs or [facts.epoch]
                 if (facts.epoch is None) != (epochs[0] is None):
@@ -173,7 +177,7 @@ def _format(head: str, options: ReadOptions) -> str | None:
         return "sacct" if are_sacct_names(options.columns) else "csv"
     if isinstance(options.columns, dict):
         return "parquet" if _reader("parquet").recognises(head) else "csv"
-    return next((name for name in FORMATS if _reader(name).recognises(head)), None)
+    return next((name for name in _FORMATS if _reader(name).recognises(head)), None)
 
 
 def _why_unknown(head: str) -> str:
@@ -181,11 +185,11 @@ def _why_unknown(head: str) -> str:
         return "an archive or a workbook; unpack it, or save it as CSV"
     if "\0" in head:
         return "not UTF-8 text (UTF-16, perhaps); save it as UTF-8"
-    return f"not a job log in a known format ({', '.join(sorted(FORMATS))}); for a table, set columns"
+    return f"not a job log in a known format ({', '.join(sorted(_FORMATS))}); for a table, set columns"
 
 
 def _reader(name: str) -> ModuleType:
-    return import_module(f"{__package__}.{FORMATS[name]}")
+    return import_module(f"{__package__}.{_FORMATS[name]}")
 
 
 def _title(paths: list[str | os.PathLike[str]]) -> str:

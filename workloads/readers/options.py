@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal
 
+import pandas as pd
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from batchcast.workloads.table.stored import check_timezone
-from batchcast.workloads.units import AnyCase
+from batchcast.workloads.units import AnyCase, check_timezone
 
 
 def _split_columns(value: object) -> object:
@@ -44,3 +44,9 @@ class ReadOptions(BaseModel):
         None, description="The site's time zone"
     )
     date_format: str | None = Field(None, description='The layout of dates, such as "%d/%m/%Y %H:%M"')
+
+    def takes_virtual_peak(self, asks_virtual: pd.Series) -> pd.Series:
+        """For each job, whether its peak is the virtual one. By default, if it asked for that."""
+        if self.memory is None:
+            return asks_virtual
+        return pd.Series(self.memory == "virtual", asks_virtual.index)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,16 @@ import pyarrow.compute as pc
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.text.fields import Fields, Pairs, extract
 from batchcast.workloads.readers.text.files import LogFile, blocks
-from batchcast.workloads.readers.text.values import UNITS, durations, each, label, numbers, positive, sizes
+from batchcast.workloads.readers.text.values import durations, each, flag, label, numbers, positive, sizes
 from batchcast.workloads.records.facts import NEVER_RAN, UNFINISHED, UNREADABLE, Facts
+from batchcast.workloads.units import MIB_IN
 
 _STAMP = r"\d\d/\d\d/\d{4} \d\d:\d\d:\d\d(?:\.\d+)?;"
 _QUOTED = re.compile(r"""=(?:"([^"]*)"|'([^']*)')(?= |$)""")
 _LONGEST_EPILOGUE_S = 1_800
+# The exit status of a job that got a signal is the signal's number plus 256, or in a shell's way plus 128.
 _TERMINATED = 256 + 15
+_KILLED = (_TERMINATED, 256 + 9, 128 + 15, 128 + 9)
 _GPU = "n?gpus?"
 _NOT_PROPERTIES = re.compile(r"exclusive\w*|shared|default|reseterr|prohibited|.*=.*|")
 _BLANK = "\x1f"  # stands for a blank inside quotes while a line is split
@@ -117,7 +121,7 @@ def _records(
             "qos": job["Resource_List.qos"],
             "gpu_type": extract(job["Resource_List.select"], r":gpu_(?:type|model)=(?P<value>[^:+]+)"),
             "features": each(job["Resource_List.nodes"], _properties, "str"),
-            "exclusive": positive(_is_exclusive(job).astype(float)),
+            "exclusive": flag(_is_exclusive(job)),
             "array_job": extract(ids, r"^(?P<value>\d+)[-\[]\d"),
             "reservation": _blanks(job["resvname"].fillna(job["resvID"])),
             "hosts": hosts,
@@ -173,20 +177,18 @@ def _runtimes(held: pd.Series, walltime: pd.Series) -> pd.Series:
     return held.where((held >= 0) & ~(held - walltime > _LONGEST_EPILOGUE_S), walltime)
 
 
-def _memory(job: Pairs, cores: pd.Series, options: ReadOptions, facts: Facts) -> dict[str, pd.Series]:
+def _memory(job: Pairs, cores: pd.Series, options: ReadOptions, facts: Facts) -> dict[str, Any]:
     """Each job's request, and its peak of the same kind unless the options name a kind."""
 
     def request(kind: str) -> pd.Series:
         total = sizes(job[f"Resource_List.{kind}"]).fillna(sizes(job[f"Resource_List.p{kind}"]) * cores)
         return positive(
-            total.fillna(_totals(job["Resource_List.select"].where(total.isna()), kind) * UNITS["B"])
+            total.fillna(_totals(job["Resource_List.select"].where(total.isna()), kind) * MIB_IN["B"])
         )
 
     resident = request("mem")
     virtual = request("vmem")
-    is_virtual = (
-        virtual.notna() if options.memory is None else np.full(len(cores), options.memory == "virtual")
-    )
+    is_virtual = options.takes_virtual_peak(virtual.notna())
     if virtual.notna().any():
         facts.assume(
             "Jobs request virtual memory (vmem), but their peaks are the resident ones."
@@ -199,7 +201,7 @@ def _memory(job: Pairs, cores: pd.Series, options: ReadOptions, facts: Facts) ->
     return {
         "memory_requested_mib": virtual.fillna(resident),
         "memory_peak_mib": peak,
-        "memory_per_core": positive((per_process.notna() & total.isna()).astype(float)),
+        "memory_per_core": flag(per_process.notna() & total.isna()),
     }
 
 
@@ -210,7 +212,7 @@ def _states(job: Pairs, past_time: pd.Series, past_memory: pd.Series) -> pd.Cate
     """
     status = numbers(job["Exit_status"])
     is_pro = job["exec_vnode"].notna() | job["Resource_List.select"].notna()
-    killed = status.isin([_TERMINATED, 256 + 9, 128 + 15, 128 + 9])
+    killed = status.isin(_KILLED)
     memory_status = np.where(is_pro, status.isin([-26, -27]), status == -10)
     return label(
         {
@@ -250,7 +252,9 @@ def _totals(specs: pd.Series, resource: str, default: int = 0) -> pd.Series:
         for chunk in spec.split("+"):
             copies = re.match(r"\d{1,9}(?=:|$)", chunk)
             found = pattern.search(chunk)
-            amount = int(found[1]) * UNITS[found[2].upper() or "B"] / UNITS["B"] if found else default
+            amount: float = default
+            if found:
+                amount = int(found[1]) * MIB_IN[found[2].upper() or "B"] / MIB_IN["B"]
             amounts.append(amount * (int(copies[0]) if copies else 1))
         return sum(amounts)
 

@@ -11,10 +11,11 @@ import pyarrow as pa
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.text.fields import Fields
 from batchcast.workloads.readers.text.files import LogFile, blocks
-from batchcast.workloads.readers.text.values import NUMBER, UNITS, label, numbers
+from batchcast.workloads.readers.text.values import NUMBER, label, numbers
 from batchcast.workloads.records.facts import UNREADABLE, Facts
 from batchcast.workloads.records.machine import Stated
-from batchcast.workloads.table.stored import SWF_FIELDS, SWF_STATUS, SWF_SYNTHETIC, check_timezone
+from batchcast.workloads.table.stored import SWF_FIELDS, SWF_STATUS, SWF_SYNTHETIC
+from batchcast.workloads.units import MIB_IN, check_timezone
 
 _MOST_KIB = 2**26  # for each core of a typical job
 _MEMORY_FIELDS = {"used_memory": 7, "asked_memory": 10}
@@ -43,7 +44,7 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
         has_exit_codes = False
         units: dict[str, float] = {}
         if options.memory_unit or header.get("conversion", "").startswith("batchcast"):
-            units = dict.fromkeys(_MEMORY_FIELDS, UNITS[(options.memory_unit or "K")[0]])
+            units = dict.fromkeys(_MEMORY_FIELDS, MIB_IN[(options.memory_unit or "K")[0]])
         for lines in blocks(file):
             table, whole = _table(lines)
             has_exit_codes |= bool((table["status"] > SWF_STATUS["cancelled"]).mean() > 0.01)
@@ -62,19 +63,20 @@ def _note_header(head: str, header: dict[str, str], facts: Facts) -> None:
     nodes = _whole(header.get("maxnodes"))
     if cores := _whole(header.get("maxprocs")) or nodes:
         facts.stated = Stated(cores, nodes)
-    if period := re.search(r"^; Note: covers seconds (\d{1,9}) to (\d{1,9})$", head, re.M):
-        facts.period = (float(period[1]), float(period[2])) if int(period[1]) < int(period[2]) else None
+    period = re.search(r"^; Note: covers seconds (\d{1,9}) to (\d{1,9})$", head, re.M)
+    if period and int(period[1]) < int(period[2]):
+        facts.period = (float(period[1]), float(period[2]))
 
 
 def _guess_unit(figures: pd.Series, facts: Facts) -> float:
     """The standard's KB, unless the figures are far too large for that."""
     if figures[figures > 0].median() <= _MOST_KIB:
-        return UNITS["K"]
+        return MIB_IN["K"]
     facts.assume(
         f"Column {_MEMORY_FIELDS[str(figures.name)]}, memory, is far too large for SWF's KB, "
         "so it is read as bytes for each core; memory_unit and memory_scope change that."
     )
-    return UNITS["B"]
+    return MIB_IN["B"]
 
 
 def _header(head: str) -> dict[str, str]:
@@ -85,7 +87,9 @@ def _header(head: str) -> dict[str, str]:
 def _whole(text: str | None) -> int | None:
     """The positive number that a header's value begins with, as in "1664 (72, 1368, 224)"."""
     match = re.match(r"[0-9]{1,3}(?:,[0-9]{3}){1,5}\b|[0-9]{1,18}", text or "")
-    return int(match[0].replace(",", "")) or None if match else None
+    if not match:
+        return None
+    return int(match[0].replace(",", "")) or None
 
 
 def _table(lines: pd.Series) -> tuple[pd.DataFrame, np.ndarray]:
@@ -119,11 +123,7 @@ def _records(
     if exit_codes:
         state = label({"completed": status == 0, "failed": status > 0})
     else:
-        meant = (
-            status.replace({_PART_CONTINUED: 1, _PART_COMPLETED: 1, _PART_FAILED: 0})
-            if part.any()
-            else status
-        )
+        meant = status.replace({_PART_CONTINUED: 1, _PART_COMPLETED: 1, _PART_FAILED: 0})
         state = label({name: meant == code for name, code in SWF_STATUS.items()})
     return pd.DataFrame(
         {

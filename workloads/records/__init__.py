@@ -49,10 +49,13 @@ def build(records: pd.DataFrame, facts: Facts) -> Workload:
     pa.default_memory_pool().release_unused()
     if facts.counts_asked_cores:
         _widen_exclusive(jobs, hosts, facts)
-    try:
-        machine, reasons = (facts.machine, []) if facts.machine else infer_machine(jobs, hosts, facts.stated)
-    except InputError as error:
-        raise InputError(f"{facts.name}: {error}") from None
+    machine = facts.machine
+    machine_notes: list[str] = []
+    if not machine:
+        try:
+            machine, machine_notes = infer_machine(jobs, hosts, facts.stated)
+        except InputError as error:
+            raise InputError(f"{facts.name}: {error}") from None
     _restore_choices(jobs, asked)
     note_running(jobs, facts)
     period = covered_period(jobs, origin, facts)
@@ -67,7 +70,7 @@ def build(records: pd.DataFrame, facts: Facts) -> Workload:
         synthetic=facts.synthetic,
         machine=machine,
         dropped={reason: int(count) for reason, count in facts.dropped.most_common() if count},
-        assumptions=(*facts.assumptions, *reasons),
+        assumptions=(*facts.assumptions, *machine_notes),
     )
 
 
@@ -148,8 +151,8 @@ def from_frame(
     Times are datetimes, or seconds from the Unix time `origin`. Durations are timedeltas or seconds.
     """
     width = "nodes" if "nodes" in frame else "cores"
-    for column in sorted({"submit", "runtime", width} - set(frame)):
-        raise InputError(f"{name}: the table has no column {column!r}")
+    if missing := {"submit", "runtime", width} - set(frame):
+        raise InputError(f"{name}: the table has no column {min(missing)!r}")
     frame = frame.reset_index(drop=True)
     dated = frame["submit"].dtype.kind == "M"
     for column in frame.columns.intersection(NUMBERS):
@@ -161,8 +164,7 @@ def from_frame(
             frame[column] = values.dt.total_seconds() if values.dtype.kind == "m" else values.astype(float)
         except (TypeError, ValueError) as error:
             raise InputError(f"{name}: column {column!r} must hold numbers: {error}") from None
-    for state in (
-        sorted(set(frame["state"].dropna().unique()) - set(STATES), key=str) if "state" in frame else ()
-    ):
+    if "state" in frame and (unknown := set(frame["state"].dropna().unique()) - set(STATES)):
+        state = min(unknown, key=str)
         raise InputError(f"{name}: unknown state {state!r}; {suggest(str(state), STATES)}")
     return build(gather([frame], name), Facts(name, epoch=0 if dated else origin, timezone=timezone))

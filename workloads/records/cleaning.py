@@ -8,8 +8,11 @@ from batchcast.workloads.errors import InputError
 from batchcast.workloads.records.facts import Facts
 from batchcast.workloads.records.gathering import TEXTS
 from batchcast.workloads.table.workload import FLAG_COLUMNS
+from batchcast.workloads.units import YEAR
 
 _MOST_COUNTED = 2**32
+_LATEST_UNIX_TIME = 2**33  # in 2242
+_FEWEST_TO_COMPARE = 20  # jobs with both a peak and a request
 
 
 def count_nodes_as_cores(records: pd.DataFrame, facts: Facts) -> None:
@@ -30,9 +33,9 @@ def check_limits(jobs: pd.DataFrame, places: pd.Index, facts: Facts) -> None:
     if last - first > limits.MAX_SPAN_S:
         raise InputError(
             f"{facts.where(places[-1])}: submitted more than the limit of "
-            f"{limits.MAX_SPAN_S // (365 * 86_400)} years after {facts.where(places[0])}"
+            f"{limits.MAX_SPAN_S // YEAR} years after {facts.where(places[0])}"
         )
-    if facts.epoch is not None and not 0 <= facts.epoch + first < 2**33:
+    if facts.epoch is not None and not 0 <= facts.epoch + first < _LATEST_UNIX_TIME:
         raise InputError(f"{facts.where(places[0])}: the submit time is not between 1970 and 2242")
     for column, most in (
         ("cores", limits.MAX_CORES),
@@ -83,7 +86,7 @@ def discard_copied_peaks(jobs: pd.DataFrame, facts: Facts) -> None:
     peak = jobs["memory_peak_mib"]
     request = jobs["memory_requested_mib"]
     measured = (peak.notna() & request.notna()).sum()
-    if measured < 20:
+    if measured < _FEWEST_TO_COMPARE:
         return
     copied = ((peak - request).abs() <= 1e-9 * request).sum()
     if copied >= 0.9 * measured:

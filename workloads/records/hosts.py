@@ -12,11 +12,10 @@ import pandas as pd
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.limits import MAX_NODES
 from batchcast.workloads.slurm.hostlist import expand
+from batchcast.workloads.table.intervals import most_at_once
 from batchcast.workloads.table.load import recorded_starts
-from batchcast.workloads.table.workload import NodeShape
+from batchcast.workloads.table.workload import LOGGING_SLACK_S, NodeShape
 
-# One job's end and the next one's start may be logged out of order by this much.
-_SLACK_S = 60
 _MOST_NAMES = 1_000_000
 
 
@@ -45,8 +44,10 @@ def cores_of_hosts(jobs: pd.DataFrame, hosts: pd.Series, wanted: np.ndarray) -> 
     """For the wanted jobs, the cores of their hosts, each counted like the smallest. NaN if unknown."""
     codes = np.where(wanted, hosts.cat.codes, -1)
     cores = np.full(len(hosts.cat.categories) + 1, np.nan)
+    if codes.max() < 0:
+        return cores[codes]
     with suppress(InputError):
-        groups = _group(_observe(_needs(jobs, hosts), hosts.cat.categories)) if codes.max() >= 0 else {}
+        groups = _group(_observe(_needs(jobs, hosts), hosts.cat.categories))
         sizes = {name: shape.cores for shape, names in groups.items() for name in names}
         for code in np.unique(codes[codes >= 0]):
             names = expand(hosts.cat.categories[code])
@@ -108,15 +109,9 @@ def _sample(needs: pd.DataFrame) -> pd.Series:
 def _held_together(needs: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
     """The most cores and GPUs that these jobs used at once, for each host list."""
     start = needs["start"].to_numpy()[rows]
-    hosts = np.tile(needs["hosts"].to_numpy()[rows], 2)
-    end = start + np.maximum(needs["runtime"].to_numpy()[rows] - _SLACK_S, 0)
-    order = np.lexsort((np.concatenate([end, start]), hosts))
-    codes, firsts = np.unique(hosts[order], return_index=True)
-    held = {}
-    for name in ("total", "total_gpus"):
-        amounts = needs[name].to_numpy(np.int32)[rows]
-        held[name] = np.maximum.reduceat(np.concatenate([-amounts, amounts])[order].cumsum(), firsts)
-    return pd.DataFrame(held, codes)
+    end = start + np.maximum(needs["runtime"].to_numpy()[rows] - LOGGING_SLACK_S, 0)
+    amounts = {name: needs[name].to_numpy(np.int32)[rows] for name in ("total", "total_gpus")}
+    return most_at_once(needs["hosts"].to_numpy()[rows], start, end, **amounts)
 
 
 def _group(seen: dict[str, _Host]) -> dict[NodeShape, list[str]]:
@@ -133,7 +128,9 @@ def _group(seen: dict[str, _Host]) -> dict[NodeShape, list[str]]:
             groups[size, seen[name].gpus > 0].append(name)
         for (cores, _), members in sorted(groups.items()):
             gpus = max(seen[name].gpus for name in members)
-            title = family if len(groups) == 1 else f"{family}-{cores}c{f'-{gpus}g' if gpus else ''}"
+            title = family
+            if len(groups) > 1:
+                title += f"-{cores}c-{gpus}g" if gpus else f"-{cores}c"
             partitions = tuple(sorted(set().union(*(seen[name].partitions for name in members))))
             shapes[NodeShape(title, len(members), cores, gpus=gpus, partitions=partitions)] = members
     return shapes

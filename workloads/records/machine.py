@@ -1,6 +1,7 @@
 """The cluster that a log suggests: from its header, its host lists, or else its peak load."""
 
 import math
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -45,14 +46,13 @@ def infer_machine(
 
 def describe(machine: Machine) -> str:
     """A machine in words, such as "18 nodes of 32 cores"."""
-    counts: dict[tuple[int, int], int] = {}
+    counts: Counter[str] = Counter()
     for shape in machine:
-        counts[shape.cores, shape.gpus] = counts.get((shape.cores, shape.gpus), 0) + shape.count
-    return ", ".join(
-        f"{counted(count, 'node')} of {counted(cores, 'core')}"
-        + (f" and {counted(gpus, 'GPU')}" if gpus else "")
-        for (cores, gpus), count in counts.items()
-    )
+        size = counted(shape.cores, "core")
+        if shape.gpus:
+            size += f" and {counted(shape.gpus, 'GPU')}"
+        counts[size] += shape.count
+    return ", ".join(f"{counted(count, 'node')} of {size}" for size, count in counts.items())
 
 
 def _from_header(jobs: pd.DataFrame, stated: Stated, wider: int) -> tuple[Machine, list[str]]:

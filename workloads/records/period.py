@@ -48,10 +48,12 @@ def _without_thin_ends(jobs: pd.DataFrame, facts: Facts) -> tuple[float, float]:
     first_end = float(ends.min())
     last_end = float(ends.max())
     lead_in = facts.coverage != "submitted" and _thin_before(first_end, submits, last_end)
-    if lead_in or facts.coverage == "ended":
-        tail = _thin_before(-last, -ends, -first_end) and last - first_end >= DAY
-        return (first_end if lead_in else first), (last if tail else last_end)
-    return first, (last if last - first >= DAY else last_end)
+    if not lead_in and facts.coverage != "ended":
+        return first, last if last - first >= DAY else last_end
+    tail = _thin_before(-last, -ends, -first_end) and last - first_end >= DAY
+    begin = first_end if lead_in else first
+    end = last if tail else last_end
+    return begin, end
 
 
 def _thin_before(moment: float, times: np.ndarray, end: float) -> bool:

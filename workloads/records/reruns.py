@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 
 from batchcast.workloads.records.screening import repeated
-
-_SLACK_S = 60  # by which one run's end may be logged after the next one's start
+from batchcast.workloads.table.workload import LOGGING_SLACK_S
 
 
 def separate_runs(jobs: pd.DataFrame, is_accounting: bool) -> None:
@@ -34,7 +33,7 @@ def _wait_for_earlier_runs(jobs: pd.DataFrame, shared: np.ndarray, is_accounting
     runs = runs.sort_values("start", kind="stable")
     before = runs.groupby("job_id").shift()
     ended = before["start"] + before["runtime"]
-    follows = (ended <= runs["start"] + _SLACK_S) & (before["start"] < runs["start"])
+    follows = (ended <= runs["start"] + LOGGING_SLACK_S) & (before["start"] < runs["start"])
     if not is_accounting:
         # In a table, the tasks of an array may share an id. Those overlap, or complete.
         if (ended.notna() & ~follows).any():

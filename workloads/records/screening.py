@@ -1,8 +1,9 @@
 """Decide which of a log's records are jobs to replay."""
 
+from itertools import chain
+
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from batchcast.workloads import limits
 from batchcast.workloads.errors import InputError
@@ -22,7 +23,6 @@ from batchcast.workloads.records.unfinished import complete_running, held, note_
 from batchcast.workloads.table.workload import RUNNING
 
 _BLOCK = 2**16
-_HASHED_CHARS = 24
 _FROM_STEPS = ["memory_peak_mib", "memory_needed_mib", "step_failed", "step_out_of_memory"]
 
 
@@ -37,10 +37,10 @@ def usable_rows(records: pd.DataFrame, shares_id: np.ndarray, facts: Facts) -> n
     def drop(reason: str, rows: pd.Series | np.ndarray) -> None:
         rows = keep & np.asarray(rows)
         keep[rows] = False
-        is_weighted = "stands_for" in records and reason != DUPLICATE
-        facts.dropped[reason] += int(
-            records["stands_for"][rows].fillna(1).sum() if is_weighted else rows.sum()
-        )
+        if "stands_for" in records and reason != DUPLICATE:
+            facts.dropped[reason] += int(records["stands_for"][rows].fillna(1).sum())
+        else:
+            facts.dropped[reason] += int(rows.sum())
         if reason in (UNREADABLE, IMPOSSIBLE) and rows.any():
             where = facts.where(records.index[rows.argmax()])
             if rows.sum() > max(1, len(rows) / 10):
@@ -113,33 +113,28 @@ def _outdated_ranges(records: pd.DataFrame) -> np.ndarray:
 def repeated(ids: pd.Series) -> np.ndarray:
     """Which ids occur more than once."""
     # A hash table of ten million texts takes 0.8 GB. Sorted hashes show the few that are worth comparing.
-    blocks = (ids.iloc[first : first + _BLOCK] for first in range(0, len(ids), _BLOCK))
-    hashes = np.concatenate([_hashes(block) for block in blocks])
+    blocks = (ids.iloc[first : first + _BLOCK].to_numpy() for first in range(0, len(ids), _BLOCK))
+    hashes = np.fromiter(map(hash, chain.from_iterable(blocks)), np.int64, len(ids))
     in_order = np.sort(hashes)
     found = np.isin(hashes, in_order[1:][in_order[1:] == in_order[:-1]]) & ids.notna().to_numpy()
     found[found] = ids[found].duplicated(keep=False)
     return found
 
 
-def _hashes(ids: pd.Series) -> np.ndarray:
-    """A number for each text, from its length and its last characters."""
-    texts = pa.table({"id": pa.array(ids, pa.large_string())})["id"].combine_chunks()
-    _, offsets, data = texts.buffers()
-    bounds = np.frombuffer(offsets, np.int64)[texts.offset : texts.offset + len(texts) + 1]
-    lengths = np.diff(bounds)
-    hashes = lengths.copy()
-    for back in range(1, min(lengths.max(initial=0), _HASHED_CHARS) + 1):
-        chars = np.frombuffer(data, np.uint8).take(bounds[1:] - back, mode="clip")
-        hashes = np.where(back <= lengths, hashes * 1_000_003 + chars, hashes)
-    return hashes
-
-
 def _strays(submit: np.ndarray) -> np.ndarray:
     """The few submit times, if any, that lie years away from all the others."""
     times = np.sort(submit[~np.isnan(submit)])
     gaps = np.flatnonzero(np.diff(times) > limits.MAX_RUN_S) + 1
-    few = max(len(times) // 100, len(times) > 2)
+    few = most_strays(len(times))
     early = gaps[gaps <= few]
     late = gaps[gaps >= len(times) - few]
-    first = times[early[-1]] if len(early) else -np.inf
-    return (submit < first) | (submit >= (times[late[0]] if len(late) else np.inf))
+    first = times[early].max(initial=-np.inf)
+    first_late = times[late].min(initial=np.inf)
+    return (submit < first) | (submit >= first_late)
+
+
+def most_strays(count: int) -> int:
+    """How many of so many submit times may be stray ones: one in a hundred, or one in a short log."""
+    if count <= 2:
+        return 0
+    return max(count // 100, 1)

@@ -19,7 +19,6 @@ from batchcast.workloads.slurm.statements import ConfText, Statement, read_conf_
 # How scontrol prints a setting that isn't set, and the units that it puts after numbers.
 _UNSET = ("", "(null)", "N/A", "NONE", "GLOBAL")
 _UNIT = re.compile(r"(?<=\d) (sec|min|nodes/min)$")
-_HEADING = re.compile(r"^[\w ]+ Configuration:\s*$", re.MULTILINE)
 _NODE_KEYS = ("realmemory", "memspeclimit", "gres", "weight", "suspendtime", "restrictedcorespergpu")
 _CPU_KEYS = ("sockets", "corespersocket", "threadspercore", "corespeccount", "cpuspeclist")
 _POWER_KEYS = ("suspendtime", "suspendtimeout", "resumetimeout")
@@ -109,12 +108,16 @@ def _has_scontrol(snapshot: Snapshot) -> bool:
 
 def _from_text(text: ConfText) -> SlurmConf:
     conf = SlurmConf(text.main, text=text)
+    of_site: list[Setting] = []
     defaults: defaultdict[str, list[Setting]] = defaultdict(list)
     for statement in text.statements:
-        if not statement.kind or statement.subject.upper() == "DEFAULT":
-            defaults[statement.kind] += statement.settings[1 if statement.kind else 0 :]
+        if not statement.kind:
+            of_site += statement.settings
             continue
         own_name, *own = statement.settings
+        if statement.subject.upper() == "DEFAULT":
+            defaults[statement.kind] += own
+            continue
         line = Settings([own_name, *defaults[statement.kind], *own])
         line.text(statement.kind)
         if statement.kind == "nodename":
@@ -125,7 +128,7 @@ def _from_text(text: ConfText) -> SlurmConf:
             conf.node_sets[statement.subject] = line
         elif statement.kind == "downnodes":
             conf.down_nodes.append(line)
-    conf.settings = Settings(defaults[""])
+    conf.settings = Settings(of_site)
     return conf
 
 
@@ -136,8 +139,8 @@ def _add_nodes(conf: SlurmConf, statement: Statement, line: Settings) -> None:
             raise InputError("NodeName names no node")
         if len(conf.nodes) + len(hosts) > MAX_NODES:
             raise InputError(f"more than the limit of {MAX_NODES:,} nodes")
-        for host in sorted(conf.nodes.keys() & hosts):
-            raise InputError(f"node {host} is defined twice")
+        if known := conf.nodes.keys() & hosts:
+            raise InputError(f"node {min(known)} is defined twice")
     except InputError as error:
         raise InputError(f"{statement.settings[0].place}: {error}") from None
     conf.nodes |= dict.fromkeys(hosts, Node(read_hardware(line), line))
@@ -154,7 +157,7 @@ class ShownSettings:
             self.written = SlurmConf(file)
 
         # scontrol prints NO_NORMAL_ALL when any one of those flags is set.
-        self.configuration = _own_settings(snapshot)
+        self.configuration = snapshot.settings("config")
         flags = self.written.settings.peek("PriorityFlags")
         if "NO_NORMAL_ALL" in self.configuration.get("priorityflags", "") and "NO_NORMAL" in flags.upper():
             self.configuration["priorityflags"] = flags
@@ -165,16 +168,6 @@ class ShownSettings:
             line = self.written.partitions.get(record.get("partitionname", ""), Settings())
             for key in filter(line.__contains__, _POWER_KEYS):
                 record.setdefault(key, line.peek(key))
-
-
-def _own_settings(snapshot: Snapshot) -> Row:
-    """Those of slurm.conf. After them, scontrol shows cgroup.conf, mpi.conf and the like, under headings."""
-    settings = snapshot.settings("config")
-    if not settings:
-        return settings
-    own = _HEADING.split(snapshot.file("config").read_text("utf-8-sig", errors="replace"))[0]
-    keys = {line.partition("=")[0].strip().lower() for line in own.splitlines()}
-    return {key: value for key, value in settings.items() if key in keys}
 
 
 def _from_snapshot(snapshot: Snapshot) -> SlurmConf:

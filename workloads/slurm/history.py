@@ -15,6 +15,7 @@ from batchcast.workloads.slurm.hostlist import expand
 from batchcast.workloads.slurm.nodes import Hardware
 from batchcast.workloads.slurm.settings import Settings
 from batchcast.workloads.slurm.snapshot import JOB_DELIMITER, Snapshot
+from batchcast.workloads.table.intervals import most_at_once
 from batchcast.workloads.units import MINUTE
 
 # Slurm also records an event when it powers a node down. That is the power policy's doing, not an outage.
@@ -114,7 +115,7 @@ def outages(events: list[Settings], runs: pd.DataFrame, still_open: int) -> dict
     """When each host took no jobs. Events that touch, as a drain and the repair after it, are joined."""
     rows = [row for row in events if row.word("Event") == "node" and not _IN_SERVICE.match(row.text("State"))]
     drained = {row.text("NodeName") for row in rows if row.word("State").startswith("dr")}
-    runs_on = _runs_by_host(runs, drained)
+    runs_on = dict(iter(_placed(runs, drained).groupby("host")))
     periods = defaultdict(list)
     for row in rows:
         host = row.text("NodeName")
@@ -150,14 +151,14 @@ def _start_of_drain(runs: pd.DataFrame, recorded: int) -> int:
     return int((last_start + next_end) // 2)
 
 
-def _runs_by_host(runs: pd.DataFrame, hosts: set[str]) -> dict[str, pd.DataFrame]:
+def _placed(runs: pd.DataFrame, hosts: set[str]) -> pd.DataFrame:
+    """A row for each run on each of these hosts, with its `host`."""
     if not hosts:
-        return {}
+        runs = runs.iloc[:0]  # so that no host list is expanded in vain
     among = {names: list(hosts.intersection(expand(names))) for names in runs["nodelist"].unique()}
-    placed = runs[["start", "end", "partition", "cores", "nodes", "gpus"]].assign(
-        host=runs["nodelist"].map(among)
-    )
-    return dict(iter(placed.explode("host").groupby("host")))
+    placed = runs[["start", "end", "partition", "cores", "nodes", "gpus"]]
+    placed = placed.assign(host=runs["nodelist"].map(among)).explode("host", ignore_index=True)
+    return placed.dropna(subset="host")
 
 
 def recorded_runs(snapshot: Snapshot) -> pd.DataFrame:
@@ -189,22 +190,15 @@ def seen_on_hosts(
     runs: pd.DataFrame, hosts: list[str], family: Callable[[str], str]
 ) -> dict[str, tuple[Hardware, tuple[str, ...]]]:
     """For the hosts whose family ran jobs: the most that one of them held at once, and their partitions."""
-    most: defaultdict[str, dict[str, int]] = defaultdict(lambda: {"cores": 1, "gpus": 0})
-    partitions = defaultdict(set)
-    for host, own in _runs_by_host(runs.fillna({"gpus": 0, "nodes": 1}), set(hosts)).items():
-        partitions[family(host)].update(own["partition"])
-        peaks = most[family(host)]
-        for resource in peaks:
-            held = (own[resource] // own["nodes"]).to_numpy()
-            steps = pd.Series([*held, *-held], [*own["start"], *own["end"]])
-            peaks[resource] = max(peaks[resource], int(steps.groupby(level=0).sum().cumsum().max()))
+    placed = _placed(runs.fillna({"gpus": 0, "nodes": 1}), set(hosts))
+    shares = {name: placed[name] // placed["nodes"] for name in ("cores", "gpus")}
+    most = most_at_once(placed["host"].to_numpy(str), placed["start"], placed["end"], **shares)
     seen = {}
-    for host in hosts:
-        if family(host) in most:
-            cores, gpus = most[family(host)].values()
-            hardware = Hardware(cores, gpus=(("", gpus),) if gpus else ())
-            seen[host] = (hardware, tuple(sorted(partitions[family(host)])))
-    return seen
+    for name, own in placed.groupby(placed["host"].map(family)):
+        cores, gpus = map(int, most.loc[own["host"].unique()].max())
+        hardware = Hardware(max(cores, 1), gpus=(("", gpus),) if gpus else ())
+        seen[name] = (hardware, tuple(sorted(own["partition"].unique())))
+    return {host: seen[family(host)] for host in hosts if family(host) in seen}
 
 
 def _time(row: Settings, key: str, unknown: int = 0) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.slurm.hostlist import expand
-from batchcast.workloads.slurm.settings import Settings
+from batchcast.workloads.slurm.settings import NO_VALUE, Settings
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Hardware:
 
 def read_hardware(line: Settings) -> Hardware:
     features = line.names("Feature") + line.names("Features")
-    weight = int(min(line.limit("Weight", 1), 2**32 - 2))
+    weight = int(min(line.limit("Weight", 1), NO_VALUE))
     return Hardware(_cores(line), _memory(line), _gpus(line), tuple(sorted(set(features))), weight)
 
 

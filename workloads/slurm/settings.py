@@ -10,12 +10,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from batchcast.workloads.errors import InputError
-from batchcast.workloads.units import DAY, HOUR, MINUTE, parse_size
+from batchcast.workloads.units import DAY, HOUR, MIB_IN, MINUTE, parse_size
+
+NO_VALUE = 2**32 - 2  # how Slurm codes "no value". One more is "infinite".
 
 _ENDLESS = ("infinite", "unlimited", "none", "-1")
 _FLAGS = dict.fromkeys(("yes", "up", "true", "1"), True) | dict.fromkeys(("no", "down", "false", "0"), False)
 _WEIGHT = re.compile(r"\+?((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]{1,2})?)(?:([kmgtp])i?b?)?")
-_UNIT_POWERS = {"k": 1, "m": 2, "g": 3, "t": 4, "p": 5}  # of 1,024
 _TIME = re.compile(r"(?:(\d{1,9})-)?(\d{1,9}(?::\d{1,9}){0,2})")
 
 
@@ -89,10 +90,10 @@ class Settings:
         weight = _WEIGHT.fullmatch(self.text(resource, "0").lower())
         if not weight:
             raise self.error(resource, 'a weight like "1.5" or "0.25G"')
-        power = _UNIT_POWERS.get(weight[2], 0)
+        unit_mib = MIB_IN[(weight[2] or "b").upper()]
         if resource == "mem":
-            power = max(power - _UNIT_POWERS["m"], 0)
-        return float(weight[1]) / 1_024**power
+            return float(weight[1]) / max(unit_mib, 1)
+        return float(weight[1]) / (unit_mib / MIB_IN["B"])
 
     def mebibytes(self, key: str, default: float = math.inf) -> float:
         try:

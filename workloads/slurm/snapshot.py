@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.hidden_paths import note_anonymised
 from batchcast.workloads.privacy import note_source
 from batchcast.workloads.slurm import damage
+from batchcast.workloads.units import check_timezone
 
 FORMAT = 1
 ABOUT = "snapshot.txt"
@@ -35,6 +35,7 @@ _KEY_COLUMNS = {
 }
 # What scontrol showed. None of these files can rightly be empty.
 _SITE_FILES = ("config", "nodes", "partitions")
+_HEADING = re.compile(r"[\w ]+ Configuration:")  # before the settings of cgroup.conf, mpi.conf and the like
 _KEY = re.compile(r"(?:^|\s)([A-Za-z][\w:/]*)=")
 
 
@@ -73,8 +74,8 @@ class Snapshot:
     def timezone(self) -> str | None:
         """That of the machine where it was taken, if it has a name that is known here."""
         try:
-            return ZoneInfo(self.about.get("timezone", "")).key
-        except (KeyError, ValueError, OSError):
+            return check_timezone(self.about.get("timezone", ""))
+        except ValueError:
             return None
 
     @property
@@ -108,9 +109,11 @@ class Snapshot:
         return self.folder / f"{name}.txt"
 
     def settings(self, name: str) -> Row:
-        """A file of "Key = Value" lines, as `scontrol show config` prints."""
+        """A file of "Key = Value" lines, as `scontrol show config` prints, up to its first heading."""
         settings: Row = {}
         for _, line in self._lines(name):
+            if _HEADING.fullmatch(line):
+                break
             key, equals, value = line.partition("=")
             if equals:
                 settings.setdefault(self._key(key), value.strip())

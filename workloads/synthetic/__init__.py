@@ -15,12 +15,13 @@ from batchcast.workloads.synthetic.mixed import COMPUTE, LARGE, MIXED
 from batchcast.workloads.table.workload import Workload, job_table
 from batchcast.workloads.units import DAY
 
-__all__ = ["COMPUTE", "LARGE", "PROFILES", "generate"]
+__all__ = ["COMPUTE", "LARGE", "generate"]
 
-PROFILES = {"mixed": MIXED, "memory-bound": MEMORY_BOUND}
+_PROFILES = {"mixed": MIXED, "memory-bound": MEMORY_BOUND}
 
 _ORIGIN = 1_704_067_200  # Monday, 1 January 2024, 00:00 UTC
 _JOBS_PER_APPLICATION = 45
+_MOST_DAYS_FOR_JOBS = 3_650
 
 
 def generate(
@@ -32,14 +33,17 @@ def generate(
     has 1,200 a day for 28 days, whose requests book 75% of the memory. Given only `jobs`, the days are what
     they need at that rate, up to ten years. Given both, run times stretch or shrink to keep the load.
     """
-    if profile not in PROFILES:
-        raise InputError(f"profile: unknown profile {profile!r}; {suggest(profile, PROFILES)}")
-    site = PROFILES[profile]
-    if days is None:
-        days = site.days if jobs is None else min(max(jobs / site.jobs_per_day, 1), 3_650)
+    if profile not in _PROFILES:
+        raise InputError(f"profile: unknown profile {profile!r}; {suggest(profile, _PROFILES)}")
+    site = _PROFILES[profile]
+    if days is None and jobs is not None:
+        days = min(max(jobs / site.jobs_per_day, 1), _MOST_DAYS_FOR_JOBS)
+    elif days is None:
+        days = site.days
     if not 0 < days * DAY <= MAX_SPAN_S:
         raise InputError(f"days: must be above 0 and at most {MAX_SPAN_S // DAY:,}, not {days:g}")
-    jobs = max(round(days * site.jobs_per_day), 2) if jobs is None else jobs
+    if jobs is None:
+        jobs = max(round(days * site.jobs_per_day), 2)
     if not 1 <= jobs <= MAX_JOBS:
         raise InputError(f"jobs: must be from 1 to {MAX_JOBS:,}, not {jobs:,}")
 

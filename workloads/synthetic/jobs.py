@@ -33,8 +33,8 @@ def _calendar_time(rng: Generator, progress: np.ndarray, span: float) -> np.ndar
     hours = edges[:-1]
     office = np.exp(-(((hours % DAY / HOUR - 14) / 5) ** 2))
     weekend = hours % WEEK >= 5 * DAY
-    mood = rng.lognormal(0, 0.15, int(span // DAY) + 1)[(hours // DAY).astype(int)]
-    rate = (0.25 + office * np.where(weekend, 0.3, 1.3)) * mood
+    daily_factor = rng.lognormal(0, 0.15, int(span // DAY) + 1)[(hours // DAY).astype(int)]
+    rate = (0.25 + office * np.where(weekend, 0.3, 1.3)) * daily_factor
     share = np.append(0, np.cumsum(rate * np.diff(edges)))
     return np.interp(progress, share / share[-1], edges)
 
@@ -81,8 +81,8 @@ def _times(
     booked = bursts[profile.scarce].to_numpy()[burst]
     usual = (bursts["runtime"] * bursts["input_time"]).to_numpy()[burst]
     padding = (bursts["time_padding"] / np.sqrt(bursts["input_time"])).clip(lower=1.2).to_numpy()[burst]
-    luck = rng.lognormal(0, 0.6 * bursts["runtime_spread"].to_numpy()[burst])
-    luck[failed] *= rng.random(failed.sum()) ** 5  # most failures come early
+    noise = rng.lognormal(0, 0.6 * bursts["runtime_spread"].to_numpy()[burst])
+    noise[failed] *= rng.random(failed.sum()) ** 5  # most failures come early
     longest = np.select([cores > 200, cores > 50], [DAY, 3 * DAY], WEEK)
     weeks = max(round(span / WEEK), 1)
     week = (submit / span * weeks).astype(int)
@@ -90,8 +90,8 @@ def _times(
     wanted *= profile.booked * span / wanted.sum()
     for _ in range(5):  # limits cut some of each stretch, so it takes a few rounds
         work = np.bincount(
-            week, booked * np.minimum(usual * luck, np.minimum(usual * padding, longest)), weeks
+            week, booked * np.minimum(usual * noise, np.minimum(usual * padding, longest)), weeks
         )
         usual = usual * (wanted[week] / work[week])
     limit = np.minimum(round_up(usual * padding, _TIME_LIMITS), longest)
-    return np.minimum(np.ceil(usual * luck), limit), limit
+    return np.minimum(np.ceil(usual * noise), limit), limit

@@ -31,7 +31,7 @@ def _applications(rng: Generator, count: int) -> pd.DataFrame:
     """What each application needs, and the habits of the user who runs it."""
     user = draw_users(rng, count)
     cores = draw_cores(rng, _WIDTHS, count)
-    hungry = (rng.random(count) < 0.08) & (cores <= 8)
+    is_large = (rng.random(count) < 0.08) & (cores <= 8)
     ordinary_mib = np.where(cores < NODE_CORES, 70, 450)
     return pd.DataFrame(
         {
@@ -41,11 +41,11 @@ def _applications(rng: Generator, count: int) -> pd.DataFrame:
             "runtime_spread": rng.uniform(0.05, 1.0, count),
             "time_padding": 1.3 + rng.lognormal(0.8, 1.0, USERS)[user],
             "mib_per_core": np.where(
-                hungry,
+                is_large,
                 rng.lognormal(np.log(6 * GIB), 0.7, count),
                 rng.lognormal(np.log(ordinary_mib), 1.1, count),
             ),
-            "most_mib_per_core": np.where(hungry, 64 * GIB, 4 * GIB),
+            "most_mib_per_core": np.where(is_large, 64 * GIB, 4 * GIB),
             "memory_spread": rng.lognormal(np.log(0.25), 0.9, count).clip(max=1.2),
             "memory_padding": 1.2 + rng.lognormal(0.5, 0.8, USERS)[user],
             "failure_rate": rng.beta(0.7, 5, count),

@@ -1,12 +1,12 @@
 """What the writers and the readers of our own files must agree on."""
 
 from typing import Annotated
-from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
 
 from batchcast.workloads import limits
-from batchcast.workloads.table.workload import COLUMNS, NodeShape
+from batchcast.workloads.table.workload import COLUMNS, NodeShape, total_cores
+from batchcast.workloads.units import check_timezone
 
 # Of a Parquet job table. Format 1 has the columns up to `state`. Those that a file lacks are read as null.
 FORMAT = 2
@@ -22,14 +22,6 @@ SWF_FIELDS = (
 )
 SWF_STATUS = {"failed": 0, "completed": 1, "cancelled": 5}
 SWF_SYNTHETIC = "batchcast, from synthetic jobs"  # the header's Conversion
-
-
-def check_timezone(name: str) -> str:
-    """The name of a time zone, or a ValueError that shows how to write one."""
-    try:
-        return ZoneInfo(name).key
-    except (KeyError, ValueError, OSError):
-        raise ValueError(f'{name!r} is not a time zone; write it like "Europe/Berlin"') from None
 
 
 class Stored(BaseModel):
@@ -52,8 +44,7 @@ class Stored(BaseModel):
         if not 0 <= self.period[1] - self.period[0] <= limits.MAX_SPAN_S + 2 * limits.MAX_RUN_S:
             raise ValueError("the period is impossible")
         nodes = sum(shape.count for shape in self.machine)
-        cores = sum(shape.count * shape.cores for shape in self.machine)
         empty = any(min(shape.count, shape.cores) < 1 for shape in self.machine)
-        if empty or nodes > limits.MAX_NODES or cores > limits.MAX_CORES:
+        if empty or nodes > limits.MAX_NODES or total_cores(self.machine) > limits.MAX_CORES:
             raise ValueError("the machine is impossible")
         return self

@@ -1,5 +1,6 @@
 """The job table, and the workload that carries it with its calendar and provenance."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -49,6 +50,8 @@ STATES = (
     RUNNING,
 )
 
+LOGGING_SLACK_S = 60  # by which one run's end may be logged after the start of the run that followed it
+
 
 def job_table(frame: pd.DataFrame) -> pd.DataFrame:
     """The frame with exactly the job table's columns and types. Those that it lacks are null."""
@@ -82,6 +85,11 @@ class NodeShape:
     memory_mib: float | None = None
     gpus: int = 0
     partitions: tuple[str, ...] = ()
+
+
+def total_cores(machine: Iterable[NodeShape]) -> int:
+    """The cores of all the nodes."""
+    return sum(shape.count * shape.cores for shape in machine)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Reshape a workload for a what-if: cut it, filter it, and change its load, size or timing."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -12,7 +13,7 @@ from batchcast.workloads.errors import InputError
 from batchcast.workloads.limits import MAX_CORES, MAX_SPAN_S
 from batchcast.workloads.table.load import recorded_starts
 from batchcast.workloads.table.moments import Moment, moment_seconds
-from batchcast.workloads.table.workload import NodeShape, Workload, null_column
+from batchcast.workloads.table.workload import NodeShape, Workload, null_column, total_cores
 from batchcast.workloads.transforms import resampling
 from batchcast.workloads.transforms.filters import Conditions, matches
 from batchcast.workloads.transforms.reruns import join_runs, lost_runs
@@ -75,11 +76,11 @@ class Transforms(BaseModel):
         if self.drop:
             workload = _select(workload, ~matches(workload.jobs, self.drop), "left out by workload.drop")
         for route in self.route:
-            workload = _invented(*reroute(workload, route))
+            workload = _without_starts(*reroute(workload, route))
         if self.resample:
             jobs, left_out = resampling.resample(workload, for_resample)
             workload = _without(workload, jobs, left_out, "not drawn by workload.resample")
-            workload = _invented(
+            workload = _without_starts(
                 workload, "Users' weeks are resampled, so some occur twice and some not at all."
             )
         if self.load != 1 or self.fill_cores:
@@ -90,8 +91,10 @@ class Transforms(BaseModel):
             workload = _fit(workload, self.fit_cores)
         if self.spread:
             jobs = workload.jobs.assign(nodes=null_column("Int64", len(workload.jobs)))
-            workload = _invented(replace(workload, jobs=jobs), "Every job may spread over any nodes.")
-        return _jitter(workload, self.jitter, for_jitter) if self.jitter else workload
+            workload = _without_starts(replace(workload, jobs=jobs), "Every job may spread over any nodes.")
+        if self.jitter:
+            workload = _jitter(workload, self.jitter, for_jitter)
+        return workload
 
 
 def _join(workload: Workload, joins: dict[str, bool | None]) -> Workload:
@@ -110,7 +113,7 @@ def _join(workload: Workload, joins: dict[str, bool | None]) -> Workload:
             workload = _without(workload, jobs, len(runs), reason)
         else:
             note += f"Each run is replayed as a job, and counts as work; workload.{key} = true joins them."
-        workload = replace(workload, assumptions=(*workload.assumptions, note))
+        workload = _noted(workload, note)
     reruns = reruns[lost["state"].isin([state for state, join in joins.items() if join])]
     return workload if reruns.empty else replace(workload, jobs=join_runs(jobs, reruns))
 
@@ -154,7 +157,7 @@ def _scale_load(
     else:
         how = "adding copies of users' weeks for the same users, whose limits cover the copies too"
     workload = replace(workload, machine=_resized(workload.machine, growth))
-    return _invented(workload, f"The work is {load * growth:.3g} times the log's, by {how}.")
+    return _without_starts(workload, f"The work is {load * growth:.3g} times the log's, by {how}.")
 
 
 def _fit(workload: Workload, cores: int) -> Workload:
@@ -172,7 +175,9 @@ def _fit(workload: Workload, cores: int) -> Workload:
         **{c: (jobs[c] * growth / wider).round().clip(lower=1) for c in ("runtime", "time_limit")},
     )
     workload = replace(workload, jobs=fitted, machine=_resized(workload.machine, growth))
-    return _invented(workload, f"Jobs are {growth:.3g} times as wide as in the log, to fit {cores:,} cores.")
+    return _without_starts(
+        workload, f"Jobs are {growth:.3g} times as wide as in the log, to fit {cores:,} cores."
+    )
 
 
 def _whole(counts: pd.Series) -> pd.Series:
@@ -182,7 +187,7 @@ def _whole(counts: pd.Series) -> pd.Series:
 def _growth(workload: Workload, cores: int, key: str) -> float:
     if not workload.machine:
         raise InputError(f"workload.{key}: {workload.name} doesn't say how large its cluster was; use load")
-    return cores / sum(shape.count * shape.cores for shape in workload.machine)
+    return cores / total_cores(workload.machine)
 
 
 def _resized(machine: tuple[NodeShape, ...], growth: float) -> tuple[NodeShape, ...]:
@@ -201,14 +206,8 @@ def _jitter(workload: Workload, seconds: float, rng: Generator) -> Workload:
     moves = np.trunc(rng.uniform(earliest, latest) - submit)[resampling.first_parts(jobs)]
     # A job keeps its recorded wait, so that the replay can still be set beside the log.
     jobs = jobs.assign(**{column: jobs[column] + moves for column in ("submit", "eligible", "start")})
-    return replace(
-        workload,
-        jobs=jobs.sort_values("submit", kind="stable", ignore_index=True),
-        assumptions=(
-            *workload.assumptions,
-            f"Submissions are moved at random by up to {format_duration(seconds)}.",
-        ),
-    )
+    workload = replace(workload, jobs=jobs.sort_values("submit", kind="stable", ignore_index=True))
+    return _noted(workload, f"Submissions are moved at random by up to {format_duration(seconds)}.")
 
 
 def _select(workload: Workload, kept: np.ndarray, reason: str) -> Workload:
@@ -218,11 +217,16 @@ def _select(workload: Workload, kept: np.ndarray, reason: str) -> Workload:
 def _without(workload: Workload, jobs: pd.DataFrame, left_out: int, reason: str) -> Workload:
     if jobs.empty:
         raise InputError(f"no job of {workload.name} remains: all {left_out:,} are {reason}")
-    count = {reason: workload.dropped.get(reason, 0) + left_out} if left_out else {}
-    return replace(workload, jobs=jobs, dropped=workload.dropped | count)
+    dropped = Counter(workload.dropped) + Counter({reason: left_out})
+    return replace(workload, jobs=jobs, dropped=dict(dropped))
 
 
-def _invented(workload: Workload, change: str) -> Workload:
+def _noted(workload: Workload, sentence: str) -> Workload:
+    return replace(workload, assumptions=(*workload.assumptions, sentence))
+
+
+def _without_starts(workload: Workload, change: str) -> Workload:
     """Note a change after which the recorded starts describe nothing."""
-    jobs = workload.jobs.assign(start=np.nan) if workload.jobs["start"].count() else workload.jobs
-    return replace(workload, jobs=jobs, assumptions=(*workload.assumptions, change))
+    if workload.jobs["start"].count():
+        workload = replace(workload, jobs=workload.jobs.assign(start=np.nan))
+    return _noted(workload, change)

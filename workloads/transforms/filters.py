@@ -27,8 +27,8 @@ def _tidy(conditions: dict[str, Any]) -> dict[str, Any]:
     for column, wanted in conditions.items():
         values = wanted if isinstance(wanted, list) else [wanted]
         if column in _NUMBERS and isinstance(wanted, dict):
-            for bound in sorted(wanted.keys() - {"min", "max"}):
-                raise ValueError(f"{column}: unknown bound {bound!r}; use min or max")
+            if unknown := wanted.keys() - {"min", "max"}:
+                raise ValueError(f"{column}: unknown bound {min(unknown)!r}; use min or max")
             tidy[column] = {bound: _number(column, value) for bound, value in wanted.items()}
         elif column in _NUMBERS:
             tidy[column] = [_number(column, value) for value in values]

@@ -4,8 +4,9 @@ from collections.abc import Collection
 
 import pandas as pd
 
+from batchcast.workloads.table.workload import LOGGING_SLACK_S
+
 _RUN_NUMBER = r"#\d+$"
-_SLACK_S = 60  # by which one run's end may be logged after the next one's start
 
 
 def lost_runs(jobs: pd.DataFrame, states: Collection[str]) -> pd.Series:
@@ -22,7 +23,7 @@ def lost_runs(jobs: pd.DataFrame, states: Collection[str]) -> pd.Series:
     job = runs["job_id"].str.replace(_RUN_NUMBER, "", regex=True)
     following = runs.assign(row=runs.index)[["row", "start"]].groupby(job).shift(-1)
     # The tasks of an array may share an id too, but those run side by side.
-    overlaps = following["start"] < runs["start"] + runs["runtime"] - _SLACK_S
+    overlaps = following["start"] < runs["start"] + runs["runtime"] - LOGGING_SLACK_S
     is_lost = runs["state"].isin(states) & following["row"].notna() & ~overlaps
     return following["row"][is_lost].astype(int)
 

@@ -14,7 +14,7 @@ from batchcast.workloads.transforms.filters import Conditions, matches
 from batchcast.workloads.units import Mebibytes, Seconds, counted, format_duration, format_size
 
 _Name = Annotated[str, Field(min_length=1)]
-_Limit = Annotated[Seconds, Field(gt=0, le=MAX_RUN_S)]
+_TimeLimit = Annotated[Seconds, Field(gt=0, le=MAX_RUN_S)]
 
 
 class Route(BaseModel):
@@ -25,8 +25,10 @@ class Route(BaseModel):
     match: Conditions = Field({}, description="The conditions that a job must meet; by default, none.")
     partition: _Name | None = Field(None, description='Their new partition, or several as "a,b".')
     qos: _Name | None = Field(None, description="Their new QOS.")
-    time_limit: _Limit | None = Field(None, description="Their new time limit.")
-    max_time_limit: _Limit | None = Field(None, description="Lower longer limits, and missing ones, to this.")
+    time_limit: _TimeLimit | None = Field(None, description="Their new time limit.")
+    max_time_limit: _TimeLimit | None = Field(
+        None, description="Lower longer limits, and missing ones, to this."
+    )
     memory: Mebibytes | None = Field(None, description="Their new memory request, for the whole job.")
 
     @model_validator(mode="after")

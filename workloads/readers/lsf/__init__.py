@@ -11,8 +11,9 @@ from batchcast.workloads.readers.lsf.requests import job_requests, parse_terms
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.text.fields import Fields, arrow, extract
 from batchcast.workloads.readers.text.files import LogFile, blocks
-from batchcast.workloads.readers.text.values import UNITS, each, label, numbers, positive
+from batchcast.workloads.readers.text.values import each, flag, label, numbers, positive
 from batchcast.workloads.records.facts import NEVER_RAN, UNREADABLE, Facts
+from batchcast.workloads.units import MIB_IN
 
 # Positions from the start of a record,
 _END = 2
@@ -105,7 +106,7 @@ def _records(fields: Fields, options: ReadOptions) -> tuple[pd.DataFrame, pd.Ser
 
     host_count = _ASKED_HOSTS + 1 + length(_ASKED_HOSTS)
     status = host_count + 1 + length(host_count)
-    later = status - ~is_text(status + _TIME_EVENT)  # OpenLava has no timeEvent
+    later = np.where(is_text(status + _TIME_EVENT), status, status - 1)  # OpenLava has no timeEvent
     host_uses = later + _EXTRAS + 1 + 2 * length(later + _EXTRAS)
     # Each host's use has five values or six, by the version.
     after_five = host_uses + 1 + 5 * length(host_uses)
@@ -138,13 +139,13 @@ def _records(fields: Fields, options: ReadOptions) -> tuple[pd.DataFrame, pd.Ser
         "time_limit": time_limit,
         "cores": slots.where(slots > 0, number(_PROCESSORS)),
         "nodes": (hosts.str.count(",") + 1).where(slots > 0),
-        "memory_peak_mib": peak * UNITS["K"],
+        "memory_peak_mib": peak * MIB_IN["K"],
         "user": text(_USER).astype("category"),
         "account": text(status + _PROJECT).astype("category"),
         "name": name,
         "partition": text(_QUEUE).astype("category"),
         "state": label({"completed": outcome == _DONE, **endings, "failed": outcome == _EXITED}),
-        "exclusive": positive(number(_OPTIONS) // _EXCLUSIVE_OPTION % 2),
+        "exclusive": flag(number(_OPTIONS) // _EXCLUSIVE_OPTION % 2 == 1),
         "array_job": fields[_JOB_ID].where(is_task),
         "array_throttle": numbers(extract(name.where(is_task), r"\]%(?P<value>\d+)")),
         "reservation": text(later + _RESERVATION).astype("category"),

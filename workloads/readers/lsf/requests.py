@@ -14,8 +14,9 @@ import pandas as pd
 from batchcast.workloads.limits import MAX_CORES
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.text.fields import extract
-from batchcast.workloads.readers.text.values import UNITS, each, numbers, positive, whole_job
+from batchcast.workloads.readers.text.values import each, numbers, positive, whole_job
 from batchcast.workloads.records.facts import Facts
+from batchcast.workloads.units import MIB_IN
 
 _SCOPES = {"job": "job", "host": "node", "task": "core"}
 _PART = re.compile(r"(?:(\d{1,9})\s*\*\s*)?\{([^{}]*)\}")
@@ -43,7 +44,7 @@ def parse_terms(jobs: pd.DataFrame, requests: pd.Series, host_lists: pd.Series) 
     gpu_count = numbers(extract(gpus, r"^(?P<value>[\d.]+)"))
     return terms.assign(
         figure=each(memory, _largest_number),  # a request in phases is like "mem=(50 200)"
-        unit_mib=each(extract(memory.str.upper(), r"[\d) ](?P<value>[KMGTP])"), UNITS.get),
+        unit_mib=each(extract(memory.str.upper(), r"[\d) ](?P<value>[KMGTP])"), MIB_IN.get),
         scope=_scopes(memory),
         gpus=_totals(gpu_count, _scopes(gpus).fillna("node"), terms),
     )
@@ -81,7 +82,7 @@ def job_requests(terms: pd.DataFrame, options: ReadOptions, facts: Facts) -> pd.
     """Each job's requests by its place. The options, or else the whole log, give units and scopes."""
     asks = terms["figure"] > 0
     unit = options.memory_unit or _guess_unit(terms[asks & terms["unit_mib"].isna()], facts)
-    terms = terms.assign(mib=terms["figure"] * terms["unit_mib"].fillna(UNITS[unit[0]]))
+    terms = terms.assign(mib=terms["figure"] * terms["unit_mib"].fillna(MIB_IN[unit[0]]))
     scope = options.memory_scope or _guess_scope(terms[asks & terms["scope"].isna()], facts)
     scopes = terms["scope"].fillna(scope)
     by_job = terms.assign(

@@ -4,8 +4,9 @@ import math
 
 import pandas as pd
 
-from batchcast.workloads.readers.text.fields import extract
+from batchcast.workloads.readers.slurm.requests import resource
 from batchcast.workloads.readers.text.values import each, numbers, positive
+from batchcast.workloads.slurm.settings import NO_VALUE
 
 KEYS = {"idjob", "timesubmit"}  # titles that tell this table from others
 CODED = ("cores", "nodes", "time_limit", "state", "memory_requested_mib")
@@ -18,9 +19,8 @@ _BASE_STATES = (
 )
 _STATE_FLAGS = {1 << 10: "REQUEUED", 1 << 13: "RESIZING", 1 << 19: "REVOKED"}
 _PER_CPU_FLAGS = (2**63, 2**31)  # the second before Slurm 17.02
-_NO_VALUE = 2**32 - 2
-_CPU = 1
-_MEMORY = 2
+_CPU = "1"
+_MEMORY = "2"
 
 
 def decode(cells: pd.DataFrame) -> pd.DataFrame:
@@ -29,8 +29,8 @@ def decode(cells: pd.DataFrame) -> pd.DataFrame:
     def text(name: str) -> pd.Series:
         return cells[name].astype("str") if name in cells else pd.Series(None, cells.index, "str")
 
-    def given(resource: int) -> pd.Series:
-        return positive(numbers(extract(text(GIVEN), f"(?:^|,){resource}=(?P<value>\\d+)")))
+    def given(name: str) -> pd.Series:
+        return positive(numbers(resource(text(GIVEN), name)))
 
     cores = given(_CPU).fillna(numbers(text("cores")))
     request = text("memory_requested_mib")
@@ -41,7 +41,7 @@ def decode(cells: pd.DataFrame) -> pd.DataFrame:
     return cells.assign(
         cores=cores,
         state=each(text("state"), _state, "str"),
-        time_limit=limit.mask(numbers(limit) >= _NO_VALUE),
+        time_limit=limit.mask(numbers(limit) >= NO_VALUE),
         memory_requested_mib=given(_MEMORY).fillna(asked),
         memory_per_core=per_core.notna().where(asked.notna()),
         hosts=text("hosts").mask(text("hosts") == "None assigned"),

@@ -18,7 +18,7 @@ USED = """jobid jobidraw cluster user uid account partition jobname state submit
     nodelist reqmem reqtres alloctres allocgres maxrss averss maxvmsize avevmsize tresusageintot
     qos constraints reservation submitline
     """.split()  # noqa: SIM905
-XDMOD = """jobid jobidraw cluster partition qos account group gid user uid submit eligible start end elapsed
+_XDMOD = """jobid jobidraw cluster partition qos account group gid user uid submit eligible start end elapsed
     exitcode state nnodes ncpus reqcpus reqmem reqtres alloctres timelimit nodelist jobname""".split()  # noqa: SIM905
 
 _UNUSED = re.compile(
@@ -124,7 +124,7 @@ def find_layout(head: str, columns: list[str] | None = None) -> Layout | None:
     rows = [line for line in lines if line.strip()]
     if columns:
         return _headerless([key(name) for name in columns], rows)
-    for names in (XDMOD, [name for name in XDMOD if name != "qos"]):
+    for names in (_XDMOD, [name for name in _XDMOD if name != "qos"]):
         fields = (rows or [""])[0].split("|")
         if len(fields) >= len(names) and all(map(fits, names, fields)):
             return _headerless(names, rows)

@@ -7,11 +7,10 @@ TRES are Slurm's lists of resources, like "cpu=8,gres/gpu:a100=2,mem=64G". Some 
 import re
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from batchcast.workloads.readers.text.fields import extract
-from batchcast.workloads.readers.text.values import each, numbers
+from batchcast.workloads.readers.text.values import each, flag, numbers
 
 _SHORT_OPTIONS = {"a": "array", "p": "partition", "G": "gpus"}
 # Options that take no value from the next word.
@@ -37,7 +36,12 @@ def from_ids(ids: pd.Series) -> dict[str, pd.Series]:
 
 def may_spread(asked_cores: Any, asked_nodes: Any, cores: Any, nodes: Any) -> Any:
     """1 for a job that got the cores that it asked for on more nodes than it asked for, and else NaN."""
-    return np.where((asked_cores == cores) & (asked_nodes < nodes), 1, np.nan)
+    return flag((asked_cores == cores) & (asked_nodes < nodes))
+
+
+def resource(tres: pd.Series, name: str) -> pd.Series:
+    """The amount of one resource in each list, as text."""
+    return extract(tres, f"(?:^|,){name}=(?P<value>[^,]+)")
 
 
 def gpus(tres: str) -> float:

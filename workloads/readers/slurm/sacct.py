@@ -11,13 +11,14 @@ from batchcast.workloads.readers import slurm
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.slurm import requests
 from batchcast.workloads.readers.slurm.layout import USED, Layout, find_layout
+from batchcast.workloads.readers.slurm.requests import resource
 from batchcast.workloads.readers.slurm.steps import job_memory, job_mishaps
 from batchcast.workloads.readers.text.fields import extract
 from batchcast.workloads.readers.text.files import LogFile
 from batchcast.workloads.readers.text.times import Clock
-from batchcast.workloads.readers.text.values import durations, each, numbers, positive, sizes
+from batchcast.workloads.readers.text.values import durations, each, flag, numbers, positive, sizes
 from batchcast.workloads.records.facts import Facts
-from batchcast.workloads.units import MINUTE
+from batchcast.workloads.units import MIB_IN, MINUTE
 
 # A dump needs all of one alternative of each.
 _NEEDS = {
@@ -31,6 +32,7 @@ _NEEDS = {
 }
 # For each kind of peak: its name in TRESUsageInTot, and the columns of its mean and its largest task.
 _USAGE = {"resident": ("mem", "averss", "maxrss"), "virtual": ("vmem", "avevmsize", "maxvmsize")}
+_CUT_ID = r"[^.\[]*\+"  # sacct ends a value that is too wide for its column with a plus
 _PER_CPU_FLAG = 2**31  # old versions leave this bit in a request that is per CPU
 
 
@@ -82,8 +84,9 @@ def _tidy(rows: pd.DataFrame, layout: Layout, facts: Facts) -> pd.DataFrame:
     rows = rows.where(rows != "")
     ids = rows.get("jobid", rows.get("jobidraw")).fillna("")
     if layout.spans:
-        ids = rows.get("jobidraw", ids).fillna("") if ids.str.fullmatch(r"[^.\[]*\+").any() else ids
-        if (cut := ids.str.fullmatch(r"[^.\[]*\+")).any():
+        if ids.str.fullmatch(_CUT_ID).any():
+            ids = rows.get("jobidraw", ids).fillna("")
+        if (cut := ids.str.fullmatch(_CUT_ID)).any():
             raise InputError(
                 f"{facts.where(cut.idxmax())}: sacct cut the JobID short; make a new dump: {slurm.COMMAND}"
             )
@@ -119,13 +122,13 @@ def _records(
     times = clock.read({name: job[name] for name in ("submit", "eligible", "start", "end")}, elapsed)
     tres = job["alloctres"].fillna(job["reqtres"])
     cores = _counts(
-        job["ncpus"].fillna(job["alloccpus"]).fillna(_resource(tres, "cpu")).fillna(job["reqcpus"])
+        job["ncpus"].fillna(job["alloccpus"]).fillna(resource(tres, "cpu")).fillna(job["reqcpus"])
     )
     nodes = _counts(
-        job["nnodes"].fillna(job["allocnodes"]).fillna(_resource(tres, "node")).fillna(job["reqnodes"])
+        job["nnodes"].fillna(job["allocnodes"]).fillna(resource(tres, "node")).fillna(job["reqnodes"])
     )
-    asked_cores = _counts(_resource(job["reqtres"], "cpu"))
-    asked_nodes = _counts(_resource(job["reqtres"], "node"))
+    asked_cores = _counts(resource(job["reqtres"], "cpu"))
+    asked_nodes = _counts(resource(job["reqtres"], "node"))
     time_limit = job["timelimitraw"].fillna(job["timelimit"])
     jobs = {
         "job_id": job["jobid"],
@@ -133,7 +136,7 @@ def _records(
         "unstarted": times["start"].isna() if "start" in layout.names else elapsed == 0,
         "runtime": elapsed.fillna(times["end"] - times["start"] - durations(job["suspended"]).fillna(0)),
         "time_limit": durations(time_limit, MINUTE),
-        "partition_limit": np.where(time_limit == "Partition_Limit", 1, np.nan),
+        "partition_limit": flag(time_limit == "Partition_Limit"),
         "cores": cores,
         "nodes": nodes,
         "spreads": requests.may_spread(asked_cores, asked_nodes, cores, nodes),
@@ -164,13 +167,9 @@ def _records(
     return slurm.finish(records.assign(**memory, **mishaps), unreadable, facts)
 
 
-def _resource(tres: pd.Series, name: str) -> pd.Series:
-    return extract(tres, f"(?:^|,){name}=(?P<value>[^,]+)")
-
-
 def _counts(texts: pd.Series) -> pd.Series:
     """Counts, which sacct may print like sizes: 1536 as "1.50K"."""
-    return (sizes(texts) * 2**20).round()
+    return (sizes(texts) / MIB_IN["B"]).round()
 
 
 def _memory_requests(job: pd.DataFrame, cores: pd.Series, nodes: pd.Series) -> dict[str, pd.Series]:
@@ -181,8 +180,8 @@ def _memory_requests(job: pd.DataFrame, cores: pd.Series, nodes: pd.Series) -> d
     per_node = job["reqmem"].str.endswith("n")
     factor = np.select([per_core, per_node], [cores, nodes.fillna(1)], 1)
     asked = figure.mask(flagged, figure - _PER_CPU_FLAG) * factor
-    given = positive(sizes(_resource(job["alloctres"], "mem"), "M"))
-    requested = positive(sizes(_resource(job["reqtres"], "mem"), "M"))
+    given = positive(sizes(resource(job["alloctres"], "mem"), "M"))
+    requested = positive(sizes(resource(job["reqtres"], "mem"), "M"))
     return {
         "memory_requested_mib": given.fillna(asked).fillna(requested),
         "memory_per_core": per_core.astype(float).where(per_core | per_node),
@@ -193,12 +192,12 @@ def _steps(
     rows: pd.DataFrame, owners: np.ndarray, clock: Clock, options: ReadOptions, facts: Facts
 ) -> pd.DataFrame:
     """The rows that have measured memory, as `job_memory` takes them."""
-    resource, mean, most = _USAGE[options.memory or "resident"]
+    kind, mean, most = _USAGE[options.memory or "resident"]
     is_measured = rows[["tresusageintot", mean, most]].notna().any(axis=1) & ~np.isnan(owners)
     needed = ["step", "start", "end", "ntasks", "nnodes", "allocnodes", "tresusageintot", mean, most]
     step = rows.loc[is_measured, needed]
     tasks = positive(_counts(step["ntasks"]))
-    total = positive(sizes(_resource(step["tresusageintot"], resource)))
+    total = positive(sizes(resource(step["tresusageintot"], kind)))
     average = positive(sizes(step[mean].where(total.isna())))
     total = total.fillna(average * tasks)
     largest = positive(sizes(step[most]))

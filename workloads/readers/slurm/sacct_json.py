@@ -16,9 +16,10 @@ from batchcast.workloads.readers.slurm import requests
 from batchcast.workloads.readers.slurm.steps import job_memory, job_mishaps
 from batchcast.workloads.readers.text.documents import only, pieces
 from batchcast.workloads.readers.text.files import LogFile
-from batchcast.workloads.readers.text.values import UNITS, each
+from batchcast.workloads.readers.text.values import each
 from batchcast.workloads.records.facts import Facts
-from batchcast.workloads.units import MINUTE
+from batchcast.workloads.slurm.settings import NO_VALUE
+from batchcast.workloads.units import MIB_IN, MINUTE
 
 # Our names, and the keys that hold them as plain text.
 _TEXT_KEYS = {
@@ -42,7 +43,6 @@ _NUMBERS = (
     "asked_nodes",
 )
 _STEP = ["job", "start", "end", "helper", "total", "largest", "tasks", "nodes"]
-_UNSET = 2**32 - 2  # this and larger numbers stand for "no value" or "infinite"
 _BATCH = 50_000
 
 # All that is read from a dump.
@@ -119,8 +119,8 @@ def _batch(jobs: Iterator[Any], memory: str) -> pd.DataFrame:
     rows = pd.DataFrame(np.reshape(numbers, (-1, len(_NUMBERS))), columns=_NUMBERS)
     rows = rows.assign(
         **{name: pd.array(texts[at :: len(_TEXTS)], "str") for at, name in enumerate(_TEXTS)},
-        **{name: rows[name].where(rows[name].between(1, _UNSET - 1)) for name in _TIMES},
-        unstarted=~rows["start"].between(1, _UNSET - 1),
+        **{name: rows[name].where(rows[name].between(1, NO_VALUE - 1)) for name in _TIMES},
+        unstarted=~rows["start"].between(1, NO_VALUE - 1),
     )
     rows["gpu_type"] = requests.gpu_types(rows.pop("gpus_asked"), rows.pop("gpus_given"))
     rows["spreads"] = requests.may_spread(
@@ -205,7 +205,7 @@ def _job_id(job: dict[str, Any]) -> str:
     if array.get("job_id"):
         task = _number(array.get("task_id"))
         return (
-            f"{array['job_id']}_{task:.0f}" if task < _UNSET else f"{array['job_id']}_[{array.get('task')}]"
+            f"{array['job_id']}_{task:.0f}" if task < NO_VALUE else f"{array['job_id']}_[{array.get('task')}]"
         )
     if het.get("job_id"):
         return f"{het['job_id']}+{_number(het['job_offset']):.0f}"
@@ -239,5 +239,5 @@ def _mib(items: list[dict[str, Any]] | None, memory: str) -> float:
     """The bytes of one kind of memory in a list of resources, as MiB. NaN if it was not measured."""
     for item in items or ():
         if item["type"] == memory and item["count"]:
-            return float(item["count"]) * UNITS["B"]
+            return float(item["count"]) * MIB_IN["B"]
     return math.nan

@@ -12,7 +12,11 @@ A step has these, with sizes in MiB and null for what the dump lacks:
 import numpy as np
 import pandas as pd
 
+from batchcast.workloads.limits import MAX_MEMORY_MIB
+from batchcast.workloads.readers.text.values import flag
+from batchcast.workloads.table.intervals import most_at_once
 from batchcast.workloads.table.needs import enough_memory
+from batchcast.workloads.units import MIB_IN
 
 _CUT_SHORT = ["failed", "cancelled", "timed_out", "out_of_memory", "node_failed", "preempted"]
 
@@ -26,7 +30,7 @@ def job_mishaps(steps: pd.DataFrame, jobs: int) -> dict[str, np.ndarray]:
         "step_failed": steps["state"].isin(_CUT_SHORT) & ~steps["helper"].astype(bool),
         "step_out_of_memory": steps["state"] == "out_of_memory",
     }
-    return {name: np.where(_largest(steps, flag, jobs) > 0, 1, np.nan) for name, flag in flags.items()}
+    return {name: flag(_largest(steps, is_set, jobs) > 0) for name, is_set in flags.items()}
 
 
 def job_memory(steps: pd.DataFrame, jobs: pd.DataFrame) -> dict[str, np.ndarray]:
@@ -75,10 +79,7 @@ def _side_by_side(steps: pd.DataFrame, sizes: pd.Series, jobs: int) -> np.ndarra
     is_timed = ~steps["helper"].astype(bool) & (steps["end"] > steps["start"]) & (sizes > 0)
     timed = steps.loc[is_timed, ["job", "start", "end"]].assign(size=sizes[is_timed])
     timed = timed[timed["job"].duplicated(keep=False)]
-    if len(timed):
-        job = np.tile(timed["job"].to_numpy(np.int64), 2)
-        order = np.lexsort((np.concatenate([timed["end"], timed["start"]]), job))
-        # In whole bytes, so that the running sum is exactly zero again after each job.
-        size = (timed["size"].clip(upper=2**36) * 2**20).round().to_numpy(np.int64)
-        np.maximum.at(peaks, job[order], np.concatenate([-size, size])[order].cumsum() / 2**20)
+    in_bytes = (timed["size"].clip(upper=MAX_MEMORY_MIB) / MIB_IN["B"]).round().to_numpy(np.int64)
+    most = most_at_once(timed["job"].to_numpy(np.int64), timed["start"], timed["end"], size=in_bytes)
+    peaks[most.index] = np.maximum(peaks[most.index], most["size"] * MIB_IN["B"])
     return peaks

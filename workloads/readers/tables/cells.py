@@ -26,16 +26,18 @@ from batchcast.workloads.readers.tables.spelling import plain_numbers, present
 from batchcast.workloads.readers.tables.states import read_states
 from batchcast.workloads.readers.text.fields import extract
 from batchcast.workloads.readers.text.times import EARLIEST_UNIX_TIME, Clock, unix_seconds
-from batchcast.workloads.readers.text.values import UNITS, durations, each, label, numbers, sizes, whole_job
+from batchcast.workloads.readers.text.values import durations, each, label, numbers, sizes, whole_job
 from batchcast.workloads.records.facts import NEVER_RAN, UNFINISHED, Facts
+from batchcast.workloads.records.screening import most_strays
 from batchcast.workloads.slurm.hostlist import expand
-from batchcast.workloads.table.stored import FORMAT_1_COLUMNS, NEEDS_APOSTROPHE, check_timezone
+from batchcast.workloads.slurm.settings import NO_VALUE
+from batchcast.workloads.table.stored import FORMAT_1_COLUMNS, NEEDS_APOSTROPHE
 from batchcast.workloads.table.workload import FLAG_COLUMNS, NAME_COLUMNS, STATES
-from batchcast.workloads.units import MINUTE
+from batchcast.workloads.units import MIB_IN, MINUTE, check_timezone
 
 _COUNTS = ("cores", "nodes", "gpus", "array_throttle", "nice", "twin")
 _FLAGS = dict.fromkeys(["true", "yes", "1"], 1) | dict.fromkeys(["false", "no", "0"], 0)
-_NO_GROUP = ["0", "-1", str(2**32 - 2)]  # the array or heterogeneous job of a job that is in none
+_NO_GROUP = ["0", "-1", str(NO_VALUE)]  # the array or heterogeneous job of a job that is in none
 _MOST_BARE_MIB = 2**26
 
 
@@ -169,9 +171,9 @@ class Cells:
             return {}
         offsets = {name: self._figures(cells, name) for name in TIMES if self._lacks_unit(cells, name)}
         submit = offsets["submit"]
-        strays = max(len(submit) // 100, len(submit) > 2)  # that a log of Unix times may have
         early = submit.between(0, EARLIEST_UNIX_TIME, "right").sum()
-        return offsets if early > strays or submit.max() <= EARLIEST_UNIX_TIME else {}
+        are_unix_times = submit.max() > EARLIEST_UNIX_TIME and early <= most_strays(len(submit))
+        return {} if are_unix_times else offsets
 
     def _check_scales(
         self, cells: pd.DataFrame, offsets: dict[str, pd.Series], spans: pd.Series, submit: pd.Series
@@ -228,8 +230,11 @@ class Cells:
 
     def _unit(self, name: str) -> float:
         """The seconds, MiB or cores in a bare 1 of this column."""
-        option = UNITS[self.options.memory_unit[0]] if name in SIZES and self.options.memory_unit else 1
-        return (self.columns[name].unit if name in self.columns else None) or option
+        if name in self.columns and (unit := self.columns[name].unit):
+            return unit
+        if name in SIZES and self.options.memory_unit:
+            return MIB_IN[self.options.memory_unit[0]]
+        return 1
 
     def _names(self, cells: pd.DataFrame) -> dict[str, pd.Series]:
         names = {
@@ -261,10 +266,11 @@ class Cells:
         if values.dtype.kind == "m":
             return values.dt.total_seconds()
         is_typed = values.dtype.kind in "iuf"
-        texts = (
-            values if is_typed else plain_numbers(values.astype("str"), self.commas, name in _COUNTS, refuse)
-        )
-        bare = values.astype(float) if is_typed else numbers(texts)
+        if is_typed:
+            bare = values.astype(float)
+        else:
+            texts = plain_numbers(values.astype("str"), self.commas, name in _COUNTS, refuse)
+            bare = numbers(texts)
         parse: Callable[[pd.Series], pd.Series] = numbers
         if name in SIZES:
             parse = sizes
@@ -292,7 +298,8 @@ class Cells:
         title = self.columns["state"].title
         states = read_states(texts, title)
         unknown = present(texts[states.isna()]).dropna()
-        if len(unknown) and not any("are not known states" in said for said in self.facts.assumptions):
+        if len(unknown) and not self.facts.has_unknown_states:
+            self.facts.has_unknown_states = True
             self.facts.assume(
                 f"Values of {title} such as {unknown.iloc[0][:30]!r} are not known states, "
                 "so those jobs have none."

@@ -12,8 +12,8 @@ import pandas as pd
 
 from batchcast.workloads.readers.tables.names import Column, title_key
 from batchcast.workloads.readers.tables.units import SECONDS
-from batchcast.workloads.readers.text.values import UNITS, durations, numbers, sizes
-from batchcast.workloads.units import HOUR, MINUTE
+from batchcast.workloads.readers.text.values import durations, numbers, sizes
+from batchcast.workloads.units import HOUR, MIB_IN, MINUTE
 
 Columns = dict[str, Column]  # by our names
 Texts = Callable[[str], pd.Series]  # the cells of the column that has one of our names
@@ -80,10 +80,10 @@ def _unit(figures: pd.Series, seconds: pd.Series, tolerance: float = 0.05) -> fl
     known = (figures > 0) & (seconds > 0)
     figures = figures[known]
     seconds = seconds[known]
-    is_whole = figures % 1 == 0
+    may_be_rounded = (figures % 1 == 0) & (tolerance > 0)
     for unit in SECONDS:
         # A duration in whole minutes or hours is rounded, but no rounding makes it several times as long.
-        rounding = np.minimum(unit, seconds / 2) * (is_whole & (tolerance > 0))
+        rounding = np.where(may_be_rounded, np.minimum(unit, seconds / 2), 0)
         agrees = (figures * unit - seconds).abs() <= np.maximum(rounding, _ROUNDING_S) + tolerance * seconds
         if agrees.mean() > 0.5:
             return unit
@@ -99,8 +99,8 @@ def check_run_times(columns: Columns, runtimes: pd.Series, spans: pd.Series, is_
     unit = _unit(runtimes / (column.unit or 1), spans)
     if unit is not None and unit != (column.unit or 1) and _unit(runtimes, spans) != 1:
         return columns | {"runtime": replace(column, unit=unit, remark="as end minus start shows")}
-    time_unit = None if is_dated or unit or columns["end"].unit else _unit(spans, runtimes)
-    if time_unit not in (None, 1):
+    may_have_other_unit = not (is_dated or unit or columns["end"].unit)
+    if may_have_other_unit and (time_unit := _unit(spans, runtimes)) not in (None, 1):
         times = (name for name in ("submit", "eligible", "start", "end") if name in columns)
         return columns | {
             name: replace(columns[name], unit=time_unit, remark="as the run times show") for name in times
@@ -122,7 +122,11 @@ def check_limits(columns: Columns, limits: pd.Series, runtimes: pd.Series) -> Co
     if column.title == "time_limit":  # our own name, which means seconds
         hint = "many jobs ran far longer; if it is in minutes, call it time_limit_min"
         return columns | {"time_limit": replace(column, remark=hint)} if far_over else columns
-    candidates = [MINUTE, HOUR] if far_over else [run_unit] if run_unit and run_unit < 1 else []
+    candidates: list[float] = []
+    if far_over:
+        candidates = [MINUTE, HOUR]
+    elif run_unit and run_unit < 1:
+        candidates = [run_unit]
     for unit in candidates:
         if (overruns / unit <= 1.5).mean() >= 0.98:
             return columns | {"time_limit": replace(column, unit=unit, remark="as the run times show")}
@@ -135,5 +139,5 @@ def check_peaks(columns: Columns, peaks: pd.Series, requests: pd.Series) -> Colu
     ratios = (peaks / requests)[(peaks > 0) & (requests > 0)]
     if column is None or column.unit or ratios.empty or ratios.median() < 20:
         return columns
-    unit = UNITS["K"] if ratios.median() * UNITS["K"] < 4 else UNITS["B"]
+    unit = MIB_IN["K"] if ratios.median() * MIB_IN["K"] < 4 else MIB_IN["B"]
     return columns | {"memory_peak_mib": replace(column, unit=unit, remark="as the requests show")}

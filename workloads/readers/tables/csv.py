@@ -1,7 +1,6 @@
 """Delimited tables with a row for each job."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -32,7 +31,9 @@ class _Header(NamedTuple):
 def recognises(head: str) -> bool:
     """Whether a file's opening text has a line with several titles that we know."""
     header = _find_header(head, {})
-    return header.known >= (3 if header.delimiter == " " else 2)
+    if header.delimiter == " ":
+        return header.known >= 3  # any sentence may have two such words
+    return header.known >= 2
 
 
 def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[pd.DataFrame]:
@@ -58,13 +59,18 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
 def _find_header(head: str, mapping: dict[str, str]) -> _Header:
     """The line, and the delimiter, that give the most columns that we know."""
     candidates = [_Header(-1, 0, ",", [])]
-    for number, line in enumerate(islice(io.StringIO(head), 50), start=1):
+    for number, line in enumerate(head.split("\n", 50)[:50], start=1):
         for delimiter in _DELIMITERS:
             if delimiter in line and not line.lstrip('"').startswith(tuple("0123456789")):
-                titles = next(csv.reader([line[:20_000]], delimiter=delimiter, skipinitialspace=True))
-                titles = [title.strip() for title in titles]
+                titles = split_line(line, delimiter)
                 candidates.append(_Header(len(match_columns(titles, mapping)), number, delimiter, titles))
     return max(candidates, key=lambda header: (header.known, header.delimiter != " "))
+
+
+def split_line(line: str, delimiter: str) -> list[str]:
+    """The cells of one line, or of the start of a very long one."""
+    reader = csv.reader([line[:20_000].replace("\n", " ")], delimiter=delimiter, skipinitialspace=True)
+    return [cell.strip() for cell in next(reader, [])]
 
 
 def rows(file: LogFile, delimiter: str, skipped_lines: int = 0) -> Iterator[tuple[int, list[str]]]:

@@ -18,7 +18,7 @@ from batchcast.workloads.readers.tables.units import (
 )
 
 # Spelled in lower case without separators or units, the best first.
-SYNONYMS = {
+_SYNONYMS = {
     "job_id": "jobid id job jobnumber idjob jobno jobidraw",
     "submit": "submit submittime submissiontime submission submitted submittedat timesubmit subtime arrival "
     "arrivaltime queued queuedat queuedtimestamp ctime qtime submitdate submittimestamp "
@@ -88,7 +88,7 @@ _COUNT_TITLES = (
     *("num{}salloc", "requested{}s", "{}srequested", "req{}s", "{}sreq", "{}req", "num{}sreq"),
     *("{}request", "{}requests", "{}requested", "request{}", "request{}s", "requested{}", "{}s"),
 )
-_KEYS = {name: keys.split() for name, keys in SYNONYMS.items()}
+_KEYS = {name: keys.split() for name, keys in _SYNONYMS.items()}
 for _name, _nouns in _NOUNS.items():
     _KEYS[_name] += [title.format(noun) for title in _COUNT_TITLES for noun in _nouns.split()]
 _KEYS["nodes"].remove("hosts")  # which are names, unless their cells show otherwise
@@ -120,7 +120,7 @@ class Column:
     remark: str = ""  # why it is read so, where its title doesn't tell
 
 
-def units_of(name: str) -> Units:
+def _units_of(name: str) -> Units:
     """The units that one of our columns may have."""
     if name in (*TIMES, *DURATIONS):
         return SECONDS
@@ -173,13 +173,13 @@ def _named_column(titles: Sequence[str], name: str, wanted: str) -> Column | Non
     """The column that the user names, by its title or like "duration (ms)" to give its unit as well."""
     stated = None
     if wanted not in titles and (parts := re.fullmatch(r"(.+?) *\((\w+|%)\)", wanted)):
-        stated = unit_called(parts[2], units_of(name))
+        stated = unit_called(parts[2], _units_of(name))
         wanted = parts[1] if stated else wanted
     alike = [title for title in titles if title == wanted]
     alike += [title for title in titles if title_key(title) == title_key(wanted)]
     if not alike:
         return None
-    units = THOUSANDTHS if name in DIVISIBLE else units_of(name)
+    units = THOUSANDTHS if name in DIVISIBLE else _units_of(name)
     unit = stated or split_unit(alike[0], units)[1] or split_unit(wanted, units)[1]
     return Column(titles.index(alike[0]), alike[0], unit)
 
@@ -188,8 +188,10 @@ def find_columns(file: str, titles: Sequence[str], mapping: Mapping[str, str]) -
     """The columns, or an error that names what is missing."""
     found = match_columns(titles, mapping)
     for name, title in mapping.items():
-        if name not in SYNONYMS:
-            raise InputError(f"columns: {name!r} is not a column of the job table; {suggest(name, SYNONYMS)}")
+        if name not in _SYNONYMS:
+            raise InputError(
+                f"columns: {name!r} is not a column of the job table; {suggest(name, _SYNONYMS)}"
+            )
         if name not in found:
             raise InputError(f"{file}: no column is called {title!r}; {suggest(title, titles)}")
     has_span = "end" in found and ("start" in found or "wait" in found)
@@ -218,7 +220,7 @@ def describe(columns: Mapping[str, Column], titles: Sequence[str]) -> list[str]:
     """Sentences that say which column was taken for what, in which unit, and which went unused."""
     used = []
     for name, column in sorted(columns.items(), key=lambda item: item[1].position):
-        unit = unit_name(column.shown_unit, units_of(name)) if column.shown_unit else ""
+        unit = unit_name(column.shown_unit, _units_of(name)) if column.shown_unit else ""
         details = ", ".join(filter(None, [unit, column.remark]))
         taken = name if column.title == name else f"{column.title} as {name}"
         used.append(f"{taken} ({details})" if details else taken)

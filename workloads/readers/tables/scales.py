@@ -12,12 +12,11 @@ import pandas as pd
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers.tables.names import Column
 from batchcast.workloads.readers.text.times import EARLIEST_UNIX_TIME
-from batchcast.workloads.units import DAY, format_duration
+from batchcast.workloads.units import DAY, YEAR, format_duration
 
 # Under a tenth of a real log's jobs run or wait for so long, and under a hundredth for six times that.
 _LONG_RUN_S = 15 * DAY
 _LONG_WAIT_S = 60 * DAY
-_YEAR = 365 * DAY
 _FEWEST_ROUND = 5  # so many different figures are not all round by chance
 _FEWEST_JOBS = 10
 
@@ -45,10 +44,10 @@ def check_durations(
     if is_like_opendc and _OPENDC_CAPACITIES.intersection(titles):
         return columns | {name: replace(columns[name], unit=1e-3, remark="as in OpenDC") for name in figures}
     long_run_s = _long_run(columns, figures, has_fine_times)
-    doubt = _doubt(figures, limits, long_run_s)
+    doubt = _why_not_seconds(figures, limits, long_run_s)
     if doubt and not _has_our_title(columns, figures):
         ticks = _ticks(pd.concat(figures.values()))
-        if not _doubt({name: each / ticks for name, each in figures.items()}, limits, long_run_s):
+        if not _why_not_seconds({name: each / ticks for name, each in figures.items()}, limits, long_run_s):
             remark = "all are whole seconds in it, and too long otherwise"
             return columns | {name: replace(columns[name], unit=1 / ticks, remark=remark) for name in figures}
     runtimes = figures.get("runtime", pd.Series())
@@ -88,14 +87,14 @@ def _long_run(columns: dict[str, Column], figures: Mapping[str, pd.Series], has_
     if _has_our_title(columns, figures):
         runtimes = figures["runtime"]
         if runtimes[runtimes > _LONG_RUN_S].nunique() < 3:
-            return _YEAR  # a few long jobs are rather an experiment than a slip
+            return YEAR  # a few long jobs are rather an experiment than a slip
     return _LONG_RUN_S
 
 
-def _doubt(figures: Mapping[str, pd.Series], limits: pd.Series, long_run_s: float) -> str | None:
+def _why_not_seconds(figures: Mapping[str, pd.Series], limits: pd.Series, long_run_s: float) -> str | None:
     """Why the figures are unlikely to be seconds, if they are."""
     if "submit" in figures and figures["submit"].max() > EARLIEST_UNIX_TIME:
-        return f"in seconds, the submissions would span {figures['submit'].max() / _YEAR:,.0f} years"
+        return f"in seconds, the submissions would span {figures['submit'].max() / YEAR:,.0f} years"
     runtimes = figures.get("runtime")
     if runtimes is None and "start" in figures and "end" in figures:
         runtimes = figures["end"] - figures["start"]

@@ -1,6 +1,5 @@
 """The cells of a table of values over time, and which of them hold the times."""
 
-import csv as standard_csv
 import re
 from dataclasses import dataclass
 from itertools import islice
@@ -43,7 +42,7 @@ def read_table(file: LogFile) -> Table:
     rows: dict[int, list[str]] = {}
     for place, row in islice(csv.rows(file, delimiter), _MOST_ROWS + 1):
         if len(row) == 1 and '"' in row[0]:  # a spreadsheet took the line for one cell, and saved it so
-            row = _split(row[0], delimiter)
+            row = csv.split_line(row[0], delimiter)
         row = [cell.strip() for cell in row]
         if not rows and _is_title(row, above):
             above.append(row if len(row) > 1 or not row[0].startswith("#") else [])
@@ -60,19 +59,14 @@ def read_table(file: LogFile) -> Table:
     return Table(cells, titles[: len(cells.columns)], heading, commas=delimiter != ";")
 
 
-def _split(line: str, delimiter: str) -> list[str]:
-    line = line[:20_000].replace("\n", " ")
-    return next(standard_csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-
-
 def _delimiter(head: str) -> str:
     """The mark that cuts numbers out of the lines. Others may stand inside cells, as in "BZN|NL" or "0,5"."""
 
     def has_number(cells: list[str]) -> bool:
-        return len(cells) > 1 and any(re.fullmatch(_AMOUNT, cell.strip()) for cell in cells)
+        return len(cells) > 1 and any(re.fullmatch(_AMOUNT, cell) for cell in cells)
 
     lines = head.splitlines()[:1_000]
-    counts = {mark: sum(has_number(_split(line, mark)) for line in lines) for mark in ";\t|,"}
+    counts = {mark: sum(has_number(csv.split_line(line, mark)) for line in lines) for mark in ";\t|,"}
     return next((mark for mark, count in counts.items() if 0 < max(counts.values()) <= 2 * count), ",")
 
 

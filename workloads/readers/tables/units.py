@@ -3,8 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from batchcast.workloads.readers.text.values import UNITS
-from batchcast.workloads.units import DAY, HOUR, MINUTE
+from batchcast.workloads.units import DAY, HOUR, MIB_IN, MINUTE
 
 Units = Mapping[float, str]  # each unit's spellings, of which the first is shown
 
@@ -18,11 +17,11 @@ SECONDS: Units = {
     DAY: "days d",
 }
 MEBIBYTES: Units = {
-    UNITS["K"]: "KiB KB Ki K kbytes kilobytes",
-    UNITS["M"]: "MiB MB Mi M mbytes megabytes",
-    UNITS["G"]: "GiB GB Gi G gbytes gigabytes",
-    UNITS["T"]: "TiB TB Ti T terabytes",
-    UNITS["B"]: "bytes B",
+    MIB_IN["K"]: "KiB KB Ki K kbytes kilobytes",
+    MIB_IN["M"]: "MiB MB Mi M mbytes megabytes",
+    MIB_IN["G"]: "GiB GB Gi G gbytes gigabytes",
+    MIB_IN["T"]: "TiB TB Ti T terabytes",
+    MIB_IN["B"]: "bytes B",
 }
 THOUSANDTHS: Units = {1e-3: "thousandths milli m millicore millicores millicpu millicpus mcpu mcores"}
 # In a title, "percent" is rather the use of a CPU than a number of them. So only the user may name these.

@@ -58,9 +58,8 @@ def _parse(text: str, file: LogFile, shape: Any, strict: bool) -> dict[str, Any]
         if not strict:
             return {}
         cause = str(error).removeprefix("JSON is malformed: ").partition(" (byte")[0]
-        raise InputError(
-            f"{file}: the JSON is {'truncated' if 'truncated' in cause else f'damaged ({cause})'}"
-        ) from None
+        fault = "truncated" if "truncated" in cause else f"damaged ({cause})"
+        raise InputError(f"{file}: the JSON is {fault}") from None
     if not isinstance(document, dict) or not isinstance(document.get("jobs"), list):
         raise InputError(f'{file}: the JSON has no list of "jobs"')
     return document

@@ -27,6 +27,7 @@ from batchcast.workloads.slurm.snapshot import Snapshot, is_snapshot
 
 BLOCK_CHARS = 4 * 2**20
 HEAD_CHARS = 2**16
+_ALWAYS_UNPACKED = 16 * 2**20  # characters, however well they were compressed
 
 _OPENERS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -90,7 +91,7 @@ class LogFile:
     def _check_size(self, unpacked: int, packed: int) -> None:
         if unpacked > limits.MAX_FILE_BYTES:
             raise InputError(f"{self}: over the limit of {limits.MAX_FILE_BYTES >> 30} GiB of text")
-        if unpacked > max(2**24, limits.MAX_COMPRESSION * packed):
+        if unpacked > max(_ALWAYS_UNPACKED, limits.MAX_COMPRESSION * packed):
             raise InputError(f"{self}: unpacks to over {limits.MAX_COMPRESSION} times its size")
 
     def lines(self) -> Iterator[tuple[pa.Array, int]]:
@@ -163,5 +164,7 @@ def _contents(path: Path) -> list[Path]:
     """A file, a snapshot's files of jobs, or the files under a folder that aren't hidden."""
     if is_snapshot(path):
         return Snapshot(path).job_files
-    inside = (file for file in path.rglob("*") if "/." not in f"/{file.relative_to(path).as_posix()}")
-    return [file for file in (sorted(inside) if path.is_dir() else [path]) if file.is_file()]
+    if not path.is_dir():
+        return [path] if path.is_file() else []
+    visible = (file for file in path.rglob("*") if "/." not in f"/{file.relative_to(path).as_posix()}")
+    return sorted(file for file in visible if file.is_file())

@@ -15,6 +15,7 @@ from batchcast.workloads.records.facts import Facts
 _OFFSET = r":\d\d(?:\.\d+)? ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)$"
 _DAY_AND_MONTH = r"^(\d\d?)([-/.])(\d\d?)[-/.]\d\d"
 _SET_DATE_FORMAT = 'set date_format, such as "%d/%m/%Y %H:%M:%S"'
+_IMPOSSIBLE_S = 1e9  # counts against a reading in which a job ends before it starts
 EARLIEST_UNIX_TIME = 3e8  # in 1979; smaller numbers count from the log's own start
 
 
@@ -137,7 +138,8 @@ class Clock:
 def _choose_readings(early: dict[str, pd.Series], late: dict[str, pd.Series], elapsed: pd.Series) -> None:
     """Put a time's later reading into `early` where that fits the job's other times better."""
     spans = [ends["end"] - starts["start"] for starts in (early, late) for ends in (early, late)]
-    errors = [(span - elapsed).abs().fillna(0) + 1e9 * (span < 0) for span in spans]
+    errors = [(span - elapsed).abs().fillna(0) for span in spans]
+    errors = [error.mask(span < 0, error + _IMPOSSIBLE_S) for error, span in zip(errors, spans, strict=True)]
     starts_late, ends_late = np.divmod(np.argmin(errors, axis=0), 2)
     early["start"] = early["start"].mask(starts_late == 1, late["start"])
     early["end"] = early["end"].mask(ends_late == 1, late["end"])

@@ -10,13 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from batchcast.workloads.readers.text.fields import arrow, groups
-from batchcast.workloads.units import DAY, HOUR, MINUTE, parse_duration
-
-# MiB in each unit. Sizes are binary.
-UNITS = {letter: 1024.0 ** (power - 2) for power, letter in enumerate("BKMGTP")}
+from batchcast.workloads.units import DAY, HOUR, MIB_IN, MINUTE, parse_duration
 
 NUMBER = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _SIZE = rf"^\s*(?P<number>{NUMBER})\s*(?P<suffix>(?i:[KMGTP]i?[BW]?|[BW]?))\s*$"
+_BYTES_IN_A_WORD = 8
 _CLOCK = r"^(?:(?P<d>\d+)(?:-| days?,? ))?(?:(?P<h>\d+):)?(?P<m>\d+):(?P<s>\d+(?:\.\d*)?)$"
 
 
@@ -50,12 +48,20 @@ def sizes(texts: pd.Series, unit: str = "B") -> pd.Series:
 
 
 def _unit_mib(suffix: str) -> float:
-    return UNITS.get(suffix[0], UNITS["B"]) * (8 if suffix.endswith("W") else 1)
+    mib = MIB_IN.get(suffix[0], MIB_IN["B"])
+    if suffix.endswith("W"):
+        return mib * _BYTES_IN_A_WORD
+    return mib
 
 
 def positive(values: pd.Series) -> pd.Series:
     """For figures where zero means that nothing was asked, measured or recorded."""
     return values.where(values > 0)
+
+
+def flag(is_set: Any) -> np.ndarray:
+    """A column of records that is 1 where the log shows something, and unknown elsewhere."""
+    return np.where(is_set, 1, np.nan)
 
 
 def durations(texts: pd.Series, unit_s: float = 1) -> pd.Series:
@@ -77,12 +83,11 @@ def _spelled_duration(text: str) -> float:
         return math.nan
 
 
-def label(cases: Mapping[str, Any], default: str | None = None) -> pd.Categorical:
-    """For each record, the name of the first case that is true of it."""
-    names = list(dict.fromkeys([*cases, *([default] if default else [])]))
+def label(cases: Mapping[str, Any]) -> pd.Categorical:
+    """For each record, the name of the first case that is true of it, or null."""
     tests = [np.asarray(test, bool) for test in cases.values()]
-    codes = np.select(tests, list(range(len(cases))), names.index(default) if default else -1)
-    return pd.Categorical.from_codes(codes, pd.Index(names, "str"))
+    codes = np.select(tests, list(range(len(cases))), -1)
+    return pd.Categorical.from_codes(codes, pd.Index(list(cases), "str"))
 
 
 def whole_job(mib: pd.Series, scope: str, cores: pd.Series, nodes: pd.Series) -> pd.Series:
