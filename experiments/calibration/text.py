@@ -2,13 +2,11 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from datetime import date
 from typing import Any
-
-import tomlkit
 
 from batchcast.experiments.calibration.rules import Rule, Tables, merged, paths
 from batchcast.experiments.files.text import printable
+from batchcast.experiments.files.toml_text import toml_key, toml_value
 from batchcast.workloads.units import parse_duration
 
 Path = tuple[str, ...]
@@ -34,7 +32,7 @@ def scenario_text(given: Tables, rules: Sequence[Rule], heading: Sequence[str]) 
         else:
             body = list(_section(section, tables[section], owners))
         # A cluster that has only nodes needs no heading of its own.
-        lines += ["", f"[{_key((section,))}]", *body] if body and body[0] else body
+        lines += ["", f"[{toml_key(section)}]", *body] if body and body[0] else body
     return "\n".join(lines) + "\n"
 
 
@@ -44,7 +42,7 @@ def _inferred(table: Tables) -> Iterator[str]:
         "Delete a line once you have checked or corrected its value below."
     )
     yield "keys = ["
-    yield from (f"  {_value(key)}," for key in table.get("keys", ()))
+    yield from (f"  {toml_value(key)}," for key in table.get("keys", ()))
     yield "]"
     yield from (_assignment((key,), value) for key, value in table.items() if key != "keys")
 
@@ -84,13 +82,13 @@ def _events(events: Tables, rules: Sequence[Rule]) -> Iterator[str]:
             continue
         yield f"{kind} = ["
         found = sorted((event for event in entries if id(event) in evidence), key=_place)
-        yield from (f"  {_value(event)}," for event in entries if id(event) not in evidence)
+        yield from (f"  {toml_value(event)}," for event in entries if id(event) not in evidence)
         for event in found:
             if "every" in event:
                 yield from (f"  {line}" for line in _comment(evidence[id(event)]))
-                yield f"  {_value(event)},"
+                yield f"  {toml_value(event)},"
             else:
-                yield f"  {_value(event)},  # {printable(evidence[id(event)])}"
+                yield f"  {toml_value(event)},  # {printable(evidence[id(event)])}"
         yield "]"
 
 
@@ -104,23 +102,4 @@ def _comment(text: str) -> list[str]:
 
 
 def _assignment(path: Path, value: Any) -> str:
-    return f"{_key(path)} = {_value(value)}"
-
-
-def _key(path: Path) -> str:
-    return ".".join(tomlkit.key(key).as_string() for key in path)
-
-
-def _value(value: Any) -> str:
-    """A value on one line."""
-    if isinstance(value, dict):
-        pairs = (_assignment((key,), item) for key, item in value.items() if item is not None)
-        return f"{{ {', '.join(pairs)} }}"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_value, value))}]"
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    elif not isinstance(value, str | int | float | date):  # a plug-in that was given as an object
-        kind = value if isinstance(value, type) else type(value)
-        value = f"{kind.__module__}:{kind.__qualname__}"
-    return tomlkit.item(value).as_string()
+    return f"{toml_key(*path)} = {toml_value(value)}"

@@ -1,19 +1,17 @@
 """summary.json: a run's figures, and all that it takes to repeat it."""
 
 import hashlib
-import math
 import platform
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from batchcast.experiments.runs.assumptions import assumptions, boot_time_is_assumed, watts_are_assumed
 from batchcast.experiments.runs.result_tables import FORMAT
 from batchcast.experiments.scenarios.choices import Choices
 from batchcast.experiments.scenarios.inferred import BOOT_TIME, NODES, infers_nodes
 from batchcast.experiments.scenarios.named import named_files
+from batchcast.experiments.scenarios.resolved import resolved_tables
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.sim.results.metrics import plain
 from batchcast.sim.simulation import Simulation
@@ -28,16 +26,13 @@ def record(
     notes: list[str],
     timing: dict[str, float],
 ) -> dict[str, Any]:
-    scenario, workload, resolved = (
-        choices.scenario,
-        simulation.workload,
-        resolved_scenario(choices, simulation),
-    )
+    scenario = choices.scenario
+    workload = simulation.workload
     used = simulation.state.machine.groups["used"]
     return {
         "format": FORMAT,
         "name": scenario.name or (scenario.file.stem if scenario.file else workload.name),
-        "scenario": resolved,
+        "scenario": resolved_scenario(choices, simulation),
         "inputs": workload.inputs | _other_inputs(scenario),
         "versions": {
             "python": platform.python_version(),
@@ -63,14 +58,9 @@ def record(
 
 def resolved_scenario(choices: Choices, simulation: Simulation) -> dict[str, Any]:
     """The scenario with its nodes and every default spelled out. It loads as a scenario again."""
-    keys = choices.scenario.model_dump(exclude={"sweep", "advice", "expect", *choices.resolved})
-    for name, chosen in choices.resolved.items():
-        section = getattr(choices.scenario, name)
-        keys[name] = {key: getattr(section, key) for key in type(section).model_fields} | chosen
-    nodes = [group.model_dump() for group in simulation.groups]
-    keys["cluster"] = {"nodes": nodes, "power_cap_kw": choices.scenario.cluster.power_cap_kw}
-    keys["inferred"]["keys"] = _inferred_keys(choices.scenario, simulation)
-    return _as_json(keys)
+    tables = resolved_tables(choices, [group.model_dump() for group in simulation.groups])
+    tables["inferred"]["keys"] = _inferred_keys(choices.scenario, simulation)
+    return tables
 
 
 def _inferred_keys(scenario: Scenario, simulation: Simulation) -> list[str]:
@@ -79,17 +69,6 @@ def _inferred_keys(scenario: Scenario, simulation: Simulation) -> list[str]:
     is_inferred[NODES] = infers_nodes(scenario) and not simulation.workload.synthetic
     is_inferred[BOOT_TIME] = boot_time_is_assumed(scenario, simulation.groups)
     return sorted(key for key in is_inferred if is_inferred[key])
-
-
-def _as_json(value: Any) -> Any:
-    """A value as JSON and TOML can hold it, without the keys that are None."""
-    if isinstance(value, dict):
-        return {str(key): _as_json(item) for key, item in value.items() if item is not None}
-    if isinstance(value, list | tuple):
-        return [_as_json(item) for item in value]
-    value = value.item() if isinstance(value, np.generic) else value
-    exact = isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
-    return value if exact else str(value)
 
 
 def _other_inputs(scenario: Scenario) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import tomllib
 from importlib.resources import files
 from pathlib import Path
@@ -11,16 +10,17 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from batchcast.experiments.files.text import printable
+from batchcast.experiments.files.toml_text import toml_key, toml_value
 from batchcast.experiments.scenarios.assembly import read_workload
 from batchcast.experiments.scenarios.inferred import NODES
 from batchcast.experiments.scenarios.scenario import Settings, load_scenario
-from batchcast.experiments.slurm.importing import SlurmSite, slurm_site
+from batchcast.experiments.slurm.database import latest_snapshot
+from batchcast.experiments.slurm.importing import Imported, import_site
 from batchcast.experiments.slurm.importing.source import size, stated
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers import Paths
 from batchcast.workloads.slurm.conf import describes_site, read_slurm_conf
-from batchcast.workloads.slurm.snapshot import Snapshot, is_snapshot
 from batchcast.workloads.table.workload import Workload
 from batchcast.workloads.units import counted, format_duration
 
@@ -36,8 +36,7 @@ def init(
         Path("site.toml").write_text(init("snapshot"))
     """
     logs = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    snapshots = [Snapshot(path) for path in (*logs, slurm_conf) if path and is_snapshot(path)]
-    snapshot = max(snapshots, key=lambda one: one.until, default=None)
+    snapshot = latest_snapshot([*logs, slurm_conf])
     if not slurm_conf and snapshot and describes_site(snapshot):
         slurm_conf = snapshot.folder
     conf = read_slurm_conf(slurm_conf) if slurm_conf else None
@@ -45,12 +44,12 @@ def init(
     settings = {f"workload.{key.removeprefix('workload.')}": value for key, value in (options or {}).items()}
     scenario = load_scenario(None, {"workload.trace": logs[0] if len(logs) == 1 else logs} | settings)
     workload = read_workload(scenario)
-    site = slurm_site(conf, workload, snapshot) if conf else _from_log(workload)
+    site = import_site(conf, workload, snapshot) if conf else _from_log(workload)
     span = format_duration(workload.period[1] - workload.period[0])
     text = _render(
         about=f"{workload.name}: {len(workload.jobs):,} jobs over {span}.",
         tables=site.tables,
-        workload=scenario.workload.model_dump(exclude_unset=True),
+        workload=scenario.workload.model_dump(exclude_unset=True, exclude_none=True),
         notes=[*(snapshot.left_out if snapshot else ()), *site.notes],
         unmodelled=site.unmodelled,
         broken_limits=site.broken_limits,
@@ -62,23 +61,23 @@ def init(
     except InputError as error:
         raise InputError(f"{slurm_conf or workload.name}: a scenario can't hold this: {error}") from None
     if names := site.unmodelled_names:
-        logging.getLogger("batchcast").warning(
-            printable(
-                f"note: The scenario's first lines list {counted(len(names), 'setting')} "
-                f"that it does not model, or not fully: {', '.join(names)}."
-            )
+        _note(
+            f"The scenario's first lines list {counted(len(names), 'setting')} "
+            f"that it does not model, or not fully: {', '.join(names)}."
         )
     if site.broken_limits:
-        logging.getLogger("batchcast").warning(
-            printable(
-                "note: The log breaks a limit, which is therefore newer than the log: "
-                f"{site.broken_limits[0]}. The scenario's first lines list all such limits."
-            )
+        _note(
+            f"The log breaks a limit, which is therefore newer than the log: {site.broken_limits[0]}. "
+            "The scenario's first lines list all such limits."
         )
     return text
 
 
-def _from_log(workload: Workload) -> SlurmSite:
+def _note(text: str) -> None:
+    logging.getLogger("batchcast").warning(printable(f"note: {text}"))
+
+
+def _from_log(workload: Workload) -> Imported:
     groups = [
         {
             "name": shape.name,
@@ -99,27 +98,11 @@ def _from_log(workload: Workload) -> SlurmSite:
         tables["inferred"] = {"keys": [NODES]}
     guesses = [line for line in workload.assumptions if line.startswith("Cluster:")]
     hint = "Correct this where you know better. For Slurm, `batchcast collect` finds it all out."
-    return SlurmSite(tables, [*guesses, hint], [])
+    return Imported(tables, [*guesses, hint], [])
 
 
 def _render(**values: Any) -> str:
     environment = Environment(trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined)
-    environment.filters |= {"toml": _toml, "key": _key, "text": printable}
+    environment.filters |= {"toml": toml_value, "key": toml_key, "text": printable}
     environment.globals["watts"] = lambda group, state: f"{NodeGroup(cores=group['cores']).watts(state):.0f}"
     return environment.from_string((files(__package__) / "init.jinja").read_text("utf-8")).render(values)
-
-
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
-
-
-def _toml(value: Any) -> str:
-    """A value on one line. Names are escaped, so that they can't end a string or drive a terminal."""
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_key(key)} = {_toml(item)}" for key, item in value.items()) + " }"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_toml, value))}]"
-    if isinstance(value, str):
-        escaped = value.replace("\\", "\\\\").replace('"', '\\"')
-        return '"' + "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in escaped) + '"'
-    return str(value).lower()

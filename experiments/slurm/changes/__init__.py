@@ -6,13 +6,13 @@ matter. Where Slurm can't do what was simulated, a comment says so in place of a
 """
 
 import os
-from typing import Any
 
 from batchcast.experiments.scenarios.choices import Choices
+from batchcast.experiments.scenarios.resolved import resolved_tables
 from batchcast.experiments.scenarios.scenario import Scenario, Settings, load_scenario
 from batchcast.experiments.slurm.changes import limits, partitions, power, preemption, reconfigure, scheduler
-from batchcast.experiments.slurm.changes.database import read_database
 from batchcast.experiments.slurm.changes.draft import Draft, SlurmChanges, Tables
+from batchcast.experiments.slurm.database import latest_snapshot, read_database
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.slurm.conf import read_slurm_conf
 
@@ -63,10 +63,12 @@ def start_draft(before: Tables, after: Tables) -> Draft:
     """An empty draft, with what is known of the site."""
     draft = Draft(before, after)
     path = before.get("slurm", {}).get("conf")
+    trace = before.get("workload", {}).get("trace") or []
+    logs = [trace] if isinstance(trace, str) else trace
     try:
         if path:
             draft.conf = read_slurm_conf(path)
-            draft.database = read_database(before)
+            draft.database = read_database(latest_snapshot([path, *logs]))
     except InputError as error:  # the simulations are done, and still worth their advice
         draft.caution(f"This is no diff, since the site's settings can't be read: {error}")
     return draft
@@ -75,13 +77,8 @@ def start_draft(before: Tables, after: Tables) -> Draft:
 def _resolved(scenario: Scenario) -> Tables:
     choices = Choices(scenario, workers=1)
     choices.build()
-    tables: dict[str, Any] = scenario.model_dump(
-        mode="json", exclude={"sweep", "advice", "expect", *choices.resolved}, exclude_none=True
-    )
-    for name, chosen in choices.resolved.items():
-        section = getattr(scenario, name)
-        tables[name] = {key: getattr(section, key) for key in type(section).model_fields} | chosen
     cluster = scenario.cluster
     traits = cluster.model_dump(include={"boot_time", "shutdown_time"})
-    tables["cluster"]["nodes"] = [traits | group.model_dump(exclude_unset=True) for group in cluster.nodes]
-    return tables
+    return resolved_tables(
+        choices, [traits | group.model_dump(exclude_unset=True) for group in cluster.nodes]
+    )

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from batchcast.experiments.slurm.changes.database import Database
+from batchcast.experiments.slurm.database import Database
 from batchcast.workloads.slurm import power
 from batchcast.workloads.slurm.conf import SlurmConf
 from batchcast.workloads.slurm.editing import Edit, as_lines, as_written, diff, has_on_own_line
@@ -75,6 +75,16 @@ class Draft:
     def files(self) -> SlurmConf | None:
         """What the site's files say, which need not be what is in force."""
         return as_written(self.conf) if self.conf else None
+
+    @property
+    def partitions(self) -> dict[str, Settings]:
+        """The site's partitions before any edit, as far as they are known."""
+        return self.conf.partitions if self.conf else {}
+
+    @property
+    def moves_nodes(self) -> bool:
+        """Whether the edits so far change the nodes of a partition, or add one."""
+        return any(edit.key == "Nodes" for edit in self.edits.values())
 
     def changed(self, *path: str, defaults: BaseModel | None = None) -> Tables:
         """The `differences` of the two scenarios in one of their tables."""
@@ -144,6 +154,10 @@ class Draft:
             return edit.value or ""
         return _value(self.conf, key, partition)
 
+    def lists(self, key: str, item: str) -> bool:
+        """Whether a list that is in force, such as ReconfigFlags, has this item."""
+        return item.lower() in self.in_force(key).lower().split(",")
+
     def written(self, key: str, partition: str | None = None) -> str:
         """A setting's value in the site's files. It is empty if it is not set, or not known."""
         return _value(self.files, key, partition)
@@ -170,6 +184,11 @@ class Draft:
     def sacctmgr(self, *words: str) -> None:
         """Add a command. It shows what it would change and asks first, since it lacks --immediate."""
         self.first.run("sacctmgr", *words)
+
+    def modify(self, kind: str, where: list[str], fields: list[str]) -> None:
+        """Add the command that sets these fields of a QOS, account or user, if there are any."""
+        if fields:
+            self.sacctmgr("modify", kind, "where", *where, "set", *fields)
 
     def caution(self, *sentences: str) -> None:
         self.cautions.say(*sentences)

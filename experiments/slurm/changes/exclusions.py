@@ -1,7 +1,7 @@
 """What stays on: SuspendExcNodes and SuspendExcStates. No node loses an exclusion that the site gave it."""
 
 from batchcast.experiments.slurm.changes.draft import Draft
-from batchcast.experiments.slurm.changes.groups import Group
+from batchcast.experiments.slurm.changes.groups import GroupPower
 from batchcast.policies.power.saving import nodes_by_group
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.slurm import power
@@ -12,7 +12,7 @@ from batchcast.workloads.slurm.versions import is_before, is_since
 _OUT_OF_SERVICE = ("DOWN", "DRAIN", "MAINTENANCE")
 
 
-def exclude_nodes(draft: Draft, groups: list[Group], count_key: str) -> None:
+def exclude_nodes(draft: Draft, groups: list[GroupPower], count_key: str) -> None:
     """Call this once the times are set, since a node that no time reaches needs no exclusion."""
     conf = draft.edited_conf() if draft.conf else None
     kept_on = power.hosts_kept_on(conf) if conf else set()
@@ -65,7 +65,7 @@ def exclude_states(draft: Draft) -> None:
         )
 
 
-def _bystanders(draft: Draft, edited: SlurmConf, groups: list[Group]) -> list[str]:
+def _bystanders(draft: Draft, edited: SlurmConf, groups: list[GroupPower]) -> list[str]:
     """The hosts outside the scenario, such as login nodes, that a new SuspendTime would switch off too."""
     assert draft.conf
     if not groups or not all(group.hosts for group in groups):
@@ -74,7 +74,7 @@ def _bystanders(draft: Draft, edited: SlurmConf, groups: list[Group]) -> list[st
     return [host for host in power.idle_times(edited) if host not in accounted_for]
 
 
-def _counts(draft: Draft, group: Group, items: list[power.Exclusion], key: str) -> list[power.Exclusion]:
+def _counts(draft: Draft, group: GroupPower, items: list[power.Exclusion], key: str) -> list[power.Exclusion]:
     """One count covers any nodes of its set, so each group gets its own."""
     overlapping = [item for item in items if item.count and not set(item.hosts).isdisjoint(group.hosts)]
     if not draft.differs("power", key) and (overlapping or not draft.conf):
@@ -127,7 +127,7 @@ def _spell(items: list[power.Exclusion], has_counts: bool) -> str:
     return ",".join(words)
 
 
-def _unnamed_exclusions(draft: Draft, group: Group, count_key: str) -> None:
+def _unnamed_exclusions(draft: Draft, group: GroupPower, count_key: str) -> None:
     hint = "To have them named here, give the group's `hosts` in the scenario."
     name = group.spec.name
     if group.excluded and draft.differs("power", "exclude"):

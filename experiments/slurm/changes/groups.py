@@ -10,7 +10,9 @@ from batchcast.workloads.slurm.hostlist import compress, expand
 
 
 @dataclass(frozen=True)
-class Group:
+class GroupPower:
+    """When the nodes of one group sleep, and which of them stay on."""
+
     spec: NodeGroup
     hosts: list[str]  # empty if the scenario doesn't name them
     idle_time: float
@@ -31,7 +33,7 @@ class Group:
         return compress(self.hosts) or f"the nodes of {self.spec.name}"
 
 
-def groups_of(scenario: Tables, saving: PowerSaving, count_key: str) -> list[Group]:
+def groups_of(scenario: Tables, saving: PowerSaving, count_key: str) -> list[GroupPower]:
     """Those that the site still has. `count_key` is the key of [power] that SuspendExcNodes stands for."""
     specs = [NodeGroup(**group) for group in scenario["cluster"]["nodes"] if group.get("count", 1)]
     if not specs:
@@ -48,6 +50,6 @@ def groups_of(scenario: Tables, saving: PowerSaving, count_key: str) -> list[Gro
         never_sleeps = bool(hosts) and math.isinf(time)
         positions = [at for at in range(spec.count) if never_sleeps or first + at in excluded]
         if spec.retired is None:
-            groups.append(Group(spec, hosts, time, positions, int(count)))
+            groups.append(GroupPower(spec, hosts, time, positions, int(count)))
         first += spec.count
     return groups

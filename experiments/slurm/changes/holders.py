@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 
+from batchcast.experiments.slurm import keys
 from batchcast.experiments.slurm.changes import partitions
 from batchcast.experiments.slurm.changes.amounts import can_hold
-from batchcast.experiments.slurm.changes.database import DEFAULT_QOS
 from batchcast.experiments.slurm.changes.draft import Draft, Tables, table_at
-from batchcast.experiments.slurm.importing import keys
+from batchcast.experiments.slurm.database import DEFAULT_QOS
 from batchcast.sim.queue.limits.scopes import Place, is_per_job, is_total, resource_of
 from batchcast.sim.site import ROOT_ACCOUNT, Limits, Partition
 
@@ -62,9 +62,8 @@ def job_qos(draft: Draft) -> list[str]:
 def _partition_qos(draft: Draft) -> dict[str, str]:
     """The QOS of each partition that takes jobs. It is empty for one that has none."""
     tables = draft.after.get("partitions", {})
-    names = dict.fromkeys([*(draft.conf.partitions if draft.conf else ()), *tables])
     found = {}
-    for name in names:
+    for name in draft.partitions | tables:
         table = tables.get(name, {})
         if not table.get("closed"):
             found[name] = draft.in_force("QOS", name).lower() or table.get("qos") or ""
@@ -109,7 +108,7 @@ def _add_qos(draft: Draft, records: Records, qos: str, partition_names: list[str
 def _place_user(draft: Draft, records: Records, user: str) -> None:
     for key, value in draft.changed("users", user).items():
         if not draft.database.is_known:
-            total = key if key == "max_jobs_per_user" else key.removesuffix("_per_user")
+            total = key if key in keys.ASSOCIATION_LIMITS else key.removesuffix("_per_user")
             _table(records.old, ("users", user))[total] = table_at(draft.before, ("users", user)).get(key)
             _table(records.new, ("users", user))[total] = value
             draft.caution("A limit on a user holds in each of the user's accounts separately.")

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 
+from batchcast.experiments.slurm import keys
 from batchcast.experiments.slurm.changes import amounts
-from batchcast.experiments.slurm.changes.database import DEFAULT_QOS, association
 from batchcast.experiments.slurm.changes.draft import Draft, Tables, differences, table_at
 from batchcast.experiments.slurm.changes.holders import Records, place_limits
-from batchcast.experiments.slurm.importing import keys
+from batchcast.experiments.slurm.database import DEFAULT_QOS, association
 from batchcast.sim.queue.limits.scopes import is_total
 from batchcast.sim.site import ROOT_ACCOUNT, Account, Association, Qos
 from batchcast.workloads.slurm.conf import enforces_limits
@@ -29,7 +29,7 @@ def add_changes(draft: Draft) -> None:
     for user, table in records.new.get("users", {}).items():
         changed = differences(records.old["users"][user], table)
         fields = _fields(draft, f"users.{user}", changed, keys.ASSOCIATION_LIMITS)
-        _modify(draft, "user", _where(draft, user), fields)
+        draft.modify("user", _where(draft, user), fields)
 
 
 def _change_qos(draft: Draft, records: Records, name: str) -> None:
@@ -46,17 +46,16 @@ def _change_qos(draft: Draft, records: Records, name: str) -> None:
     old = table_at(records.old, ("qos", name))
     changed = differences(old, table_at(records.new, ("qos", name)), Qos())
     fields = _fields(draft, f"qos.{name}", _in_percent(draft, name, changed), keys.QOS_LIMITS)
-    _modify(draft, "qos", [f"name={name}"], fields)
+    draft.modify("qos", [f"name={name}"], fields)
     if "flags" in changed:  # one command can't both add and remove flags
         before = set(old.get("flags", ()))
         for sign, flags in (("+", set(changed["flags"]) - before), ("-", before - set(changed["flags"]))):
-            spelled = ",".join(keys.QOS_FLAGS[flag] for flag in sorted(flags))
-            _modify(draft, "qos", [f"name={name}"], [f"Flags{sign}={spelled}"] if flags else [])
+            if spelled := ",".join(keys.QOS_FLAGS[flag] for flag in sorted(flags)):
+                draft.modify("qos", [f"name={name}"], [f"Flags{sign}={spelled}"])
 
 
 def _is_a_partitions(draft: Draft, qos: str) -> bool:
-    lines = draft.conf.partitions.values() if draft.conf else ()
-    return any(line.peek("QOS").lower() == qos for line in lines)
+    return any(line.peek("QOS").lower() == qos for line in draft.partitions.values())
 
 
 class _Percent(int):
@@ -67,7 +66,9 @@ def _in_percent(draft: Draft, qos: str, changed: Tables) -> Tables:
     """The changes of a QOS as it takes them. Those that a relative one can't take are left out."""
     taken = dict(changed)
     for key, value in changed.items():
-        values = amounts.settable(draft, qos, key) if key in keys.QOS_LIMITS and value is not None else []
+        if key not in keys.QOS_LIMITS or value is None:
+            continue
+        values = amounts.settable(draft, qos, key)
         if value in values:
             taken[key] = _Percent(values.index(value))
             draft.remark(f"The QOS {qos} is Relative, so {key}={value:,.10g} is given as {taken[key]}%.")
@@ -101,7 +102,7 @@ def _change_account(draft: Draft, records: Records, name: str) -> None:
         )
     fields = _fields(draft, f"accounts.{name}", changed, keys.ASSOCIATION_LIMITS)
     if fields and _exists(draft, name, ""):
-        _modify(draft, "account", _where(draft, name), fields)
+        draft.modify("account", _where(draft, name), fields)
 
 
 def _has_heirs(draft: Draft, records: Records, account: str, key: str) -> bool:
@@ -148,7 +149,7 @@ def _change_associations(draft: Draft, records: Records, accounts: list[str]) ->
         where = _where(draft, ",".join(user for _, user in associations))
         if len({account for account, _ in associations}) == 1:
             where.append(f"account={associations[0][0]}")
-        _modify(draft, "user", where, list(words))
+        draft.modify("user", where, list(words))
 
 
 def _keep_inherited(draft: Draft, account: str, user: str, changed: Tables) -> None:
@@ -172,23 +173,20 @@ def _exists(draft: Draft, account: str, user: str) -> bool:
 
 def _where(draft: Draft, name: str) -> list[str]:
     """Several clusters may share the database, and without `cluster` a change reaches them all."""
-    cluster = draft.in_force("ClusterName")
-    return [f"name={name}", *([f"cluster={cluster}"] if cluster else [])]
+    if cluster := draft.in_force("ClusterName"):
+        return [f"name={name}", f"cluster={cluster}"]
+    return [f"name={name}"]
 
 
-def _modify(draft: Draft, kind: str, where: list[str], fields: list[str]) -> None:
-    if fields:
-        draft.sacctmgr("modify", kind, "where", *where, "set", *fields)
-
-
-def _fields(draft: Draft, table: str, changed: Tables, limits: dict[str, keys.Limit]) -> list[str]:
+def _fields(draft: Draft, table: str, changed: Tables, limits: dict[str, keys.LimitField]) -> list[str]:
     """The changes of one table as sacctmgr takes them, such as "GrpTRES=cpu=8,node=2"."""
     values = defaultdict(list)
     for key, value in changed.items():
         name = f"{table}.{key}"
         if key in limits and _is_supported(draft, name, limits[key]):
             limit = limits[key]
-            values[limit.field].append(f"{limit.resource}={_amount(draft, name, value)}".removeprefix("="))
+            amount = _amount(draft, name, limit, value)
+            values[limit.field].append(f"{limit.resource}={amount}" if limit.resource else amount)
             _check_enforcement(draft, limit)
         elif key in _WHOLE_NUMBERS and isinstance(value, float) and not (value >= 0 and value.is_integer()):
             draft.caution(f"No command gives {name}={value:g}: Slurm takes whole numbers from 0 up.")
@@ -199,22 +197,22 @@ def _fields(draft: Draft, table: str, changed: Tables, limits: dict[str, keys.Li
     return [f"{field}={','.join(items)}" for field, items in values.items()]
 
 
-def _is_supported(draft: Draft, name: str, limit: keys.Limit) -> bool:
+def _is_supported(draft: Draft, name: str, limit: keys.LimitField) -> bool:
     if limit.field.startswith("MaxTRESRunMins") and is_before(draft.conf, (24, 5)):
         draft.caution(f"Slurm has no setting for {name} before 24.05.")
         return False
     return True
 
 
-def _amount(draft: Draft, name: str, value: float | None) -> str:
+def _amount(draft: Draft, name: str, limit: keys.LimitField, value: float | None) -> str:
     if value is None:
         return _CLEARED
     if isinstance(value, _Percent):
         return str(int(value))
-    return str(draft.whole(name, amounts.amount(name.rpartition(".")[2], value)))
+    return str(draft.whole(name, value * limit.scale))
 
 
-def _check_enforcement(draft: Draft, limit: keys.Limit) -> None:
+def _check_enforcement(draft: Draft, limit: keys.LimitField) -> None:
     """AccountingStorageEnforce is never edited: it would refuse the jobs of users without an association."""
     if not draft.conf:
         draft.caution("Slurm enforces these limits only if AccountingStorageEnforce has `limits`.")
@@ -223,8 +221,7 @@ def _check_enforcement(draft: Draft, limit: keys.Limit) -> None:
             "These limits do nothing until AccountingStorageEnforce has `limits`. Check before you add it:",
             "it also wakes every other limit, and refuses the jobs of users without an association.",
         )
-    is_counted = "gres/gpu" in draft.in_force("AccountingStorageTRES").lower().split(",")
-    if limit.resource == "gres/gpu" and not is_counted:
+    if limit.resource == "gres/gpu" and not draft.lists("AccountingStorageTRES", "gres/gpu"):
         draft.caution("A limit on GPUs needs gres/gpu in AccountingStorageTRES, and a restart of slurmctld.")
     if limit.resource and limit.field.endswith(("User", "Account")) and not draft.database.is_known:
         draft.remark("A QOS with the flag Relative takes percentages instead.")

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 
 from batchcast.experiments.slurm.changes.draft import Draft, Tables, table_at
+from batchcast.experiments.slurm.database import is_relative
 from batchcast.sim.site import Limits, Partition
 from batchcast.workloads.slurm.editing import Edit
 from batchcast.workloads.slurm.hostlist import compress, expand
@@ -18,10 +19,7 @@ _NOT_ON_A_NODES_LINE = re.compile(r"partitions|exclusive|.*watts|power_curve|boo
 
 def add_changes(draft: Draft) -> None:
     _add_nodes(draft)
-    names = dict.fromkeys([*draft.after.get("partitions", {}), *draft.before.get("partitions", {})])
-    if draft.conf:
-        names |= dict.fromkeys(draft.conf.partitions)
-    for name in names:
+    for name in draft.after.get("partitions", {}) | draft.before.get("partitions", {}) | draft.partitions:
         partition = Partition(**table_at(draft.after, ("partitions", name)))
         changed = draft.changed("partitions", name, defaults=Partition())
         if changed and draft.conf and not (name in draft.conf.partitions or draft.in_force("Nodes", name)):
@@ -140,7 +138,7 @@ def _add_nodes(draft: Draft) -> None:
         kept = [host for host in dict.fromkeys(members) if host in draft.conf.nodes and host not in taken_out]
         draft.set("Nodes", compress(kept), name)
         qos = draft.database.qos.get(draft.in_force("QOS", name).lower())
-        if qos and "relative" in qos.peek("Flags").lower():
+        if qos and is_relative(qos):
             draft.caution(
                 f"The QOS of {name} is Relative, so unlike in the simulation its limits follow its nodes."
             )

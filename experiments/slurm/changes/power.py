@@ -7,17 +7,18 @@ rate limit is never lifted.
 import math
 from dataclasses import fields
 
-from batchcast.experiments.slurm.changes import exclusions, reconfigure, suspend_times
+from batchcast.experiments.slurm import keys
+from batchcast.experiments.slurm.changes import exclusions, suspend_times
 from batchcast.experiments.slurm.changes.draft import Draft, Steps, Tables
-from batchcast.experiments.slurm.changes.groups import Group, groups_of
+from batchcast.experiments.slurm.changes.groups import GroupPower, groups_of
+from batchcast.experiments.slurm.importing.power import count_key
 from batchcast.policies.power.saving import PowerSaving
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.slurm import power
 from batchcast.workloads.slurm.conf import SlurmConf
 from batchcast.workloads.slurm.hostlist import compress
-from batchcast.workloads.slurm.versions import is_before, is_since
+from batchcast.workloads.slurm.versions import is_since
 
-_RATES = {"suspend_rate": "SuspendRate", "resume_rate": "ResumeRate"}
 _NOT_YET_UP = "sinfo -N -t powered_down,powering_down,powering_up"
 
 
@@ -25,8 +26,7 @@ def add_changes(draft: Draft) -> None:
     """Call this after the partitions' changes, since a node's time goes by its partitions."""
     table = draft.after["power"]
     policy = table["policy"].lower()
-    moves_nodes = any(edit.key == "Nodes" for edit in draft.edits.values())
-    if not (draft.changed("power") or (moves_nodes and policy == "timeout")):
+    if not (draft.changed("power") or (draft.moves_nodes and policy == "timeout")):
         return
     if policy == "always-on":
         _switch_off(draft)
@@ -44,7 +44,7 @@ def add_changes(draft: Draft) -> None:
 def _count_beyond_slurm(draft: Draft) -> list[str]:
     """Why the site's release can't keep the nodes on that the simulation did, if it can't."""
     table = draft.after["power"]
-    if not is_before(draft.conf, power.COUNTS_BUSY_NODES):
+    if count_key(draft.conf) == "min_nodes":
         if _any_nodes(table["spare_nodes"]):
             return ["Slurm can't keep idle nodes spare: from 24.05, SuspendExcNodes counts busy ones too."]
     elif _any_nodes(table["min_nodes"]):
@@ -68,8 +68,7 @@ def _saving(table: Tables) -> PowerSaving:
 
 
 def _follow_timeout(draft: Draft, saving: PowerSaving) -> None:
-    count_key = "spare_nodes" if is_before(draft.conf, power.COUNTS_BUSY_NODES) else "min_nodes"
-    groups = groups_of(draft.after, saving, count_key)
+    groups = groups_of(draft.after, saving, count_key(draft.conf))
     times = [group.idle_time for group in groups if group.sleeps]
     if not groups:
         times = [saving.idle_time, *saving.idle_times.values()]
@@ -77,7 +76,7 @@ def _follow_timeout(draft: Draft, saving: PowerSaving) -> None:
         _switch_off(draft)
         return
     suspend_times.set_times(draft, saving, groups)
-    exclusions.exclude_nodes(draft, groups, count_key)
+    exclusions.exclude_nodes(draft, groups, count_key(draft.conf))
     _rates(draft, saving)
     sleeping = [group for group in groups if group.sleeps]
     if draft.conf:
@@ -122,7 +121,7 @@ def _wake_all(draft: Draft, conf: SlurmConf) -> None:
         return
     draft.first.run("scontrol", "update", f"SuspendExcNodes={hosts}")
     _power_up(draft.first, conf, present)
-    if reconfigure.keeps(draft, "KeepPowerSaveSettings"):
+    if draft.lists("ReconfigFlags", "KeepPowerSaveSettings"):
         draft.last.say("Put your own exclusions back:")
         draft.last.run("scontrol", "update", f"SuspendExcNodes={draft.in_force('SuspendExcNodes')}")
 
@@ -151,7 +150,7 @@ def _wake_excluded(draft: Draft, conf: SlurmConf) -> None:
 
 def _rates(draft: Draft, saving: PowerSaving) -> None:
     """A rate of 0 is no limit."""
-    for key, name in _RATES.items():
+    for key, name in keys.POWER_RATES.items():
         simulated = getattr(saving, key) or math.inf
         if not draft.conf:
             if simulated < math.inf:
@@ -164,7 +163,7 @@ def _rates(draft: Draft, saving: PowerSaving) -> None:
             draft.caution(f"{name} stays at {in_force} nodes a minute, though the simulation allowed more.")
 
 
-def _say_what_sleep_needs(draft: Draft, sleeping: list[Group]) -> None:
+def _say_what_sleep_needs(draft: Draft, sleeping: list[GroupPower]) -> None:
     draft.caution(
         "SuspendProgram and ResumeProgram must name your scripts that switch nodes off and on.",
         f"ResumeTimeout must be well above a real boot. The simulated one took {_boot_time(sleeping):.0f} s.",
@@ -173,7 +172,7 @@ def _say_what_sleep_needs(draft: Draft, sleeping: list[Group]) -> None:
     exclusions.exclude_states(draft)
 
 
-def _prepare_for_first_sleep(draft: Draft, conf: SlurmConf, sleeping: list[Group]) -> None:
+def _prepare_for_first_sleep(draft: Draft, conf: SlurmConf, sleeping: list[GroupPower]) -> None:
     """A site whose nodes already sleep knows their boot time, and has chosen which states to spare."""
     if not power.has_programs(conf):
         draft.caution(
@@ -189,11 +188,11 @@ def _prepare_for_first_sleep(draft: Draft, conf: SlurmConf, sleeping: list[Group
         exclusions.exclude_states(draft)
 
 
-def _boot_time(groups: list[Group]) -> float:
+def _boot_time(groups: list[GroupPower]) -> float:
     return max((group.spec.boot_time for group in groups), default=NodeGroup().boot_time)
 
 
-def _allow_for_boot(draft: Draft, conf: SlurmConf, groups: list[Group], least: float) -> None:
+def _allow_for_boot(draft: Draft, conf: SlurmConf, groups: list[GroupPower], least: float) -> None:
     """A node that misses ResumeTimeout is marked down. Lengthen it on the line that holds for each group."""
     key = "ResumeTimeout"
     own = power.partition_values(conf, key)

@@ -5,7 +5,9 @@ once anything about preemption changes, all of it is compared with what the site
 """
 
 from batchcast.experiments.slurm.changes.draft import Draft, Tables, table_at
+from batchcast.experiments.slurm.importing.preemption import requeues, victim_mode
 from batchcast.sim.site import Partition, Qos
+from batchcast.workloads.slurm.conf import SlurmConf
 from batchcast.workloads.slurm.settings import Settings
 
 _BY_QOS = "preempt/qos"
@@ -18,8 +20,7 @@ def add_changes(draft: Draft) -> None:
     changes += [
         draft.changed("partitions", name, defaults=Partition()) for name in draft.changed("partitions")
     ]
-    has_new_nodes = any(edit.key == "Nodes" for edit in draft.edits.values())  # perhaps for a new partition
-    if not (has_new_nodes or any(changed.keys() & _KEYS for changed in changes)):
+    if not (draft.moves_nodes or any(changed.keys() & _KEYS for changed in changes)):
         return
     kinds = _kinds(draft.after)
     if len(kinds) > 1:
@@ -66,15 +67,13 @@ def _switch_on(draft: Draft, kind: str, site_modes: list[str]) -> bool:
 
 def _by_tier(draft: Draft) -> None:
     tables = draft.after.get("partitions", {})
-    names = dict.fromkeys([*(draft.conf.partitions if draft.conf else ()), *tables])
-    wanted = {name: Partition(**tables.get(name, {})) for name in names}
+    conf = draft.edited_conf() if draft.conf else None
+    wanted = {name: Partition(**tables.get(name, {})) for name in draft.partitions | tables}
     highest = max((partition.tier for partition in wanted.values()), default=0)
     for name, partition in wanted.items():
         if partition.closed or partition.tier == highest:
             continue
-        if not draft.conf:
-            draft.set("PreemptMode", partition.preempt_mode.upper(), name)
-        elif _mode(draft, draft.in_force("PreemptMode", name)) != partition.preempt_mode:
+        if not conf or victim_mode(conf, conf.partitions.get(name, Settings())) != partition.preempt_mode:
             draft.set("PreemptMode", _spelled(draft, partition.preempt_mode), name)
         grace_time = draft.whole(f"partitions.{name}.grace_time", partition.grace_time)
         if partition.preempt_mode != "off" and str(grace_time) != (draft.in_force("GraceTime", name) or "0"):
@@ -84,12 +83,13 @@ def _by_tier(draft: Draft) -> None:
 def _by_qos(draft: Draft) -> None:
     wanted = {name: Qos(**table) for name, table in draft.after.get("qos", {}).items()}
     victims = {victim for qos in wanted.values() for victim in qos.preempt}
+    conf = draft.edited_conf() if draft.conf else None
     for name, qos in wanted.items():
-        preempts, mode, grace_time = _today(draft, name)
+        preempts, mode, grace_time = _today(draft, conf, name)
         fields = []
         # A scenario leaves out victims whose jobs are only suspended, or don't give way at all.
         unmodelled = [
-            other for other in preempts if other not in victims and _today(draft, other)[1] == "off"
+            other for other in preempts if other not in victims and _today(draft, conf, other)[1] == "off"
         ]
         if set(preempts) != {*qos.preempt, *unmodelled}:
             fields.append(f"Preempt={','.join([*qos.preempt, *unmodelled])}")
@@ -97,33 +97,19 @@ def _by_qos(draft: Draft) -> None:
             fields.append(f"PreemptMode={_spelled(draft, qos.preempt_mode).lower()}")
         if name in victims and grace_time != qos.grace_time:
             fields.append(f"GraceTime={draft.whole(f'qos.{name}.grace_time', qos.grace_time)}")
-        if fields:
-            draft.sacctmgr("modify", "qos", "where", f"name={name}", "set", *fields)
+        draft.modify("qos", [f"name={name}"], fields)
 
 
-def _today(draft: Draft, name: str) -> tuple[list[str], str, float]:
+def _today(draft: Draft, conf: SlurmConf | None, name: str) -> tuple[list[str], str, float]:
     """Whom a QOS preempts, what becomes of its own jobs, and their grace time."""
-    if not draft.database.is_known:
+    if not (conf and draft.database.is_known):
         qos = Qos(**table_at(draft.before, ("qos", name)))
         return list(qos.preempt), qos.preempt_mode, qos.grace_time
     row = draft.database.qos.get(name, Settings())
-    return row.names("Preempt"), _mode(draft, row.peek("PreemptMode")), row.seconds("GraceTime", 0)
-
-
-def _mode(draft: Draft, own: str) -> str:
-    """What a PreemptMode does to a victim, in a scenario's words."""
-    modes = set(own.lower().split(",")) - {"", "cluster", "within"}
-    modes = modes or set(draft.in_force("PreemptMode").lower().split(","))
-    if "requeue" in modes:
-        return "requeue" if _requeues(draft) else "cancel"
-    return "cancel" if "cancel" in modes else "off"
+    return row.names("Preempt"), victim_mode(conf, row), row.seconds("GraceTime", 0)
 
 
 def _spelled(draft: Draft, mode: str) -> str:
-    if mode == "requeue" and not _requeues(draft):
+    if mode == "requeue" and draft.conf and not requeues(draft.conf):
         draft.caution("With JobRequeue=0, Slurm cancels the preempted jobs that the simulation requeued.")
     return mode.upper()
-
-
-def _requeues(draft: Draft) -> bool:
-    return draft.in_force("JobRequeue") != "0"

@@ -30,11 +30,6 @@ def add_steps(draft: Draft) -> None:
     _say_how_to_apply(draft)
 
 
-def keeps(draft: Draft, flag: str) -> bool:
-    """Whether ReconfigFlags has this flag."""
-    return flag.lower() in draft.in_force("ReconfigFlags").lower().split(",")
-
-
 def _write_down_what_is_in_force(draft: Draft) -> None:
     """The simulation had the values in force, so the file gets those that it lacks."""
     if not (draft.conf and draft.files):
@@ -53,14 +48,14 @@ def _only_in_force(draft: Draft, conf: SlurmConf, files: SlurmConf) -> Iterator[
         value = conf.settings.peek(key)
         if value and value.lower() != files.settings.peek(key).lower():
             yield Edit(key, value)
-    if keeps(draft, "KeepPartInfo"):
+    if draft.lists("ReconfigFlags", "KeepPartInfo"):
         return
     for name, line in conf.partitions.items():
         if name not in files.partitions:
             draft.caution(f"The partition {name} is not in slurm.conf. Add it, or a reconfigure deletes it.")
             continue
         for key in _differing_keys(line, files.partitions[name]):
-            if not (key == "State" and keeps(draft, "KeepPartState")):
+            if not (key == "State" and draft.lists("ReconfigFlags", "KeepPartState")):
                 yield Edit(key, line.peek(key), name)
         hosts = [host for host in conf.members[name] if host in files.nodes]
         if _written_hosts(files, name) & conf.nodes.keys() != set(hosts):
@@ -92,7 +87,7 @@ def _update_what_is_kept(draft: Draft) -> None:
             )
         return
     updates = []
-    if keeps(draft, "KeepPowerSaveSettings"):
+    if draft.lists("ReconfigFlags", "KeepPowerSaveSettings"):
         edits = [edit for edit in draft.edits.values() if edit.key in _EXCLUSIONS]
         updates += [[str(edit)] for edit in edits if edit.value != draft.conf.settings.peek(edit.key)]
     for name in draft.conf.partitions:
@@ -110,7 +105,9 @@ def _update_what_is_kept(draft: Draft) -> None:
 def _is_kept(draft: Draft, edit: Edit) -> bool:
     if edit.key in ("Priority", *_POWER_TIMES):
         return False
-    return keeps(draft, "KeepPartInfo") or (edit.key == "State" and keeps(draft, "KeepPartState"))
+    if edit.key == "State" and draft.lists("ReconfigFlags", "KeepPartState"):
+        return True
+    return draft.lists("ReconfigFlags", "KeepPartInfo")
 
 
 def _say_how_to_apply(draft: Draft) -> None:

@@ -1,22 +1,21 @@
 """The scheduler: backfill settings and priorities."""
 
+from batchcast.experiments.slurm import keys
 from batchcast.experiments.slurm.changes.draft import Draft, Tables
-from batchcast.experiments.slurm.importing import keys
+from batchcast.experiments.slurm.importing.scheduler import parameters
 from batchcast.sim.site import Limits
-from batchcast.workloads.units import MINUTE
 
 _LIKE_SLURM = ("slurm", "easy", "fcfs", "conservative")
 _SMALLEST_FIRST = dict.fromkeys(keys.WEIGHTS, 0) | {"size_weight": 100_000, "favor_small": True}
-_OTHER_PRIORITY_KEYS = (
+_PRIORITY_NUMBERS = keys.WEIGHTS | keys.PRIORITY_TIMES | {"dampening": keys.DAMPENING}
+_PRIORITY_KEYS = (
+    *_PRIORITY_NUMBERS,
     "favor_small",
     "fair_share",
     "priority_flags",
     "tres_weights",
-    "dampening",
     "usage_reset",
 )
-_PRIORITY_KEYS = (*keys.WEIGHTS, *keys.PRIORITY_TIMES, *_OTHER_PRIORITY_KEYS)
-_MODELLED_FLAGS = {"NO_NORMAL_ALL", *keys.FAIR_SHARE_FLAGS.values(), *map(str.upper, keys.PRIORITY_FLAGS)}
 _BACKFILL_KEYS = ("policy", "backfill", "depth", *keys.PARAMETERS)
 _BY_HAND = {
     "partition_priority": "Set PriorityWeightPartition and each PriorityJobFactor to match these points.",
@@ -45,18 +44,16 @@ def add_changes(draft: Draft) -> None:
 
 def _over_time_limit(draft: Draft, value: object) -> None:
     draft.set("OverTimeLimit", value)
-    for name in draft.conf.partitions if draft.conf else ():
+    for name in draft.partitions:
         if draft.in_force("OverTimeLimit", name):  # a partition's own overrides the site's
             draft.set("OverTimeLimit", value, name)
 
 
 def _backfill(draft: Draft, table: Tables, changed: Tables) -> None:
     rule = table["backfill"]
-    backfills = rule not in (False, "none")
+    backfills = _backfills(table)
     options: dict[str, str | None] = {}
-    if "backfill" in changed and backfills != (
-        draft.before["scheduler"].get("backfill") not in (False, "none")
-    ):
+    if "backfill" in changed and backfills != _backfills(draft.before["scheduler"]):
         draft.set("SchedulerType", "sched/backfill" if backfills else "sched/builtin")
         if backfills and _is_paused(draft):
             options["bf_interval"] = None
@@ -80,8 +77,12 @@ def _backfill(draft: Draft, table: Tables, changed: Tables) -> None:
     draft.set_options("SchedulerParameters", options)
 
 
+def _backfills(table: Tables) -> bool:
+    return table.get("backfill") not in (False, "none")
+
+
 def _is_paused(draft: Draft) -> bool:
-    return "bf_interval=-1" in draft.in_force("SchedulerParameters").lower()
+    return draft.conf is not None and parameters(draft.conf).peek("bf_interval") == "-1"
 
 
 def _priority(draft: Draft, table: Tables, changed: Tables) -> None:
@@ -94,16 +95,24 @@ def _priority(draft: Draft, table: Tables, changed: Tables) -> None:
         draft.set("PriorityType", "priority/basic" if order == "submission" else "priority/multifactor")
     if order == "submission":
         return
-    values: Tables = table | (_SMALLEST_FIRST if order == "smallest" else {})
+    values = dict(table)
+    if order == "smallest":
+        values |= _SMALLEST_FIRST
     # Under another order, slurm.conf may hold settings that have no effect yet, and that scontrol hides.
-    wanted = {key for key in _PRIORITY_KEYS if key in values and (key in changed or "order" in changed)}
+    wanted = set(values if "order" in changed else changed)
     if wanted & {"size_weight", "favor_small"}:
         favours_small = _favours_small(values)
         if "order" in changed or favours_small != _favours_small(draft.before["scheduler"]):
             _set(draft, "PriorityFavorSmall", "YES" if favours_small else "NO", "NO", "order" not in changed)
-    for key, (name, value, default) in _priority_settings(draft, values, wanted).items():
-        is_blind = key in keys.WEIGHTS and not draft.conf
-        _set(draft, name, value, default, key in changed or is_blind)
+    for key, setting in _PRIORITY_NUMBERS.items():
+        if key in wanted:
+            number = draft.whole(f"scheduler.{key}", abs(values[key]) / (setting.seconds or 1))
+            may_be_set = key in keys.WEIGHTS and not draft.conf
+            _set(draft, setting.name, number, setting.default, key in changed or may_be_set)
+    if "usage_reset" in wanted:
+        _set(
+            draft, "PriorityUsageResetPeriod", values["usage_reset"].upper(), "NONE", "usage_reset" in changed
+        )
     if values["half_life"] == 0 and "half_life" in wanted and values.get("usage_reset", "none") == "none":
         draft.set("PriorityUsageResetPeriod", "NONE")  # without decay, Slurm insists that this is stated
     if "tres_weights" in wanted and (draft.conf or "tres_weights" in changed):
@@ -113,25 +122,6 @@ def _priority(draft: Draft, table: Tables, changed: Tables) -> None:
     if wanted & {"fair_share", "priority_flags"}:
         _flags(draft, values)
     _check_fair_share(draft, values)
-
-
-def _priority_settings(
-    draft: Draft, values: Tables, wanted: set[str]
-) -> dict[str, tuple[str, object, object]]:
-    """For each wanted key that stands for one setting: its name, its new value and its default."""
-    settings: dict[str, tuple[str, object, object]] = {}
-    for key in filter(wanted.__contains__, _PRIORITY_KEYS):
-        name = f"scheduler.{key}"
-        if key in keys.WEIGHTS:
-            settings[key] = (keys.WEIGHTS[key], draft.whole(name, abs(values[key])), 0)
-        elif key in keys.PRIORITY_TIMES:
-            setting, default = keys.PRIORITY_TIMES[key]
-            settings[key] = (setting, draft.whole(name, values[key] / MINUTE), default // MINUTE)
-        elif key == "dampening":
-            settings[key] = ("FairShareDampeningFactor", draft.whole(name, values[key]), 1)
-        elif key == "usage_reset":
-            settings[key] = ("PriorityUsageResetPeriod", values[key].upper(), "NONE")
-    return settings
 
 
 def _set(draft: Draft, name: str, value: object, default: object, is_changed: bool) -> None:
@@ -148,11 +138,11 @@ def _flags(draft: Draft, values: Tables) -> None:
     old = _flag_names(draft.before["scheduler"])
     if draft.differs("scheduler", "order"):
         listed = f"{draft.in_force('PriorityFlags')},{draft.written('PriorityFlags')}".upper().split(",")
-        old = _MODELLED_FLAGS.intersection(listed)
+        old = set(keys.MODELLED_FLAGS).intersection(listed)
     new = _flag_names(values)
     options: dict[str, str | None] = dict.fromkeys(sorted(old - new))
     if any(name.startswith("NO_NORMAL") for name in options):
-        options["NO_NORMAL_ALL"] = None
+        options[keys.NO_NORMAL_ALL] = None
         old = set()  # those that it stood for are spelled out
     draft.set_options("PriorityFlags", options | dict.fromkeys(sorted(new - old), ""))
 
@@ -165,12 +155,11 @@ def _flag_names(table: Tables) -> set[str]:
 def _check_fair_share(draft: Draft, values: Tables) -> None:
     """Say what else comes into play when fair share first gets a weight."""
     before = draft.before["scheduler"]
-    if not values["fair_share_weight"] or (
-        before.get("order") == "multifactor" and before["fair_share_weight"]
-    ):
+    had_weight = before.get("order") == "multifactor" and before.get("fair_share_weight")
+    if had_weight or not values["fair_share_weight"]:
         return
     if not draft.database.is_known:
         draft.caution("Fair share needs slurmdbd, and an association for each user.")
-    lines = draft.conf.partitions.values() if draft.conf else ()
+    lines = draft.partitions.values()
     if any("TRESBillingWeights" in line for line in lines) and not values.get("billing_weights"):
         draft.caution("Slurm will count usage by your TRESBillingWeights. The simulation counted cores.")

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from batchcast.experiments.slurm.changes.draft import Draft
-from batchcast.experiments.slurm.changes.groups import Group
+from batchcast.experiments.slurm.changes.groups import GroupPower
 from batchcast.policies.power.saving import PowerSaving
 from batchcast.workloads.slurm import power
 from batchcast.workloads.slurm.editing import Edit
@@ -19,7 +19,7 @@ _KEY = "SuspendTime"
 class _Nodes:
     """Nodes of one group that are in the same partitions, closed ones included."""
 
-    group: Group
+    group: GroupPower
     hosts: list[str]
     partitions: tuple[str, ...]
 
@@ -28,7 +28,7 @@ class _Nodes:
         return self.group.idle_time
 
 
-def set_times(draft: Draft, saving: PowerSaving, groups: list[Group]) -> None:
+def set_times(draft: Draft, saving: PowerSaving, groups: list[GroupPower]) -> None:
     """Give each node that sleeps its simulated time, and leave the site's endless times as they are."""
     sleeping = _by_partitions(draft, groups)
     own = power.node_times(draft.conf) if draft.conf else {}
@@ -61,7 +61,7 @@ def set_endless(draft: Draft) -> None:
     _set_on_node_lines(draft, dict.fromkeys(power.node_times(draft.conf), math.inf))
 
 
-def _by_partitions(draft: Draft, groups: list[Group]) -> list[_Nodes]:
+def _by_partitions(draft: Draft, groups: list[GroupPower]) -> list[_Nodes]:
     """The nodes that sleep, but for those that the site keeps on whatever their time."""
     if not draft.conf:
         return [

@@ -17,7 +17,9 @@ from batchcast.workloads.table.workload import Workload
 
 
 @dataclass(frozen=True)
-class SlurmSite:
+class Imported:
+    """A scenario's tables, and what its first lines must say about them."""
+
     tables: Table  # by their names in a scenario
     notes: list[str]  # choices that the reader should know of
     unmodelled: list[str]  # a line for each setting
@@ -25,7 +27,7 @@ class SlurmSite:
     broken_limits: list[str] = field(default_factory=list)  # a line for each limit that the log goes beyond
 
 
-def slurm_site(conf: SlurmConf, workload: Workload, snapshot: Snapshot | None = None) -> SlurmSite:
+def import_site(conf: SlurmConf, workload: Workload, snapshot: Snapshot | None = None) -> Imported:
     source = Source(conf, workload, snapshot)
     groups = cluster.node_groups(source)
     tables: Table = {
@@ -45,4 +47,4 @@ def slurm_site(conf: SlurmConf, workload: Workload, snapshot: Snapshot | None = 
         add_earlier_usage(source, snapshot, tables)
     add_unread(source)
     names = sorted({gap.name for gap in source.gaps})
-    return SlurmSite(tables, source.notes, describe(source.gaps), names, broken_limits)
+    return Imported(tables, source.notes, describe(source.gaps), names, broken_limits)

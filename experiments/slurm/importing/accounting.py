@@ -3,7 +3,9 @@
 import math
 from collections import defaultdict
 
-from batchcast.experiments.slurm.importing import keys, preemption
+from batchcast.experiments.slurm import keys
+from batchcast.experiments.slurm.database import is_relative, relative_amounts
+from batchcast.experiments.slurm.importing import preemption
 from batchcast.experiments.slurm.importing.source import (
     NEEDS_DATABASE,
     Gap,
@@ -15,7 +17,7 @@ from batchcast.experiments.slurm.importing.source import (
 )
 from batchcast.sim.queue.limits.scopes import is_per_job, resource_of
 from batchcast.sim.site import ROOT_ACCOUNT
-from batchcast.workloads.slurm.conf import SlurmConf, enforces_limits
+from batchcast.workloads.slurm.conf import enforces_limits
 from batchcast.workloads.slurm.settings import Settings
 
 _LIMIT_FIELDS = r"(Grp|Max|Min).*|LimitFactor"
@@ -25,12 +27,11 @@ _PARENTS_SHARES = ("parent", str(2**31 - 1))  # as sacctmgr prints it, and as th
 def qos_tables(source: Source) -> Table:
     _add_notes(source)
     tables: Table = {}
-    for name, row in source.qos.items():
+    for name, row in source.database.qos.items():
         tables[name] = {"priority": row.number("Priority")}
         if row.real("UsageFactor", 1) != 1:
             tables[name]["usage_factor"] = row.real("UsageFactor")
-        totals = relative_totals(source.conf, row)
-        tables[name] |= _enforced(source, row, keys.QOS_LIMITS, totals)
+        tables[name] |= _enforced(source, row, keys.QOS_LIMITS, is_relative(row))
         flags = [ours for ours, theirs in keys.QOS_FLAGS.items() if row.options("Flags").has(theirs)]
         tables[name] |= stated({"flags": flags, "limit_factor": _limit_factor(row)})
         if row.options("Flags").has("UsageFactorSafe") and "usage_factor" in tables[name]:
@@ -38,7 +39,7 @@ def qos_tables(source: Source) -> Table:
             source.gaps.append(Gap("Flags", "UsageFactorSafe", f"QOS {name}", reason))
     if preemption.preempts_by(source) == "qos":
         _add_preemption(source, tables)
-    for row in source.qos.values():
+    for row in source.database.qos.values():
         row.ignore("Preempt|PreemptMode|GraceTime")
     return tables
 
@@ -47,14 +48,15 @@ def account_tables(source: Source) -> Table:
     """sacctmgr shows the limits that a user inherits in the user's row, so only totals go to an account."""
     accounts: Table = {}
     rows_of_users = defaultdict(list)
-    for row in source.associations:
+    for row in source.database.associations:
         account = accounts.setdefault(row.text("Account"), {})
         if row.text("User"):
             rows_of_users[row.text("Account"), row.text("User")].append(row)
             continue
         parent = row.text("ParentName", ROOT_ACCOUNT)
-        account |= {"parent": parent} if parent != ROOT_ACCOUNT else {}
-        account |= _standing(row) | _enforced(source, row, keys.LIMITS_IN_TOTAL)
+        if parent != ROOT_ACCOUNT:
+            account["parent"] = parent
+        account |= _shares_and_priority(row) | _enforced(source, row, keys.LIMITS_IN_TOTAL)
         row.ignore("Max.*|MinPrioThreshold")
     for (name, user), rows in rows_of_users.items():
         used = source.logged_partitions_of.get((name, user), set())
@@ -77,13 +79,13 @@ def _user_table(source: Source, rows: list[Settings], used: set[str]) -> Table:
         if row not in chosen:
             row.ignore(".*")
     tables = [_enforced(source, row, keys.ASSOCIATION_LIMITS) for row in chosen]
-    standings = [_standing(row) for row in chosen]
+    shares_and_priority = [_shares_and_priority(row) for row in chosen]
     if len(chosen) == 1:
-        return standings[0] | tables[0]
+        return shares_and_priority[0] | tables[0]
     reason = "a user's associations in an account become one, with only the limits per job that all have"
     source.add_gap(chosen[-1], "Partition", reason, association_name(chosen[-1]))
     shared = [key for key in tables[0] if all(table.get(key) == tables[0][key] for table in tables)]
-    return standings[0] | {key: tables[0][key] for key in shared if is_per_job(key)}
+    return shares_and_priority[0] | {key: tables[0][key] for key in shared if is_per_job(key)}
 
 
 def association_name(row: Settings) -> str:
@@ -91,40 +93,21 @@ def association_name(row: Settings) -> str:
     return f"user {row.peek('User')} in {account}" if row.peek("User") else account
 
 
-def relative_totals(conf: SlurmConf, qos: Settings) -> dict[str, float]:
-    """What the limits of a QOS with the flag Relative are percentages of, by TRES. Without it, nothing.
-
-    That is its partition if it is a partition's QOS, and otherwise the cluster, whatever the nodes' state.
-    """
-    if not qos.options("Flags").has("Relative"):
-        return {}
-    hosts = list(conf.nodes)
-    for name, line in conf.partitions.items():
-        if line.peek("QOS").lower() == qos.text("Name").lower():
-            hosts = conf.members[name]
-    nodes = [conf.nodes[host] for host in hosts]
-    return {
-        "cpu": sum(node.hardware.cores for node in nodes),
-        "node": len(nodes),
-        "gres/gpu": sum(count for node in nodes for _, count in node.hardware.gpus),
-        "mem": sum(node.line.mebibytes("RealMemory", 1) for node in nodes),
-    }
-
-
 def _enforced(
-    source: Source, row: Settings, fields: dict[str, keys.Limit], totals: dict[str, float] | None = None
+    source: Source, row: Settings, fields: dict[str, keys.LimitField], in_percent: bool = False
 ) -> Table:
-    """The scenario's keys for the limits in a row of sacctmgr. With `totals`, the row has percentages."""
+    """The scenario's keys for the limits in a row of sacctmgr."""
     if not enforces_limits(source.conf):
         row.ignore(_LIMIT_FIELDS)
         return {}
     table: Table = {}
     for key, limit in fields.items():
-        value = _amount(row, limit)
-        if math.isinf(value):
+        amount = limit.read(row)
+        if math.isinf(amount):
             continue
-        if totals and limit.resource:
-            value = int(min(value, 100) * totals[limit.resource] // 100)
+        value = limit.in_our_unit(amount)
+        if in_percent and limit.resource:
+            value = relative_amounts(source.conf, row, limit)[int(min(amount, 100))]
         table[key] = _written(resource_of(key), value)
         if resource_of(key) == "core_hours":
             owner = f"QOS {row.peek('Name')}" if "Name" in row else association_name(row)
@@ -133,23 +116,11 @@ def _enforced(
     return table
 
 
-def _amount(row: Settings, limit: keys.Limit) -> float:
-    if limit.field == "MaxWall":
-        return row.whole_minutes(limit.field)
-    if limit.resource == "mem":
-        return row.options(limit.field).mebibytes("mem")
-    if limit.resource:
-        return row.options(limit.field).limit(limit.resource)
-    return row.limit(limit.field)
-
-
 def _written(resource: str, amount: float) -> str | float:
     if resource == "time":
         return duration(max(amount, 1))
     if resource == "memory":
         return size(max(amount, 1))
-    if resource == "core_hours":
-        return amount / 60
     return amount
 
 
@@ -158,31 +129,35 @@ def _limit_factor(row: Settings) -> float:
     return 0 if row.text("LimitFactor").startswith("-") else row.real("LimitFactor")
 
 
-def _standing(row: Settings) -> Table:
-    shares = "parent" if row.word("Share") in _PARENTS_SHARES else row.number("Share", 1)
-    priority = {"priority": row.number("Priority")} if "Priority" in row else {}
-    return {"shares": shares} | priority
+def _shares_and_priority(row: Settings) -> Table:
+    table: Table = {"shares": "parent"}
+    if row.word("Share") not in _PARENTS_SHARES:
+        table["shares"] = row.number("Share", 1)
+    if "Priority" in row:
+        table["priority"] = row.number("Priority")
+    return table
 
 
 def _add_preemption(source: Source, tables: Table) -> None:
-    for name, row in source.qos.items():
+    rows = source.database.qos
+    for name, row in rows.items():
         preemption.add_other_modes(source, row, f"QOS {name}")
-        for victim in filter(source.qos.__contains__, row.names("Preempt")):
-            mode = preemption.victim_mode(source, source.qos[victim], f"QOS {victim}")
-            if mode != "off" and victim != name:
+        for victim in filter(rows.__contains__, row.names("Preempt")):
+            grace_time = rows[victim].seconds("GraceTime", 0)
+            table = preemption.victim_table(source, rows[victim], f"QOS {victim}", grace_time)
+            if table and victim != name:
                 tables[name].setdefault("preempt", []).append(victim)
-                grace_time = int(source.qos[victim].seconds("GraceTime", 0))
-                tables[victim] |= stated({"preempt_mode": mode, "grace_time": grace_time})
+                tables[victim] |= table
 
 
 def _add_notes(source: Source) -> None:
     settings = source.conf.settings
-    if enforces_limits(source.conf) and not (source.qos and source.associations):
+    if enforces_limits(source.conf) and not source.database.is_known:
         source.add_gap(settings, "AccountingStorageEnforce", NEEDS_DATABASE)
-    if preemption.preempts_by(source) == "qos" and not source.qos:
+    if preemption.preempts_by(source) == "qos" and not source.database.qos:
         source.add_gap(settings, "PreemptType", NEEDS_DATABASE)
         source.add_gap(settings, "PreemptMode", NEEDS_DATABASE)
-    rows = [*source.qos.values(), *source.associations]
+    rows = [*source.database.qos.values(), *source.database.associations]
     has_limits = any(setting.name.startswith(("Grp", "Max")) for row in rows for setting in row)
     if has_limits and not enforces_limits(source.conf):
         source.notes.append(

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from batchcast.experiments.slurm.importing import keys
+from batchcast.experiments.slurm import keys
 from batchcast.experiments.slurm.importing.source import Source, Table, stated
 from batchcast.workloads.slurm.conf import SlurmConf
 from batchcast.workloads.units import GIB
@@ -46,13 +46,17 @@ def billing_weights(source: Source, bills_largest: bool, has_fair_share: bool) -
 
 
 def tres_weights(conf: SlurmConf) -> Table:
-    """The weight of a type of GPU is followed only where all GPUs are of that type."""
     weights = conf.settings.options("PriorityWeightTRES")
     table = {ours: weights.weight(theirs) for ours, theirs in keys.RESOURCES.items()}
-    types = list(_gpu_counts(conf, conf.nodes))
-    if len(types) == 1:
-        table["gpus"] += weights.weight(f"gres/gpu:{types[0]}")
+    if resource := only_gpu_type(conf):
+        table["gpus"] += weights.weight(resource)
     return stated(table)
+
+
+def only_gpu_type(conf: SlurmConf) -> str:
+    """Such as "gres/gpu:a100" if all GPUs are of that type, so that its weight is one on GPUs. Or else ""."""
+    types = list(_gpu_counts(conf, conf.nodes))
+    return f"gres/gpu:{types[0]}" if len(types) == 1 and types[0] else ""
 
 
 def _gpu_counts(conf: SlurmConf, hosts: Iterable[str]) -> Counter[str]:

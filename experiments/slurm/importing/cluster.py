@@ -14,6 +14,7 @@ from batchcast.workloads.slurm.settings import Settings
 from batchcast.workloads.slurm.versions import is_before
 
 _OUT_OF_SERVICE = ("down", "drain", "fail", "failing")
+_LONGEST_TIMEOUT_S = 2**16 - 1  # Slurm keeps SuspendTimeout in 16 bits
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,9 @@ def _kinds(source: Source) -> dict[str, _Kind]:
             )
     if idle := [host for host in conf.nodes if host not in kinds and host not in unavailable]:
         source.notes.append(f"Left out with their energy, as in no open partition: {compress(idle)}.")
-    return _with_history(source, kinds) if source.log_is_recorded else kinds
+    if source.log_is_recorded:
+        return _with_history(source, kinds)
+    return kinds
 
 
 def _unavailable(source: Source) -> set[str]:
@@ -96,7 +99,8 @@ def _with_history(source: Source, kinds: dict[str, _Kind]) -> dict[str, _Kind]:
     """Add the nodes that have left Slurm since the log began, and the dates on which nodes came and went."""
     stays = history.stays(source.rows("events"))
     gone = [host for host in stays if host not in source.conf.nodes]
-    kinds = kinds | (_guess_kinds(source, gone, kinds) if gone else {})
+    if gone:
+        kinds = kinds | _guess_kinds(source, gone, kinds)
     for host in kinds.keys() & stays.keys():
         retired = None if host in source.conf.nodes else stays[host][-1].end
         kinds[host] = replace(kinds[host], added=stays[host][0].start, retired=retired)
@@ -142,9 +146,11 @@ def _table(source: Source, name: str, hosts: list[str], kind: _Kind) -> Table:
         "added": kind.added and source.date(kind.added),
         "retired": kind.retired and source.date(kind.retired),
     }
-    weight = {"weight": hardware.weight} if hardware.weight != 1 else {}
+    table = stated(table)
+    if hardware.weight != 1:
+        table["weight"] = hardware.weight
     # A node can't be woken before SuspendTimeout has passed, however fast it really stops.
-    return stated(table) | weight | {"shutdown_time": int(min(kind.shutdown_time, 2**16 - 1))}
+    return table | {"shutdown_time": int(min(kind.shutdown_time, _LONGEST_TIMEOUT_S))}
 
 
 def _is_linear(conf: SlurmConf) -> bool:

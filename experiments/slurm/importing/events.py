@@ -75,7 +75,7 @@ def _audience(source: Source, reservation: Reservation, others: list[Reservation
     """Only jobs that name a reservation run in it, unless it is magnetic or shares its nodes with another."""
     users, accounts = set(), set()
     if "MAGNETIC" in reservation.flags:
-        rows = [row for row in source.associations if row.peek("ID") in reservation.associations]
+        rows = [row for row in source.database.associations if row.peek("ID") in reservation.associations]
         users = {row.peek("User") for row in rows} - {""}
         accounts = {row.peek("Account") for row in rows if not row.peek("User")}
     sharing = {other.name for other in others if _shares_nodes(reservation, other)}

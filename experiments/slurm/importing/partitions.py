@@ -2,6 +2,7 @@
 
 import math
 
+from batchcast.experiments.slurm import keys
 from batchcast.experiments.slurm.importing import preemption
 from batchcast.experiments.slurm.importing.scheduler import is_multifactor
 from batchcast.experiments.slurm.importing.source import NEEDS_DATABASE, Gap, Source, Table, duration, stated
@@ -17,7 +18,9 @@ _EXCLUSIVE_GAPS = {
 def closed_partitions(source: Source) -> set[str]:
     """Those that take no jobs. One in which the snapshot's own jobs ran was open for them."""
     closed = {name for name, line in source.conf.partitions.items() if line.word("State", "up") != "up"}
-    return closed - source.logged_partitions if source.log_is_recorded else closed
+    if source.log_is_recorded:
+        return closed - source.logged_partitions
+    return closed
 
 
 def is_exclusive(line: Settings) -> bool:
@@ -60,9 +63,12 @@ def _sharing(line: Settings) -> str:
 def _ranks(source: Source, line: Settings) -> Table:
     """The old key Priority sets both, whatever the other two say."""
     factor = line.number("Priority", line.number("PriorityJobFactor", 1))
-    weighted = is_multifactor(source.conf) and source.conf.settings.number("PriorityWeightPartition")
-    table: Table = {"priority": factor} if weighted else {}
-    return table | ({"tier": _tier(line)} if _tier(line) != 1 else {})
+    table: Table = {}
+    if is_multifactor(source.conf) and source.conf.settings.number(keys.WEIGHTS["partition_weight"].name):
+        table["priority"] = factor
+    if _tier(line) != 1:
+        table["tier"] = _tier(line)
+    return table
 
 
 def _tier(line: Settings) -> int:
@@ -80,7 +86,7 @@ def _limits(source: Source, line: Settings, owner: str) -> Table:
     if line.limit("MaxNodes") < math.inf:
         table["max_nodes_per_job"] = line.limit("MaxNodes")
     qos = line.text("QOS").lower()
-    if qos in source.qos:
+    if qos in source.database.qos:
         table["qos"] = qos
     elif qos and enforces_limits(source.conf):
         source.add_gap(line, "QOS", NEEDS_DATABASE, owner)
@@ -92,6 +98,4 @@ def _preemption(source: Source, line: Settings, owner: str) -> Table:
     if preemption.preempts_by(source) != "partition_prio" or _tier(line) == highest:
         line.ignore("PreemptMode|GraceTime")
         return {}
-    mode = preemption.victim_mode(source, line, owner)
-    grace_time = line.number("GraceTime")
-    return {} if mode == "off" else stated({"preempt_mode": mode, "grace_time": grace_time})
+    return preemption.victim_table(source, line, owner, line.number("GraceTime"))

@@ -4,11 +4,13 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 
+from batchcast.experiments.slurm import keys
 from batchcast.experiments.slurm.importing.cluster import Group
 from batchcast.experiments.slurm.importing.source import Gap, Source, Table, stated
 from batchcast.policies.power.saving import PowerSaving, nodes_by_group
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.slurm import power
+from batchcast.workloads.slurm.conf import SlurmConf
 from batchcast.workloads.slurm.hostlist import compress
 from batchcast.workloads.slurm.versions import is_before, is_since
 
@@ -28,9 +30,14 @@ def power_table(source: Source, groups: list[Group]) -> Table:
     if times and has_programs:
         table = {"policy": "timeout"} | _idle_times(source, groups, times)
         kept_on |= {host for host in hosts if host not in times}
-    for key, name in (("suspend_rate", "SuspendRate"), ("resume_rate", "ResumeRate")):
+    for key, name in keys.POWER_RATES.items():
         table[key] = conf.settings.number(name, int(power.DEFAULTS[name]))
     return table | stated({"exclude": _exclude(groups, kept_on)}) | _counts_table(source, groups)
+
+
+def count_key(conf: SlurmConf | None) -> str:
+    """The key of [power] that the counts in SuspendExcNodes stand for in the site's release."""
+    return "spare_nodes" if is_before(conf, power.COUNTS_BUSY_NODES) else "min_nodes"
 
 
 def _idle_times(source: Source, groups: list[Group], times: dict[str, float]) -> Table:
@@ -81,20 +88,19 @@ def _exclude(groups: list[Group], kept_on: set[str]) -> list[str | int]:
 
 
 def _counts_table(source: Source, groups: list[Group]) -> Table:
-    """What the counts in SuspendExcNodes mean in the site's release of Slurm."""
+    """The counts in SuspendExcNodes, with what is doubtful about them in the site's release."""
     counts = _counts(source, groups)
     if not counts:
         return {}
     if is_before(source.conf, power.COUNTS_BUSY_NODES):
         reason = "the replay boots a node when too few are idle, and Slurm only keeps those that are on"
         source.add_gap(source.conf.settings, "SuspendExcNodes", reason)
-        return {"spare_nodes": counts}
-    if not is_since(source.conf, power.COUNTS_BUSY_NODES):
+    elif not is_since(source.conf, power.COUNTS_BUSY_NODES):
         source.notes.append(
             "The counts in SuspendExcNodes include busy nodes, as from Slurm 24.05. "
             "For an earlier Slurm, rename min_nodes to spare_nodes."
         )
-    return {"min_nodes": counts}
+    return {count_key(source.conf): counts}
 
 
 def _counts(source: Source, groups: list[Group]) -> dict[str, int]:

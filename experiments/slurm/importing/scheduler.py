@@ -2,19 +2,25 @@
 
 import math
 
-from batchcast.experiments.slurm.importing import billing, keys
+from batchcast.experiments.slurm import keys
+from batchcast.experiments.slurm.importing import billing
 from batchcast.experiments.slurm.importing.source import NEEDS_DATABASE, Gap, Source, Table, duration, stated
+from batchcast.experiments.slurm.importing.usage import RESET_PERIODS
 from batchcast.workloads.slurm.conf import SlurmConf
 from batchcast.workloads.slurm.settings import Settings
 from batchcast.workloads.slurm.versions import is_before
 from batchcast.workloads.units import MINUTE
 
-_RESET_PERIODS = ("none", "daily", "weekly", "monthly", "quarterly", "yearly")
+_ROWS_BEHIND_WEIGHTS = {
+    "qos_weight": "qos",
+    "assoc_weight": "associations",
+    "fair_share_weight": "associations",
+}
 _ARRAY_TASKS_PLANNED = "20"  # the default of bf_max_job_array_resv
 
 
 def scheduler_table(source: Source) -> Table:
-    options = _parameters(source.conf)
+    options = parameters(source.conf)
     numbers = {key: int(options.text(key)) for key in keys.PARAMETERS if key in options}
     table: Table = {"policy": "slurm"}
     if source.conf.settings.word("SchedulerType") == "builtin" or numbers.get("bf_interval") == -1:
@@ -39,18 +45,19 @@ def requeue_delay(conf: SlurmConf) -> int:
     """A requeued job waits until its old credential has expired, unless the site says otherwise."""
     delay = conf.settings.parameters("AuthInfo", ["cred_expire="]).peek("cred_expire") or "120"
     if not is_before(conf, (25, 11)):
-        delay = _parameters(conf).peek("requeue_delay") or delay
+        delay = parameters(conf).peek("requeue_delay") or delay
     return max(int(delay), 0) + 1
 
 
 def is_multifactor(conf: SlurmConf) -> bool:
     """That is the default since Slurm 23.11. With an unknown release, weights show what is meant."""
-    weighted = any(conf.settings.number(name) for name in keys.WEIGHTS.values())
+    weighted = any(conf.settings.number(weight.name) for weight in keys.WEIGHTS.values())
     by_default = (weighted or "PriorityWeightTRES" in conf.settings) and not is_before(conf, (23, 11))
     return conf.settings.word("PriorityType", "multifactor" if by_default else "basic") == "multifactor"
 
 
-def _parameters(conf: SlurmConf) -> Settings:
+def parameters(conf: SlurmConf) -> Settings:
+    """SchedulerParameters, as Slurm finds them in the text."""
     names = [*keys.PARAMETERS, "bf_max_job_array_resv", "requeue_delay"]
     return conf.settings.parameters("SchedulerParameters", [f"{name}=" for name in names])
 
@@ -70,45 +77,43 @@ def _priority(source: Source) -> Table:
         settings.ignore(r"Priority.*|FairShare.*")
         return {"order": "submission"}
     table: Table = {"order": "multifactor"}
-    table |= {key: settings.number(name) for key, name in keys.WEIGHTS.items()}
-    for key, (name, default) in keys.PRIORITY_TIMES.items():
-        seconds = settings.whole_minutes(name, default)
+    table |= {key: settings.number(weight.name) for key, weight in keys.WEIGHTS.items()}
+    for key, time in keys.PRIORITY_TIMES.items():
+        seconds = settings.whole_minutes(time.name, time.default * time.seconds)
         if math.isinf(seconds):
-            raise settings.error(name, "a time that ends")
-        table[key] = duration(seconds if key == "half_life" else max(seconds, MINUTE))
+            raise settings.error(time.name, "a time that ends")
+        if key != "half_life":  # for which 0 means no decay
+            seconds = max(seconds, MINUTE)
+        table[key] = duration(seconds)
 
     flags = _priority_flags(source)
     chosen = [flag for flag in keys.PRIORITY_FLAGS if flags.has(flag)]
-    if flags.has("no_normal_all"):
+    if flags.has(keys.NO_NORMAL_ALL):
         chosen = list(dict.fromkeys([*chosen, *keys.NO_NORMAL_FLAGS]))
     if "max_tres_gres" in chosen:
         chosen.remove("max_tres")  # found only as a part of that name
-    algorithms = [name for name, flag in keys.FAIR_SHARE_FLAGS.items() if flags.has(flag)]
-    reset = settings.word("PriorityUsageResetPeriod")
-    dampening = settings.number("FairShareDampeningFactor", 1)
-    for key, table_name in (("qos", "qos"), ("assoc", "associations"), ("fair_share", "associations")):
-        if table[f"{key}_weight"] and not (source.snapshot and source.snapshot.has(table_name)):
-            source.add_gap(settings, keys.WEIGHTS[f"{key}_weight"], NEEDS_DATABASE)
-    optional = {
-        "favor_small": settings.flag("PriorityFavorSmall"),
-        "fair_share": algorithms and algorithms[0],
-        "dampening": dampening > 1 and dampening,
-        "usage_reset": reset in _RESET_PERIODS[1:] and reset,
-        "priority_flags": chosen,
-        "tres_weights": billing.tres_weights(source.conf),
-        "billing_weights": billing.billing_weights(
-            source, "max_tres" in chosen, bool(table["fair_share_weight"])
-        ),
-    }
-    return table | stated(optional)
+    for key, rows in _ROWS_BEHIND_WEIGHTS.items():
+        if table[key] and not (source.snapshot and source.snapshot.has(rows)):
+            source.add_gap(settings, keys.WEIGHTS[key].name, NEEDS_DATABASE)
+
+    if settings.flag("PriorityFavorSmall"):
+        table["favor_small"] = True
+    if algorithms := [name for name, flag in keys.FAIR_SHARE_FLAGS.items() if flags.has(flag)]:
+        table["fair_share"] = algorithms[0]
+    if (dampening := settings.number(keys.DAMPENING.name)) > keys.DAMPENING.default:
+        table["dampening"] = dampening
+    if (reset := settings.word("PriorityUsageResetPeriod")) in RESET_PERIODS:
+        table["usage_reset"] = reset
+    tres_weights = billing.tres_weights(source.conf)
+    billed = billing.billing_weights(source, "max_tres" in chosen, bool(table["fair_share_weight"]))
+    return table | stated({"priority_flags": chosen, "tres_weights": tres_weights, "billing_weights": billed})
 
 
 def _priority_flags(source: Source) -> Settings:
     conf = source.conf
-    names = [*keys.PRIORITY_FLAGS, "no_normal_all", *keys.FAIR_SHARE_FLAGS.values()]
-    flags = conf.settings.parameters("PriorityFlags", names)
+    flags = conf.settings.parameters("PriorityFlags", keys.MODELLED_FLAGS)
     flags.ignore("FAIR_TREE|CALCULATE_RUNNING")
-    if "no_normal_all" in flags and conf.text is None and is_before(conf, (25, 11)):
+    if keys.NO_NORMAL_ALL in flags and conf.text is None and is_before(conf, (25, 11)):
         source.notes.append(
             "Check priority_flags against slurm.conf: this Slurm shows NO_NORMAL_ALL for any such flag."
         )

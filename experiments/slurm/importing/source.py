@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 import pandas as pd
 
+from batchcast.experiments.slurm.database import Database, read_database, read_rows
 from batchcast.workloads.slurm.conf import SlurmConf
 from batchcast.workloads.slurm.history import recorded_runs
 from batchcast.workloads.slurm.settings import Settings
@@ -44,21 +45,11 @@ class Source:
         self.gaps.append(Gap(key, settings.text(key), owner, reason))
 
     @cached_property
-    def qos(self) -> dict[str, Settings]:
-        return {row.text("Name"): row for row in self.rows("qos")}
-
-    @cached_property
-    def associations(self) -> list[Settings]:
-        return self.rows("associations")
+    def database(self) -> Database:
+        return read_database(self.snapshot)
 
     def rows(self, table: str) -> list[Settings]:
-        """A table of the snapshot, without the rows of other clusters that share its database."""
-        if not self.snapshot:
-            return []
-        place = str(self.snapshot.file(table))
-        rows = [Settings.of(self.snapshot.spelled(row), place) for row in self.snapshot.table(table)]
-        cluster = self.snapshot.about.get("cluster", "").lower()
-        return [row for row in rows if row.text("Cluster").lower() in (cluster, "") or not cluster]
+        return read_rows(self.snapshot, table)
 
     @cached_property
     def runs(self) -> pd.DataFrame:

@@ -112,7 +112,7 @@ def _pass_over_unused(source: Source) -> None:
         line.ignore("TRESBillingWeights")  # under priority/multifactor, its items have been read one by one
     if preempts_by(source) == "none":
         conf.settings.options("SchedulerParameters").ignore("preempt_.*")
-        for settings in (conf.settings, *source.qos.values()):
+        for settings in (conf.settings, *source.database.qos.values()):
             settings.ignore("PreemptParameters|PreemptExemptTime")
 
 
@@ -132,5 +132,5 @@ def _all_settings(source: Source) -> Iterator[tuple[str, Settings]]:
     for host, node in conf.nodes.items():
         hosts[node.line].append(host)
     yield from ((f"nodes {compress(names)}", line) for line, names in hosts.items())
-    yield from ((f"QOS {name}", row) for name, row in source.qos.items())
-    yield from ((association_name(row), row) for row in source.associations)
+    yield from ((f"QOS {name}", row) for name, row in source.database.qos.items())
+    yield from ((association_name(row), row) for row in source.database.associations)

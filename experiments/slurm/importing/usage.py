@@ -20,16 +20,18 @@ Usage = dict[Owner, float]
 
 _TRACEABLE_HALF_LIVES = 3
 _BOUNDING_HALF_LIVES = 6  # up to here, enough remains to say what the usage cannot have been
+_LARGEST_EXPONENT = 20  # keeps the usage finite where a half-life is very short
 _NOISE = 0.05  # Slurm charges usage in steps, so its sum differs from ours by up to about this share
-_PERIODS = {"daily": "D", "weekly": "W-SAT", "monthly": "M", "quarterly": "Q", "yearly": "Y"}
+# The values of PriorityUsageResetPeriod that clear usage again and again, each as pandas calls its period.
+RESET_PERIODS = {"daily": "D", "weekly": "W-SAT", "monthly": "M", "quarterly": "Q", "yearly": "Y"}
 
 
 def add_earlier_usage(source: Source, snapshot: Snapshot, tables: Table) -> None:
     scheduler = tables["scheduler"]
     half_life = float(parse_duration(scheduler["half_life"])) or math.inf  # type: ignore[arg-type]
     rate = math.log(2) / half_life
-    start = source.workload.origin if source.log_is_recorded else None
-    if start is None:
+    start = source.workload.origin
+    if start is None or not source.log_is_recorded:
         return
 
     def before_log(known: Usage, moment: float, qos: Table) -> dict[Owner, tuple[float, float]]:
@@ -37,10 +39,11 @@ def add_earlier_usage(source: Source, snapshot: Snapshot, tables: Table) -> None
         reset = _last_reset(source, scheduler.get("usage_reset"), moment)
         logged = _logged(source.runs, qos, rate, reset, moment)
         # The log has each job's billing rounded down, so with weights Slurm may have charged up to 1 more.
-        rounding = _logged(source.runs.assign(billing=1), qos, rate, reset, moment)
-        rounding = rounding if "billing_weights" in scheduler else {}
+        rounding = {}
+        if "billing_weights" in scheduler:
+            rounding = _logged(source.runs.assign(billing=1), qos, rate, reset, moment)
         # The replay lets the earlier usage decay from the first submission on.
-        growth = math.exp(min(rate * (moment - start), 20))
+        growth = math.exp(min(rate * (moment - start), _LARGEST_EXPONENT))
         return {
             owner: (
                 growth * (usage - logged.get(owner, 0)),
@@ -99,7 +102,7 @@ def _last_reset(source: Source, period: str | None, moment: float) -> float:
         return -math.inf
     zone = source.workload.timezone or "UTC"
     local = pd.Timestamp(moment, unit="s", tz=zone).tz_localize(None)
-    midnight = local.to_period(_PERIODS[period]).start_time
+    midnight = local.to_period(RESET_PERIODS[period]).start_time
     return midnight.tz_localize(zone, ambiguous=True, nonexistent="shift_forward").timestamp()
 
 
