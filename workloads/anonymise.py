@@ -49,7 +49,18 @@ def rename_words(text: str, pseudonym: Pseudonyms) -> str:
 
 
 def anonymise(workload: Workload) -> Workload:
-    """The workload with pseudonyms for all names, and without host names or paths."""
+    """Replace all names by pseudonyms, and remove host names and paths. Dates and sizes stay.
+
+    Each call has a new random key, so pseudonyms from two calls don't match.
+
+    Args:
+        workload: It stays as it is.
+
+    Example:
+        >>> from batchcast.workloads.synthetic import generate
+        >>> anonymise(generate(days=2)).jobs["user"].iloc[0]
+        'user-...'
+    """
     pseudonym = pseudonyms()
 
     def words(pattern: re.Pattern[str], kind: str = "word") -> Callable[[str], str]:

@@ -5,11 +5,26 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """A log, scenario or argument is wrong. The message names the file, the line or key, and the cause."""
+    """A log, scenario or argument is wrong. The message names the file, the line or key, and the cause.
+
+    Example:
+        >>> from batchcast.workloads.readers import read
+        >>> try:
+        ...     read("missing.csv")
+        ... except InputError as error:
+        ...     print(error)
+        missing.csv: no such file or folder
+    """
 
 
 class RunError(RuntimeError):
-    """The input was valid, but the run could not finish."""
+    """The input was valid, but the run could not finish, such as through a policy's mistake or a full disk.
+
+    Example:
+        >>> from batchcast.sim import PolicyError
+        >>> issubclass(PolicyError, RunError)
+        True
+    """
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -18,7 +18,20 @@ _JOBS_TO_LEARN = 500
 
 
 def inspect(workload: Workload) -> dict[str, Any]:
-    """The figures that `batchcast inspect` prints, as plain values. Unknown ones are None."""
+    """Sum up what a log holds, and which what-ifs it supports.
+
+    Args:
+        workload: As `read` gives it.
+
+    Returns:
+        The figures of `batchcast inspect --json`, as plain values. Unknown ones are None.
+
+    Example:
+        >>> from batchcast.workloads.synthetic import generate
+        >>> found = inspect(generate(days=2))
+        >>> found["cores"], found["what_ifs"]["load forecasts"]
+        (9000, {'supported': False, 'needs': ['14 days of jobs']})
+    """
     jobs = workload.jobs
     begin, end = workload.period
     starts = recorded_starts(jobs)

@@ -1,6 +1,17 @@
-"""Durations and sizes as people type them in scenarios, and the field types that accept them."""
+"""Durations and sizes as people type them in scenarios, and the field types that accept them.
+
+Example:
+    >>> from pydantic import BaseModel
+    >>> class Keys(BaseModel):
+    ...     idle_time: Seconds
+    ...     large: Mebibytes
+    ...     budget: Share
+    >>> Keys(idle_time="5min", large="2GiB", budget=0.1)
+    Keys(idle_time=300.0, large=2048.0, budget=0.1)
+"""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
@@ -81,9 +92,20 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
+def some(names: Sequence[str], most: int) -> str:
+    """The first few names, as in "a, b and 3 more"."""
+    shown = ", ".join(names[:most])
+    if len(names) <= most:
+        return shown
+    return f"{shown} and {len(names) - most:,} more"
+
+
 Seconds = Annotated[float, Field(ge=0), BeforeValidator(parse_duration)]
+"""A key that takes seconds, or a duration like "5min" or "1-12:00:00"."""
 Mebibytes = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(parse_size)]
+"""A key that takes MiB, or a size like "96GiB"."""
+Share = Annotated[float, Field(ge=0, le=1)]
+"""A key that takes a number from 0 to 1."""
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
 Names = Annotated[tuple[str, ...], OneOrMore]
-Share = Annotated[float, Field(ge=0, le=1)]

@@ -36,7 +36,20 @@ def check_suffix(path: Path) -> str:
 
 
 def write(workload: Workload, path: str | os.PathLike[str]) -> None:
-    """Write the job table in the format that the file's name asks for."""
+    """Save a workload's job table. The file appears only once it is complete.
+
+    Args:
+        workload: What to save.
+        path: Its ending gives the format: .parquet, which loses nothing, .csv, .swf, .csv.gz or .swf.gz.
+            A file of that name is replaced.
+
+    Example:
+        >>> from batchcast.workloads.readers import read
+        >>> from batchcast.workloads.synthetic import generate
+        >>> write(generate(days=2), "jobs.parquet")
+        >>> len(read("jobs.parquet").jobs)
+        1340
+    """
     writers = {"parquet": _write_parquet, "csv": _write_jobs_csv, "swf": write_swf}
     writers[check_suffix(Path(path))](workload, Path(path))
 

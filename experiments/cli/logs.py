@@ -118,6 +118,7 @@ def _memory(found: dict[str, Any]) -> list[str]:
     return lines
 
 
-def _listed(counts: dict[str, int], most: int = 8) -> str:
-    items = [f"{name} {count:,}" for name, count in counts.items()]
-    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+def _listed(counts: dict[str, int]) -> str:
+    from batchcast.workloads.units import some
+
+    return some([f"{name} {count:,}" for name, count in counts.items()], 8)

@@ -13,7 +13,7 @@ from batchcast.workloads.table.workload import Workload
 from batchcast.workloads.units import DAY, format_duration
 
 if TYPE_CHECKING:
-    from batchcast.workloads.readers.tables.series import Series
+    from batchcast.workloads.readers.tables.series import TimeSeries
 
 Window = tuple[float, float]
 
@@ -111,7 +111,9 @@ def _constant(key: str, value: float, unit: units.Unit) -> Rate:
     return Rate(np.zeros(1), np.array([value]))
 
 
-def _series(file: Path, is_co2: bool, names: tuple[str, ...], workload: Workload, window: Window) -> "Series":
+def _series(
+    file: Path, is_co2: bool, names: tuple[str, ...], workload: Workload, window: Window
+) -> "TimeSeries":
     from batchcast.workloads.readers.tables.series import read_series
     from batchcast.workloads.readers.tables.series_choice import Wanted
     from batchcast.workloads.readers.text.files import LogFile
@@ -135,7 +137,7 @@ def _is_price(title: str) -> bool:
     return bool(re.search(r"pri[cxs]|preis|tariff|cost|(/|per )[km]wh", title.lower())) and not _is_co2(title)
 
 
-def _rate(file: Path, series: "Series", unit: units.Unit, window: Window, whole_unit: str) -> Rate:
+def _rate(file: Path, series: "TimeSeries", unit: units.Unit, window: Window, whole_unit: str) -> Rate:
     values = series.values * unit.factor
     column = f"{series.title} of {file.name}" if series.title else f"of numbers in {file.name}"
     mean = np.average(values, weights=np.diff(np.clip([*series.times, np.inf], *window)))
@@ -145,7 +147,7 @@ def _rate(file: Path, series: "Series", unit: units.Unit, window: Window, whole_
     return Rate(series.times, values, " ".join([*notes, *series.remarks]))
 
 
-def _check_coverage(file: Path, series: "Series", window: Window) -> None:
+def _check_coverage(file: Path, series: "TimeSeries", window: Window) -> None:
     """A series must begin by the window's start. Its last value holds for one more step, and a little."""
     if series.times[0] > window[0]:
         late = format_duration(series.times[0] - window[0])

@@ -5,13 +5,13 @@ from math import exp
 
 from batchcast.workloads.units import DAY
 
-# The highest multiple of the price. The surest bets on the most memory are worth it even in debt.
+# The highest multiple of the price. The safest trims of the most memory are worth it even in debt.
 _DEAREST = 100.0
 _SAVING_TIME = 90 * DAY  # savings fade, so that a year's can't be spent in one bad week
 
 
 @dataclass
-class Budget:
+class LossBudget:
     """An account of core-seconds or of jobs. Work pays `share` in, and kills draw on it.
 
     Where a method takes `coming`, that is work which has not finished, and on which the account may count.

@@ -1,6 +1,6 @@
 """The reservation with the least expected cost, given what a job may need and what things are worth."""
 
-from math import isnan
+from math import isfinite, isnan, nan
 
 import numpy as np
 
@@ -38,7 +38,9 @@ def cheapest(
     """
     mean_s = 0.0
     for bucket in range(len(values)):
-        mean_s += seconds[bucket] + 0 * chances[bucket] * values[bucket]  # so that any NaN shows
+        mean_s += seconds[bucket]
+        if not isfinite(chances[bucket] * values[bucket]):
+            mean_s = nan
     best = (untrimmed_mib, 0.0, 0.0, mean_s)
     if isnan(mean_s):
         return best

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from batchcast.policies import plugins
-from batchcast.policies.memory.backlog import Backlog
 from batchcast.policies.memory.scarcity import FULL_WORTH, LOOK_EVERY, Scarcity, Worth
 from batchcast.policies.memory.sizing import Sizer
+from batchcast.policies.memory.waiting import WaitingJobs
 from batchcast.predictors.jobs.calibration import Calibrated
 from batchcast.predictors.jobs.interface import JobPredictor, Observation, Prediction
-from batchcast.predictors.jobs.likeness import Application, application
 from batchcast.predictors.jobs.twins import WithoutTwins
 from batchcast.sim import Attempt, Cluster, Job, Report
+from batchcast.workloads.table.applications import Application, application
 from batchcast.workloads.table.workload import RUNNING
 from batchcast.workloads.units import HOUR, Share
 
@@ -45,7 +45,7 @@ class Predicted:
         self._was_needed = False
 
     def setup(self, cluster: Cluster) -> None:
-        self._backlog = Backlog(cluster.queue)
+        self._waiting = WaitingJobs(cluster.queue)
         memory_is_stated = any(group.memory for group in cluster.groups)
         by_need = self.trim == "when-needed" and self.rule == "least-cost" and memory_is_stated
         self._scarcity = Scarcity(cluster) if by_need else None
@@ -58,7 +58,9 @@ class Predicted:
         requested = job.memory_requested_mib
         if self.rule == "paper":
             prediction = self._predict(job)
-            return _as_published(prediction) if prediction and _can_be_placed(job, cluster) else None
+            if prediction and _can_be_placed(job, cluster):
+                return _as_published(prediction)
+            return None
         if not self._will_look:
             self._will_look = True
             cluster.call_at(cluster.now + LOOK_EVERY, self._look)
@@ -70,12 +72,13 @@ class Predicted:
             mib = self._size(job, self._predict(job), worth, cluster)
         may_be_trimmed = worth or not (self._skip and self._scarcity) or self._scarcity.may_matter(job)
         if may_be_trimmed and requested:
-            self._backlog.add(job, application(job), mib)
+            self._waiting.add(job, application(job), mib)
         return mib
 
     def _predict(self, job: Job) -> Prediction | None:
         prediction = self.model.predict(job, job.memory_requested_mib)
-        self._predictions += prediction is not None
+        if prediction is not None:
+            self._predictions += 1
         return prediction
 
     def _worth(self, job: Job, cluster: Cluster) -> Worth | None:
@@ -119,7 +122,7 @@ class Predicted:
 
     def _trim_waiting(self, kind: Application, cluster: Cluster) -> None:
         """Size an application's waiting jobs again, up to the first that keeps its request."""
-        while job := self._backlog.first_whole(kind):
+        while job := self._waiting.first_whole(kind):
             worth = self._worth(job, cluster)
             if worth is None and self._skip:
                 return
@@ -127,8 +130,8 @@ class Predicted:
             if mib is None:
                 return
             cluster.resize(job, mib)
-            self._backlog.remove(job, kind)
-            self._backlog.add(job, kind, mib)
+            self._waiting.remove(job, kind)
+            self._waiting.add(job, kind, mib)
 
     def attempt_ended(self, attempt: Attempt, cluster: Cluster) -> None:
         job = attempt.job
@@ -136,8 +139,9 @@ class Predicted:
         requested = job.memory_requested_mib
         runtime = max(cluster.now - attempt.start, 1.0)
         was_trimmed = self._was_trimmed(attempt)
-        self._trimmed += was_trimmed and attempt.number == 1
-        self._backlog.remove(job, kind)
+        if was_trimmed and attempt.number == 1:
+            self._trimmed += 1
+        self._waiting.remove(job, kind)
         if attempt.boot_wait and self._scarcity:
             self._scarcity.nodes_sleep = True
 
@@ -153,7 +157,7 @@ class Predicted:
                 self._sizer.killed(job, runtime)
                 self._untrim_waiting(kind, cluster)
         else:
-            self._sizer.settle(job)
+            self._sizer.release(job)
         if cluster.queue:
             self._trim_waiting(kind, cluster)
 
@@ -162,12 +166,14 @@ class Predicted:
         requested = attempt.job.memory_requested_mib
         if attempt.reserved_mib is None:
             return False
-        return attempt.reserved_mib < requested if requested else self._scarcity is None
+        if not requested:
+            return self._scarcity is None
+        return attempt.reserved_mib < requested
 
     def _untrim_waiting(self, kind: Application, cluster: Cluster) -> None:
-        """Call off the bets on an application's waiting jobs, which a kill has cast into doubt."""
-        for job in self._backlog.untrim(kind):
-            self._sizer.settle(job)
+        """Give an application's waiting jobs their requests back, after one of its jobs was killed."""
+        for job in self._waiting.untrim(kind):
+            self._sizer.release(job)
             cluster.resize(job, None)
 
     def report(self) -> Report:
@@ -184,8 +190,9 @@ class Predicted:
             return "No job has measured memory, so there is nothing to learn from: the requests were kept."
         if self._trimmed:
             fell_back = self.trim == "when-needed" and self.rule == "least-cost" and not self._scarcity
-            note = "The nodes' memory is not stated, so requests were trimmed as if it were scarce."
-            return note if fell_back else None
+            if not fell_back:
+                return None
+            return "The nodes' memory is not stated, so requests were trimmed as if it were scarce."
         if self._scarcity and not self._was_needed:
             return (
                 'Memory was never scarce: the requests were kept. memory.trim = "always" trims them anyway.'
@@ -204,4 +211,6 @@ def _can_be_placed(job: Job, cluster: Cluster) -> bool:
 
 def _as_published(prediction: Prediction) -> float | None:
     """Round up to a power of two, with no budget. A job predicted small keeps its request."""
-    return None if prediction.large is False else 2.0 ** math.ceil(math.log2(max(prediction.value, 1)))
+    if prediction.large is False:
+        return None
+    return 2.0 ** math.ceil(math.log2(max(prediction.value, 1)))

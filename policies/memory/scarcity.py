@@ -80,9 +80,9 @@ class Scarcity:
         sample = [cluster.queue[number * waiting // size] for number in range(size)]
         reasons = [cluster.why_waiting(job) for job in sample]
         blocked = [job for job, reason in zip(sample, reasons, strict=True) if reason == "memory"]
-        held_back = (
-            reasons.count(None) if reasons[:1] == ["memory"] else 0
-        )  # they fit, but must let it go first
+        held_back = 0
+        if reasons[:1] == ["memory"]:  # those that fit must let the first job go first
+            held_back = reasons.count(None)
         waiting_now = (len(blocked) + held_back) / max(size, 1) * waiting / (waiting + running + 1)
 
         # The policy doesn't look while the queue is empty, so this look stands for one interval at most.

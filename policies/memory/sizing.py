@@ -1,6 +1,6 @@
 """Decide how far to trim a job: price the risk, find the cheapest size, and ask whether the budget bears it.
 
-Trimming a job is a bet. Its stake is the work that a kill would lose, and it is settled when the job ends.
+A trimmed job puts work at risk: what a kill would lose. That counts against the budget until the job ends.
 """
 
 from collections.abc import Hashable
@@ -10,20 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batchcast.policies.memory.budget import Budget
+from batchcast.policies.memory.budget import LossBudget
 from batchcast.policies.memory.least_cost import cheapest
 from batchcast.policies.memory.scarcity import Worth
 from batchcast.predictors.jobs.interface import Distribution
 from batchcast.predictors.jobs.latest import Latest
-from batchcast.predictors.jobs.likeness import application
 from batchcast.workloads.errors import RunError
+from batchcast.workloads.table.applications import application
 from batchcast.workloads.table.submission import Submission
 from batchcast.workloads.units import DAY, HOUR, WEEK
 
 # Spending a whole budget is worth this share of all the memory-time requested, at memory's full worth.
 _WORK_WORTH = 0.08
 _KILL_WORTH = 0.005
-_RISK_AVERSION = 2  # a stake of all that the budget can bear raises the price by this multiple
+_RISK_AVERSION = 2  # a loss of all that the budget can bear raises the price by this multiple
 # A kill also delays its job. Where the aim is short waits, that costs as much as so many mean requests.
 _DELAY_IN_REQUESTS = 10
 # The price of lost work is steady while this part of the income is left, which spends it best.
@@ -36,14 +36,14 @@ _SET_ASIDE = 0.3
 # A job may borrow on the work that the cluster will do in so many of its time limits, or at most this long.
 _LOAN_LIMITS = 4
 _LONGEST_LOAN = 2 * WEEK
-# Few jobs reach a limit of days, so a stake counts on twice the mean run time, or this if it is more.
+# Few jobs reach a limit of days, so the worst loss counts on twice the mean run time, or this if it is more.
 _LIKELY_LIMIT = 12 * HOUR
 
-# A kill is a strike against its user and its application, and raises their prices.
-_PRICE_PER_STRIKE = 1.1
-_STRIKES_OUT = 2.5
-_MOST_STRIKES = 20
-# The part of the strikes that is left when a job finishes.
+# Each recent kill raises the prices for its user and its application. Too many stop the application's trims.
+_PRICE_PER_KILL = 1.1
+_KILLS_THAT_STOP_TRIMS = 2.5
+_MOST_RECENT_KILLS = 20
+# The part of the recent kills that still counts when a job finishes.
 _KEPT_AFTER_TRIMMED = 0.9
 _KEPT_AFTER_UNTRIMMED = 0.98
 
@@ -57,21 +57,21 @@ _USER_EXPERIENCE = 0.1
 _EXPERIENCE_FADE = 0.98
 
 
-class _Bet(NamedTuple):
+class _Risk(NamedTuple):
     """What is at risk while a trimmed job has not ended. All but the chance are core-seconds."""
 
     kill_chance: float
     expected: float
-    usual_stake: float
-    worst_stake: float
+    usual_loss: float
+    worst_loss: float
 
 
 @dataclass(slots=True)
-class _Standing:
-    """The open bets and the past kills of a user, or of an application."""
+class _Exposure:
+    """The core-seconds at risk and the recent kills of a user, or of an application."""
 
-    stake: float = 0.0
-    strikes: float = 0.0
+    at_risk: float = 0.0
+    recent_kills: float = 0.0
 
 
 class Sizer:
@@ -86,12 +86,12 @@ class Sizer:
         minds_waits: bool = False,
     ) -> None:
         self._delay_in_requests = _DELAY_IN_REQUESTS if minds_waits else 0
-        self._work = Budget(lost_work, _WORK_RESERVE)
-        self._kills = Budget(killed_jobs)
+        self._work = LossBudget(lost_work, _WORK_RESERVE)
+        self._kills = LossBudget(killed_jobs)
         self._kill_at = float(kill_at)
         self._checkpoint = float(checkpoint or inf)
-        self._bets: dict[int, _Bet] = {}
-        self._standings: dict[Hashable, _Standing] = {}  # of those that ever had a job trimmed
+        self._risks: dict[int, _Risk] = {}
+        self._exposures: dict[Hashable, _Exposure] = {}  # of those that ever had a job trimmed
         self._experience_s: Latest[Hashable, float] = Latest()
         # Totals of the finished jobs with a measured peak, which set the exchange rates.
         self._mib_s = 0.0
@@ -115,23 +115,23 @@ class Sizer:
         self._unfinished_core_s = float(running["cores"] @ (now - running["start"]).clip(min=0))
 
     def choose(self, job: Submission, need: Distribution, untrimmed_mib: float, worth: Worth) -> float | None:
-        """A reservation below `untrimmed_mib`, or None if none is worth its risk. It opens a bet."""
+        """A reservation below `untrimmed_mib`, or None if none is worth its risk. See `release`."""
         limit = job.time_limit or DAY
         coming_core_s = self._unfinished_core_s + self._busy_cores * min(_LOAN_LIMITS * limit, _LONGEST_LOAN)
         available = self._work.available(coming_core_s)
-        users = self._standings.get(job.user, _CLEAN)
-        applications = self._standings.get(application(job), _CLEAN)
+        users = self._exposures.get(job.user, _NO_EXPOSURE)
+        applications = self._exposures.get(application(job), _NO_EXPOSURE)
         can_bear_a_kill = available > 0 and self._work.share and self._kills.share
-        if not (can_bear_a_kill and self._jobs) or applications.strikes > _STRIKES_OUT:
+        if not (can_bear_a_kill and self._jobs) or applications.recent_kills > _KILLS_THAT_STOP_TRIMS:
             return None
 
         lost_cores = job.cores * (1 if job.memory_requested_mib else _KILLS_WITHOUT_REQUEST)
-        # A kill that empties the account also stops the better bets after it, so a large stake costs more.
-        stake_at_limit = lost_cores * min(self._kill_at * min(limit, _LONGEST_LOAN), self._checkpoint)
-        risk_premium = 1 + _RISK_AVERSION * stake_at_limit / available
-        # A loan lets a job place its stake, but doesn't make a loss cheaper: it must be paid back.
+        # A kill that empties the account also stops the safer trims after it, so a large loss costs more.
+        loss_at_limit = lost_cores * min(self._kill_at * min(limit, _LONGEST_LOAN), self._checkpoint)
+        risk_premium = 1 + _RISK_AVERSION * loss_at_limit / available
+        # A loan lets a job be trimmed, but doesn't make a loss cheaper: it must be paid back.
         work_price = self._work.price(self._unfinished_core_s) * risk_premium
-        mib_s = self._mib_s * _PRICE_PER_STRIKE ** (users.strikes + applications.strikes)
+        mib_s = self._mib_s * _PRICE_PER_KILL ** (users.recent_kills + applications.recent_kills)
         cores_price = _WORK_WORTH * work_price * mib_s / self._core_s * lost_cores
         delay_price = self._delay_in_requests * self._mib_s / self._run_s
         kill_price = _KILL_WORTH * self._kills.price(self.running) * mib_s / self._jobs
@@ -153,29 +153,29 @@ class Sizer:
             return None
 
         worst_s = max(2 * mean_s, min(limit, _LIKELY_LIMIT))
-        bet = _Bet(
+        risk = _Risk(
             kill_chance,
             expected=lost_cores * lost_s * _SET_ASIDE,
-            usual_stake=lost_cores * min(self._kill_at * mean_s, self._checkpoint),
-            worst_stake=lost_cores * min(self._kill_at * worst_s, self._checkpoint),
+            usual_loss=lost_cores * min(self._kill_at * mean_s, self._checkpoint),
+            worst_loss=lost_cores * min(self._kill_at * worst_s, self._checkpoint),
         )
-        # Like jobs fail alike. The budget must bear the kill of all of the user's trimmed jobs at their
+        # Similar jobs fail alike. The budget must bear the kill of all of the user's trimmed jobs at their
         # usual length, and of all of the application's at their worst.
-        if max(users.stake, applications.stake) + bet.worst_stake >= available:
+        if max(users.at_risk, applications.at_risk) + risk.worst_loss >= available:
             return None
-        self._bets[job.index] = bet
-        self._hold(job, bet, 1)
+        self._risks[job.index] = risk
+        self._hold(job, risk, 1)
         return mib
 
     def _doubt(self, job: Submission, limit: float) -> float:
-        """The chance that the prediction says nothing of a job, by how long its like have run."""
+        """The chance that the prediction says nothing of a job, by how long similar jobs have run."""
         experience_s = self._experience_s.get(_same_job(job), 0.0)
         experience_s += _USER_EXPERIENCE * self._experience_s.get(job.user, 0.0)
         at_first = _DOUBT + _DOUBT_PER_DAY * limit / DAY
         return min(at_first / (1 + experience_s / (_EXPERIENCE_FOR_HALF * limit)), _MOST_DOUBT)
 
     def finished(self, job: Submission, runtime: float, peak_mib: float | None, now: float) -> None:
-        """Settle a job that ran to its end, and pay its share into the budgets."""
+        """Release a job that ran to its end, and pay its share into the budgets."""
         core_s = job.cores * runtime
         self._work.earn(core_s, now)
         self._kills.earn(1, now)
@@ -187,35 +187,35 @@ class Sizer:
             self._jobs += 1
             for key in (job.user, _same_job(job)):
                 self._experience_s.put(key, self._experience_s.get(key, 0.0) * _EXPERIENCE_FADE + runtime)
-        if job.user in self._standings:
-            kept = _KEPT_AFTER_TRIMMED if job.index in self._bets else _KEPT_AFTER_UNTRIMMED
+        if job.user in self._exposures:
+            kept = _KEPT_AFTER_TRIMMED if job.index in self._risks else _KEPT_AFTER_UNTRIMMED
             for key in (job.user, application(job)):
-                self._standings.get(key, _CLEAN).strikes *= kept
-            self.settle(job)
+                self._exposures.get(key, _NO_EXPOSURE).recent_kills *= kept
+            self.release(job)
 
     def killed(self, job: Submission, runtime: float) -> None:
-        """Settle a job that outgrew a trimmed reservation, and charge the budgets."""
-        self.settle(job)
+        """Release a job that outgrew a trimmed reservation, and charge the budgets."""
+        self.release(job)
         self._work.balance -= job.cores * (runtime % self._checkpoint)
         self._kills.balance -= 1
         for key in (job.user, application(job)):
-            standing = self._standings.setdefault(key, _Standing())
-            standing.strikes = min(standing.strikes + 1, _MOST_STRIKES)
+            exposure = self._exposures.setdefault(key, _Exposure())
+            exposure.recent_kills = min(exposure.recent_kills + 1, _MOST_RECENT_KILLS)
 
-    def settle(self, job: Submission) -> None:
-        """Close a job's bet, if it has one."""
-        if bet := self._bets.pop(job.index, None):
-            self._hold(job, bet, -1)
+    def release(self, job: Submission) -> None:
+        """Stop counting a job's risk against the budgets, if it has any."""
+        if risk := self._risks.pop(job.index, None):
+            self._hold(job, risk, -1)
 
-    def _hold(self, job: Submission, bet: _Bet, sign: int) -> None:
-        self._kills.expected += sign * bet.kill_chance
-        self._work.expected += sign * bet.expected
-        for key, stake in ((job.user, bet.usual_stake), (application(job), bet.worst_stake)):
-            standing = self._standings.get(key) or self._standings.setdefault(key, _Standing())
-            standing.stake += sign * stake
+    def _hold(self, job: Submission, risk: _Risk, sign: int) -> None:
+        self._kills.expected += sign * risk.kill_chance
+        self._work.expected += sign * risk.expected
+        for key, loss in ((job.user, risk.usual_loss), (application(job), risk.worst_loss)):
+            exposure = self._exposures.get(key) or self._exposures.setdefault(key, _Exposure())
+            exposure.at_risk += sign * loss
 
 
-_CLEAN = _Standing()
+_NO_EXPOSURE = _Exposure()
 
 
 def _same_job(job: Submission) -> Hashable:

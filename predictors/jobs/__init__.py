@@ -14,7 +14,7 @@ MEMORY_PREDICTORS = {
 }
 
 RUNTIME_PREDICTORS = {
-    "limit": f"{_HERE}.baselines:Limit",
+    "limit": f"{_HERE}.baselines:TimeLimit",
     "last-two": f"{_HERE}.baselines:LastTwo",
     "two-stage": f"{_HERE}.two_stage:TwoStageRuntime",
     "oracle": f"{_HERE}.oracle:RuntimeOracle",
@@ -23,6 +23,6 @@ RUNTIME_PREDICTORS = {
 
 def from_regressor(regressor: Any) -> Any:
     """A predictor that trains a scikit-learn regressor on the features of `two-stage`."""
-    from batchcast.predictors.jobs.regressor import Regressor
+    from batchcast.predictors.jobs.regressor import RegressorPredictor
 
-    return Regressor(regressor)
+    return RegressorPredictor(regressor)

@@ -7,13 +7,13 @@ from typing import Annotated
 from pydantic import Field
 
 from batchcast.predictors.jobs.interface import Distribution, Observation, Prediction
-from batchcast.predictors.jobs.likeness import application
+from batchcast.workloads.table.applications import application
 from batchcast.workloads.table.submission import Submission
 from batchcast.workloads.units import Share
 
 
 @dataclass
-class Limit:
+class TimeLimit:
     """The user's time limit."""
 
     def predict(self, job: Submission, requested: float | None) -> float | None:
@@ -33,7 +33,9 @@ class LastTwo:
 
     def predict(self, job: Submission, requested: float | None) -> float | None:
         mean = self._mean.get(job.user)
-        return mean if mean is None or requested is None or mean < requested else requested
+        if mean is None or requested is None:
+            return mean
+        return min(mean, requested)
 
     def observe(self, ended: Observation) -> None:
         user = ended.job.user

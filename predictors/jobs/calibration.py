@@ -1,11 +1,17 @@
 """Turn any predictor's single guesses into distributions, from how wrong it has been."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from batchcast.predictors.jobs.interface import Distribution, JobPredictor, Observation, Prediction, checked
+from batchcast.predictors.jobs.interface import (
+    Distribution,
+    JobPredictor,
+    Observation,
+    Prediction,
+    Wrapper,
+    checked,
+)
 from batchcast.predictors.jobs.latest import Latest
 from batchcast.workloads.table.submission import Submission
 from batchcast.workloads.units import DAY
@@ -18,26 +24,20 @@ _MIN_JOBS = 50
 _FADE = 0.9995
 
 
-class Calibrated:
+class Calibrated(Wrapper):
     """Stands before a predictor, and keeps a fading histogram of true values over its guesses.
 
     A guess gets a distribution once enough have been checked, unless it has its own or calls the job small.
     """
 
     def __init__(self, predictor: JobPredictor) -> None:
-        self.predictor = predictor
+        super().__init__(predictor)
         self._predict_again = getattr(predictor, "predict_again", None)
         self._guesses: Latest[int, Prediction] = Latest()
         self._counts = np.zeros(len(_RATIOS))
         self._runtimes = np.zeros(len(_RATIOS))
         self._count = 0.0
         self._limits = 0.0
-
-    def __getattr__(self, name: str) -> Any:
-        """What else the predictor has, such as `fits`."""
-        if name == "predictor":  # not yet set, in a copy that is being made
-            raise AttributeError(name)
-        return getattr(self.predictor, name)
 
     def predict(self, job: Submission, requested: float | None) -> Prediction | None:
         return self._spread(job, checked(self.predictor.predict(job, requested), self.predictor, job))

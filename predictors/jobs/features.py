@@ -1,4 +1,4 @@
-"""Turn a submission, and the like jobs that have ended, into a row of numbers.
+"""Turn a submission, and the similar jobs that have ended, into a row of numbers.
 
 Sizes are base-2 logarithms, so a difference is a ratio.
 """
@@ -8,7 +8,7 @@ from math import log2
 import numpy as np
 
 from batchcast.predictors.jobs.interface import Observation
-from batchcast.predictors.jobs.like_jobs import SAME_JOB, SAME_USER, SHARES, LikeJobs, Places
+from batchcast.predictors.jobs.similar_jobs import SAME_JOB, SAME_USER, SHARES, Places, SimilarJobs
 from batchcast.workloads.compiled import compiled
 from batchcast.workloads.table.applications import name_pattern
 from batchcast.workloads.table.submission import Submission
@@ -21,7 +21,7 @@ RECENT, REQUEST = 0, 1
 # Where its other parts start, and its length.
 _SUBMISSION, _CLOSEST, _EACH_GROUP, _SHARES, _FEATURES = 4, 9, 19, 31, 33
 
-_FIRST_GUESS = 10.0  # with neither a request nor like jobs: 1 GiB, or 17 minutes
+_FIRST_GUESS = 10.0  # with neither a request nor similar jobs: 1 GiB, or 17 minutes
 
 
 class SubmissionFeatures:
@@ -52,17 +52,17 @@ class SubmissionFeatures:
 
 
 class HistoryFeatures:
-    """The submission, and what like jobs needed: from the same job run again to any job of the user."""
+    """The submission, and what similar jobs needed: from the same job run again to any job of the user."""
 
     def __init__(self) -> None:
-        self.like_jobs = LikeJobs()
+        self.similar_jobs = SimilarJobs()
 
     def row(self, job: Submission, requested: float | None) -> np.ndarray:
-        places = self.like_jobs.places(job, requested)
+        places = self.similar_jobs.places(job, requested)
         row = np.empty(_FEATURES, np.float32)
         _fill_row(
             row,
-            self.like_jobs.groups,
+            self.similar_jobs.groups,
             places,
             float(requested or 0),
             float(job.time_limit or DAY),
@@ -75,7 +75,7 @@ class HistoryFeatures:
         return row
 
     def observe(self, ended: Observation, value: float) -> None:
-        self.like_jobs.add(ended, value)
+        self.similar_jobs.add(ended, value)
 
 
 @compiled
@@ -97,7 +97,12 @@ def _fill_row(
     while kind < SAME_USER and not groups[places[kind]].count:
         kind += 1
     closest = groups[places[kind]]  # the most alike group that has any jobs
-    recent = closest.high if closest.count else log2(requested) if requested else _FIRST_GUESS
+    if closest.count:
+        recent = closest.high
+    elif requested:
+        recent = log2(requested)
+    else:
+        recent = _FIRST_GUESS
     request = log2(requested) if requested else recent
 
     row[RECENT] = recent

@@ -67,4 +67,6 @@ class ForestLearner(Learner):
 def favouring_large(large: np.ndarray) -> np.ndarray:
     """A bias under which large jobs make up at least a third of a sample."""
     share = large.mean()
-    return np.where(large, max(1.0, (1 - share) / (2 * share)) if share else 1.0, 1.0)
+    if not share:
+        return np.ones(len(large))
+    return np.where(large, max(1.0, (1 - share) / (2 * share)), 1.0)

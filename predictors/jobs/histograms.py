@@ -45,7 +45,7 @@ class _Tree(NamedTuple):
 class HistogramForest:
     """Keeps the latest `size` trees. `arrays` holds them as `add_forest` takes them.
 
-    Every other tree measures a job against its like jobs, which suits reruns; the rest, against its request.
+    Every other tree measures a job against similar jobs, which suits reruns; the rest, against its request.
     """
 
     def __init__(self, size: int) -> None:

@@ -17,23 +17,50 @@ _NUMBER = (float, Real)  # a float is the usual one, and far quicker to test for
 
 
 class Observation(NamedTuple):
-    """An attempt that has ended, read-only. A job that was killed is observed again when its retry ends."""
+    """An attempt that has ended, as a predictor's `observe` gets it.
+
+    Attributes:
+        job: The job, as `predict` got it.
+        requested: The user's request in MiB or time limit in seconds, if any.
+        value: The peak in MiB, or the run time in seconds.
+        runtime: The attempt's seconds.
+        failed: It did not complete in the log, so a whole run might have needed more.
+        killed: It outgrew its reservation, which is then `value`. Its retry is observed too.
+
+    Example:
+        >>> ended = Observation(job=None, requested=4096, value=1024, runtime=60)
+        >>> ended.value / ended.requested, ended.killed
+        (0.25, False)
+    """
 
     job: Submission
     requested: float | None
     value: float
     runtime: float
-    failed: bool = False  # it failed in the log, so a whole run might have needed more
-    killed: bool = False  # the simulation stopped it, so the true value is above `value`
+    failed: bool = False
+    killed: bool = False
 
 
 @dataclass(slots=True)
 class Distribution:
-    """What a job may turn out to need, in buckets."""
+    """What a job may turn out to need, in buckets.
 
-    values: np.ndarray  # the top of each bucket, ascending
-    chances: np.ndarray  # sums to 1
-    seconds: np.ndarray  # each chance times the mean run time in that case, so it sums to the mean run time
+    Attributes:
+        values: The top of each bucket, ascending.
+        chances: The chance of each bucket. They sum to 1.
+        seconds: Each chance times the mean run time in that case. They sum to the mean run time.
+
+    Example:
+        Nine such jobs in ten need up to 1 GiB, and the others 4 GiB. All run for an hour.
+
+        >>> chances = np.array([0.9, 0.1])
+        >>> Distribution(np.array([1024.0, 4096.0]), chances, chances * 3600).seconds.tolist()
+        [3240.0, 360.0]
+    """
+
+    values: np.ndarray
+    chances: np.ndarray
+    seconds: np.ndarray
 
     def __post_init__(self) -> None:
         if not len(self.values) == len(self.chances) == len(self.seconds):
@@ -47,10 +74,22 @@ class Distribution:
 
 @dataclass(slots=True)
 class Prediction:
-    """A best guess, with whatever more the predictor knows."""
+    """What `predict` returns when it knows more than a single number.
+
+    Attributes:
+        value: The best guess, in MiB or seconds, with no margin.
+        large: Whether the job counts as large, for a predictor that tells large jobs from small.
+        distribution: What the job may need. Without it, the memory policy makes one from earlier errors.
+
+    Example:
+        Expect a peak of 1 GiB, and have exactly 1.5 GiB reserved:
+
+        >>> Prediction(1024, distribution=Distribution.certain(1536)).distribution.values.tolist()
+        [1536]
+    """
 
     value: float
-    large: bool | None = None  # the first stage's verdict
+    large: bool | None = None
     distribution: Distribution | None = None
 
 
@@ -67,6 +106,18 @@ class JobPredictor(Protocol):
 
     def observe(self, ended: Observation) -> None:
         """Learn from an attempt."""
+
+
+class Wrapper:
+    """Stands before a predictor. What it doesn't define is the predictor's, such as `fits` or `reveal`."""
+
+    def __init__(self, predictor: JobPredictor) -> None:
+        self.predictor = predictor
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "predictor":  # not yet set, in a copy that is being made
+            raise AttributeError(name)
+        return getattr(self.predictor, name)
 
 
 def checked_prediction(

@@ -1,5 +1,6 @@
 """What every trained predictor shares: a bounded history, and retraining as the log goes on."""
 
+from collections import deque
 from dataclasses import dataclass
 from math import sqrt
 from time import perf_counter
@@ -23,6 +24,12 @@ class Features(Protocol):
 
     def observe(self, ended: Observation, value: float) -> None:
         """Take note of an ended attempt, and of the value that it likely had."""
+
+
+@dataclass(slots=True)
+class _Example:
+    row: np.ndarray
+    outcome: tuple[float, float, float]  # the job's value, run time and time limit
 
 
 @dataclass
@@ -58,10 +65,8 @@ class Learner:
         self.fits = 0
         self.last_fit_s = 0.0
         self._unended: Latest[int, np.ndarray] = Latest()  # each job's latest features
-        # The history is a ring: the features of each job, and then its value, run time and limit.
-        self._rows = np.empty((0, 0), np.float32)
-        self._outcomes = np.empty((0, 3))
-        self._killed: dict[int, int] = {}  # the number of each example that a retry will correct
+        self._history: deque[_Example] = deque(maxlen=self.history)
+        self._killed: dict[int, _Example] = {}  # by job: the examples that a retry will correct
         self._seen = 0
         self._seen_at_fit = 0
         self._fitted_at = 0.0
@@ -89,19 +94,16 @@ class Learner:
         row = self._unended.get(job.index) if ended.killed else self._unended.pop(job.index, None)
         if row is None:
             return
-        number = self._killed.pop(job.index, self._seen)
+        outcome = (value, ended.runtime, job.time_limit or DAY)
+        if example := self._killed.pop(job.index, None):
+            example.row = row
+            example.outcome = outcome
+        else:
+            example = _Example(row, outcome)
+            self._history.append(example)
+            self._seen += 1
         if ended.killed:
-            self._killed[job.index] = number
-        self._seen += number == self._seen
-        if self._seen - number > self.history:
-            return  # its retry took so long that its place is another's
-        place = number % self.history
-        if place == len(self._rows):
-            size = min(2 * place + 1, self.history)
-            self._rows = np.resize(self._rows, (size, len(row)))
-            self._outcomes = np.resize(self._outcomes, (size, 3))
-        self._rows[place] = row
-        self._outcomes[place] = value, ended.runtime, job.time_limit or DAY
+            self._killed[job.index] = example
 
     @property
     def fresh(self) -> int:
@@ -110,15 +112,15 @@ class Learner:
 
     def examples(self) -> Examples:
         """The history, oldest first."""
-        places = np.arange(max(self._seen - self.history, 0), self._seen) % self.history
-        return Examples(self._rows[places], *self._outcomes[places].T)
+        rows = np.array([example.row for example in self._history])
+        outcomes = np.array([example.outcome for example in self._history], float)
+        return Examples(rows, *outcomes.T)
 
     def _refit_if_due(self, now: float) -> None:
         """On schedule, and sooner when the jobs seen have doubled, but never for a handful of new ones."""
-        fresh = self._seen - self._seen_at_fit
-        if fresh < self.min_history:
+        if self.fresh < self.min_history:
             return
-        if fresh < self._seen_at_fit and now - self._fitted_at < self.retrain_every:
+        if self.fresh < self._seen_at_fit and now - self._fitted_at < self.retrain_every:
             return
         began = perf_counter()
         self.fit(self.examples())
@@ -131,4 +133,6 @@ class Learner:
 def _likely_value(ended: Observation) -> float:
     """The observed value or, where a kill gave only a lower bound, a guess between it and the request."""
     value = max(ended.value, 1.0)
-    return max(1.5 * value, sqrt(value * (ended.requested or 0))) if ended.killed else value
+    if not ended.killed:
+        return value
+    return max(1.5 * value, sqrt(value * (ended.requested or 0)))

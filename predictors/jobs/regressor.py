@@ -14,8 +14,8 @@ from batchcast.workloads.table.submission import Submission
 
 
 @dataclass
-class Regressor(Learner):
-    """Learns the logarithm of a job's value over that of its like jobs, on the features of `two-stage`."""
+class RegressorPredictor(Learner):
+    """Learns the logarithm of a job's value over that of its similar jobs, on the features of `two-stage`."""
 
     regressor: Any
 

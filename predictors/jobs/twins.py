@@ -6,12 +6,12 @@ then meets each job of the log once, and is as accurate as on the log itself.
 """
 
 from dataclasses import fields
-from typing import Any
 
 from batchcast.predictors.jobs.interface import (
     JobPredictor,
     Observation,
     Prediction,
+    Wrapper,
     checked,
     checked_prediction,
 )
@@ -19,19 +19,13 @@ from batchcast.workloads.table.submission import Submission
 from batchcast.workloads.transforms.resampling import original_name
 
 
-class WithoutTwins:
+class WithoutTwins(Wrapper):
     """Stands before a predictor, and passes on only the first of each job's copies."""
 
     def __init__(self, predictor: JobPredictor) -> None:
-        self.predictor = predictor
+        super().__init__(predictor)
         self._firsts: dict[int, tuple[Submission, Prediction | None]] = {}
         self._seen_to_end: set[int] = set()
-
-    def __getattr__(self, name: str) -> Any:
-        """What else the predictor has, such as `fits` or `reveal`."""
-        if name == "predictor":  # not yet set, in a copy that is being made
-            raise AttributeError(name)
-        return getattr(self.predictor, name)
 
     def predict(self, job: Submission, requested: float | None) -> Prediction | None:
         if job.twin is None:

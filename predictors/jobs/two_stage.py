@@ -20,7 +20,7 @@ from batchcast.predictors.jobs.histograms import (
 )
 from batchcast.predictors.jobs.interface import Distribution, Prediction
 from batchcast.predictors.jobs.learner import Examples
-from batchcast.predictors.jobs.like_jobs import KEPT_JOBS, SAME_JOB, SAME_REQUEST, Places
+from batchcast.predictors.jobs.similar_jobs import KEPT_JOBS, SAME_JOB, SAME_REQUEST, Places
 from batchcast.workloads.compiled import compiled
 from batchcast.workloads.table.submission import Submission
 from batchcast.workloads.units import DAY, GIB, HOUR, Mebibytes, Seconds
@@ -33,7 +33,7 @@ _FADE = 0.96  # the weight that one of a group's jobs keeps each time that anoth
 
 
 @dataclass(kw_only=True)
-class TwoStage(ForestLearner):
+class _TwoStage(ForestLearner):
     """The first forest gives the chance that a job is large, and sizes it if not. The second sizes it if so.
 
     Their histograms are blended with those of the user's own latest jobs, which are never out of date.
@@ -47,7 +47,7 @@ class TwoStage(ForestLearner):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.features = features = HistoryFeatures()
-        self._like_jobs = features.like_jobs
+        self._similar_jobs = features.similar_jobs
         self._first_large = min(bucket_of(self.large) + 1, BUCKETS - 1)
         self._first = HistogramForest(self.trees)
         self._second = HistogramForest(self.trees)
@@ -82,7 +82,7 @@ class TwoStage(ForestLearner):
         self._unended.put(job.index, self.features.row(job, requested))
 
     def _targets(self, large: Examples) -> np.ndarray:
-        """What the second stage splits on: the share of the request used, and any rise above like jobs."""
+        """What the second stage splits on: the share of the request used, and any rise above similar jobs."""
         share = np.minimum(large.values / 2 ** large.rows[:, REQUEST], 1.5)
         rise = np.clip(np.log2(large.values) - large.rows[:, RECENT], -0.25, 1)
         return np.column_stack([3 * share, 2 * rise])
@@ -90,11 +90,11 @@ class TwoStage(ForestLearner):
     def infer(self, row: np.ndarray, job: Submission, requested: float | None) -> Prediction:
         chances = np.zeros(BUCKETS)
         seconds = np.zeros(BUCKETS)
-        places = self._like_jobs.places(job, requested)
+        places = self._similar_jobs.places(job, requested)
         bucket = _distribute(
             *self._forests,
             row,
-            self._like_jobs.groups,
+            self._similar_jobs.groups,
             places,
             float(job.time_limit or DAY),
             self._first_large,
@@ -107,14 +107,14 @@ class TwoStage(ForestLearner):
 
 
 @dataclass(kw_only=True)
-class TwoStageMemory(TwoStage):
+class TwoStageMemory(_TwoStage):
     """Two random forests and the user's latest jobs give a distribution of the peak."""
 
     large: Mebibytes = GIB
 
 
 @dataclass(kw_only=True)
-class TwoStageRuntime(TwoStage):
+class TwoStageRuntime(_TwoStage):
     """The two-stage method, with long jobs in the place of large ones."""
 
     large: Seconds = HOUR

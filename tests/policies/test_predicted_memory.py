@@ -6,7 +6,7 @@ from replays import check_result, job, replay
 
 from batchcast.experiments import run
 from batchcast.experiments.scenarios.scenario import LOG_SCENARIOS
-from batchcast.policies.memory.budget import Budget
+from batchcast.policies.memory.budget import LossBudget
 from batchcast.policies.memory.least_cost import cheapest
 from batchcast.policies.memory.scarcity import FULL_WORTH
 from batchcast.policies.memory.sizing import Sizer
@@ -169,12 +169,12 @@ def test_a_job_is_trimmed_only_while_the_budget_can_bear_its_kill():
         sizer.choose(submission(index, limit), need, 1e6, FULL_WORTH) for index, limit in enumerate(limits)
     ]
     assert trimmed == [None, 100, 100, None]
-    sizer.settle(submission(1, 80))
+    sizer.release(submission(1, 80))
     assert sizer.choose(submission(4, 80), need, 1e6, FULL_WORTH) == 100
 
 
 def test_savings_fade_but_debts_do_not():
-    saver, debtor = Budget(0.5, balance=100), Budget(0.5, balance=-100)
+    saver, debtor = LossBudget(0.5, balance=100), LossBudget(0.5, balance=-100)
     for budget in (saver, debtor):
         budget.earn(10, now=90 * DAY)
     assert [saver.balance, debtor.balance] == pytest.approx([100 / math.e + 5, -95])

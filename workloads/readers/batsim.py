@@ -13,7 +13,7 @@ from batchcast.workloads.readers.text.documents import pieces
 from batchcast.workloads.readers.text.files import LogFile
 from batchcast.workloads.readers.text.values import label, numbers
 from batchcast.workloads.records.facts import UNREADABLE, Facts
-from batchcast.workloads.records.machine import Stated
+from batchcast.workloads.records.machine import StatedSize
 
 _KEYS = ["id", "subtime", "walltime", "res", "profile", "user"]
 _DEEPEST_SEQUENCE = 50
@@ -40,7 +40,7 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
         jobs.index = pd.RangeIndex(file.first_place, file.first_place + len(jobs))
         if rest.get("nb_res") is not None:
             resources = _resources(file, rest["nb_res"])
-            facts.stated = Stated(resources, resources)
+            facts.stated = StatedSize(resources, resources)
         if not isinstance(profiles := rest.get("profiles"), dict):
             raise InputError(f'{file}: the workload has no "profiles"')
         jobs["id"] = _without_decimals(jobs["id"])

@@ -27,6 +27,7 @@ from batchcast.workloads.records.gathering import gather
 from batchcast.workloads.slurm.settings import Settings
 from batchcast.workloads.slurm.snapshot import Snapshot, is_snapshot
 from batchcast.workloads.table.workload import Workload
+from batchcast.workloads.units import some
 
 # Each format's module, with `recognises(head)` and `read(files, options, facts)`. They are tried in order.
 _FORMATS = {
@@ -55,7 +56,10 @@ def read_log(paths: list[str | os.PathLike[str]], settings: dict[str, Any]) -> W
     if not paths:
         raise InputError("no log was given")
     files = find_files(paths)
-    facts = Facts(_title(paths), lambda place: files[place // LINES_PER_FILE].where(place))
+    facts = Facts(
+        some([os.fspath(path) for path in paths], 1),
+        lambda place: files[place // LINES_PER_FILE].where(place),
+    )
     snapshots = [
         Snapshot(folder)
         for folder in dict.fromkeys(file.path.parent.parent for file in files)
@@ -190,10 +194,6 @@ def _why_unknown(head: str) -> str:
 
 def _reader(name: str) -> ModuleType:
     return import_module(f"{__package__}.{_FORMATS[name]}")
-
-
-def _title(paths: list[str | os.PathLike[str]]) -> str:
-    return os.fspath(paths[0]) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
 
 
 def _name(paths: list[str | os.PathLike[str]], files: list[LogFile]) -> str:

@@ -13,7 +13,7 @@ from batchcast.workloads.readers.text.fields import Fields
 from batchcast.workloads.readers.text.files import LogFile, blocks
 from batchcast.workloads.readers.text.values import NUMBER, label, numbers
 from batchcast.workloads.records.facts import UNREADABLE, Facts
-from batchcast.workloads.records.machine import Stated
+from batchcast.workloads.records.machine import StatedSize
 from batchcast.workloads.table.stored import SWF_FIELDS, SWF_STATUS, SWF_SYNTHETIC
 from batchcast.workloads.units import MIB_IN, check_timezone
 
@@ -62,7 +62,7 @@ def _note_header(head: str, header: dict[str, str], facts: Facts) -> None:
         facts.timezone = check_timezone(header.get("timezonestring", "").partition(" ")[0])
     nodes = _whole(header.get("maxnodes"))
     if cores := _whole(header.get("maxprocs")) or nodes:
-        facts.stated = Stated(cores, nodes)
+        facts.stated = StatedSize(cores, nodes)
     period = re.search(r"^; Note: covers seconds (\d{1,9}) to (\d{1,9})$", head, re.M)
     if period and int(period[1]) < int(period[2]):
         facts.period = (float(period[1]), float(period[2]))

@@ -146,9 +146,20 @@ def _widen_exclusive(jobs: pd.DataFrame, hosts: pd.Series, facts: Facts) -> None
 def from_frame(
     frame: pd.DataFrame, *, name: str = "jobs", origin: float | None = None, timezone: str = "UTC"
 ) -> Workload:
-    """A clean workload from some of the job table's columns: `submit`, `runtime`, and `cores` or `nodes`.
+    """Make a workload of your own table of jobs. It is cleaned and checked like a log.
 
-    Times are datetimes, or seconds from the Unix time `origin`. Durations are timedeltas or seconds.
+    Args:
+        frame: Columns of the job table: at least `submit`, `runtime`, and `cores` or `nodes`. Times are
+            datetimes or seconds, and durations are timedeltas or seconds.
+        name: What results and messages call the workload.
+        origin: The Unix time from which times in seconds count. Without it, they have no dates.
+        timezone: The site's, for weekdays and hours, and for datetimes that name none.
+
+    Example:
+        >>> frame = pd.DataFrame({"submit": [0, 60, 90], "runtime": [600, 30, None], "cores": [4, 1, 1]})
+        >>> workload = from_frame(frame)
+        >>> len(workload.jobs), workload.dropped
+        (2, {'never ran': 1})
     """
     width = "nodes" if "nodes" in frame else "cores"
     if missing := {"submit", "runtime", width} - set(frame):

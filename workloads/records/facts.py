@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from batchcast.workloads.records.machine import Machine, Stated
+from batchcast.workloads.records.machine import NodeShapes, StatedSize
 
 # A log holds the jobs that were submitted in a period, or those that ended in one. A table may be either.
 Coverage = Literal["submitted", "ended", "unknown"]
@@ -42,8 +42,8 @@ class Facts:
     idle_hosts: frozenset[str] = frozenset()  # those known to have had no job when the log was written
     counts_asked_cores: bool = False  # so a job with whole nodes held more cores than its record says
     has_unknown_states: bool = False  # so the user has been told of one
-    stated: Stated | None = None
-    machine: Machine = ()  # if the log is one of our own files, which has it whole
+    stated: StatedSize | None = None
+    machine: NodeShapes = ()  # if the log is one of our own files, which has it whole
     stored: list[dict[str, Any]] = field(default_factory=list)  # the Workload's fields, from our own files
     dropped: Counter[str] = field(default_factory=Counter)
     assumptions: list[str] = field(default_factory=list)

@@ -14,13 +14,13 @@ from batchcast.workloads.table.load import peak_load, recorded_starts
 from batchcast.workloads.table.workload import NodeShape
 from batchcast.workloads.units import counted
 
-Machine = tuple[NodeShape, ...]
+NodeShapes = tuple[NodeShape, ...]
 
 # Where nothing tells a node's size, nodes grow until there are at most this many.
 _MOST_GUESSED_NODES = 4_096
 
 
-class Stated(NamedTuple):
+class StatedSize(NamedTuple):
     """The size of the machine, as a log's header gives it."""
 
     cores: int
@@ -28,8 +28,8 @@ class Stated(NamedTuple):
 
 
 def infer_machine(
-    jobs: pd.DataFrame, hosts: pd.Series | None = None, stated: Stated | None = None
-) -> tuple[Machine, list[str]]:
+    jobs: pd.DataFrame, hosts: pd.Series | None = None, stated: StatedSize | None = None
+) -> tuple[NodeShapes, list[str]]:
     """A cluster for these jobs, and sentences that say what was assumed."""
     notes = []
     if stated:
@@ -44,7 +44,7 @@ def infer_machine(
     return machine, [*notes, f"Cluster: {describe(machine)}, enough for the log's {load}."]
 
 
-def describe(machine: Machine) -> str:
+def describe(machine: NodeShapes) -> str:
     """A machine in words, such as "18 nodes of 32 cores"."""
     counts: Counter[str] = Counter()
     for shape in machine:
@@ -55,7 +55,7 @@ def describe(machine: Machine) -> str:
     return ", ".join(f"{counted(count, 'node')} of {size}" for size, count in counts.items())
 
 
-def _from_header(jobs: pd.DataFrame, stated: Stated, wider: int) -> tuple[Machine, list[str]]:
+def _from_header(jobs: pd.DataFrame, stated: StatedSize, wider: int) -> tuple[NodeShapes, list[str]]:
     nodes = min(stated.nodes or math.ceil(stated.cores / _guess_node_size(jobs, stated.cores)), stated.cores)
     _check_size(stated.cores, nodes)
     cores, larger = divmod(stated.cores, nodes)
@@ -68,7 +68,7 @@ def _from_header(jobs: pd.DataFrame, stated: Stated, wider: int) -> tuple[Machin
     return machine, notes
 
 
-def _from_peak(jobs: pd.DataFrame) -> Machine:
+def _from_peak(jobs: pd.DataFrame) -> NodeShapes:
     """Nodes of the size that nearly all the work fits, and larger ones for the jobs that need them."""
     starts = recorded_starts(jobs)
     runtimes = jobs["runtime"].to_numpy()

@@ -25,7 +25,9 @@ _POWER_KEYS = ("suspendtime", "suspendtimeout", "resumetimeout")
 
 
 @dataclass(frozen=True)
-class Node:
+class ConfNode:
+    """A node as Slurm is configured to have it."""
+
     hardware: Hardware
     line: Settings  # shared by the nodes of one NodeName line
 
@@ -36,7 +38,7 @@ class SlurmConf:
 
     source: Path
     settings: Settings = field(default_factory=Settings)
-    nodes: dict[str, Node] = field(default_factory=dict)
+    nodes: dict[str, ConfNode] = field(default_factory=dict)
     partitions: dict[str, Settings] = field(default_factory=dict)
     node_sets: dict[str, Settings] = field(default_factory=dict)
     down_nodes: list[Settings] = field(default_factory=list)
@@ -143,7 +145,7 @@ def _add_nodes(conf: SlurmConf, statement: Statement, line: Settings) -> None:
             raise InputError(f"node {min(known)} is defined twice")
     except InputError as error:
         raise InputError(f"{statement.settings[0].place}: {error}") from None
-    conf.nodes |= dict.fromkeys(hosts, Node(read_hardware(line), line))
+    conf.nodes |= dict.fromkeys(hosts, ConfNode(read_hardware(line), line))
 
 
 class ShownSettings:
@@ -185,11 +187,11 @@ def _from_scontrol(snapshot: Snapshot) -> SlurmConf:
     shown = ShownSettings(snapshot)
     settings = _shown(snapshot, "config", shown.configuration)
     conf = SlurmConf(snapshot.folder, settings, node_sets=shown.written.node_sets, text=shown.written.text)
-    alike: dict[tuple[Setting, ...], Node] = {}
+    alike: dict[tuple[Setting, ...], ConfNode] = {}
     for record in snapshot.records("nodes"):
         line = _shown(snapshot, "nodes", _as_node_line(record))
         if tuple(line) not in alike:
-            alike[tuple(line)] = Node(read_hardware(line), line)
+            alike[tuple(line)] = ConfNode(read_hardware(line), line)
         conf.nodes[_name(record, "nodename", snapshot.file("nodes"))] = alike[tuple(line)]
         conf.shown_states[record["nodename"]] = record.get("state", "")
     for record in shown.partitions:

@@ -29,7 +29,7 @@ _LATEST_TIME = 2**32  # the year 2106
 
 
 @dataclass(frozen=True)
-class Reservation:
+class ReservedPeriod:
     """One period of a reservation. Slurm starts a new one whenever it repeats or is changed."""
 
     name: str
@@ -48,7 +48,7 @@ class Stay(NamedTuple):
     end: int | None
 
 
-def reservations(recorded: list[Settings], snapshot: Snapshot) -> list[Reservation]:
+def reservations(recorded: list[Settings], snapshot: Snapshot) -> list[ReservedPeriod]:
     """Those in Slurm's database, and those that are yet to begin, which it doesn't list."""
     found = [_reservation(row, "Name", "Start", "End", "NodeNames") for row in recorded]
     for record in snapshot.records("reservations-now"):
@@ -59,8 +59,8 @@ def reservations(recorded: list[Settings], snapshot: Snapshot) -> list[Reservati
     return [reservation for reservation in found if reservation.start < reservation.end]
 
 
-def _reservation(row: Settings, name: str, start: str, end: str, nodes: str) -> Reservation:
-    return Reservation(
+def _reservation(row: Settings, name: str, start: str, end: str, nodes: str) -> ReservedPeriod:
+    return ReservedPeriod(
         row.text(name),
         _time(row, start),
         _time(row, end),
@@ -71,7 +71,7 @@ def _reservation(row: Settings, name: str, start: str, end: str, nodes: str) -> 
     )
 
 
-def announcement(reservation: Reservation, runs: pd.DataFrame) -> int | None:
+def announcement(reservation: ReservedPeriod, runs: pd.DataFrame) -> int | None:
     """When a reservation was made, if the runs show that Slurm didn't know of it all along.
 
     Once it knows, Slurm starts no other job on its nodes that could run into it. Without IGNORE_JOBS, it

@@ -27,11 +27,18 @@ _MOST_DAYS_FOR_JOBS = 3_650
 def generate(
     days: float | None = None, jobs: int | None = None, seed: int = 0, profile: str = "mixed"
 ) -> Workload:
-    """A synthetic workload, with the nodes that it was made for.
+    """Make up a workload, with the nodes that it was made for.
 
-    The profile "mixed" has 670 jobs a day for 42 days, which book two thirds of the cores. "memory-bound"
-    has 1,200 a day for 28 days, whose requests book 75% of the memory. Given only `jobs`, the days are what
-    they need at that rate, up to ten years. Given both, run times stretch or shrink to keep the load.
+    Args:
+        days: How long it lasts. Given only `jobs`, as long as those need, up to ten years.
+        jobs: How many jobs it has. Given `days` too, run times stretch or shrink to keep the load.
+        seed: The same seed gives the same jobs.
+        profile: "mixed" has 670 jobs a day for 42 days, which book two thirds of the cores. "memory-bound"
+            has 1,200 a day for 28 days, whose requests book 75% of the memory.
+
+    Example:
+        >>> len(generate(days=2).jobs)
+        1340
     """
     if profile not in _PROFILES:
         raise InputError(f"profile: unknown profile {profile!r}; {suggest(profile, _PROFILES)}")

@@ -6,11 +6,22 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
+from batchcast.workloads.table.submission import Submission
+
+Application = tuple[str | None, str | None]
+
 
 @lru_cache(maxsize=65_536)
 def name_pattern(name: str | None) -> str | None:
     """A job's name with each number as "#". A name that is only a number, as in SWF, is an id and stays."""
-    return name if name is None or name.isdigit() else re.sub(r"\d+", "#", name)
+    if name is None or name.isdigit():
+        return name
+    return re.sub(r"\d+", "#", name)
+
+
+def application(job: Submission) -> Application:
+    """The job's user and name pattern. Jobs that share both count as runs of one application."""
+    return job.user, name_pattern(job.name)
 
 
 def applications(names: pd.Series) -> pd.Series:

@@ -94,21 +94,38 @@ def total_cores(machine: Iterable[NodeShape]) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Workload:
-    """Jobs that ran, in order of submission.
+    """The jobs of a log, with what is known about it. `read`, `from_frame` and `generate` make one.
 
-    `job_id`, `submit`, `eligible`, `runtime` (at least 1 s) and `cores` (at least 1) are never null.
+    Attributes:
+        jobs: The job table, in order of submission. `job_id`, `submit`, `eligible`, `runtime` (at least
+            1 s) and `cores` (at least 1) are never null.
+        period: The seconds that the log really covers, which a run measures by default.
+        name: What results and messages call it.
+        origin: The Unix time of the first submission, if the log has dates.
+        timezone: The site's.
+        synthetic: Whether the jobs are made up.
+        machine: The cluster, as the log suggests it.
+        dropped: How many records were left out, by reason.
+        assumptions: A sentence for each thing that the log couldn't say.
+        inputs: The SHA-256 of each file, by path.
+
+    Example:
+        >>> from batchcast.workloads.synthetic import generate
+        >>> workload = generate(days=2)
+        >>> [(shape.count, shape.cores) for shape in workload.machine]
+        [(360, 24), (15, 24)]
     """
 
     jobs: pd.DataFrame
-    period: tuple[float, float]  # what the log really covers, which is the default measured window
+    period: tuple[float, float]
     name: str = "jobs"
-    origin: float | None = None  # Unix time of the first submission
+    origin: float | None = None
     timezone: str = "UTC"
     synthetic: bool = False
-    machine: tuple[NodeShape, ...] = ()  # the cluster, as the log suggests it
-    dropped: dict[str, int] = field(default_factory=dict)  # records left out, by reason
+    machine: tuple[NodeShape, ...] = ()
+    dropped: dict[str, int] = field(default_factory=dict)
     assumptions: tuple[str, ...] = ()
-    inputs: dict[str, str] = field(default_factory=dict)  # SHA-256 by path
+    inputs: dict[str, str] = field(default_factory=dict)
 
     @property
     def label(self) -> str:

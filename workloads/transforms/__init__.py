@@ -31,7 +31,16 @@ LOST_RUNS = {
 
 
 class Transforms(BaseModel):
-    """The changes to make, which apply in this order. All but the window leave the clock and period alone."""
+    """Changes to a workload, for a what-if. The fields are the keys of a scenario's `[workload]`.
+
+    They apply in the order of the fields. Only `since` and `until` change the clock and the period.
+
+    Example:
+        >>> from batchcast.workloads.synthetic import generate
+        >>> narrow = Transforms(keep={"cores": {"max": 4}}).apply(generate(days=2))
+        >>> int(narrow.jobs["cores"].max()), list(narrow.dropped)
+        (4, ['left out by workload.keep'])
+    """
 
     model_config = ConfigDict(extra="forbid")
 
@@ -65,7 +74,12 @@ class Transforms(BaseModel):
         return bool(self.resample or self.load != 1 or self.fill_cores or self.jitter)
 
     def apply(self, workload: Workload, seed: int = 0) -> Workload:
-        """A changed copy of the workload, with each change among its assumptions."""
+        """A changed copy of the workload, with each change among its assumptions.
+
+        Args:
+            workload: It stays as it is.
+            seed: For the changes that draw at random.
+        """
         # A stream each, so that variants which differ in one change share the luck of the others.
         for_resample, for_load, for_jitter = np.random.default_rng(seed).spawn(3)
         workload = _join(workload, {state: getattr(self, key) for state, (key, _) in LOST_RUNS.items()})

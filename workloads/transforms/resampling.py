@@ -25,7 +25,7 @@ _REACH = 2  # how many weeks a user's week may move
 
 
 @dataclass
-class _Blocks:
+class _UserWeeks:
     """The jobs of each user in each week. A log under two weeks is cut into days, or else hours."""
 
     seconds: float
@@ -37,7 +37,7 @@ class _Blocks:
     until_end: np.ndarray  # and from its last to the period's end
 
     @classmethod
-    def of(cls, workload: Workload) -> "_Blocks":
+    def of(cls, workload: Workload) -> "_UserWeeks":
         jobs = workload.jobs
         begin, end = workload.period
         seconds = next((length for length in (WEEK, DAY) if end - begin > 1.99 * length), HOUR)
@@ -89,7 +89,7 @@ def first_parts(jobs: pd.DataFrame) -> np.ndarray:
 
 def resample(workload: Workload, rng: Generator) -> tuple[pd.DataFrame, int]:
     """Users' weeks drawn with replacement, and how many of the log's jobs were never drawn."""
-    blocks = _Blocks.of(workload)
+    blocks = _UserWeeks.of(workload)
     drawn = rng.integers(len(blocks.size), size=len(blocks.size))
     rows = blocks.jobs_of(drawn)
     copy = pd.Series(rows).groupby(rows).cumcount().to_numpy(copy=True)
@@ -105,7 +105,7 @@ def scale_load(
     in place, and later passes are moved copies, which belong to new users or to the same ones.
     """
     jobs = workload.jobs
-    blocks = _Blocks.of(workload)
+    blocks = _UserWeeks.of(workload)
     if len(jobs) * factor > MAX_JOBS:
         raise InputError(
             f"{factor:g} times the load of {workload.name} passes the limit of {MAX_JOBS:,} jobs"

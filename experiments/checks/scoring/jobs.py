@@ -14,7 +14,7 @@ from batchcast.experiments.files.output import output_folder
 from batchcast.experiments.runs.runner import prepare, run
 from batchcast.experiments.scenarios import assembly
 from batchcast.experiments.scenarios.scenario import Settings, load_scenario
-from batchcast.predictors.jobs.interface import JobPredictor, Prediction, checked_prediction
+from batchcast.predictors.jobs.interface import JobPredictor, Prediction, Wrapper, checked_prediction
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers import Paths
 from batchcast.workloads.table.needs import replayed_peaks
@@ -25,9 +25,9 @@ from batchcast.workloads.writers import write_csv
 
 Models = Sequence[Any] | Mapping[str, Any]
 
-MEMORY_MODELS = ("past-peak", "recent-max", "two-stage")
-RUNTIME_MODELS = ("last-two", "two-stage")
-WARM_UP = 0.3
+_MEMORY_MODELS = ("past-peak", "recent-max", "two-stage")
+_RUNTIME_MODELS = ("last-two", "two-stage")
+_WARM_UP = 0.3
 
 
 @dataclass(frozen=True)
@@ -50,29 +50,42 @@ class JobScores:
 
 def score_memory(
     trace: Paths | Workload,
-    models: Models = MEMORY_MODELS,
+    models: Models = _MEMORY_MODELS,
     *,
-    warm_up: float = WARM_UP,
+    warm_up: float = _WARM_UP,
     settings: Settings | None = None,
 ) -> JobScores:
-    """Predict each job's peak from the jobs that had ended, and score all but the first `warm_up` of them.
+    """Score predictors of peak memory on a log. Each sees only the jobs that have ended in its replay.
 
-    The models are names or predictor objects, or a mapping from labels to those. `settings` are dotted
-    scenario keys. Waste and kills are what the `predicted` policy makes of each model when it always trims.
+    Waste and kills are what the `predicted` policy makes of each model when it always trims.
+
+    Args:
+        trace: A workload, or a log as `read` takes it. It must have measured peaks.
+        models: Names or predictor objects, or a mapping from labels to those.
+        warm_up: The share of the jobs, from the first, that is not scored.
+        settings: Dotted scenario keys, such as `{"workload.memory": "resident"}`.
+
+    Returns:
+        The tables `scores`, `by_size` and `predictions`, which `write(folder)` saves.
+
+    Example:
+        >>> from batchcast.workloads.synthetic import generate
+        >>> score_memory(generate(days=2), ["recent-max"]).scores.index.tolist()
+        ['requested', 'recent-max']
     """
-    trial = _Trial(trace, "memory", "memory_peak_mib", "memory_requested_mib", warm_up, settings)
-    trim = trial.settings.get("memory.trim", "always")
-    metrics = {"requested": run(trace=trial.workload, settings=trial.settings).metrics}
+    replays = _Replays(trace, "memory", "memory_peak_mib", "memory_requested_mib", warm_up, settings)
+    trim = replays.settings.get("memory.trim", "always")
+    metrics = {"requested": run(trace=replays.workload, settings=replays.settings).metrics}
     for label, model in _besides(models, "requested").items():
         policy = {"memory.policy": "predicted", "memory.predictor": model, "memory.trim": trim}
-        metrics[label] = trial.add(label, policy)
+        metrics[label] = replays.add(label, policy)
     measured = pd.DataFrame(metrics).T
     waste, kills, jobs, lost = (
         measured[name].astype(float)
         for name in ("memory_waste_gib_h", "oom_kills", "jobs", "lost_work_share")
     )
-    unused = waste["requested"] if trial.jobs["memory_requested_mib"].notna().any() else np.nan
-    return trial.scores(
+    unused = waste["requested"] if replays.jobs["memory_requested_mib"].notna().any() else np.nan
+    return replays.scores(
         "requested",
         GIB,
         {"waste_gib_h": waste, "vs_requested": waste / unused, "killed": kills / jobs, "lost_work": lost},
@@ -81,24 +94,39 @@ def score_memory(
 
 def score_runtime(
     trace: Paths | Workload,
-    models: Models = RUNTIME_MODELS,
+    models: Models = _RUNTIME_MODELS,
     *,
-    warm_up: float = WARM_UP,
+    warm_up: float = _WARM_UP,
     settings: Settings | None = None,
 ) -> JobScores:
-    """Like `score_memory`, for run times. A large job is one that runs for over an hour."""
-    trial = _Trial(trace, "runtime", "runtime", "time_limit", warm_up, settings)
+    """Score predictors of run time on a log. A large job is one that runs for over an hour.
+
+    Args:
+        trace: A workload, or a log as `read` takes it.
+        models: Names or predictor objects, or a mapping from labels to those.
+        warm_up: The share of the jobs, from the first, that is not scored.
+        settings: Dotted scenario keys.
+
+    Returns:
+        The same tables as `score_memory`.
+
+    Example:
+        >>> from batchcast.workloads.synthetic import generate
+        >>> score_runtime(generate(days=2), ["last-two"]).scores.index.tolist()
+        ['limit', 'last-two']
+    """
+    replays = _Replays(trace, "runtime", "runtime", "time_limit", warm_up, settings)
     for label, model in _besides(models, "limit").items():
-        trial.add(label, {"runtime.predictor": model})
-    guesses = trial.guesses("limit").clip(lower=1)
-    actual = trial.actual
+        replays.add(label, {"runtime.predictor": model})
+    guesses = replays.guesses("limit").clip(lower=1)
+    actual = replays.actual
     ratios = guesses.div(actual, axis=0)
     columns = {
         "accuracy": np.minimum(ratios, 1 / ratios).mean(),
         "mae_s": guesses.sub(actual, axis=0).abs().mean(),
         "too_short": (ratios < 1).sum() / ratios.count(),
     }
-    return trial.scores("limit", HOUR, columns)
+    return replays.scores("limit", HOUR, columns)
 
 
 def _besides(models: Models, baseline: str) -> dict[str, Any]:
@@ -106,32 +134,28 @@ def _besides(models: Models, baseline: str) -> dict[str, Any]:
     return {label: model for label, model in labelled(models).items() if label.lower() != baseline}
 
 
-class _Recorder:
-    """Stands between a policy and its predictor, and notes each prediction and how long it took."""
+class _Recorder(Wrapper):
+    """Stands between a policy and its predictor, and notes each job's first prediction and its cost."""
 
     skip = None  # every job is scored, whether or not the policy needs it
 
-    def __init__(self, model: JobPredictor, jobs: int) -> None:
-        self.model = model
+    def __init__(self, predictor: JobPredictor, jobs: int) -> None:
+        super().__init__(predictor)
         self.values = np.full(jobs, np.nan)
         self.large = np.full(jobs, np.nan)
         self.seconds = np.full(jobs, np.nan)
 
     def predict(self, job: Submission, requested: float | None) -> Prediction | None:
         began = perf_counter()
-        prediction = checked_prediction(self.model, job, requested)
+        prediction = checked_prediction(self.predictor, job, requested)
         self.seconds[job.index] = perf_counter() - began
         if prediction:
             self.values[job.index] = prediction.value
             self.large[job.index] = prediction.large
         return prediction
 
-    def __getattr__(self, name: str) -> Any:
-        """What else the predictor has. Only a job's first prediction is scored."""
-        return getattr(self.model, name)
 
-
-class _Trial:
+class _Replays:
     """One log, replayed once for each model."""
 
     def __init__(
@@ -145,9 +169,12 @@ class _Trial:
     ) -> None:
         if not 0 <= warm_up < 1:
             raise InputError(f"warm-up: must be at least 0 and below 1, not {warm_up}")
-        given = isinstance(trace, Workload)
-        scenario = load_scenario(None, {**(settings or {}), **({} if given else {"workload.trace": trace})})
-        self.workload = trace if isinstance(trace, Workload) else assembly.read_workload(scenario)
+        if isinstance(trace, Workload):
+            scenario = load_scenario(None, settings)
+            self.workload = trace
+        else:
+            scenario = load_scenario(None, {**(settings or {}), "workload.trace": trace})
+            self.workload = assembly.read_workload(scenario)
         replayed = assembly.transform(scenario, self.workload)
         self.jobs = jobs = replayed.jobs.assign(memory_peak_mib=replayed_peaks(replayed.jobs))
         # A short warm-up can end among the few jobs that were submitted before the log's period.
@@ -183,7 +210,9 @@ class _Trial:
 
     def scores(self, baseline: str, large: float, columns: dict[str, Any]) -> JobScores:
         """The scores that both kinds of predictor have, and these further columns."""
-        large = next((r.model.large for r in self.recorders.values() if hasattr(r.model, "large")), large)
+        large = next(
+            (r.predictor.large for r in self.recorders.values() if hasattr(r.predictor, "large")), large
+        )
         guesses = self.guesses(baseline)
         actual = self.actual
         is_large = actual > large
@@ -192,7 +221,7 @@ class _Trial:
         for label, recorder in self.recorders.items():
             verdicts[label] = pd.Series(recorder.large)[actual.index].fillna(verdicts[label])
             latency_us = pd.Series(recorder.seconds)[actual.index].median() * 1e6
-            costs[label] = getattr(recorder.model, "last_fit_s", np.nan), latency_us
+            costs[label] = getattr(recorder, "last_fit_s", np.nan), latency_us
         errors = guesses.div(actual, axis=0).sub(1).abs()
         rates = {"cr": verdicts[is_large].mean(), "icr": verdicts[~is_large].mean()}
         scores = pd.DataFrame(rates | {"error_large": errors[is_large].median()} | columns)

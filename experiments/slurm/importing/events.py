@@ -5,7 +5,7 @@ from collections import defaultdict
 from batchcast.experiments.slurm.importing.cluster import Group
 from batchcast.experiments.slurm.importing.source import Gap, Source, Table, some, stated
 from batchcast.workloads.slurm import history
-from batchcast.workloads.slurm.history import Reservation
+from batchcast.workloads.slurm.history import ReservedPeriod
 from batchcast.workloads.slurm.hostlist import compress
 from batchcast.workloads.units import DAY, WEEK
 
@@ -57,7 +57,7 @@ def _reservations(source: Source, cores: dict[str, int]) -> list[Table]:
     return tables
 
 
-def _reserved_hosts(source: Source, reservation: Reservation, cores: dict[str, int]) -> list[str]:
+def _reserved_hosts(source: Source, reservation: ReservedPeriod, cores: dict[str, int]) -> list[str]:
     """A reservation of some cores on each node becomes one of the nearest number of whole nodes."""
     owner = f"reservation {reservation.name}"
     hosts = [host for host in reservation.hosts if host in cores]
@@ -71,7 +71,7 @@ def _reserved_hosts(source: Source, reservation: Reservation, cores: dict[str, i
     return hosts
 
 
-def _audience(source: Source, reservation: Reservation, others: list[Reservation]) -> Table:
+def _audience(source: Source, reservation: ReservedPeriod, others: list[ReservedPeriod]) -> Table:
     """Only jobs that name a reservation run in it, unless it is magnetic or shares its nodes with another."""
     users, accounts = set(), set()
     if "MAGNETIC" in reservation.flags:
@@ -86,7 +86,7 @@ def _audience(source: Source, reservation: Reservation, others: list[Reservation
     return stated({"users": sorted(users), "accounts": sorted(accounts)})
 
 
-def _shares_nodes(reservation: Reservation, other: Reservation) -> bool:
+def _shares_nodes(reservation: ReservedPeriod, other: ReservedPeriod) -> bool:
     """Whether the other's jobs may use nodes of this one."""
     may_overlap = "MAINT" in other.flags or ("OVERLAP" in other.flags and "MAINT" not in reservation.flags)
     at_once = other.start < reservation.end and reservation.start < other.end

@@ -10,7 +10,7 @@ from batchcast.predictors.jobs.forest import MeanForest
 from batchcast.predictors.jobs.growing import ForestLearner, Stage, favouring_large
 from batchcast.predictors.jobs.interface import Distribution, Observation, checked_prediction
 from batchcast.predictors.jobs.latest import Latest
-from batchcast.predictors.jobs.like_jobs import SAME_USER, LikeJobs
+from batchcast.predictors.jobs.similar_jobs import SAME_USER, SimilarJobs
 from batchcast.workloads.errors import InputError, RunError
 from batchcast.workloads.table.applications import name_pattern
 from batchcast.workloads.table.submission import Submission
@@ -208,7 +208,7 @@ def test_latest_drops_what_was_put_longest_ago():
 
 
 def test_a_full_table_forgets_the_groups_that_ran_longest_ago():
-    table = LikeJobs(most=100)
+    table = SimilarJobs(most=100)
     for index in range(100):
         table.add(Observation(job(index, f"user{index}"), REQUEST, 2**10, 60), 2**10)
     assert len(table.groups) == 100

@@ -12,10 +12,10 @@ from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.slurm import requests
 from batchcast.workloads.readers.slurm.layout import USED, Layout, find_layout
 from batchcast.workloads.readers.slurm.requests import resource
-from batchcast.workloads.readers.slurm.steps import job_memory, job_mishaps
+from batchcast.workloads.readers.slurm.steps import job_memory, step_flags
 from batchcast.workloads.readers.text.fields import extract
 from batchcast.workloads.readers.text.files import LogFile
-from batchcast.workloads.readers.text.times import Clock
+from batchcast.workloads.readers.text.times import TimeReader
 from batchcast.workloads.readers.text.values import durations, each, flag, numbers, positive, sizes
 from batchcast.workloads.records.facts import Facts
 from batchcast.workloads.units import MIB_IN, MINUTE
@@ -57,9 +57,9 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
     measured = False
     for file in files:
         layout = _layout(file, options)
-        clock = Clock(options, facts)
+        time_reader = TimeReader(options, facts)
         for rows in _whole_jobs(_tidy(rows, layout, facts) for rows in layout.rows(file)):
-            records = _records(rows, layout, clock, options, facts)
+            records = _records(rows, layout, time_reader, options, facts)
             facts.epoch = 0
             measured |= records["memory_peak_mib"].any()
             yield records
@@ -114,12 +114,12 @@ def _whole_jobs(blocks: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
 
 
 def _records(
-    rows: pd.DataFrame, layout: Layout, clock: Clock, options: ReadOptions, facts: Facts
+    rows: pd.DataFrame, layout: Layout, time_reader: TimeReader, options: ReadOptions, facts: Facts
 ) -> pd.DataFrame:
     is_job = rows["step"].isna()
     job = rows[is_job]
     elapsed = durations(job["elapsedraw"].fillna(job["elapsed"]))
-    times = clock.read({name: job[name] for name in ("submit", "eligible", "start", "end")}, elapsed)
+    times = time_reader.read({name: job[name] for name in ("submit", "eligible", "start", "end")}, elapsed)
     tres = job["alloctres"].fillna(job["reqtres"])
     cores = _counts(
         job["ncpus"].fillna(job["alloccpus"]).fillna(resource(tres, "cpu")).fillna(job["reqcpus"])
@@ -162,9 +162,9 @@ def _records(
     records = pd.DataFrame(jobs, copy=False)
     owners = _owners(rows["jobid"], is_job.to_numpy())
     facts.dropped["step without its job"] += int(np.isnan(owners).sum())
-    memory = job_memory(_steps(rows, owners, clock, options, facts), records)
-    mishaps = job_mishaps(_uncompleted_steps(rows, owners), len(records))
-    return slurm.finish(records.assign(**memory, **mishaps), unreadable, facts)
+    memory = job_memory(_steps(rows, owners, time_reader, options, facts), records)
+    flags = step_flags(_uncompleted_steps(rows, owners), len(records))
+    return slurm.finish(records.assign(**memory, **flags), unreadable, facts)
 
 
 def _counts(texts: pd.Series) -> pd.Series:
@@ -189,7 +189,7 @@ def _memory_requests(job: pd.DataFrame, cores: pd.Series, nodes: pd.Series) -> d
 
 
 def _steps(
-    rows: pd.DataFrame, owners: np.ndarray, clock: Clock, options: ReadOptions, facts: Facts
+    rows: pd.DataFrame, owners: np.ndarray, time_reader: TimeReader, options: ReadOptions, facts: Facts
 ) -> pd.DataFrame:
     """The rows that have measured memory, as `job_memory` takes them."""
     kind, mean, most = _USAGE[options.memory or "resident"]
@@ -216,12 +216,12 @@ def _steps(
         "tasks": tasks,
         "nodes": _counts(step["nnodes"].fillna(step["allocnodes"])),
     }
-    times = clock.read({name: step[name][~helper] for name in ("start", "end")})
+    times = time_reader.read({name: step[name][~helper] for name in ("start", "end")})
     return pd.DataFrame(columns).assign(**times)
 
 
 def _uncompleted_steps(rows: pd.DataFrame, owners: np.ndarray) -> pd.DataFrame:
-    """As `job_mishaps` takes them. A step that fails at once has no measured memory."""
+    """As `step_flags` takes them. A step that fails at once has no measured memory."""
     chosen = rows["step"].notna() & (rows["state"] != "COMPLETED") & ~np.isnan(owners)
     step = rows.loc[chosen, ["step", "state"]]
     states = each(step["state"], slurm.state, "str")

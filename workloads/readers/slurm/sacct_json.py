@@ -13,7 +13,7 @@ import pandas as pd
 from batchcast.workloads.readers import slurm
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.slurm import requests
-from batchcast.workloads.readers.slurm.steps import job_memory, job_mishaps
+from batchcast.workloads.readers.slurm.steps import job_memory, step_flags
 from batchcast.workloads.readers.text.documents import only, pieces
 from batchcast.workloads.readers.text.files import LogFile
 from batchcast.workloads.readers.text.values import each
@@ -128,7 +128,7 @@ def _batch(jobs: Iterator[Any], memory: str) -> pd.DataFrame:
     )
     step_rows = pd.DataFrame(np.reshape(steps, (-1, len(_STEP))), columns=_STEP)
     step_rows["state"] = each(pd.Series(step_states, dtype="str"), slurm.state, "str")
-    return rows.assign(**job_memory(step_rows, rows), **job_mishaps(step_rows, len(rows)))
+    return rows.assign(**job_memory(step_rows, rows), **step_flags(step_rows, len(rows)))
 
 
 def _texts(job: dict[str, Any]) -> list[Any]:

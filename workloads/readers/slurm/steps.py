@@ -21,7 +21,7 @@ from batchcast.workloads.units import MIB_IN
 _CUT_SHORT = ["failed", "cancelled", "timed_out", "out_of_memory", "node_failed", "preempted"]
 
 
-def job_mishaps(steps: pd.DataFrame, jobs: int) -> dict[str, np.ndarray]:
+def step_flags(steps: pd.DataFrame, jobs: int) -> dict[str, np.ndarray]:
     """Each job's flags, as 1 or NaN, from steps that have only a `job`, a `helper` and a `state`.
 
     Slurm calls a job completed if its script's last command succeeds, whatever became of the steps before.

@@ -25,7 +25,7 @@ from batchcast.workloads.readers.tables.names import (
 from batchcast.workloads.readers.tables.spelling import plain_numbers, present
 from batchcast.workloads.readers.tables.states import read_states
 from batchcast.workloads.readers.text.fields import extract
-from batchcast.workloads.readers.text.times import EARLIEST_UNIX_TIME, Clock, unix_seconds
+from batchcast.workloads.readers.text.times import EARLIEST_UNIX_TIME, TimeReader, unix_seconds
 from batchcast.workloads.readers.text.values import durations, each, label, numbers, sizes, whole_job
 from batchcast.workloads.records.facts import NEVER_RAN, UNFINISHED, Facts
 from batchcast.workloads.records.screening import most_strays
@@ -58,7 +58,7 @@ class Cells:
         if self.is_database:
             self._add_database_columns()
         self.positions = sorted({column.position for column in self.columns.values()})
-        self.clock = Clock(options, facts)
+        self.time_reader = TimeReader(options, facts)
         self._is_first_block = True
         facts.epoch = None
         facts.coverage = "unknown"
@@ -322,8 +322,8 @@ class Cells:
 
     def _times(self, cells: pd.DataFrame, runtime: pd.Series | None) -> dict[str, pd.Series]:
         texts = {name: self._time_cells(cells, name) for name in TIMES}
-        self.clock.units = {name: self._unit(name) for name in TIMES}
-        times = self.clock.read(texts, runtime)
+        self.time_reader.units = {name: self._unit(name) for name in TIMES}
+        times = self.time_reader.read(texts, runtime)
         for name, values in texts.items():
             unread = times[name].isna() & values.notna() & ~values.isin([0, -1, "0", "-1", "0.0", "-1.0"])
             self._refuse(name, values, unread, "is not a time that can be read; date_format may help")
@@ -334,7 +334,7 @@ class Cells:
     def _read_calendar(self, cells: pd.DataFrame, submit: pd.Series) -> None:
         """Our own CSV gives times in seconds, with each submission's date and the zone beside them."""
         if self.facts.epoch is None and "submit_date" in cells and "timezone" in cells:
-            dates = self.clock.read({"submit": present(cells["submit_date"].iloc[:1])})["submit"]
+            dates = self.time_reader.read({"submit": present(cells["submit_date"].iloc[:1])})["submit"]
             epoch = dates.iloc[0] - submit.iloc[0]
             self.facts.epoch = None if np.isnan(epoch) else round(float(epoch), 3)
         if "timezone" in cells:

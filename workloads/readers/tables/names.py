@@ -16,6 +16,7 @@ from batchcast.workloads.readers.tables.units import (
     unit_called,
     unit_name,
 )
+from batchcast.workloads.units import some
 
 # Spelled in lower case without separators or units, the best first.
 _SYNONYMS = {
@@ -228,8 +229,5 @@ def describe(columns: Mapping[str, Column], titles: Sequence[str]) -> list[str]:
     positions = {column.position for column in columns.values()}
     unused = [title[:40] for position, title in enumerate(titles) if title and position not in positions]
     if unused:
-        more = f" and {len(unused) - _MOST_LISTED:,} more" if len(unused) > _MOST_LISTED else ""
-        sentences.append(
-            f"Columns not used: {', '.join(unused[:_MOST_LISTED])}{more}. The option columns can name them."
-        )
+        sentences.append(f"Columns not used: {some(unused, _MOST_LISTED)}. The option columns can name them.")
     return sentences

@@ -16,7 +16,7 @@ from batchcast.workloads.readers.tables.series_cells import TIME_OF_DAY, read_ta
 from batchcast.workloads.readers.tables.series_choice import Wanted, choose, varying_labels
 from batchcast.workloads.readers.tables.spelling import plain_numbers
 from batchcast.workloads.readers.text.files import LogFile
-from batchcast.workloads.readers.text.times import Clock, are_day_numbers
+from batchcast.workloads.readers.text.times import TimeReader, are_day_numbers
 from batchcast.workloads.readers.text.values import durations, numbers
 from batchcast.workloads.records.facts import Facts
 from batchcast.workloads.table.workload import Workload
@@ -36,7 +36,7 @@ _ZONE_MARK = rf" ?\([A-Z]+\)$| (?:{_WINTER}|{_SUMMER})$"
 
 
 @dataclass(frozen=True)
-class Series:
+class TimeSeries:
     """Values, each of which holds from its time until the next one's."""
 
     times: np.ndarray  # seconds from the log's first submission, in order
@@ -49,7 +49,7 @@ class Series:
     remarks: list[str]
 
 
-def read_series(file: LogFile, workload: Workload, window: tuple[float, float], wanted: Wanted) -> Series:
+def read_series(file: LogFile, workload: Workload, window: tuple[float, float], wanted: Wanted) -> TimeSeries:
     """The wanted series in a file."""
 
     def refuse(values: pd.Series, wrong: pd.Series, cause: str) -> None:
@@ -89,7 +89,7 @@ def read_series(file: LogFile, workload: Workload, window: tuple[float, float], 
         remedy = f"name one of {areas} in {wanted.key}" if areas else "keep one region's rows"
         refuse(texts, known["time"].duplicated(), f"comes again with another value; {remedy}")
     known = known.sort_values("time", kind="stable")
-    return Series(
+    return TimeSeries(
         known["time"].to_numpy(),
         known["value"].to_numpy(),
         table.titles[choice.column],
@@ -128,10 +128,12 @@ def _moments(file: LogFile, marked: pd.Series, title: str, timezone: str, worklo
     times = workload.period[0] + offsets
     if dates.empty:
         return times
-    clock = Clock(ReadOptions(timezone=timezone), Facts(where=file.where), "write them like 2024-03-01")
+    time_reader = TimeReader(
+        ReadOptions(timezone=timezone), Facts(where=file.where), "write them like 2024-03-01"
+    )
     if "MTU" in title:  # ENTSO-E's market time unit
-        clock.day_first = True
-    early, late = clock.readings(dates, {"times": dates})
+        time_reader.day_first = True
+    early, late = time_reader.readings(dates, {"times": dates})
     if workload.origin is None and early.notna().any():
         raise InputError(f'{file}: {workload.name} has no dates; give durations like "30d", or times of day')
     # In autumn an hour comes twice. Marks or the order tell which is which; a list may run backwards.

@@ -26,7 +26,7 @@ _RANGE_OF_HOURS = f"^(\\d\\d){_BLANK}[-\u2013]{_BLANK}\\d\\d$"
 
 
 @dataclass(frozen=True)
-class Table:
+class SeriesTable:
     """A file's rows that have figures, under their places."""
 
     cells: pd.DataFrame  # with numbered columns
@@ -35,7 +35,7 @@ class Table:
     commas: bool  # may stand between the cells, so that numbers have decimal points
 
 
-def read_table(file: LogFile) -> Table:
+def read_table(file: LogFile) -> SeriesTable:
     """The table that begins with the first row that has a time and a number."""
     delimiter = _delimiter(file.head)
     above: list[list[str]] = []
@@ -56,7 +56,7 @@ def read_table(file: LogFile) -> Table:
     titles = above.pop() if above and len(above[-1]) > 1 else []
     titles += [""] * len(cells.columns)
     heading = " ".join(" ".join(row) for row in above)
-    return Table(cells, titles[: len(cells.columns)], heading, commas=delimiter != ";")
+    return SeriesTable(cells, titles[: len(cells.columns)], heading, commas=delimiter != ";")
 
 
 def _delimiter(head: str) -> str:
@@ -78,7 +78,7 @@ def _is_title(row: list[str], above: list[list[str]]) -> bool:
     return all(re.search("[A-Za-z]{4}", cell) for cell in figures[1:])
 
 
-def time_texts(table: Table) -> tuple[int, pd.Series]:
+def time_texts(table: SeriesTable) -> tuple[int, pd.Series]:
     """Which column has the times, and its cells. Of "00:00 - 01:00" or "00 - 01" the start counts."""
     cells = table.cells
     first = {column: _starts(cells[column].iloc[:50]) for column in cells}

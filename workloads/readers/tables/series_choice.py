@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from batchcast.workloads.errors import InputError
-from batchcast.workloads.readers.tables.series_cells import Table, holds_labels, holds_numbers
+from batchcast.workloads.readers.tables.series_cells import SeriesTable, holds_labels, holds_numbers
 
 # Of several columns, the one that most users want: the day-ahead price, and all the CO2 that a kWh causes.
 _USUAL = re.compile(r"(?i)day.?ahead|life.?cycle|\bLCA\b")
@@ -32,7 +32,7 @@ class Choice:
     remarks: list[str]  # sentences on what was passed over
 
 
-def choose(file: str, table: Table, time_column: int, wanted: Wanted) -> Choice:
+def choose(file: str, table: SeriesTable, time_column: int, wanted: Wanted) -> Choice:
     """The column and the rows that the user names, or else the usual ones."""
     rows = table.cells.drop(columns=time_column)
     titles = {
@@ -95,7 +95,7 @@ def _listed(titles: dict[int, str]) -> str:
     return ", ".join(title[:60] for title in list(titles.values())[:25])
 
 
-def _offer(table: Table, titles: dict[int, str]) -> str:
+def _offer(table: SeriesTable, titles: dict[int, str]) -> str:
     labels = varying_labels(table.cells)
     return f"it has {_listed(titles)}" + (f", for {labels}" if labels else "")
 

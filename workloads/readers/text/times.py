@@ -24,7 +24,7 @@ def unix_seconds(times: pd.Series) -> pd.Series:
     return times / np.select([times > 3e17, times > 3e14, times > 3e11], [1e9, 1e6, 1e3], 1)
 
 
-class Clock:
+class TimeReader:
     """Reads the time columns of one file."""
 
     def __init__(self, options: ReadOptions, facts: Facts, remedy: str = _SET_DATE_FORMAT) -> None:

@@ -5,7 +5,7 @@ which sums up its latest jobs. Values are base-2 logarithms, so a difference is 
 """
 
 from collections.abc import Hashable
-from math import log2
+from math import isnan, log2
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,8 @@ Places = tuple[int, int, int, int, int]  # where those groups are in the table
 
 KEPT_JOBS = 64
 _RECENT_JOBS = 16
-_FADE = 0.9  # the weight that a job keeps each time that a like job ends
+_SINKING = 0.3  # how fast the highest value sinks, beside the mean
+_FADE = 0.9  # the weight that a job keeps each time that a similar job ends
 
 _GROUP = np.dtype(
     [
@@ -41,7 +42,7 @@ _GROUP = np.dtype(
 )
 
 
-class LikeJobs:
+class SimilarJobs:
     """The table of groups. At `most` groups it forgets the half that ran longest ago."""
 
     def __init__(self, most: int = 100_000) -> None:
@@ -88,8 +89,9 @@ class LikeJobs:
 def _add(
     groups: np.ndarray, places: Places, value: float, request: float, runtime: float, when: float
 ) -> None:
-    has_request = request == request
-    for kind in range(SHARES + has_request):
+    for kind in range(len(places)):
+        if kind == SHARES and isnan(request):
+            continue
         group = groups[places[kind]]
         added = value - request if kind == SHARES else value
         group["values"][group.count % KEPT_JOBS] = added
@@ -105,7 +107,7 @@ def _add(
         step = added - group["mean"]
         group["mean"] += share * step
         group.variance = (1 - share) * (group.variance + share * step * step)
-        sunk = group.top + 0.3 * share * (added - group.top)
+        sunk = group.top + _SINKING * share * (added - group.top)
         group.top = added if group.count == 1 else max(added, sunk)
 
         group.low = added

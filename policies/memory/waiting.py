@@ -3,8 +3,8 @@
 from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
 
-from batchcast.predictors.jobs.likeness import Application
 from batchcast.sim import Job
+from batchcast.workloads.table.applications import Application
 
 # Each job, by its index, with the MiB that it was given.
 _Jobs = defaultdict[Application, OrderedDict[int, tuple[Job, float]]]
@@ -12,7 +12,7 @@ _Jobs = defaultdict[Application, OrderedDict[int, tuple[Job, float]]]
 _ROUNDING = 1.001  # the simulator keeps a reservation in whole bytes a core
 
 
-class Backlog:
+class WaitingJobs:
     """Jobs with a request that have not ended, in order of arrival. Those that run are dropped when met."""
 
     def __init__(self, queue: Sequence[Job]) -> None:
