@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from batchcast.experiments.benchmarks.timing import Row, row, simulation
-from batchcast.predictors.load.cell import CHANGE, initial_weights
-from batchcast.predictors.load.features import FEATURES
-from batchcast.predictors.load.history import DEMAND_SLOT_S
+from batchcast.predictors.load.cell import SHARE, initial_weights
+from batchcast.predictors.load.demand.features import FEATURES
+from batchcast.predictors.load.demand.history import DEFAULT_SLOT_S
 from batchcast.predictors.load.lstm2d import Lstm2d
 from batchcast.predictors.load.network import whole_weeks
 from batchcast.predictors.load.trainer import Trainer
@@ -21,7 +21,7 @@ from batchcast.workloads.synthetic import generate
 from batchcast.workloads.units import DAY
 
 DAYS = 290
-SLOTS = DAY // DEMAND_SLOT_S
+SLOTS = DAY // DEFAULT_SLOT_S
 
 
 def measure(data: Path) -> Iterator[Row]:
@@ -57,7 +57,7 @@ def speed_ups(repeats: int = 4) -> pd.DataFrame:
 
 
 def _week_s(workers: int) -> float:
-    """Trains as `lstm2d` does by default. The speed does not depend on the values, so they are random."""
+    """Trains a cell of `lstm2d`'s size on random values, as the speed does not depend on them."""
     rows = np.random.default_rng(0).normal(size=(DAYS * SLOTS, 1, len(FEATURES) + 1)).astype(np.float32)
     inputs = whole_weeks(rows, SLOTS)
     model = Lstm2d()
@@ -67,6 +67,6 @@ def _week_s(workers: int) -> float:
     with closing(Trainer(workers)) as trainer:
         for _ in range(3):
             started = time.perf_counter()
-            trainer.train(weights, inputs, inputs[..., :1], rates, DAYS, task=CHANGE, average=True)
+            trainer.train(weights, inputs, inputs[..., :1], rates, DAYS, task=SHARE, average=True)
             times.append(time.perf_counter() - started)
     return min(times) / model.epochs / (DAYS // WEEK_DAYS)

@@ -9,6 +9,15 @@ from batchcast.experiments.cli.score_jobs import Keys, Models, More, Out, Trace
 from batchcast.experiments.scenarios.settings import parse_settings
 from batchcast.workloads.errors import InputError
 
+_COLUMNS = {
+    "log_loss": ("log loss", ".4f"),
+    "vs_current": ("/ current", ".3f"),
+    "mse": ("MSE", ".6f"),
+    "vs_persistence": ("/ persistence", ".3f"),
+    "coverage": ("coverage", ".1%"),
+    "fit_s": ("fit (s)", ".3f"),
+}
+
 
 @score.command("load")
 def load(
@@ -21,19 +30,16 @@ def load(
     test_days: Annotated[
         int | None, typer.Option(help="Score the last so many of those.", show_default="30")
     ] = None,
-    target: Annotated[
-        str, typer.Option(help="load: mean busy cores. demand: their peak within the slot.")
-    ] = "load",
     slot: Annotated[
-        str | None, typer.Option(help="How far ahead.", show_default="1h for load, 5min for demand")
-    ] = None,
+        str, typer.Option(help="The time between forecasts. Each looks two slots ahead.")
+    ] = "5min",
     quantile: Annotated[
         float, typer.Option(help="The share of slots that the upper bound should cover.")
     ] = 0.9,
     keys: Keys = None,
     out: Out = None,
 ) -> None:
-    """Score forecasts of the cluster's load: by default current, ridge and lstm2d."""
+    """Score load predictors: by default persistence, current, ridge and lstm2d."""
     from rich.table import Column, Table
 
     from batchcast.experiments.checks.scoring.load import MODELS, score_load
@@ -47,18 +53,16 @@ def load(
     except ValueError as error:
         raise InputError(f"--slot: {error}") from None
     models = [name for names in [*(model or ()), *(more or ())] for name in names.split(",")] or MODELS
-    options = {"days": days, "test_days": test_days, "target": target, "slot_s": slot_s, "quantile": quantile}
+    options = {"days": days, "test_days": test_days, "slot_s": slot_s, "quantile": quantile}
     result = score_load(trace, models, settings=parse_settings(keys or []), **options)  # type: ignore[arg-type]
 
-    formats = {"MSE": ".6f", "MAE": ".4f", "MSE / persistence": ".3f", "coverage": ".1%", "fit (s)": ".3f"}
-    table = Table(
-        Column("model", overflow="fold"), *(Column(name, justify="right") for name in formats), box=None
-    )
-    for name, *values in result.scores.itertuples():
-        table.add_row(printable(name), *map(format, values, formats.values()))
+    table = Table(Column("model", overflow="fold"), box=None)
+    for heading, _ in _COLUMNS.values():
+        table.add_column(heading, justify="right")
+    for name, scores in result.scores.iterrows():
+        cells = [format(scores[column], style) for column, (_, style) in _COLUMNS.items()]
+        table.add_row(printable(str(name)), *cells)
     console().print(printable(result.title), table)
-    for text in result.notes:
-        note(text)
     if out:
         result.write(out)
         note(f"Wrote {out}")

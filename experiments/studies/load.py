@@ -1,16 +1,12 @@
-"""The experiments of Tang's paper in kind, the other load predictors, and what forecasts do for power saving.
+"""Why the network of Tang's paper loses, how the load predictors score, and what they do for power saving.
 
 Run `python -m batchcast.experiments.studies.load [--out DIR] [--part NAME]... [--log NAME]...`.
 """
 
 import argparse
-import math
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -18,40 +14,51 @@ from batchcast.experiments.benchmarks.load import speed_ups
 from batchcast.experiments.benchmarks.timing import shipped
 from batchcast.experiments.checks.scoring.load import score_load
 from batchcast.experiments.files.output import output_folder
-from batchcast.experiments.studies import power
-from batchcast.predictors.load import PREDICTORS
-from batchcast.predictors.load.paper import Lstm, Lstm2dPaper
+from batchcast.experiments.scenarios.scenario import Scenario
+from batchcast.experiments.studies import ablation, power
+from batchcast.workloads.units import HOUR, MINUTE
 
 LOGS = ("kth-sp2", "cea-curie", "unilu-gaia", "ricc", "hpc2n", "nasa-ipsc", "llnl-atlas", "lanl-cm5", "mason")
-RATES = (0.03, 0.1, 0.3, 1, 3, 10)
-PAPER_MODELS: dict[str, Any] = {
-    "plain LSTM": Lstm,
-    "2D, serial": partial(Lstm2dPaper, parallel=False),
-    "2D, parallel": Lstm2dPaper,
-}
+SCORED = ("persistence", "lstm2d-paper", "boosted", "ridge", "lstm2d")
+SCORED_DAYS = 90
+COPIED_LOGS = ("kth-sp2", "nasa-ipsc", "unilu-gaia")
+COPIES = 3
 PAPER_SPEED_UPS = {2: 1.45, 4: 2.98, 6: 4.05, 8: 4.76}
 
 Tables = dict[str, pd.DataFrame]
 
 
-def paper(folder: Path, logs: Sequence[str]) -> Tables:
-    """The learning-rate sweep, for the plain and the 2D cell, serial and parallel. Each is trained once."""
-    cases = [(name, rate) for name in PAPER_MODELS for rate in RATES]
-    models = {f"{name} {rate}": PAPER_MODELS[name](learning_rate=rate) for name, rate in cases}
-    table = _by_log(logs, models, retrain_s=math.inf)["vs_persistence"]
-    table.index = pd.MultiIndex.from_tuples(cases, names=["model", "learning_rate"])
-    axes = Figure(figsize=(6, 3.5), layout="constrained").subplots()
-    table["geometric mean"].unstack("model").plot(ax=axes, marker="o", logx=True, ylim=(0, 6))
-    axes.axhline(1, color="black", linewidth=1)
-    axes.set(xlabel="learning rate", ylabel="MSE as a multiple of persistence's")
-    axes.figure.savefig(folder / "learning-rate.png", dpi=90)  # type: ignore[union-attr]
-    return {"learning-rate": table}
-
-
 def accuracy(folder: Path, logs: Sequence[str]) -> Tables:
-    """Every predictor on next hour's load."""
-    tables = _by_log(logs, [name for name in PREDICTORS if name not in ("persistence", "oracle")])
-    return {"load-vs-persistence": tables["vs_persistence"], "load-coverage": tables["coverage"]}
+    """`score load` for a predictor of each family, and for variants of the default."""
+    scores = {}
+    for log in logs:
+        scenario, workload = shipped(log)
+        settings = {"cluster.nodes": _nodes(scenario)}
+        models = {name: name for name in SCORED} | ablation.default_variants()
+        scores[log] = score_load(workload, models, days=SCORED_DAYS, test_days=30, settings=settings).scores
+    table = pd.concat(scores)
+    columns = ("vs_current", "vs_persistence", "coverage")
+    return {f"accuracy-{name}": power.with_mean(table[name].unstack()) for name in columns}
+
+
+def copies(folder: Path, logs: Sequence[str]) -> Tables:
+    """The scores on a log as it is, and with copied jobs on as many more nodes."""
+    scores = {}
+    for log in COPIED_LOGS:
+        scenario, workload = shipped(log)
+        for slot, slot_s in (("5min", 5 * MINUTE), ("1h", HOUR)):
+            for load in (1, COPIES):
+                settings = {"cluster.nodes": _nodes(scenario, load), "workload.load": load}
+                models = ("seasonal", "ridge", "lstm2d")
+                result = score_load(workload, models, days=SCORED_DAYS, slot_s=slot_s, settings=settings)
+                scores[slot, log, load] = result.scores
+    table = pd.concat(scores)
+    return {f"copies-{name}": table[name].unstack() for name in ("vs_current", "vs_persistence")}
+
+
+def _nodes(scenario: Scenario, times: int = 1) -> list[dict[str, object]]:
+    groups = scenario.cluster.nodes
+    return [group.model_dump(exclude_unset=True) | {"count": times * group.count} for group in groups]
 
 
 def speed(folder: Path, logs: Sequence[str]) -> Tables:
@@ -67,18 +74,13 @@ def speed(folder: Path, logs: Sequence[str]) -> Tables:
     return {"speed-up": table}
 
 
-def _by_log(logs: Sequence[str], models: Any, **options: Any) -> Tables:
-    """For each score, a table of models by logs."""
-    scores = {
-        log: score_load(shipped(log)[1], models, days=300, test_days=30, **options).scores for log in logs
-    }
-    tables = {name: pd.DataFrame({log: scores[log][name] for log in logs}) for name in scores[logs[0]]}
-    for table in tables.values():
-        table["geometric mean"] = np.exp(np.log(table).mean(axis=1))
-    return tables
-
-
-PARTS = {"paper": paper, "accuracy": accuracy, "speed": speed, "power": power.study}
+PARTS = {
+    "ablation": ablation.study,
+    "accuracy": accuracy,
+    "copies": copies,
+    "speed": speed,
+    "power": power.study,
+}
 
 
 def study(out: Path, parts: Sequence[str] = tuple(PARTS), logs: Sequence[str] = LOGS) -> None:

@@ -1,5 +1,6 @@
 """Energy against boot wait for every power policy, on archive logs: the part `power` of the load study."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -11,39 +12,47 @@ from matplotlib.figure import Figure
 
 from batchcast.experiments.benchmarks.timing import shipped
 from batchcast.experiments.runs.runner import prepare
+from batchcast.workloads.units import DAY
 
-DIAL_MIN = 15
-LONG_DIAL_MIN = 60
-OTHER_PREDICTORS = ("ridge", "current", "oracle")
+IDLE_MIN = 15
+LONG_IDLE_MIN = 60
+CURVE_IDLE_MIN = (10, IDLE_MIN, 20, 30, 45, LONG_IDLE_MIN, 120)  # the timeouts that each seed is run with
+OTHER_PREDICTORS = ("current", "oracle")
 SPARE_IDLE_MIN = (0, 5, 10)
 JITTER_S = 60
-SEEDS = (1, 2)
+YEAR_S = 365 * DAY
+SEEDS = (0, 1, 2)
 METRICS = ("energy_kwh", "boot_wait_mean_s", "wait_mean_s", "boots", "load_forecast_log_loss")
 
 _shipped = lru_cache(1)(shipped)
 
 
-def replay(log: str, policy: str, idle_min: int = DIAL_MIN, seed: int = 0, **keys: Any) -> dict[str, Any]:
-    """One run's settings and metrics. A seed other than 0 jitters the submissions."""
+def replay(log: str, policy: str, idle_min: int = IDLE_MIN, seed: int = 0, **keys: Any) -> dict[str, Any]:
+    """The settings and metrics of a run of the log's first year. Seeds above 0 jitter the submissions."""
     scenario, workload = _shipped(log)
     settings = {f"power.{key}": value for key, value in (keys | {"policy": policy}).items()}
-    settings |= {"seed": seed, "workload.jitter": JITTER_S * (seed > 0)}
+    settings |= {"seed": seed, "workload.jitter": JITTER_S if seed else 0, "workload.until": YEAR_S}
     if policy != "always-on":
         settings["power.idle_time"] = 60 * idle_min
     prepared = prepare(scenario, trace=workload, settings=settings, workers=1, causes=False)
     prepared.simulate()
     metrics = prepared.metrics()
     row = {"log": log, "policy": policy, "idle_min": idle_min, "seed": seed, "spare_nodes": 0}
+    row["years"] = min((workload.period[1] - workload.period[0]) / YEAR_S, 1)
     return row | {"predictor": policy} | keys | {name: metrics.get(name) for name in METRICS}
 
 
 def baselines(log: str) -> Iterator[dict[str, Any]]:
-    """Always-on, plain timeouts, and ever more spare nodes until they cost more than the dial's timeout."""
+    """Always-on, plain timeouts, and ever more spare nodes until they cost more than the default timeout."""
     yield replay(log, "always-on")
-    timeout = replay(log, "timeout")
-    yield timeout
-    yield from (replay(log, "timeout", minutes) for minutes in (*SPARE_IDLE_MIN, 30, LONG_DIAL_MIN))
-    yield from (replay(log, "timeout", seed=seed) for seed in SEEDS)
+    curve = {
+        (minutes, seed): replay(log, "timeout", minutes, seed) for minutes in CURVE_IDLE_MIN for seed in SEEDS
+    }
+    timeout = curve[IDLE_MIN, 0]
+    yield from curve.values()
+    yield from (
+        replay(log, "timeout", minutes) for minutes in SPARE_IDLE_MIN if minutes not in CURVE_IDLE_MIN
+    )
     nodes = sum(group.count for group in _shipped(log)[0].cluster.nodes)
     for minutes in SPARE_IDLE_MIN:
         for power in range((nodes // 256).bit_length(), nodes.bit_length()):
@@ -54,9 +63,11 @@ def baselines(log: str) -> Iterator[dict[str, Any]]:
 
 
 def forecasts(log: str) -> Iterator[dict[str, Any]]:
-    """The default predictor at both dials and on jittered submissions, and the others at the default dial."""
-    yield from (replay(log, "forecast", seed=seed, predictor="lstm2d") for seed in (0, *SEEDS))
-    yield replay(log, "forecast", LONG_DIAL_MIN, predictor="lstm2d")
+    """The default predictor and `ridge` with each seed, the default on a larger budget, and the others."""
+    for seed in SEEDS:
+        yield replay(log, "forecast", seed=seed, predictor="lstm2d")
+        yield replay(log, "forecast", seed=seed, predictor="ridge")
+    yield replay(log, "forecast", LONG_IDLE_MIN, predictor="lstm2d")
     yield from (replay(log, "forecast", predictor=predictor) for predictor in OTHER_PREDICTORS)
 
 
@@ -69,41 +80,81 @@ def best_with_spares(timeouts: pd.DataFrame, energy_kwh: float) -> float:
     return min(waits)
 
 
+def timeout_with_wait(timeouts: pd.DataFrame, wait_s: float) -> tuple[float, float]:
+    """The minutes and the energy of the plain timeout that has this boot wait, between the nearest two runs.
+
+    Both are NaN if the wait lies outside those of the runs.
+    """
+    curve = timeouts.sort_values("boot_wait_mean_s")
+    waits = np.log(curve["boot_wait_mean_s"])
+    minutes, energy_kwh = (
+        float(np.interp(np.log(wait_s), waits, curve[column], left=np.nan, right=np.nan))
+        for column in ("idle_min", "energy_kwh")
+    )
+    return minutes, energy_kwh
+
+
+def at_equal_wait(runs: pd.DataFrame) -> pd.DataFrame:
+    """For each log, what `lstm2d` saves against the timeout with the same boot wait, over the seeds."""
+    rows = []
+    for (log, _), group in runs.query("spare_nodes == 0").groupby(["log", "seed"], sort=False):
+        forecast = group.query(f"predictor == 'lstm2d' and idle_min == {IDLE_MIN}").iloc[0]
+        minutes, energy_kwh = timeout_with_wait(
+            group.query("policy == 'timeout'"), forecast["boot_wait_mean_s"]
+        )
+        saved_kwh = energy_kwh - forecast["energy_kwh"]
+        row = {"log": log, "wait_s": forecast["boot_wait_mean_s"], "timeout_min": minutes}
+        saved = {
+            "saved_pct": 100 * saved_kwh / energy_kwh,
+            "mwh_a_year": saved_kwh / 1000 / forecast["years"],
+        }
+        rows.append(row | saved)
+    by_log = pd.DataFrame(rows).groupby("log", sort=False)
+    return by_log.mean().join(by_log["saved_pct"].agg(["min", "max", "count"]))
+
+
+def cell_against_ridge(runs: pd.DataFrame) -> pd.DataFrame:
+    """For each log, `lstm2d` as a multiple of `ridge` with the same seed: the means, and the waits' range."""
+    indexed = runs.query(f"idle_min == {IDLE_MIN}").set_index(["predictor", "log", "seed"])[list(METRICS)]
+    ratios = indexed.xs("lstm2d") / indexed.xs("ridge")
+    by_log = ratios.groupby("log", sort=False)
+    return with_mean(by_log.mean().join(by_log["boot_wait_mean_s"].agg(["min", "max"])))
+
+
 def against_timeout(runs: pd.DataFrame, idle_min: int) -> pd.DataFrame:
-    """For each log, `lstm2d` as a multiple of the timeout of this length. Both are means over their seeds."""
+    """For each log, `lstm2d` as a multiple of the timeout of this length: means over the seeds of both."""
     plain = runs[(runs["idle_min"] == idle_min) & (runs["spare_nodes"] == 0)]
+    plain = plain[plain["seed"].isin(plain.query("predictor == 'lstm2d'")["seed"])]
     means = plain.groupby(["predictor", "log"], sort=False)[list(METRICS[:-1])].mean()
     timeout = means.loc["timeout"]
-    return _with_mean((means.loc["lstm2d"] / timeout).assign(timeout_wait_s=timeout["boot_wait_mean_s"]))
+    return with_mean((means.loc["lstm2d"] / timeout).assign(timeout_wait_s=timeout["boot_wait_mean_s"]))
 
 
 def by_predictor(runs: pd.DataFrame) -> pd.DataFrame:
     """Each predictor's boot wait, and that of tuned spare nodes, over the timeout's. None is jittered."""
     rows = {}
     for log, group in runs.query("seed == 0").groupby("log", sort=False):
-        at_dial = group[(group["idle_min"] == DIAL_MIN) & (group["spare_nodes"] == 0)].set_index("predictor")
-        timeout = at_dial.loc["timeout"]
-        waits = at_dial["boot_wait_mean_s"][["lstm2d", *OTHER_PREDICTORS]]
+        plain = group[(group["idle_min"] == IDLE_MIN) & (group["spare_nodes"] == 0)].set_index("predictor")
+        timeout = plain.loc["timeout"]
+        waits = plain["boot_wait_mean_s"][["lstm2d", "ridge", *OTHER_PREDICTORS]]
         waits["spares"] = best_with_spares(group.query("policy == 'timeout'"), timeout["energy_kwh"])
-        losses = at_dial["load_forecast_log_loss"]
-        rows[log] = dict(waits / timeout["boot_wait_mean_s"]) | {
-            "log_loss_over_ridge": losses["lstm2d"] / losses["ridge"],
-        }
-    return _with_mean(pd.DataFrame(rows).T)
+        rows[log] = waits / timeout["boot_wait_mean_s"]
+    return with_mean(pd.DataFrame(rows).T)
 
 
-def _with_mean(table: pd.DataFrame) -> pd.DataFrame:
+def with_mean(table: pd.DataFrame) -> pd.DataFrame:
+    """A table of logs, with their geometric mean below."""
     return pd.concat([table, np.exp(np.log(table).mean()).to_frame("geometric mean").T])
 
 
 def plot(runs: pd.DataFrame) -> Figure:
     """A panel for each log. Lower and further left is better."""
     logs = runs.query("seed == 0").groupby("log", sort=False)
-    rows = -(-len(logs) // 3)
+    rows = math.ceil(len(logs) / 3)
     figure = Figure(figsize=(11, 0.5 + 2.9 * rows), layout="constrained")
     panels = figure.subplots(rows, 3).flatten()
     lines = {
-        "timeout, 0 to 60 min": ("policy == 'timeout' and spare_nodes == 0", "ks:"),
+        "timeout, 0 to 120 min": ("policy == 'timeout' and spare_nodes == 0", "ks:"),
         "with spare nodes": ("spare_nodes > 0", "C7x"),
         "forecast: lstm2d, 15 and 60 min": ("predictor == 'lstm2d'", "C0o-"),
         "forecast: current": ("predictor == 'current'", "C1^"),
@@ -128,5 +179,9 @@ def study(folder: Path, logs: Sequence[str]) -> dict[str, pd.DataFrame]:
     runs = pd.DataFrame(row for log in logs for part in (baselines, forecasts) for row in part(log))
     runs.to_csv(folder / "power-runs.csv", index=False)
     plot(runs).savefig(folder / "power-front.png", dpi=90)
-    tables = {f"power-{minutes}min": against_timeout(runs, minutes) for minutes in (DIAL_MIN, LONG_DIAL_MIN)}
-    return tables | {"power-predictors": by_predictor(runs)}
+    tables = {f"power-{minutes}min": against_timeout(runs, minutes) for minutes in (IDLE_MIN, LONG_IDLE_MIN)}
+    return tables | {
+        "power-equal-wait": at_equal_wait(runs),
+        "power-predictors": by_predictor(runs),
+        "power-cell-against-ridge": cell_against_ridge(runs),
+    }

@@ -24,9 +24,7 @@ FIRST_PRICE = 1.2  # times the timeout's spending for each boot wait that it cau
 CREDIT_GAIN = 0.5
 DEBT_GAIN = 2.0
 DRIFT = 0.1  # a week
-SETTLING = (
-    2.0  # a further drift on new credit, which fades with the weeks, to correct the first price quickly
-)
+SETTLING = 2.0  # a further drift on new credit, which corrects the first price quickly and then fades
 LEAST_DRIFT = -3.0
 MOST_DRIFT = 2.0
 
@@ -122,7 +120,8 @@ def _follow_timeout(changes: np.ndarray, timeouts: np.ndarray, places: np.ndarra
                 idle_s = group.idle_time + group.boot_s
                 stack[place].ready_at = now + group.boot_time
             group.spent_s += idle_s
-            awake += stack[place].ready_at <= now
+            if stack[place].ready_at <= now:
+                awake += 1
             ready_at = max(ready_at, stack[place].ready_at)
         group.spent_s += awake * (ready_at - now)  # those idle on while the job's other nodes boot
         group.waits += (ready_at - now) / max(group.boot_time, 1)

@@ -12,16 +12,14 @@ import numpy as np
 from pydantic import Field
 
 from batchcast.policies import plugins
-from batchcast.policies.power.accuracy import Accuracy
 from batchcast.policies.power.budget import Budget
 from batchcast.policies.power.headroom import choose_headroom
+from batchcast.policies.power.monitor import Monitor
 from batchcast.policies.power.saving import PowerSaving, nodes_by_group
-from batchcast.policies.power.snapshots import Snapshots
-from batchcast.policies.power.watch import Watch
-from batchcast.predictors.load.demand.forecaster import DemandForecaster, DemandPredictor, NumberForecaster
-from batchcast.predictors.load.demand.history import DemandRecorder
-from batchcast.predictors.load.forecaster import MIN_DAYS, LoadPredictor
-from batchcast.predictors.load.history import DEMAND_SLOT_S, check_slot
+from batchcast.policies.power.scored import ScoredForecaster
+from batchcast.predictors.load.demand.forecaster import DemandPredictor
+from batchcast.predictors.load.demand.history import DEFAULT_SLOT_S, DemandRecorder, check_slot
+from batchcast.predictors.load.series.forecaster import MIN_DAYS, LoadPredictor
 from batchcast.sim import Cluster, Report
 from batchcast.workloads.units import DAY, HOUR, WEEK, Seconds
 
@@ -35,7 +33,7 @@ class Forecast(PowerSaving):
     """Keep awake the nodes that jobs are likely to need, on no more energy than a timeout would use."""
 
     predictor: DemandPredictor | LoadPredictor | str = "lstm2d"
-    slot: Seconds = DEMAND_SLOT_S  # how far it looks ahead; about as long as a boot
+    slot: Seconds = DEFAULT_SLOT_S  # how far it looks ahead; about as long as a boot
     retrain: Annotated[Seconds, Field(ge=HOUR)] = WEEK
     quantile: Annotated[float, Field(gt=0, lt=1)] = 0.9  # of the upper bound that it reports
 
@@ -52,30 +50,17 @@ class Forecast(PowerSaving):
         min_nodes = nodes_by_group(groups, self.min_nodes, "min_nodes")
         excluded = np.histogram(self.excluded_nodes(groups), np.cumsum([0, *sizes]))[0]
         self._budget = Budget(groups, self.group_idle_times(groups), np.maximum(min_nodes, excluded))
-        self._watch = Watch(cluster, self.slot, min_nodes)
+        self._monitor = Monitor(cluster, self.slot, min_nodes)
         self._recorder = DemandRecorder(sizes, [group.boot_time for group in groups], self.slot)
-
-        level_cores = np.array([group.cores for group in groups])[self._recorder.levels["group"]]
-        self._accuracy = Accuracy(self._recorder.levels, level_cores, cluster.total_cores)
-        self._forecaster: DemandForecaster | NumberForecaster
-        if isinstance(self._model, DemandPredictor):
-            self._forecaster = DemandForecaster(self._model, self.retrain)
-        else:
-            self._forecaster = NumberForecaster(
-                self._model,
-                self.retrain,
-                self.slot,
-                cluster.total_cores,
-                level_cores,
-                Snapshots(cluster).take,
-            )
+        self._forecaster = ScoredForecaster(
+            self._model, cluster, self._recorder.levels, self.slot, self.retrain
+        )
         self._active_at = 0.0
         self._priced_at = -math.inf
         cluster.call_at(self.slot, self._close_slot)
 
     def report(self) -> Report:
-        report = self._accuracy.report(self.quantile, int(DAY // self.slot))
-        report.metrics["load_fits"] = self._forecaster.fits
+        report = self._forecaster.report(self.quantile)
         if self._priced_at < 0:
             report.notes.append(
                 "The load predictor needs over a day of jobs, so power saving was a plain timeout."
@@ -90,7 +75,7 @@ class Forecast(PowerSaving):
 
     def _close_slot(self, cluster: Cluster) -> None:
         now = cluster.now
-        changes = self._watch.look()
+        changes = self._monitor.close_slot(now)
         if len(changes):
             self._active_at = now
         if now < self._active_at + QUIET_S:
@@ -101,22 +86,19 @@ class Forecast(PowerSaving):
             cluster.call_at(now + self.slot * math.ceil(RESTING_S / self.slot), self._close_slot)
 
     def _look_ahead(self, now: float, changes: np.ndarray) -> None:
-        watch = self._watch
+        monitor = self._monitor
         self._budget.follow(changes)
-        demand = self._recorder.add(now, changes, watch.outlooks)
-        self._accuracy.note_outcome(demand, watch.peak_cores)
-        forecast = self._forecaster.forecast(demand, now)
+        demand = self._recorder.add(now, changes, monitor.statuses)
+        forecast = self._forecaster.forecast(demand, monitor.slot_end)
         if forecast is None:
             return
         if now >= self._priced_at + PRICING_S:
-            unused, busy = watch.joules(self._budget.off_watts)
+            unused, busy = monitor.joules(self._budget.off_watts)
             self._prices = self._budget.prices(unused, busy, demand.count * self.slot)
             self._priced_at = now
         choose_headroom(
-            forecast, demand.levels, watch.outlooks, self._prices, float(self.slot), watch.headroom
+            forecast, demand.levels, monitor.statuses, self._prices, float(self.slot), monitor.headroom
         )
         # Nodes that come free wait for the next forecast, unless a very short idle time can't pay for that.
         cannot_wait = self._budget.in_debt and self.idle_time < self.slot
-        watch.keep_awake(self.idle_time if cannot_wait else math.inf)
-        if self._forecaster.fits:
-            self._accuracy.note_forecast(now, forecast[0], self._forecaster.expected_cores, watch.held_cores)
+        monitor.keep_awake(self.idle_time if cannot_wait else math.inf)

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from batchcast.predictors.load.compiling import inner
-from batchcast.workloads.compiled import compiled
+from batchcast.workloads.compiled import compiled, inner
 
 # What the rule weighs for each group, in seconds of one node's idling.
 PRICES = np.dtype(
@@ -27,19 +26,16 @@ HEADROOM = np.dtype(
 def choose_headroom(
     forecast: np.ndarray,
     levels: np.ndarray,
-    outlooks: np.ndarray,
+    statuses: np.ndarray,
     prices: np.ndarray,
     slot_s: float,
     headroom: np.ndarray,
 ) -> None:
-    """Set each group's `headroom`. The forecast's chances are first brought within what is possible."""
-    for index in range(len(levels)):
-        is_open = levels[index].low < outlooks[levels[index].group].unused
-        forecast[0, index] = min(forecast[0, index], 1.0) * is_open
+    """Set each group's `headroom`, from the forecast chance and jobs of each level."""
     none_awake: Any = np.int64(0)  # a literal would have `_best` compiled twice
     for group in range(len(headroom)):
-        unused = outlooks[group].unused
-        awake = _best(forecast, levels, group, unused, outlooks[group].awake, prices[group], slot_s)
+        unused = statuses[group].unused
+        awake = _best(forecast, levels, group, unused, statuses[group].awake, prices[group], slot_s)
         headroom[group].awake = awake
         headroom[group].spare = _best(forecast, levels, group, awake, none_awake, prices[group], slot_s)
 

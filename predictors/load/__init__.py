@@ -1,7 +1,7 @@
-"""Predictors of the cluster's load in the coming slot.
+"""Predictors of what jobs will need in the coming minutes, for the `forecast` power policy.
 
-A `forecaster.LoadPredictor` gives one number, a share of the machine. A `demand.forecaster.DemandPredictor`
-gives the distribution of each node group's peak. `lstm2d`, `ridge` and scikit-learn's regressors are both.
+`lstm2d`, `ridge` and scikit-learn's regressors forecast the demand for nodes: see `demand`. The others
+forecast one number, which `series` turns into the same.
 """
 
 from typing import Any
@@ -16,15 +16,15 @@ PREDICTORS = {
     "current": f"{_HERE}.baselines:Current",
     "seasonal": f"{_HERE}.baselines:Seasonal",
     "ridge": f"{_HERE}.linear:Ridge",
-    "boosted": f"{_HERE}.regressors:Boosted",
-    "forest": f"{_HERE}.regressors:Forest",
-    "ensemble": f"{_HERE}.regressors:Ensemble",
+    "boosted": f"{_HERE}.trees:Boosted",
+    "forest": f"{_HERE}.trees:Forest",
+    "ensemble": f"{_HERE}.trees:Ensemble",
     "oracle": f"{_HERE}.oracle:Oracle",
 }
 
 
 def from_regressor(regressor: Any) -> Any:
     """A predictor that trains a scikit-learn regressor on the inputs of `lstm2d`."""
-    from batchcast.predictors.load.regressors import Regressor
+    from batchcast.predictors.load.regressor import Regressor
 
     return Regressor(regressor)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from batchcast.predictors.load.history import History
+from batchcast.predictors.load.series.history import History
 
 
 class Untrained:

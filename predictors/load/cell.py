@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchcast.predictors.load.compiling import vectorised
-from batchcast.workloads.compiled import compiled
+from batchcast.workloads.compiled import Function, compiled, inner
 
 GATES = 4  # input, forget and output gates, then the candidate memory
 single: Any = np.float32  # for constants, which would otherwise widen the arithmetic
@@ -19,14 +18,14 @@ ONE = single(1)
 HALF = single(0.5)
 
 # The tasks that the cell can learn.
-CHANGE = 0  # any number, on the squared error
-SHARE = 1  # a number from 0 to 1, on the squared error, as in the paper
-DEMAND = 2  # a chance and a mean count, on their log loss
+SHARE = 0  # a number from 0 to 1, on the squared error, as in the paper
+DEMAND = 1  # a chance and a mean count, on their log loss
+CHANCE = 0  # the first of those two outputs
 
 # For DEMAND the cell corrects another model. That one's log odds and log count, over LOG_SCALE, are the
 # first two inputs. The last input is a constant, or 0 where the series has a gap.
 LOG_SCALE = single(4)
-MOST_LOG = single(3)
+MOST_LOG = single(3)  # caps a chance at 95%, and a count at 20
 
 
 class Step(NamedTuple):
@@ -63,6 +62,11 @@ def blank_step(weights: np.ndarray) -> Step:
     block = block[-block.ctypes.data % 64 // block.itemsize :]
     parts = [block[i * stride :][: sizes.get(name, gates // GATES)] for i, name in enumerate(Step._fields)]
     return Step._make([*parts[:-1], block])
+
+
+def vectorised(function: Function) -> Function:
+    """Compile with no fast-math flag that changes rounding: weights must not depend on the CPU."""
+    return inner(function, fastmath={"nnan", "nsz"}, forceinline=True)
 
 
 @vectorised
@@ -118,12 +122,12 @@ def read_out(weights: np.ndarray, step: Step, task: int, which: int) -> float:
     output = single(0)
     for j in range(size):
         output += weights[-1, which * size + j] * step.hidden[j]
-    if task == CHANGE:
-        return output
     if task == SHARE:
         return _sigmoid(output)
-    odds = math.exp(min(output + LOG_SCALE * step.signals[which], MOST_LOG))
-    return odds / (ONE + odds) if which == 0 else odds
+    odds = single(math.exp(min(output + LOG_SCALE * step.signals[which], MOST_LOG)))
+    if which == CHANCE:
+        return odds / (ONE + odds)
+    return odds
 
 
 @vectorised
@@ -212,14 +216,15 @@ def _update_outputs(
 ) -> float:
     """Equation 15: descend on the output weights, and note the slopes. Return the step's squared error."""
     size = len(step.hidden)
-    squares = 0.0
+    squares = np.float64(0)
     clear(step.hidden_slope)
     for which in range(len(targets)):
         output = read_out(weights, step, task, which)
         error = output - targets[which]
         squares += error * error
-        # On the log loss of a chance or a count, the slope is the plain error, as it is for a change.
-        slope = rate * error * (output * (ONE - output) if task == SHARE else ONE)
+        slope = rate * error  # on the log loss of a chance or a count, that is all
+        if task == SHARE:
+            slope *= output * (ONE - output)
         step.output_slope[which] = slope
         slope_before = before.output_slope[which]
         output_weights = weights[-1, which * size :]

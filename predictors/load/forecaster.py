@@ -1,73 +1,55 @@
-"""Walk a load predictor forward: retrain it on schedule, check its forecasts, and bound them above."""
+"""What it takes to walk either kind of load predictor forward, a slot at a time."""
 
 import math
 import time
-from numbers import Real
-from typing import Any, Protocol, runtime_checkable
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from batchcast.predictors.load.history import History
+from batchcast.predictors.load.demand.features import cap_chances
+from batchcast.predictors.load.demand.history import Demand
 from batchcast.workloads.errors import RunError
 
-MIN_DAYS = 7  # of history before the first fit
-CALIBRATION_DAYS = 7  # of earlier errors that an upper bound rests on
+FIRST_FORECAST_DAYS = 1  # of history
 
 
-@runtime_checkable
-class LoadPredictor(Protocol):
-    """Forecasts the next value of `history.load`. It may have `close()`; an oracle has `reveal(workload)`."""
+class SlotEnd(NamedTuple):
+    """The cores that jobs hold when a slot ends, and the most that they held within it."""
 
-    def fit(self, history: History) -> None:
-        """Learn from a week or more of history. Called again at each retraining."""
-
-    def predict(self, history: History) -> float:
-        """The share of the machine that the coming slot will use. Called after every slot."""
+    time: float
+    held_cores: int
+    peak_cores: int
 
 
-class Forecaster:
-    """Fits a predictor every `retrain_s`, and counts those fits and their seconds."""
+class Forecaster(ABC):
+    """Fits a predictor on schedule, counts those fits and their seconds, and names it if it goes wrong."""
 
-    def __init__(self, predictor: LoadPredictor, retrain_s: float) -> None:
+    def __init__(self, predictor: Any) -> None:
         self.predictor = predictor
         self.fits = 0
         self.fit_s = 0.0
-        self._retrain_s = retrain_s
-        self._fitted_at = 0
-        self._min_days = getattr(predictor, "min_days", MIN_DAYS)
+        self.expected_cores = math.nan  # the coming peak, which only a predictor of one number states
 
-    def forecast(self, history: History) -> float | None:
-        """The share of the machine for the slot that starts now, or None while the history is too short."""
-        if history.count <= self._min_days * history.slots_per_day:
-            return None
+    def forecast(self, demand: Demand, slot: SlotEnd) -> np.ndarray | None:
+        """Two rows: each level's chance, and its jobs. None while the history is too short."""
         try:
-            if not self.fits or (history.count - self._fitted_at) * history.slot_s >= self._retrain_s:
-                self._fit(history)
-            share = self.predictor.predict(history)
-            if not (isinstance(share, float | Real) and 0 <= share < math.inf):
-                raise RunError(f"it forecast {share!r:.40}; give a share of the machine, from 0 to 1")
+            forecast = self._forecast(demand, slot)
         except Exception as error:
-            raise predictor_error(self.predictor, history.snapshot.time, error) from error
-        return min(float(share), 1.0)
+            cause = error if isinstance(error, RunError) else f"{type(error).__name__}: {error}"
+            name = type(getattr(self.predictor, "regressor", self.predictor)).__name__
+            raise RunError(f"load predictor {name} at {slot.time:,.0f} s: {cause}") from error
+        if forecast is not None:
+            cap_chances(forecast, demand.features[-1])
+        return forecast
 
-    def _fit(self, history: History) -> None:
+    @abstractmethod
+    def _forecast(self, demand: Demand, slot: SlotEnd) -> np.ndarray | None:
+        """Fit the predictor if that is due, and ask it."""
+
+    def _fit(self, fit: Callable[[Any], None], past: Any) -> None:
         started = time.perf_counter()
-        self.predictor.fit(history)
+        fit(past)
         self.fit_s += time.perf_counter() - started
         self.fits += 1
-        self._fitted_at = history.count
-
-
-def predictor_error(predictor: Any, now: float, error: Exception) -> RunError:
-    """An error that names the predictor that went wrong, and the time."""
-    cause = error if isinstance(error, RunError) else f"{type(error).__name__}: {error}"
-    name = type(getattr(predictor, "regressor", predictor)).__name__
-    return RunError(f"load predictor {name} at {now:,.0f} s: {cause}")
-
-
-def upper_bounds(expected: np.ndarray, actual: np.ndarray, quantile: float, slots_per_day: int) -> np.ndarray:
-    """Each forecast plus the margin that would have covered this share of the slots in the week before it."""
-    errors = pd.Series(actual - expected).shift()
-    margins = errors.rolling(CALIBRATION_DAYS * slots_per_day, min_periods=1).quantile(quantile, "higher")
-    return expected + margins.fillna(0).clip(lower=0).to_numpy()

@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from batchcast.predictors.load.cell import SHARE, blank_step, initial_weights, single, train_day
-from batchcast.predictors.load.history import History
 from batchcast.predictors.load.network import Network, whole_weeks
+from batchcast.predictors.load.series.history import History
 from batchcast.predictors.load.trainer import Trainer
 from batchcast.workloads.units import HOUR
 
@@ -28,14 +28,14 @@ class Lstm:
     def fit(self, history: History) -> None:
         load = smooth_outages(history.load, history.slot_s)
         slots = history.slots_per_day
-        inputs = whole_weeks(_lagged(load, len(load), self._lags(slots))[:-1], slots)
+        inputs = whole_weeks(lagged(load, len(load), self._lags(slots))[:-1], slots)
         targets = whole_weeks(load[1:, None, None].astype(np.float32), slots)
         self._train(initial_weights(inputs.shape[-1], self.hidden, self.seed), inputs, targets, history)
 
     def predict(self, history: History) -> float:
         lags = self._lags(history.slots_per_day)
         rows = min(self.network.behind(history.count), len(history.load))
-        return self.network.advance(history.count, _lagged(history.load, rows, lags)).item()
+        return self.network.advance(history.count, lagged(history.load, rows, lags)).item()
 
     def _lags(self, slots: int) -> list[int]:
         return list(range(self.slots_back + 1))
@@ -51,9 +51,9 @@ class Lstm:
         for _ in range(self.epochs):
             hidden = np.zeros((history.slots_per_day, 1, self.hidden), np.float32)
             for day_inputs, day_targets in zip(inputs, targets, strict=True):
-                train_day(
-                    weights, day_inputs, day_targets, hidden if lag_days else 0 * hidden, steps, rate, SHARE
-                )
+                if not lag_days:
+                    hidden[:] = 0  # a plain LSTM sees no earlier day
+                train_day(weights, day_inputs, day_targets, hidden, steps, rate, SHARE)
         self.network = Network(weights, SHARE, history.count, history.slots_per_day, lag_days)
 
 
@@ -95,7 +95,7 @@ def smooth_outages(load: np.ndarray, slot_s: float) -> np.ndarray:
     return np.interp(slots, slots[~outage], load[~outage])
 
 
-def _lagged(load: np.ndarray, rows: int, lags: list[int]) -> np.ndarray:
+def lagged(load: np.ndarray, rows: int, lags: list[int]) -> np.ndarray:
     """For each of the last rows, the loads so many slots earlier, or else the first that is known."""
     positions = np.arange(len(load) - rows, len(load))[:, None, None] - lags
     return load.take(positions, mode="clip").astype(np.float32)

@@ -13,8 +13,7 @@ import numpy as np
 
 from batchcast.predictors.load.atomics import add, read, replace
 from batchcast.predictors.load.cell import GATES, Step, train_day
-from batchcast.predictors.load.compiling import inner
-from batchcast.workloads.compiled import compiled
+from batchcast.workloads.compiled import compiled, inner
 
 WEEK_DAYS = 7
 PATIENCE = 500_000  # looks at the board before a waiting process gives up its core

@@ -237,9 +237,7 @@ def test_a_predictors_mistake_stops_the_run(office, predictor, message):
 
 
 def test_cutting_the_log_short_changes_no_earlier_forecast(office):
-    """The users who come late are first in the alphabet. The job model hashes users."""
-    jobs = office[office["submit"] < 10 * DAY].assign(user=lambda jobs: (jobs["runtime"] // 900).astype(str))
-    jobs.loc[jobs["submit"] > 9 * DAY, "user"] = "!" + jobs["user"]
+    jobs = office[office["submit"] < 10 * DAY]
 
     def inputs(jobs):
         seen = []

@@ -1,6 +1,5 @@
-"""Score load predictors walk-forward on a log's schedule."""
+"""Score load predictors as the `forecast` power policy runs them, all on the same replay of a log."""
 
-import math
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -11,41 +10,33 @@ import numpy as np
 import pandas as pd
 
 from batchcast.experiments.files.output import output_folder
-from batchcast.experiments.runs.runner import run
-from batchcast.experiments.scenarios import assembly
-from batchcast.experiments.scenarios.scenario import Scenario, Settings, load_scenario
+from batchcast.experiments.runs.runner import prepare
+from batchcast.experiments.scenarios.scenario import Settings
 from batchcast.policies import plugins
-from batchcast.predictors.load.demand.history import TRAINING_DAYS as DEMAND_DAYS
-from batchcast.predictors.load.forecaster import (
-    CALIBRATION_DAYS,
-    MIN_DAYS,
-    Forecaster,
-    LoadPredictor,
-    upper_bounds,
-)
-from batchcast.predictors.load.history import DEMAND_SLOT_S, Recorder, Target, check_slot
-from batchcast.predictors.load.snapshot import job_records, snapshots
+from batchcast.policies.power.monitor import Monitor
+from batchcast.policies.power.scored import ScoredForecaster
+from batchcast.predictors.load.baselines import Current
+from batchcast.predictors.load.demand.history import DEFAULT_SLOT_S, DemandRecorder, check_slot
+from batchcast.predictors.load.series.forecaster import MIN_DAYS
+from batchcast.sim.simulation import Simulation
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers import Paths
 from batchcast.workloads.table.workload import Workload
-from batchcast.workloads.units import DAY, HOUR, MINUTE, WEEK
+from batchcast.workloads.units import DAY, MINUTE, WEEK
 from batchcast.workloads.writers import write_csv
 
-MODELS = ("current", "ridge", "lstm2d")
-DEFAULT_SLOT_S = {"load": HOUR, "demand": DEMAND_SLOT_S}
-TRAINING_DAYS = {"load": 364, "demand": DEMAND_DAYS}
+MODELS = ("persistence", "current", "ridge", "lstm2d")
 TEST_DAYS = 30
 
 
 @dataclass(frozen=True)
 class LoadScores:
-    """How well each model forecast the test days. Loads are shares of the machine."""
+    """How well each model forecast the test days. The peaks are shares of the machine."""
 
     scores: pd.DataFrame  # a row for each model
     predictions: pd.DataFrame  # `time` (the start of the slot), `actual`, and a column for each model
     upper: pd.DataFrame  # `time`, and each model's upper bound
     title: str
-    notes: tuple[str, ...]
 
     def write(self, folder: str | Path) -> None:
         """Save the tables and a plot."""
@@ -65,52 +56,67 @@ def score_load(
     *,
     days: int | None = None,
     test_days: int | None = None,
-    target: Target = "load",
-    slot_s: float | None = None,
+    slot_s: float = DEFAULT_SLOT_S,
     quantile: float = 0.9,
     retrain_s: float = WEEK,
     settings: Settings | None = None,
 ) -> LoadScores:
-    """Forecast each slot of the last `test_days` of the log's first `days` from what was known before it.
+    """Compare load predictors on the forecasts that the `forecast` power policy would ask them for.
 
-    The models are names or predictor objects, or a mapping from labels to those. `settings` are dotted
-    scenario keys, for the seed, the workload and the cluster.
-    The target "load" is the mean of the busy cores, by default over an hour. "demand"
-    is their peak, by default within five minutes.
+    The log is replayed once, under a plain idle timeout. After each slot every model forecasts the demand
+    for nodes from what was known by then.
+
+    Args:
+        trace: A log's paths, or its jobs.
+        models: Names or predictor objects, or a mapping from labels to those.
+        days: Use the log's first so many days. By default, all.
+        test_days: Score the last so many of those. By default 30, or a quarter if that is less.
+        slot_s: The seconds between forecasts. Each looks two slots ahead.
+        quantile: The share of slots whose peak the upper bound should cover.
+        retrain_s: The most seconds between two fits of a model.
+        settings: Dotted scenario keys, such as those of the workload, the cluster or the scheduler.
+
+    Returns:
+        The `scores`, `predictions` and `upper` bounds as tables. `write(folder)` saves them.
+
+    Example:
+        >>> from batchcast.workloads.synthetic import generate
+        >>> scores = score_load(generate(days=10, seed=0), ["current", "ridge"]).scores
+        >>> scores["log_loss"].idxmin()
+        'ridge'
     """
-    if target not in DEFAULT_SLOT_S:
-        raise InputError(f"target: choose load or demand, not {target!r}")
     if not 0 < quantile < 1:
         raise InputError(f"quantile: must lie between 0 and 1, not {quantile}")
-    slot_s = DEFAULT_SLOT_S[target] if slot_s is None else slot_s
     check_slot(slot_s)
-    log = {} if isinstance(trace, Workload) else {"workload.trace": trace}
-    scenario = load_scenario(None, {**(settings or {}), **log})
-    predictors = {label: _build(model, scenario.seed) for label, model in labelled(models).items()}
-    forecasters = {label: Forecaster(model, retrain_s) for label, model in predictors.items()}
-    workload = trace if isinstance(trace, Workload) else assembly.read_workload(scenario)
-    workload, notes = _with_schedule(scenario, workload)
+    models = labelled(models)
+    replay = prepare(trace=trace, settings={"power.policy": "timeout", **(settings or {})}, causes=False)
+    predictors = [_build(model, replay.scenario.seed) for model in models.values()]
+    simulation = replay.simulation
+    workload = simulation.workload
     days, test_days = _split(workload, days, test_days)
-    cores = sum(group.count * group.cores for group in assembly.node_groups(scenario, workload))
 
-    recorder = Recorder(cores, slot_s, min(TRAINING_DAYS[target], days), target)
     slots_per_day = int(DAY // slot_s)
     times = workload.period[0] + slot_s * np.arange(1, days * slots_per_day + 1)
-    tested = test_days * slots_per_day
-    first = _first_forecast(len(times) - 1 - tested, slot_s, retrain_s)
-    loads, expected = _walk(workload, recorder, times, forecasters, first)
-    upper = expected.apply(lambda each: upper_bounds(each.to_numpy(), loads[1:], quantile, slots_per_day))
+    baseline, *forecasters = _forecast(simulation, [Current(), *predictors], times, slot_s, retrain_s)
 
-    actual = loads[-tested:]
-    expected = expected.tail(tested).reset_index(drop=True)
-    upper = upper.clip(upper=1).tail(tested).reset_index(drop=True)
-    scores = _score(actual, loads[-tested - 1 : -1], expected, upper)
-    scores["fit_s"] = [forecaster.fit_s / forecaster.fits for forecaster in forecasters.values()]
-    expected.insert(0, "actual", actual)
-    for table in (expected, upper):
-        table.insert(0, "time", times[-tested - 1 : -1])
-    title = f"{workload.label}: {target} per {slot_s / MINUTE:g} min, the last {test_days} of {days} days"
-    return LoadScores(scores, expected, upper, title, notes)
+    # Persistence takes the slot before, which the first tested one needs too.
+    tested = test_days * slots_per_day
+    cores = simulation.cluster.total_cores
+    reference = baseline.table(quantile).assign(before=lambda table: table["actual"].shift()).tail(tested)
+    tables = [forecaster.table(quantile).tail(tested) for forecaster in forecasters]
+    scores = pd.DataFrame(
+        [_score(table, reference, cores) for table in tables], pd.Index(models, name="model")
+    )
+    scores["fit_s"] = [forecaster.fit_s / forecaster.fits for forecaster in forecasters]
+
+    predictions = pd.DataFrame({"time": reference["time"], "actual": reference["actual"] / cores})
+    predictions = predictions.reset_index(drop=True)
+    upper = predictions[["time"]].copy()
+    for label, table in zip(models, tables, strict=True):
+        predictions[label] = table["expected"].to_numpy() / cores
+        upper[label] = table["upper"].to_numpy() / cores
+    title = f"{workload.label}: demand per {slot_s / MINUTE:g} min, the last {test_days} of {days} days"
+    return LoadScores(scores, predictions, upper, title)
 
 
 def labelled(models: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
@@ -130,15 +136,8 @@ def labelled(models: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
 
 def _build(model: Any, seed: int) -> Any:
     if isinstance(model, str):
-        predictor = plugins.build("load_predictor", model, seed=seed)
-    else:
-        predictor = plugins.adapt("load_predictor", model)
-    if not isinstance(predictor, LoadPredictor):
-        raise InputError(
-            f"{type(predictor).__name__} has no fit and predict, so only a replay can score it: "
-            "run it as power.predictor, and read load_forecast_log_loss"
-        )
-    return predictor
+        return plugins.build("load_predictor", model, seed=seed)
+    return plugins.adapt("load_predictor", model)
 
 
 def _split(workload: Workload, days: int | None, test_days: int | None) -> tuple[int, int]:
@@ -156,61 +155,44 @@ def _split(workload: Workload, days: int | None, test_days: int | None) -> tuple
     return days, test_days
 
 
-def _with_schedule(scenario: Scenario, log: Workload) -> tuple[Workload, tuple[str, ...]]:
-    """The scenario's workload with a start for each job, and a note on any that were not recorded."""
-    workload = assembly.transform(scenario, log)
-    jobs = workload.jobs
-    missing = int(workload.jobs["start"].isna().sum())
-    if 2 * missing < len(jobs):
-        return workload, (f"{missing:,} jobs have no recorded start, and start at once.",) * (missing > 0)
-    starts = run(scenario, trace=log).jobs.set_index("job_id")["start"]
-    jobs = jobs.assign(start=jobs["job_id"].map(starts)).dropna(subset="start")
-    return replace(workload, jobs=jobs), ("The log has no waits, so the schedule is simulated.",)
-
-
-def _first_forecast(first_tested: int, slot_s: float, retrain_s: float) -> int:
-    """The slot at which forecasts begin, early enough for the first tested one to have its upper bound.
-
-    Fits fall on the same days wherever the log ends, so cutting it short changes no forecast.
-    """
-    slots_per_day = int(DAY // slot_s)
-    first = first_tested - CALIBRATION_DAYS * slots_per_day
-    if retrain_s == math.inf:
-        return first
-    return first - (first - MIN_DAYS * slots_per_day) % math.ceil(retrain_s / slot_s)
-
-
-def _walk(
-    workload: Workload, recorder: Recorder, times: np.ndarray, forecasters: dict[str, Forecaster], first: int
-) -> tuple[np.ndarray, pd.DataFrame]:
-    """The load of the slot that ends at each time, and the forecasts made at each time but the last."""
-    loads = np.empty(len(times))
-    forecasts = {label: np.full(len(times) - 1, math.nan) for label in forecasters}
-    with ExitStack() as stack:
-        for forecaster in forecasters.values():
-            predictor = forecaster.predictor
+def _forecast(
+    simulation: Simulation, predictors: list[Any], times: np.ndarray, slot_s: float, retrain_s: float
+) -> list[ScoredForecaster]:
+    """Replay up to each of the times, and have every predictor forecast from there. None of them acts."""
+    cluster = simulation.cluster
+    workload = simulation.workload
+    sizes = [group.count for group in cluster.groups]
+    recorder = DemandRecorder(sizes, [group.boot_time for group in cluster.groups], slot_s)
+    with simulation, ExitStack() as closing:
+        for predictor in predictors:
             if hasattr(predictor, "close"):
-                stack.callback(predictor.close)
+                closing.callback(predictor.close)
             if hasattr(predictor, "reveal"):
                 predictor.reveal(replace(workload, jobs=workload.jobs.copy()))
-        for row, snapshot in enumerate(snapshots(job_records(workload), times)):
-            history = recorder.add(snapshot)
-            loads[row] = history.load[-1]
-            if first <= row < len(times) - 1:
-                for label, forecaster in forecasters.items():
-                    forecasts[label][row] = forecaster.forecast(history)  # None becomes NaN
-    return loads, pd.DataFrame(forecasts)
+        forecasters = [
+            ScoredForecaster(predictor, cluster, recorder.levels, slot_s, retrain_s)
+            for predictor in predictors
+        ]
+        monitor = Monitor(cluster, slot_s, min_nodes=np.zeros(len(sizes), int))
+        for now in times.tolist():
+            simulation.run(until=now)
+            demand = recorder.add(now, monitor.close_slot(now), monitor.statuses)
+            for forecaster in forecasters:
+                forecaster.forecast(demand, monitor.slot_end)
+    return forecasters
 
 
-def _score(
-    actual: np.ndarray, before: np.ndarray, expected: pd.DataFrame, upper: pd.DataFrame
-) -> pd.DataFrame:
-    errors = expected.sub(actual, axis=0)
-    mse = (errors**2).mean()
-    columns = {
-        "mse": mse,
-        "mae": errors.abs().mean(),
-        "vs_persistence": mse / np.mean((before - actual) ** 2),
-        "coverage": upper.ge(actual - 1e-9, axis=0).mean(),
-    }
-    return pd.DataFrame(columns).rename_axis("model")
+def _score(table: pd.DataFrame, reference: pd.DataFrame, cores: int) -> dict[str, float]:
+    """One model's scores. The `reference` is the table of `current`, with each slot's peak `before`."""
+    errors = (table["expected"] - table["actual"]) / cores
+    persistence_errors = (reference["before"] - reference["actual"]) / cores
+    # A machine whose load never changes leaves the baselines without error, and the ratios NaN.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return {
+            "log_loss": table["log_loss"].mean(),
+            "vs_current": table["log_loss"].mean() / reference["log_loss"].mean(),
+            "mse": (errors**2).mean(),
+            "mae": errors.abs().mean(),
+            "vs_persistence": (errors**2).mean() / (persistence_errors**2).mean(),
+            "coverage": table["covered"].mean(),
+        }

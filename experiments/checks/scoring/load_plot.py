@@ -5,14 +5,15 @@ from matplotlib.figure import Figure
 
 from batchcast.workloads.units import DAY
 
-SHOWN_SLOTS = 168
+SHOWN_SLOTS = 288  # a day of the default slots
+LONGEST_BAR = 3
 
 
 def plot_forecasts(
     scores: pd.DataFrame, predictions: pd.DataFrame, bounds: pd.DataFrame, title: str
 ) -> Figure:
     """The last slots beside the best model's forecasts, and each model's error, from a `LoadScores`."""
-    ratios = scores["vs_persistence"].sort_values()
+    ratios = scores["vs_current"].sort_values()
     best = next((name for name in ratios.index if name != "oracle"), ratios.index[0])
     shown = predictions.tail(SHOWN_SLOTS)
     upper = bounds.tail(SHOWN_SLOTS)
@@ -26,15 +27,15 @@ def plot_forecasts(
     )
     series.step(days, 100 * shown["actual"], where="post", color="black", linewidth=1, label="actual")
     series.step(days, 100 * shown[best], where="post", linewidth=1, label=f"forecast by {label}")
-    series.set(xlabel="days since the first submission", ylabel="% of the machine")
+    series.set(xlabel="days since the first submission", ylabel="peak, % of the machine")
     series.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
 
     bars.bar_label(
-        bars.barh(range(len(ratios)), ratios.clip(upper=3)), [f"{r:.3f}" for r in ratios], padding=3
+        bars.barh(range(len(ratios)), ratios.clip(upper=LONGEST_BAR)), [f"{r:.3f}" for r in ratios], padding=3
     )
     bars.set_yticks(range(len(ratios)), ratios.index, parse_math=False)
     bars.axvline(1, color="black", linewidth=1)
-    bars.set(xlabel="MSE as a multiple of persistence's (lower is better)")
+    bars.set(xlabel="log loss as a multiple of current's (lower is better)")
     bars.margins(x=0.1)
     bars.invert_yaxis()
     figure.suptitle(title, parse_math=False)

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batchcast.predictors.load.compiling import inner
-from batchcast.workloads.compiled import compiled
+from batchcast.workloads.compiled import compiled, inner
 from batchcast.workloads.units import DAY, HOUR, MINUTE, WEEK
 
 
@@ -72,7 +71,7 @@ CHANGE = np.dtype(
     ]
 )
 # What it tells of each group at the end of a slot. Sizes are in the group's nodes.
-OUTLOOK = np.dtype(
+GROUP_STATUS = np.dtype(
     [
         ("unused", "i8"),  # nodes that are not in use, nor down
         ("awake", "i8"),  # those of them that are on or booting
@@ -144,7 +143,12 @@ def follow_changes(
             if group.in_use > group.bases[which]:
                 level = stack[group.in_use - group.bases[which]].level
                 in_burst = outcomes[which, 1, level] >= BURST
-                outcomes[which, 1, level] += jobs * (BURST_SHARE if in_burst else 1) * (1 if which else LATER)
+                counted = jobs
+                if in_burst:
+                    counted *= BURST_SHARE
+                if which == 0:  # the oldest forecast, whose second slot this is
+                    counted *= LATER
+                outcomes[which, 1, level] += counted
                 for lower in range(stack[0].level, level + 1):
                     outcomes[which, 0, lower] = 1
     for level in range(len(amounts)):
@@ -164,7 +168,7 @@ def describe_levels(
     now: float,
     slot_s: float,
     count: int,
-    outlooks: np.ndarray,
+    statuses: np.ndarray,
     groups: np.ndarray,
     levels: np.ndarray,
     places: np.ndarray,
@@ -173,7 +177,7 @@ def describe_levels(
     """Set the amounts that are no moving means, and begin the next slot. `count` slots are over."""
     for index in range(len(groups)):
         group = groups[index]
-        outlook = outlooks[index]
+        status = statuses[index]
         stack = places[group.first_place : group.first_place + group.nodes + 1]
         time_of_day, time_of_week = _follow_clock(group, now, slot_s, count)
         larger_arrived = 0.0
@@ -183,10 +187,10 @@ def describe_levels(
             row.larger_arrived = larger_arrived
             row.time_of_day = time_of_day
             row.time_of_week = time_of_week
-            row.open = levels[level].low < min(outlook.unused, group.nodes - group.in_use)
+            row.open = levels[level].low < min(status.unused, group.nodes - group.in_use)
             if row.open:
-                _describe_use(row, levels[level], group, outlook, stack, now)
-                _describe_queue(row, levels[level], outlook)
+                _describe_use(row, levels[level], group, status, stack, now)
+                _describe_queue(row, levels[level], status)
         kept_now = math.exp(-slot_s / NOW_S)
         kept_lately = math.exp(-slot_s / HOUR)
         for place in stack:
@@ -215,10 +219,10 @@ def _follow_clock(group: np.record, now: float, slot_s: float, count: int) -> tu
 
 @inner
 def _describe_use(
-    row: np.record, level: np.record, group: np.record, outlook: np.record, stack: np.ndarray, now: float
+    row: np.record, level: np.record, group: np.record, status: np.record, stack: np.ndarray, now: float
 ) -> None:
     first = group.in_use + level.low + 1
-    last = min(group.in_use + min(level.high, outlook.unused), group.nodes)
+    last = min(group.in_use + min(level.high, status.unused), group.nodes)
     row.claimed_now = 0
     row.claimed_lately = 0
     for place in range(first, last + 1):
@@ -227,30 +231,31 @@ def _describe_use(
     row.first_unused = min(now - stack[first].freed_at, LONG_AGO_S)
     row.last_unused = min(now - stack[last].freed_at, LONG_AGO_S)
     row.quiet = min(now - group.claimed_at, LONG_AGO_S)
-    row.young = outlook.young / level.high
-    row.ending = outlook.ending / level.high
-    row.due = outlook.due / level.high
+    row.young = status.young / level.high
+    row.ending = status.ending / level.high
+    row.due = status.due / level.high
     row.rise = max(group.in_use - group.bases[1], 0) / level.high
     row.fall = (group.peak - group.in_use) / level.high
-    row.room = outlook.unused / level.high
+    row.room = status.unused / level.high
     row.high = level.high
-    row.top = level.high >= outlook.unused
+    row.top = level.high >= status.unused
 
 
 @inner
-def _describe_queue(row: np.record, level: np.record, outlook: np.record) -> None:
+def _describe_queue(row: np.record, level: np.record, status: np.record) -> None:
     """A waiting job that is larger than the unused nodes will take them all, once enough others are free."""
-    row.queue = outlook.waiting
+    row.queue = status.waiting
     row.queue_likely = 0
     row.queue_due = 0
     row.queue_held = 0
-    for position in range(outlook.waiting):
-        size = outlook.queue[position]
-        lacking = size - outlook.unused
+    for position in range(status.waiting):
+        size = status.queue[position]
+        lacking = size - status.unused
         weight = NOT_FIRST if position else 1.0
         if lacking > 0:
-            row.queue_likely += weight * min(outlook.ending / lacking, 1.0)
-            row.queue_due += weight * (outlook.due >= lacking)
+            row.queue_likely += weight * min(status.ending / lacking, 1.0)
+            if status.due >= lacking:
+                row.queue_due += weight
         elif size > level.low:
             row.queue_held += NOT_FIRST
 
@@ -270,3 +275,11 @@ def take_logarithms(amounts: np.ndarray, scales: np.ndarray, features: np.ndarra
             amount = amounts[level, column]
             features[level, column] = math.log(1 + amount / scales[2, column]) if is_open else 0
             amounts[level, column] = amount * scales[1, column] + TINY
+
+
+@compiled(_nrt=False)
+def cap_chances(forecast: np.ndarray, features: np.ndarray) -> None:
+    """Bring a forecast's chances within what is possible, given the features that it was made from."""
+    for level in range(len(features)):
+        is_open = features[level, -1] > 0
+        forecast[0, level] = min(forecast[0, level], 1.0) if is_open else 0.0

@@ -8,9 +8,12 @@ import numpy as np
 from batchcast.predictors.load.demand import features as kernels
 from batchcast.predictors.load.demand.features import AMOUNTS, FEATURES, GROUP, HORIZON, LEVEL, PLACE
 from batchcast.predictors.load.window import Window, read_only
-from batchcast.workloads.units import DAY
+from batchcast.workloads.errors import InputError
+from batchcast.workloads.units import DAY, MINUTE
 
 TRAINING_DAYS = 56
+DEFAULT_SLOT_S = 5 * MINUTE
+FIRST_ARRIVAL_SHARE = 0.1  # the guess at the share of slots with arrivals, before any is seen
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,11 +66,12 @@ class DemandRecorder:
         self._groups["nodes"] = sizes
         self._groups["first_place"] = np.cumsum([0, *sizes[:-1]]) + np.arange(len(sizes))
         self._groups["boot_s"] = np.maximum(boot_s, 1)
-        self._groups["usual"] = self._groups["hours"] = self._groups["shifts"] = 0.1
+        self._groups["usual"] = self._groups["hours"] = self._groups["shifts"] = FIRST_ARRIVAL_SHARE
 
         # Each group's stack begins with a place 0, which stands for no node and counts with the first level.
         self._places = np.zeros(sum(sizes) + len(sizes), PLACE)
-        widths = self._levels["high"] - self._levels["low"] + (self._levels["low"] == 0)
+        widths = self._levels["high"] - self._levels["low"]
+        widths[self._levels["low"] == 0] += 1
         self._places["level"] = np.repeat(np.arange(len(self._levels)), widths)
 
         self._amounts = np.zeros(len(self._levels), AMOUNTS)
@@ -81,8 +85,8 @@ class DemandRecorder:
         self._outcomes = Window(kept - HORIZON, (2, len(self._levels)), np.float32)
         self._pending = np.zeros((HORIZON, 2, len(self._levels)), np.float32)
 
-    def add(self, now: float, changes: np.ndarray, outlooks: np.ndarray) -> Demand:
-        """Close a slot, given its `CHANGE` records and each group's `OUTLOOK` at its end."""
+    def add(self, now: float, changes: np.ndarray, statuses: np.ndarray) -> Demand:
+        """Close a slot, given its `CHANGE` records and each group's `GROUP_STATUS` at its end."""
         self._count += 1
         pending = self._pending
         kernels.follow_changes(changes, self._groups, self._places, self._amounts, pending)
@@ -91,11 +95,19 @@ class DemandRecorder:
         pending[0] = pending[1]
         pending[1] = 0
         kernels.describe_levels(
-            now, self._slot_s, self._count, outlooks, self._groups, self._levels, self._places, self._amounts
+            now, self._slot_s, self._count, statuses, self._groups, self._levels, self._places, self._amounts
         )
         kernels.take_logarithms(self._amount_table, self._scales, self._features.new_row())
         return Demand(
             self.levels, self._features.rows(), self._outcomes.rows(), self._count, self._slots_per_day
+        )
+
+
+def check_slot(slot_s: float) -> None:
+    """Refuse a slot length that doesn't tile a day."""
+    if not MINUTE <= slot_s <= DAY or slot_s % 1 or DAY % slot_s:
+        raise InputError(
+            f'slot: {slot_s:g} s must be at least a minute and divide a day, like "5min" or "1h"'
         )
 
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from batchcast.predictors.load.cell import CHANGE, DEMAND, SHARE, blank_step, initial_weights, train_day
+from batchcast.predictors.load.cell import DEMAND, SHARE, blank_step, initial_weights, train_day
 from batchcast.predictors.load.network import Network
 
 INPUTS, HIDDEN, STEPS = 5, 3, 4
-TASKS = pytest.mark.parametrize("task", [CHANGE, SHARE, DEMAND])
+TASKS = pytest.mark.parametrize("task", [SHARE, DEMAND])
 
 
 def sigmoid(x):
@@ -20,7 +20,6 @@ def reference_step(weights, inputs, earlier_day, hidden, memory, task):
     hidden = sigmoid(o) * np.tanh(memory)
     first, second = weights[-1, : 2 * HIDDEN].reshape(2, -1) @ hidden
     outputs = {
-        CHANGE: [first],
         SHARE: [sigmoid(first)],
         DEMAND: [sigmoid(first + 4 * inputs[0]), np.exp(second + 4 * inputs[1])],
     }

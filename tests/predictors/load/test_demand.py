@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from batchcast.predictors.load.demand.features import CHANGE, FEATURES, OUTLOOK
+from batchcast.predictors.load.demand.features import CHANGE, FEATURES, GROUP_STATUS
 from batchcast.predictors.load.demand.history import Demand, DemandRecorder
 from batchcast.predictors.load.linear import Ridge
 from batchcast.predictors.load.lstm2d import Lstm2d
@@ -14,10 +14,10 @@ ENDS = -1
 
 def close_slot(recorder, now, changes=(), unused=10, queue=(), due=0):
     """Changes are the time, the nodes in use afterwards, the job's size, and its wait."""
-    outlook = np.zeros(1, OUTLOOK)
-    outlook["unused"], outlook["waiting"], outlook["due"] = unused, len(queue), due
-    outlook["queue"][0, : len(queue)] = queue
-    return recorder.add(float(now), np.array([(time, 0, *rest) for time, *rest in changes], CHANGE), outlook)
+    status = np.zeros(1, GROUP_STATUS)
+    status["unused"], status["waiting"], status["due"] = unused, len(queue), due
+    status["queue"][0, : len(queue)] = queue
+    return recorder.add(float(now), np.array([(time, 0, *rest) for time, *rest in changes], CHANGE), status)
 
 
 def amounts(demand, name):
@@ -75,7 +75,7 @@ def test_ridge_agrees_with_scikit_learn():
     ridge = Ridge()
     ridge.fit_demand(demand)
     reference = LogisticRegression(C=1 / ridge.alpha).fit(*demand.examples()[:2])
-    assert ridge.demand_model.weights[:-1, 0] == pytest.approx(reference.coef_[0, :-1], abs=0.06)
+    assert ridge.weights[:-1, 0] == pytest.approx(reference.coef_[0, :-1], abs=0.06)
     chances, jobs = ridge.predict_demand(demand)
     assert chances == pytest.approx(reference.predict_proba(demand.features[-1])[:, 1], rel=0.3)
     assert jobs == pytest.approx(2 * chances, rel=0.3)

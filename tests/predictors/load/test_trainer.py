@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from batchcast.predictors.load.cell import CHANGE, blank_step, initial_weights, train_day
+from batchcast.predictors.load.cell import SHARE, blank_step, initial_weights, train_day
 from batchcast.predictors.load.trainer import Trainer, can_fork, workers_that_pay
 
 pytestmark = pytest.mark.skipif(not can_fork(), reason="workers are forked")
@@ -18,11 +18,11 @@ pytestmark = pytest.mark.skipif(not can_fork(), reason="workers are forked")
 DAYS, SLOTS = 28, 96
 WEIGHTS = initial_weights(6, 8, seed=0)
 INPUTS = np.random.default_rng(0).normal(size=(DAYS, SLOTS, 1, 6)).astype(np.float32)
-TARGETS = np.tanh(INPUTS[..., :1] * INPUTS[..., 1:2])
+TARGETS = (1 + np.tanh(INPUTS[..., :1] * INPUTS[..., 1:2])) / 2
 
 
 def train(trainer, epochs=3, average=True):
-    return trainer.train(WEIGHTS, INPUTS, TARGETS, [0.02] * epochs, DAYS, task=CHANGE, average=average)
+    return trainer.train(WEIGHTS, INPUTS, TARGETS, [0.02] * epochs, DAYS, task=SHARE, average=average)
 
 
 @pytest.mark.parametrize("average", [True, False])
@@ -32,7 +32,7 @@ def test_a_week_starts_from_the_merged_weights_and_the_same_weekday_before(avera
     for monday in range(0, DAYS, 7):
         days = np.array([weights] * 7)
         errors = [
-            train_day(days[d], INPUTS[monday + d], TARGETS[monday + d], hidden[d], steps, rate, CHANGE)
+            train_day(days[d], INPUTS[monday + d], TARGETS[monday + d], hidden[d], steps, rate, SHARE)
             for d in range(7)
         ]
         weights = days.mean(axis=0) if average else days[np.argmin(errors)]
