@@ -147,7 +147,8 @@ def _pinned(scenario: Scenario, given: Tables, workload: Workload) -> tuple[Sche
         given = given | {"events": {"count_from": "first_submission"} | events}
     from_period = given.get("events", {}).get("count_from", "period") == "period"
     zero = workload.period[0] if from_period and workload.origin is None else 0.0
-    schedule = Schedule(workload, nodes, window, zero)
+    exclusive = {name for name, partition in scenario.partitions.items() if partition.exclusive}
+    schedule = Schedule(workload, nodes, window, zero, exclusive)
 
     spell = duration if workload.origin is None else schedule.moment
     measure = {"from": spell(math.ceil(window[0])), "to": spell(math.ceil(window[1]))}

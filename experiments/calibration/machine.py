@@ -56,7 +56,7 @@ def sizes(schedule: Schedule) -> list[Rule]:
 
 def whole_nodes(schedule: Schedule) -> list[Rule]:
     """One job to a node, if the jobs left cores unused and never needed more nodes than there are."""
-    if any("exclusive" in group.model_fields_set for group in schedule.nodes):
+    if any("exclusive" in group.model_fields_set or schedule.is_exclusive(group) for group in schedule.nodes):
         return []
     count = sum(group.count for group in schedule.nodes)
     nodes, cores = schedule.amounts["whole_nodes"], schedule.amounts["cores"]

@@ -62,13 +62,19 @@ class Schedule:
     """
 
     def __init__(
-        self, workload: Workload, nodes: Sequence[NodeGroup], window: tuple[float, float], zero: float = 0.0
+        self,
+        workload: Workload,
+        nodes: Sequence[NodeGroup],
+        window: tuple[float, float],
+        zero: float,
+        exclusive_partitions: set[str],
     ) -> None:
         """`zero` is the time from which the scenario's events count durations."""
         self.workload = workload
         self.nodes = nodes
         self.window = window
         self._zero = zero
+        self._exclusive_partitions = exclusive_partitions
         self._loads: dict[tuple[Scope, str], Load] = {}
         self._groups: dict[Scope, tuple[np.ndarray, list[tuple[str, ...]]]] = {}
 
@@ -97,7 +103,7 @@ class Schedule:
         cores = self._column("cores")
         largest = max(group.cores for group in nodes)
         node_count = np.maximum(self._column("nodes"), np.ceil(cores / largest))
-        whole = all(group.exclusive for group in nodes)
+        whole = all(map(self.is_exclusive, nodes))
         self.amounts = {
             "jobs": np.ones(len(cores)),
             "cores": cores,
@@ -117,12 +123,17 @@ class Schedule:
         self.fitted = self.measured & ~self.held_out
 
     def is_held_out(self, times: np.ndarray) -> np.ndarray:
-        """Whether each time is in one of the weeks that no standing rule is fitted to."""
+        """Whether each time is in one of the weeks that no site rule is fitted to."""
         return np.asarray((times - self.window[0]) // self.week_length % _HELD_OUT_EVERY == 1)
+
+    def is_exclusive(self, group: NodeGroup) -> bool:
+        """Whether a group's nodes take one job each, by their own key or by all of their partitions."""
+        by_partitions = bool(group.partitions) and self._exclusive_partitions.issuperset(group.partitions)
+        return group.exclusive or by_partitions
 
     def on(self, nodes: Sequence[NodeGroup]) -> "Schedule":
         """The same schedule, taken to have run on other nodes."""
-        return Schedule(self.workload, nodes, self.window, self._zero)
+        return Schedule(self.workload, nodes, self.window, self._zero, self._exclusive_partitions)
 
     def _column(self, name: str, missing: float = 0.0) -> np.ndarray:
         return np.nan_to_num(self.table[name].to_numpy(float, na_value=np.nan), nan=missing)

@@ -135,17 +135,12 @@ class Draft:
             if gone:
                 self.remark(f"Take {','.join(gone)} out of {key}, if it is there.")
             return
-        old = {
-            item.partition("=")[0].lower(): item for item in terms(self.in_force(key) or self.written(key))
-        }
-        items = dict(old)
+        old = terms(self.in_force(key) or self.written(key))
+        items = old
         for name in options:
-            if name in new:
-                items[name.lower()] = new[name]
-            else:
-                items.pop(name.lower(), None)
+            items = _with_item(items, name, new.get(name))
         if items != old:
-            self.set(key, ",".join(items.values()))
+            self.set(key, ",".join(items))
 
     def in_force(self, key: str, partition: str | None = None) -> str:
         """A setting's value with the edits so far. It is empty if it is not set, or not known."""
@@ -234,6 +229,19 @@ def _value(conf: SlurmConf | None, key: str, partition: str | None) -> str:
     if partition:
         return conf.partitions.get(partition, Settings()).peek(key)
     return conf.settings.peek(key)
+
+
+def _with_item(items: list[str], name: str, new: str | None) -> list[str]:
+    """A list with a new item in place of all of that name, or with none.
+
+    Slurm looks for a name anywhere in the text and takes the first that it finds, stray characters or not.
+    """
+    pattern = re.compile(rf"\W*{re.escape(name)}(=.*)?", re.IGNORECASE)
+    places = [at for at, item in enumerate(items) if pattern.fullmatch(item)]
+    others = [item for at, item in enumerate(items) if at not in places]
+    if new:
+        others.insert(min(places, default=len(others)), new)
+    return others
 
 
 def _with(settings: Settings, edit: Edit) -> Settings:

@@ -2,11 +2,12 @@
 
 from batchcast.experiments.slurm import keys
 from batchcast.experiments.slurm.changes.draft import Draft, Tables
+from batchcast.experiments.slurm.importing.billing import only_gpu_type
 from batchcast.experiments.slurm.importing.scheduler import parameters
 from batchcast.sim.site import Limits
 
 _LIKE_SLURM = ("slurm", "easy", "fcfs", "conservative")
-_SMALLEST_FIRST = dict.fromkeys(keys.WEIGHTS, 0) | {"size_weight": 100_000, "favor_small": True}
+_ONLY_WEIGHT = 100_000  # large enough to tell sizes apart in whole points
 _PRIORITY_NUMBERS = keys.WEIGHTS | keys.PRIORITY_TIMES | {"dampening": keys.DAMPENING}
 _PRIORITY_KEYS = (
     *_PRIORITY_NUMBERS,
@@ -20,6 +21,8 @@ _BACKFILL_KEYS = ("policy", "backfill", "depth", *keys.PARAMETERS)
 _BY_HAND = {
     "partition_priority": "Set PriorityWeightPartition and each PriorityJobFactor to match these points.",
     "billing_weights": "Set each partition's TRESBillingWeights to match billing_weights.",
+    "requeue_delay": "For requeue_delay, set cred_expire in AuthInfo, or from Slurm 25.11 requeue_delay in "
+    "SchedulerParameters.",
 }
 
 
@@ -34,6 +37,8 @@ def add_changes(draft: Draft) -> None:
     if table["policy"].lower() not in _LIKE_SLURM:
         draft.caution(f"Slurm has no setting for the scheduler {table['policy']}.")
         return
+    if changed.get("order") == "multifactor":  # these had no effect until now
+        changed |= {key: table[key] for key in ("time_limit_weight", "partition_priority") if table.get(key)}
     _backfill(draft, table, changed)
     _priority(draft, table, changed)
     for key in sorted(changed.keys() - {"order", *_BACKFILL_KEYS, *_PRIORITY_KEYS}):
@@ -74,7 +79,19 @@ def _backfill(draft: Draft, table: Tables, changed: Tables) -> None:
             draft.caution(f"Slurm takes {key} only from {parameter.least} to {parameter.most}, not {number}.")
         elif key in draft.before["scheduler"] or number != parameter.default:
             options[key] = str(number)
+    _heed_limit_per_association(draft, table, options)
     draft.set_options("SchedulerParameters", options)
+
+
+def _heed_limit_per_association(draft: Draft, table: Tables, options: dict[str, str | None]) -> None:
+    """While bf_max_job_assoc is set, Slurm passes over bf_max_job_user. The simulation heeds both."""
+    per_user, per_association = "bf_max_job_user", "bf_max_job_assoc"
+    if table.get(per_user) and table.get(per_association) and options.keys() & {per_user, per_association}:
+        options.pop(per_user, None)
+        options.pop(per_association, None)
+        draft.caution(f"Slurm can't have both {per_user} and {per_association}. Simulate one of them at 0.")
+    elif options.get(per_association) == "0" and not table.get(per_user):
+        options.setdefault(per_user, None)  # the site may have one that would come into force
 
 
 def _backfills(table: Tables) -> bool:
@@ -91,15 +108,18 @@ def _priority(draft: Draft, table: Tables, changed: Tables) -> None:
         if "order" in changed:
             draft.caution("Slurm can't order its queue by time limit.")
         return
-    if "order" in changed:
-        draft.set("PriorityType", "priority/basic" if order == "submission" else "priority/multifactor")
     if order == "submission":
+        if "order" in changed:
+            draft.set("PriorityType", "priority/basic")
         return
-    values = dict(table)
-    if order == "smallest":
-        values |= _SMALLEST_FIRST
+    values = _smallest_first(table) if order == "smallest" else table
     # Under another order, slurm.conf may hold settings that have no effect yet, and that scontrol hides.
     wanted = set(values if "order" in changed else changed)
+    if negative := sorted(wanted & _negative_weights(values)):
+        draft.caution(f"No priority is changed, since Slurm takes no weight below 0: {', '.join(negative)}.")
+        return
+    if "order" in changed:
+        draft.set("PriorityType", "priority/multifactor")
     if wanted & {"size_weight", "favor_small"}:
         favours_small = _favours_small(values)
         if "order" in changed or favours_small != _favours_small(draft.before["scheduler"]):
@@ -109,19 +129,52 @@ def _priority(draft: Draft, table: Tables, changed: Tables) -> None:
             number = draft.whole(f"scheduler.{key}", abs(values[key]) / (setting.seconds or 1))
             may_be_set = key in keys.WEIGHTS and not draft.conf
             _set(draft, setting.name, number, setting.default, key in changed or may_be_set)
+    reset = values["usage_reset"].upper()
     if "usage_reset" in wanted:
-        _set(
-            draft, "PriorityUsageResetPeriod", values["usage_reset"].upper(), "NONE", "usage_reset" in changed
-        )
-    if values["half_life"] == 0 and "half_life" in wanted and values.get("usage_reset", "none") == "none":
-        draft.set("PriorityUsageResetPeriod", "NONE")  # without decay, Slurm insists that this is stated
+        _set(draft, "PriorityUsageResetPeriod", reset, "NONE", "usage_reset" in changed)
+    if "half_life" in wanted and values["half_life"] == 0 and reset == "NONE":
+        draft.set("PriorityUsageResetPeriod", reset)  # without decay, Slurm insists that this is stated
     if "tres_weights" in wanted and (draft.conf or "tres_weights" in changed):
-        weights = {name: values["tres_weights"].get(key, 0) for key, name in keys.RESOURCES.items()}
-        options = {name: f"{weight:.10g}" if weight else None for name, weight in weights.items()}
-        draft.set_options("PriorityWeightTRES", options)
+        _tres_weights(draft, values["tres_weights"])
     if wanted & {"fair_share", "priority_flags"}:
         _flags(draft, values)
     _check_fair_share(draft, values)
+
+
+def _smallest_first(table: Tables) -> Tables:
+    """The multifactor keys under which only a job's size counts."""
+    values = table | dict.fromkeys(keys.WEIGHTS, 0)
+    flags = [flag for flag in table["priority_flags"] if flag != "small_relative_to_time"]
+    return values | {
+        "size_weight": _ONLY_WEIGHT,
+        "favor_small": True,
+        "tres_weights": {},
+        "priority_flags": flags,
+    }
+
+
+def _negative_weights(values: Tables) -> set[str]:
+    """That of size is not among them, since PriorityFavorSmall turns it round."""
+    negative = {key for key in keys.WEIGHTS if values[key] < 0} - {"size_weight"}
+    if any(weight < 0 for weight in values["tres_weights"].values()):
+        negative.add("tres_weights")
+    return negative
+
+
+def _tres_weights(draft: Draft, weights: Tables) -> None:
+    gpus = keys.RESOURCES["gpus"]
+    options: dict[str, str | None] = {}
+    for key, resource in keys.RESOURCES.items():
+        options[resource] = f"{weights[key]:.10g}" if weights.get(key) else None
+    if draft.conf and (gpu_type := only_gpu_type(draft.conf)):
+        options[gpu_type] = None  # the scenario's weight on GPUs includes it
+    has_gpu_weight = f"{gpus}=" in draft.in_force("PriorityWeightTRES").lower()
+    if options[gpus] and not (has_gpu_weight or draft.lists("AccountingStorageTRES", gpus)):
+        draft.caution(f"First add {gpus} to AccountingStorageTRES, or slurmctld stops at a weight on GPUs.")
+        if draft.conf:
+            draft.caution("Until then, PriorityWeightTRES is left as it is.")
+            return
+    draft.set_options("PriorityWeightTRES", options)
 
 
 def _set(draft: Draft, name: str, value: object, default: object, is_changed: bool) -> None:
@@ -131,14 +184,20 @@ def _set(draft: Draft, name: str, value: object, default: object, is_changed: bo
 
 
 def _favours_small(table: Tables) -> bool:
-    return table.get("order") == "smallest" or table.get("favor_small") or table.get("size_weight", 0) < 0
+    if table.get("order") == "smallest":
+        return True
+    is_turned_round = table.get("size_weight", 0) < 0
+    return bool(table.get("favor_small")) != is_turned_round
 
 
 def _flags(draft: Draft, values: Tables) -> None:
     old = _flag_names(draft.before["scheduler"])
+    listed = set(f"{draft.in_force('PriorityFlags')},{draft.written('PriorityFlags')}".upper().split(","))
     if draft.differs("scheduler", "order"):
-        listed = f"{draft.in_force('PriorityFlags')},{draft.written('PriorityFlags')}".upper().split(",")
-        old = set(keys.MODELLED_FLAGS).intersection(listed)
+        old = listed.intersection(keys.MODELLED_FLAGS)
+    elif draft.differs("scheduler", "fair_share"):
+        # scontrol shows NO_FAIR_TREE beside DEPTH_OBLIVIOUS, and by itself that means the classic formula.
+        old |= listed.intersection(keys.FAIR_SHARE_FLAGS.values())
     new = _flag_names(values)
     options: dict[str, str | None] = dict.fromkeys(sorted(old - new))
     if any(name.startswith("NO_NORMAL") for name in options):

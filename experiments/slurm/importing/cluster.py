@@ -131,7 +131,6 @@ def _table(source: Source, name: str, hosts: list[str], kind: _Kind) -> Table:
         reason = "a node's GPUs are one pool, so jobs that ask for a scarce type wait too little"
         source.gaps.append(Gap("Gres", gres, f"nodes {compress(hosts)}", reason))
     gpu_types = [gpu_type for gpu_type, _ in hardware.gpus if gpu_type]
-    lines = [source.conf.partitions[name] for name in kind.partitions if name in source.conf.partitions]
     table = {
         "name": name,
         "hosts": compress(hosts),
@@ -142,7 +141,7 @@ def _table(source: Source, name: str, hosts: list[str], kind: _Kind) -> Table:
         "gpu_type": gpu_types[0] if len(gpu_types) == 1 else gpu_types,
         "features": hardware.features,
         "partitions": kind.partitions,
-        "exclusive": _is_linear(source.conf) or (bool(lines) and all(map(is_exclusive, lines))),
+        "exclusive": _takes_one_job(source, kind.partitions),
         "added": kind.added and source.date(kind.added),
         "retired": kind.retired and source.date(kind.retired),
     }
@@ -151,6 +150,23 @@ def _table(source: Source, name: str, hosts: list[str], kind: _Kind) -> Table:
         table["weight"] = hardware.weight
     # A node can't be woken before SuspendTimeout has passed, however fast it really stops.
     return table | {"shutdown_time": int(min(kind.shutdown_time, _LONGEST_TIMEOUT_S))}
+
+
+def _takes_one_job(source: Source, partitions: tuple[str, ...]) -> bool:
+    """Whether nodes must be marked exclusive themselves.
+
+    A partition's flag is enough for the jobs that name it, and a what-if can then turn that off. Its nodes
+    stand in for it only where the log doesn't say that any job ran in it.
+    """
+    conf = source.conf
+    if _is_linear(conf):
+        return True
+    lines = [conf.partitions[name] for name in partitions if name in conf.partitions]
+    if not (lines and all(map(is_exclusive, lines))):
+        return False
+    named = source.logged_partitions
+    some_run_anywhere = source.workload.jobs["partition"].isna().any() or named - conf.partitions.keys()
+    return bool(some_run_anywhere) and named.isdisjoint(partitions)
 
 
 def _is_linear(conf: SlurmConf) -> bool:

@@ -141,6 +141,93 @@ def test_backfill_and_priority_settings_keep_their_neighbours(site):
     assert slurm_changes(site.scenario(), {f"scheduler.{k}": v for k, v in settings.items()}).lines == []
 
 
+def of_scheduler(**keys):
+    return {f"scheduler.{key}": value for key, value in keys.items()}
+
+
+@pytest.mark.parametrize(
+    ("line", "keys", "setting"),
+    [
+        # Slurm takes the first that it finds of a name, whatever stands before it.
+        (
+            "bf_window=60,bf_window=120",
+            {"bf_max_job_user": 9},
+            "bf_window=60,bf_window=120,bf_max_job_user=9",
+        ),
+        ("bf_window=60,defer,bf_window=120", {"bf_window": "3h"}, "bf_window=180,defer"),
+        ("=bf_max_job_user=15", {"bf_max_job_user": 9}, "bf_max_job_user=9"),
+        # The limit per user has no effect today, and had none in the simulation.
+        ("bf_max_job_user=5,bf_max_job_assoc=9", {"bf_max_job_assoc": 0}, "bf_max_job_assoc=0"),
+    ],
+)
+def test_scheduler_parameters_are_edited_as_slurm_reads_them(site, line, keys, setting):
+    site.advise(f"{SAVING}SchedulerParameters={line}\n", of_scheduler(**keys))
+    assert site.changes.settings == [f"SchedulerParameters={setting}"]
+
+
+WEIGHTED = "NodeName=g1 CPUs=4 Gres=gpu:a100:2\nPartitionName=gpu Nodes=g1\nPriorityWeightJobSize=50\n"
+COUNTS_GPUS = "AccountingStorageTRES=gres/gpu,gres/gpu:a100\n"
+
+
+@pytest.mark.parametrize(
+    ("lines", "keys", "settings"),
+    [
+        (
+            "PriorityFlags=DEPTH_OBLIVIOUS,NO_FAIR_TREE,MAX_TRES",
+            {"fair_share": "tree"},
+            ["PriorityFlags=MAX_TRES"],
+        ),
+        ("PriorityFavorSmall=YES", {"size_weight": -50}, ["PriorityFavorSmall=NO"]),
+        (
+            f"{COUNTS_GPUS}PriorityWeightTRES=gres/gpu:a100=700",
+            {"tres_weights": {"cores": 3, "gpus": 700}},
+            ["PriorityWeightTRES=cpu=3,gres/gpu=700"],
+        ),
+        (
+            "PriorityWeightTRES=cpu=9\nPriorityFlags=SMALL_RELATIVE_TO_TIME",
+            {"policy": "easy", "order": "smallest"},
+            [
+                "PriorityType=priority/multifactor",
+                "PriorityFavorSmall=YES",
+                "PriorityWeightJobSize=100000",
+                'PriorityWeightTRES=""',
+                'PriorityFlags=""',
+            ],
+        ),
+    ],
+)
+def test_nothing_is_left_that_would_order_the_queue_otherwise(site, lines, keys, settings):
+    site.advise(f"{WEIGHTED}{lines}\n", of_scheduler(**keys))
+    assert site.changes.settings == settings
+
+
+@pytest.mark.parametrize(
+    ("line", "keys", "said"),
+    [
+        ("", {"fair_share_weight": -900}, "no weight below 0: fair_share_weight"),
+        ("", {"tres_weights": {"cores": -5}}, "no weight below 0: tres_weights"),
+        ("", {"tres_weights": {"gpus": 5}}, "add gres/gpu to AccountingStorageTRES"),
+        ("SchedulerParameters=bf_max_job_assoc=9", {"bf_max_job_user": 3}, "can't have both"),
+        ("", {"requeue_delay": 30}, "cred_expire"),
+    ],
+)
+def test_no_setting_is_given_that_would_do_other_than_was_simulated(site, line, keys, said):
+    site.advise(f"{WEIGHTED}{line}\n", of_scheduler(**keys))
+    assert not site.changes.is_actionable
+    assert said in site.said
+
+
+def test_a_weight_that_slurm_lacks_is_named_once_it_has_an_effect():
+    changes = slurm_changes({"scheduler": {"time_limit_weight": 5}}, {"scheduler.order": "multifactor"})
+    assert "Slurm has no setting for scheduler.time_limit_weight." in changes.comments
+
+
+def test_an_exclusive_partition_can_be_shared_again(site):
+    (site.folder / "jobs.csv").write_text("job_id,submit,runtime,cores,partition\n1,0,600,4,big\n")
+    site.advise(SAVING.rstrip() + " OverSubscribe=EXCLUSIVE\n", {"partitions.big.exclusive": False})
+    assert site.changes.settings == ["PartitionName=big OverSubscribe=NO"]
+
+
 def test_a_new_partition_gets_a_line(site):
     settings = {
         "cluster.nodes.0.partitions": ["small", "short"],

@@ -335,3 +335,21 @@ def test_slurms_default_limit_on_planning_arrays_is_listed_for_larger_ones(text,
 def test_a_limit_that_another_log_breaks_is_kept_and_named(text):
     scenario = text(NODES.replace("Nodes=c[1-4]", "Nodes=c[1-4] MaxTime=5"), TOO_LARGE)
     assert "max_time=5min (partition batch): the log reaches 6min; the replay rejects such jobs" in scenario
+
+
+EXCLUSIVE = "NodeName=n1 CPUs=4\nPartitionName=p Nodes=n1 OverSubscribe=EXCLUSIVE\n"
+
+
+def two_small_jobs(partition):
+    return f"job_id,submit,runtime,cores,partition\n1,0,3600,1,{partition}\n2,60,3600,1,{partition}\n"
+
+
+def test_a_what_if_can_turn_off_an_exclusive_partition(tables):
+    scenario = tables(EXCLUSIVE, two_small_jobs("p"))
+    assert run(scenario).jobs["wait"].max() > 3_000
+    assert run(scenario, settings={"partitions.p.exclusive": False}).jobs["wait"].max() < 60
+
+
+@pytest.mark.parametrize("partition", ["", "gone"])
+def test_an_exclusive_partitions_nodes_stay_whole_for_a_log_that_never_names_it(tables, partition):
+    assert run(tables(EXCLUSIVE, two_small_jobs(partition))).jobs["wait"].max() > 3_000
