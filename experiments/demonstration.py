@@ -34,9 +34,19 @@ VARIANTS: dict[str, dict[str, Any]] = {
 def demo(
     out: str | os.PathLike[str], progress: Callable[[int, int], None] = lambda done, total: None
 ) -> dict[str, "Result"]:
-    """Write each variant's result in a folder under `out`, and report.html beside them.
+    """Replay a synthetic site under each of the demo's policies, and compare them on one page.
 
-    `progress` is told how many variants are done, and how many there are.
+    Args:
+        out: The folder for report.html, and for a result folder of each variant.
+        progress: Called with the variants done, and the variants in all.
+
+    Returns:
+        The results, by the names of the variants.
+
+    Example:
+        >>> results = demo("demo")
+        >>> list(results)[:3]
+        ['always-on', 'timeout-15min', 'predicted']
     """
     from batchcast.experiments.sweeps.workers import open_workers
 

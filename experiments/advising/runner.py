@@ -15,11 +15,11 @@ from batchcast.experiments.advising.questions import hardware, power_cap, reques
 from batchcast.experiments.advising.site import calibrated_site
 from batchcast.experiments.advising.study import Study
 from batchcast.experiments.advising.trials import Trials
-from batchcast.experiments.calibration.site import Source, Trace, given_scenario
+from batchcast.experiments.calibration.site import given_scenario
 from batchcast.experiments.comparing.bounds import read_table
 from batchcast.experiments.files.output import check_replaceable
 from batchcast.experiments.runs.result import Result
-from batchcast.experiments.runs.runner import Progress
+from batchcast.experiments.runs.runner import Progress, Source, Trace
 from batchcast.experiments.scenarios.choices import Choices
 from batchcast.experiments.scenarios.scenario import Settings
 from batchcast.experiments.sweeps.goal import AdviceTable

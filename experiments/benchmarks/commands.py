@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from batchcast.experiments import Result, run
-from batchcast.experiments.benchmarks.timing import Row, least_time, process, row, shipped, yardstick
+from batchcast.experiments.benchmarks.timing import Row, bare_simpy, least_time, process, row, shipped
 from batchcast.experiments.scenarios.scenario import LOG_SCENARIOS
 from batchcast.workloads.readers import read
 
@@ -38,7 +38,7 @@ def _whole_logs(folder: Path) -> Iterator[Row]:
         seconds, gigabytes = process("run", LOG_SCENARIOS / f"{name}.toml", "--out", folder / name)
         yield row(f"run, {name}", seconds, "s")
         yield row(
-            f"run, {name}: against the yardstick", seconds / yardstick(shipped(name)[1]), "x", "at most 3.5"
+            f"run, {name}: against bare SimPy", seconds / bare_simpy(shipped(name)[1]), "x", "at most 3.5"
         )
         yield row(f"run, {name}: peak memory", gigabytes, "GB", "at most 1")
 

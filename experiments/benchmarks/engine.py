@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import geometric_mean
 
-from batchcast.experiments.benchmarks.timing import Row, row, shipped, simulation, yardstick
+from batchcast.experiments.benchmarks.timing import Row, bare_simpy, row, shipped, simulation
 from batchcast.experiments.scenarios.scenario import LOG_SCENARIOS
 
 
@@ -12,18 +12,16 @@ def measure(data: Path) -> Iterator[Row]:
     ratios: dict[str, list[float]] = {"": [], " without causes": []}
     for name in sorted(file.stem for file in LOG_SCENARIOS.glob("*.toml") if "archive:" in file.read_text()):
         scenario, workload = shipped(name)
-        bare = yardstick(workload)
+        bare = bare_simpy(workload)
         easy = simulation(scenario, workload)
         quick = simulation(scenario, workload, causes=False)
         timeout = simulation(scenario, workload, {"power.policy": "timeout"})
         ratios[""].append(easy / bare)
         ratios[" without causes"].append(quick / bare)
         yield row(f"{name}: EASY", len(workload.jobs) / easy, "jobs/s")
-        yield row(f"{name}: against the yardstick", easy / bare, "x")
-        yield row(f"{name}: without causes, against the yardstick", quick / bare, "x")
+        yield row(f"{name}: against bare SimPy", easy / bare, "x")
+        yield row(f"{name}: without causes, against bare SimPy", quick / bare, "x")
         yield row(f"{name}: with causes, against without", easy / quick, "x", "at most 1.25")
         yield row(f"{name}: with a timeout, against EASY", timeout / easy, "x", "at most 1.5")
     for label, values in ratios.items():
-        yield row(
-            f"geometric mean{label}, against the yardstick", geometric_mean(values), "x", "at most 0.75"
-        )
+        yield row(f"geometric mean{label}, against bare SimPy", geometric_mean(values), "x", "at most 0.75")

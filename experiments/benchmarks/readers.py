@@ -181,9 +181,14 @@ def measure(data: Path) -> Iterator[dict[str, Any]]:
         dump = _save(folder / "sacct", sacct(1_000_000))
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
             seconds, gigabytes = fresh.submit(_time_and_memory, dump).result()
-        yardstick = _cpu_seconds(lambda: pd.read_csv(dump, sep="|", dtype=str, quoting=3))
+        read_csv_seconds = _cpu_seconds(lambda: pd.read_csv(dump, sep="|", dtype=str, quoting=3))
         case = "sacct, a million jobs with steps"
-        yield {"case": case, "value": seconds / yardstick, "unit": "x pandas.read_csv", "target": "at most 4"}
+        yield {
+            "case": case,
+            "value": seconds / read_csv_seconds,
+            "unit": "x pandas.read_csv",
+            "target": "at most 4",
+        }
         yield {"case": case, "value": 1e6 / seconds, "unit": "jobs per CPU second", "target": ""}
         yield {"case": case, "value": gigabytes, "unit": "GB", "target": "under 2"}
         for name, make in {

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from batchcast.experiments.benchmarks.timing import Row, row, shipped, simulation, yardstick
+from batchcast.experiments.benchmarks.timing import Row, bare_simpy, row, shipped, simulation
 from batchcast.sim import Cluster
 from batchcast.workloads.readers import read
 
@@ -87,8 +87,8 @@ def _deep_queues() -> Iterator[Row]:
         if name == "ricc":
             for kept in (None, 200):
                 settings = {"scheduler.policy": "conservative", "scheduler.kept_bookings": kept}
-                ratio = simulation(scenario, workload, settings, repeats=1) / yardstick(workload)
-                yield row(f"{name}: conservative, kept_bookings {kept}, over the yardstick", ratio, "x")
+                ratio = simulation(scenario, workload, settings, repeats=1) / bare_simpy(workload)
+                yield row(f"{name}: conservative, kept_bookings {kept}, against bare SimPy", ratio, "x")
         else:
             policies["EASY in Python, trying every job"] = PlainPythonEasy  # type: ignore[assignment]
         for title, policy in policies.items():

@@ -1,11 +1,11 @@
-"""The `slurm` policy against the yardstick, on a site with accounts, QOS, limits and Fair Tree."""
+"""The `slurm` policy against bare SimPy, on a site with accounts, QOS, limits and Fair Tree."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from batchcast.experiments.benchmarks.timing import Row, row, shipped, simulation, yardstick
+from batchcast.experiments.benchmarks.timing import Row, bare_simpy, row, shipped, simulation
 from batchcast.workloads.table.workload import Workload
 
 _ACCOUNTS = 50
@@ -19,7 +19,7 @@ def measure(data: Path) -> Iterator[Row]:
         scenario, workload = shipped(name)
         cores = sum(group.count * group.cores for group in scenario.cluster.nodes)
         seconds = simulation(scenario, with_accounts(workload), site_settings(cores), repeats=2)
-        yield row(f"{name}: against the yardstick", seconds / yardstick(workload), "x", "at most 20")
+        yield row(f"{name}: against bare SimPy", seconds / bare_simpy(workload), "x", "at most 20")
         yield row(f"{name}: speed", len(workload.jobs) / seconds, "jobs/s")
 
 

@@ -1,4 +1,4 @@
-"""How the benchmarks time a simulation, a whole process and the yardstick."""
+"""How the benchmarks time a simulation, a whole process and bare SimPy."""
 
 import os
 import subprocess
@@ -39,7 +39,7 @@ def least_time(action: Callable[[], object], repeats: int = 3) -> float:
     return min(times)
 
 
-def yardstick(workload: Workload) -> float:
+def bare_simpy(workload: Workload) -> float:
     """The seconds that bare SimPy needs for these jobs: one timeout for each arrival and one for each end."""
     jobs = workload.jobs.sort_values("eligible")
     gaps, runtimes = jobs["eligible"].diff().fillna(0).tolist(), jobs["runtime"].tolist()

@@ -4,7 +4,7 @@ A replay can match a log's waits for the wrong reason, and its what-ifs are then
 evidence of its own in the recorded schedule, and replays only confirm it or choose among a few.
 
     schedule, waiting                         what ran and what waited, at any moment
-    machine, limits, windows, priorities,     standing rules
+    machine, limits, windows, priorities,     undated rules, which hold all along
     schedulers
     stoppages, outages, throttles             dated events
     replays, selection, search                which of these are kept

@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 
 from batchcast.experiments.calibration.machine import node_tables
-from batchcast.experiments.calibration.replays import Misfit, Replays
+from batchcast.experiments.calibration.replays import Distance, Replays
 from batchcast.experiments.calibration.rules import Rule, Tables, duration, merged, paths
 from batchcast.experiments.calibration.schedule import Schedule
 from batchcast.experiments.calibration.search import Search
-from batchcast.experiments.calibration.site import Source, Trace, given_scenario, recorded_workload
+from batchcast.experiments.calibration.site import given_scenario, recorded_workload
 from batchcast.experiments.calibration.text import scenario_text
 from batchcast.experiments.files.output import check_file, output_file
 from batchcast.experiments.runs.fidelity import NEAR_MOVING_WAIT, moving_wait_error
+from batchcast.experiments.runs.runner import Source, Trace
 from batchcast.experiments.scenarios import assembly
 from batchcast.experiments.scenarios.inferred import NODES, infers_nodes
 from batchcast.experiments.scenarios.scenario import Scenario, Settings, load_scenario
@@ -30,6 +31,7 @@ _FEWEST_STARTS = 20
 _REPLAYED_JOBS = 12_000_000  # in all replays together, at an effort of 1
 _FEWEST_REPLAYS = 40
 _MOST_REPLAYS = 260
+_LAST_REPLAYS = 5  # keeps the progress bar short of its end once the budget is spent
 _JOBS_FOR_WORKERS = 12_000  # with fewer, starting a worker takes longer than its replays
 _NOT_REPLAYED = ("workload", "energy", "sweep", "advice", "expect", "inferred")
 
@@ -48,7 +50,7 @@ class Calibration:
     fitted: bool = False  # false if the log has too few recorded starts
     error: float = math.nan  # of the 14-day moving mean wait, over the whole log
     error_before: float = math.nan
-    held_out_error: float = math.nan  # of the held-out weeks' mean waits, with the standing rules alone
+    held_out_error: float = math.nan  # of the held-out weeks' mean waits, without the dated events
     held_out_error_before: float = math.nan
     wait_mean_s: float = math.nan
     wait_mean_before_s: float = math.nan
@@ -69,15 +71,27 @@ def calibrate(
 ) -> Calibration:
     """Find the limits, priorities and outages under which a replay follows a log's recorded schedule.
 
-        calibration = calibrate(trace="logs/mason", out="mason.toml")
-        print(calibration.error_before, calibration.error)
-        run(calibration.scenario, settings={"cluster.nodes.0.count": 22})
+    Args:
+        scenario: A TOML file, its tables as a dict, or a snapshot. What it states is kept.
+        trace: A log with recorded starts, in place of the scenario's: paths, a workload or a DataFrame.
+        settings: Dotted keys to state besides.
+        out: A TOML file for the calibrated scenario.
+        workers: The processes for the replays. Any number gives the same answer.
+        dask: A Dask scheduler to run them on instead.
+        effort: Scales the number of replays.
+        progress: Called with the replays done, and the number expected.
 
-    `scenario`, `trace` and `settings` are as for `run`, and what they state is kept. `out` is a TOML file to
-    write. The replays run on `workers` processes or on the Dask scheduler at `dask`, with the same answer.
-    `effort` scales their number, and `progress` is called with how many are done and expected.
+    Returns:
+        The scenario with its rules, and how well it fits. A log with too few starts gives back the
+        scenario as it is, not `fitted`, and writes no file.
 
-    A log without recorded starts gives back the scenario as it is, not `fitted`, and writes no file.
+    Example:
+        >>> from batchcast.experiments import run
+        >>> cluster = {"cluster": {"preset": "9000-core"}}
+        >>> hidden = run(cluster, settings={"workload.days": 14, "scheduler.max_jobs_per_user": 12})
+        >>> log = hidden.jobs[["submit", "start", "runtime", "time_limit", "cores", "user"]]
+        >>> calibrate(cluster, trace=log, effort=0.2).scenario.scheduler.max_jobs_per_user
+        12
     """
     if not 0 < effort < math.inf:
         raise InputError(f"effort must be a number above 0, not {effort}")
@@ -106,7 +120,7 @@ def calibrate(
 
     def on_replay(done: int) -> None:
         if progress:
-            progress(done, max(budget, done + 5))
+            progress(done, max(budget, done + _LAST_REPLAYS))
 
     with open_workers(workload, workers, dask, in_process=True) as pool:
         replays = Replays(schedule, pool, on_replay)
@@ -127,8 +141,8 @@ def calibrate(
     calibration.notes = _verdict(calibration, schedule) + notes
     about = (
         f"Calibrated to {workload.name}. Each rule comes with its evidence; correct what you know better. "
-        "A share in brackets is of all recorded waiting. A misfit is 0 for a perfect replay, and 1 for one "
-        "in which no job waits."
+        "A share in brackets is of all recorded waiting. The distance from the log is 0 for a perfect "
+        "replay, and 1 for one in which no job waits."
     )
     calibration.text = scenario_text(given, rules, [about, "", *calibration.notes])
     if out is not None:
@@ -146,7 +160,9 @@ def _pinned(scenario: Scenario, given: Tables, workload: Workload) -> tuple[Sche
     if workload.origin is None and not has_events and "count_from" not in events:
         given = given | {"events": {"count_from": "first_submission"} | events}
     from_period = given.get("events", {}).get("count_from", "period") == "period"
-    zero = workload.period[0] if from_period and workload.origin is None else 0.0
+    zero = 0.0
+    if from_period and workload.origin is None:
+        zero = workload.period[0]
     exclusive = {name for name, partition in scenario.partitions.items() if partition.exclusive}
     schedule = Schedule(workload, nodes, window, zero, exclusive)
 
@@ -184,7 +200,7 @@ def _measure(calibration: Calibration, search: Search, schedule: Schedule) -> No
     selection = search.selection
     before = selection.waits_before
     after = selection.waits()
-    standing = selection.waits({finding: None for finding in selection.kept() if finding.dated})
+    undated = selection.waits({finding: None for finding in selection.kept() if finding.dated})
     measured = schedule.measured
 
     def error(waits: np.ndarray) -> float:
@@ -194,28 +210,28 @@ def _measure(calibration: Calibration, search: Search, schedule: Schedule) -> No
 
     calibration.error = error(after)
     calibration.error_before = error(before)
-    calibration.held_out_error = selection.held_out.by_week(standing)
+    calibration.held_out_error = selection.held_out.by_week(undated)
     calibration.held_out_error_before = selection.held_out.by_week(before)
     calibration.wait_mean_s = float(np.nanmean(after[measured], dtype=float))
     calibration.wait_mean_before_s = float(np.nanmean(before[measured], dtype=float))
     calibration.recorded_wait_mean_s = float(schedule.wait[measured].mean())
-    calibration.unexplained_share = Misfit(schedule, measured).unexplained(after)
+    calibration.unexplained_share = Distance(schedule, measured).unexplained(after)
 
 
 def _verdict(calibration: Calibration, schedule: Schedule) -> list[str]:
     if not calibration.recorded_wait_mean_s:
         return ["No job waited in the log, so it shows no rules. Its starts may be its submissions."]
     dated = sum(rule.dated for rule in calibration.rules)
-    standing = len(calibration.rules) - dated
+    undated = len(calibration.rules) - dated
     period = "weeks" if schedule.week_length == WEEK else "parts of the log"
     lines = [
-        f"Found {counted(standing, 'standing rule')} and {counted(dated, 'dated event')}.",
+        f"Found {counted(undated, 'rule')} and {counted(dated, 'dated event')}.",
         f"The mean wait is {format_duration(calibration.wait_mean_s)} against "
         f"{format_duration(calibration.recorded_wait_mean_s)} recorded; without them it is "
         f"{format_duration(calibration.wait_mean_before_s)}.",
         f"The 14-day moving mean wait is off by {calibration.error:.0%}; without them by "
         f"{calibration.error_before:.0%}.",
-        f"On {period} that they weren't fitted to, the standing rules alone give mean waits that are off by "
+        f"On {period} that they weren't fitted to, the rules alone give mean waits that are off by "
         f"{calibration.held_out_error:.0%}; without them by {calibration.held_out_error_before:.0%}.",
         f"{calibration.unexplained_share:.0%} of the recorded waiting stays unexplained: the replay doesn't "
         f"give it to the same users in the same {period}.",

@@ -1,4 +1,4 @@
-"""Standing limits on the running jobs, cores, nodes or GPUs of users, accounts, partitions and QOS."""
+"""Lasting limits on the running jobs, cores, nodes or GPUs of users, accounts, partitions and QOS."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ _SHARED_BONUS = 1.5  # one limit for everyone is likelier than a limit of a sing
 
 
 @dataclass
-class _Limit:
+class _ShownLimit:
     """A limit that the schedule bears out, for one group or shared by many."""
 
     plateaus: Plateaus
@@ -93,7 +93,7 @@ def _kinds(schedule: Schedule) -> Iterator[tuple[Scope, str]]:
             yield from ((scope, measure) for measure in measures)
 
 
-def _limits(waiting: Waiting, scope: Scope, measure: str) -> Iterator[_Limit]:
+def _limits(waiting: Waiting, scope: Scope, measure: str) -> Iterator[_ShownLimit]:
     plateaus = Plateaus(waiting, scope, measure)
     members = plateaus.members()
     ceilings = {group: _ceiling(plateaus, jobs) for group, jobs in enumerate(members) if group}
@@ -115,7 +115,7 @@ def _limits(waiting: Waiting, scope: Scope, measure: str) -> Iterator[_Limit]:
             claim = f"{subject} ran at most {amount(value, measure)} at once"
             if value == 1 and measure == "jobs":
                 claim = f"{subject} ran one job after another"
-            yield _Limit(plateaus, value, np.array([group]), handovers, settings, claim, shared=False)
+            yield _ShownLimit(plateaus, value, np.array([group]), handovers, settings, claim, shared=False)
 
 
 def _ceiling(plateaus: Plateaus, jobs: np.ndarray) -> tuple[float, int]:
@@ -132,7 +132,7 @@ def _ceiling(plateaus: Plateaus, jobs: np.ndarray) -> tuple[float, int]:
 
 def _shared_limit(
     plateaus: Plateaus, members: list[np.ndarray], ceilings: dict[int, tuple[float, int]]
-) -> Iterator[_Limit]:
+) -> Iterator[_ShownLimit]:
     """Limits that several of these groups ran into. A few users may be exempt from one for all users."""
     schedule = plateaus.schedule
     groups = np.array(list(ceilings))
@@ -158,7 +158,7 @@ def _shared_limit(
             settings, claim = _shared_words(
                 plateaus, int(value), groups[np.argsort(-values)], exempt, ceilings
             )
-            yield _Limit(plateaus, value, bound, len(handed_over), settings, claim, shared=True)
+            yield _ShownLimit(plateaus, value, bound, len(handed_over), settings, claim, shared=True)
 
 
 def _shared_words(
@@ -193,7 +193,7 @@ def _shared_words(
     return settings, f"No user but {', '.join(settings['users'])} {more_than}"
 
 
-def _finding(limit: _Limit, waiting: Waiting) -> Finding:
+def _finding(limit: _ShownLimit, waiting: Waiting) -> Finding:
     share = np.count_nonzero(~waiting.explained[limit.moments]) / len(waiting)
     evidence = (
         f"{limit.claim}, and {percent(share)} of all waiting was at that limit. {limit.handovers:,} jobs "

@@ -29,10 +29,9 @@ _FEWEST_CHOICES = 20
 _BACKFILLED = (0.3, 0.6)
 _MOST_STEPS_KEPT = 2
 _RIDGE = 1e-5
-_SLIPS = (
-    0.02  # the share of choices that may go against the priorities, for reasons that the log doesn't show
-)
-_LEAST_GAIN = 0.1  # the share of the held-out misfit that a factor must remove
+# The share of choices that may go against the priorities, for reasons that the log doesn't show.
+_SLIPS = 0.02
+_LEAST_GAIN = 0.1  # the share of the held-out loss that a factor must remove
 _MOST_NAMES = 15
 _MOST_ACCOUNTS = 30
 _POINTS = {

@@ -94,10 +94,10 @@ class Replays:
         return 3 if "conservative" in (scheduler.get("policy"), scheduler.get("backfill")) else 1
 
 
-class Misfit:
-    """How far replayed waits are from the recorded ones, over some of the jobs. 0 is exact.
+class Distance:
+    """How far replayed waits are from the recorded ones, over some of the jobs. 0 is exact, and 1 is no wait.
 
-    The mean wait alone can be matched for the wrong reason, so the misfit also asks who waited. It is the
+    The mean wait alone can be matched for the wrong reason, so the distance also asks who waited. It is the
     mean of four errors: job by job, by user and week, by kind of job, and by week.
     """
 
@@ -141,7 +141,7 @@ def _relative_error(replayed: np.ndarray, recorded: np.ndarray) -> float:
     return float(np.abs(replayed - recorded).sum() / max(recorded.sum(), 1))
 
 
-def local_misfit(recorded: np.ndarray, replayed: np.ndarray) -> float:
+def local_distance(recorded: np.ndarray, replayed: np.ndarray) -> float:
     """The seconds by which a few jobs' waits are off: in their sum, in their distribution and job by job.
 
     The last counts least, since chance decides which of many like jobs goes first.

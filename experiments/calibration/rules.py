@@ -18,7 +18,7 @@ class Rule:
 
     @property
     def dated(self) -> bool:
-        """Whether it describes one stretch of the past. The others are standing rules."""
+        """Whether it describes one stretch of the past. The others hold all along."""
         kinds = self.settings.get("events", {}).values()
         return any("every" not in event for events in kinds for event in events)
 

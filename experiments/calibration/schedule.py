@@ -123,7 +123,7 @@ class Schedule:
         self.fitted = self.measured & ~self.held_out
 
     def is_held_out(self, times: np.ndarray) -> np.ndarray:
-        """Whether each time is in one of the weeks that no site rule is fitted to."""
+        """Whether each time is in one of the weeks that no undated rule is fitted to."""
         return np.asarray((times - self.window[0]) // self.week_length % _HELD_OUT_EVERY == 1)
 
     def is_exclusive(self, group: NodeGroup) -> bool:

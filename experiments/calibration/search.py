@@ -1,7 +1,8 @@
 """The steps of a calibration: read rules off the schedule, search for the rest, and drop the useless."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from fractions import Fraction
 from itertools import product
 
 import numpy as np
@@ -21,12 +22,41 @@ from batchcast.experiments.calibration.windows import find_windows
 from batchcast.experiments.scenarios.assembly import node_groups
 from batchcast.experiments.scenarios.scenario import load_scenario
 
-Finder = Callable[[Waiting, np.ndarray, int], list[Finding]]
+_Finder = Callable[[Waiting, np.ndarray, int], list[Finding]]
 
-_EXACT = 0.01  # a misfit below this needs no more search
+_EXACT = 0.01  # a distance below this needs no more search
 _FEWEST_DATED = 8
 _JOBS_PER_DATED = 40  # with more events than this allows, they would stand in for the jobs' starts
+_OUTAGES_AMONG_EPISODES = Fraction(1, 4)  # the others are throttles
 _MOST_DATED = 200  # a line each, so that a person can still read the scenario
+
+
+@dataclass(frozen=True)
+class _Stage:
+    """What a stage of the search may take of its two budgets: the replays, and the dated events."""
+
+    replays_left: int = 0  # its optional trials run only while so many remain, for it and later stages
+    share_of_events: Fraction = Fraction(1)
+    extra_events: int = 0  # so that even the smallest log gets a few
+
+    def events(self, budget: int) -> int:
+        return int(budget * self.share_of_events) + self.extra_events
+
+
+# These are read off the schedule, and each has a share of its own.
+_STOPPAGES = _Stage(share_of_events=Fraction(1, 3), extra_events=2)
+_OUTAGES = _Stage(share_of_events=Fraction(1, 8), extra_events=2)
+_THROTTLES = _Stage(share_of_events=Fraction(1, 3))
+# These follow, by replays. A share includes the events kept so far, and leaves the rest to later stages.
+_SCHEDULER = _Stage(replays_left=40)
+_NODE_MEMORY = _Stage(replays_left=40)
+_FIRST_EPISODES = _Stage(share_of_events=Fraction(3, 4))
+_SECOND_LOOK = _Stage(replays_left=20)
+_PAIRS = _Stage(replays_left=90)
+_WEIGHTS = _Stage(replays_left=35)
+_SECOND_EPISODES = _Stage(share_of_events=Fraction(7, 8))
+_SHORTFALLS = _Stage(replays_left=20)
+_LAST_EPISODES = _Stage(replays_left=15)
 
 
 class Search:
@@ -60,38 +90,38 @@ class Search:
         self._propose_orders(found)
         self._fit_scheduler()
         memory = Finding(machine.node_memory(self._schedule))
-        if self._can_afford(40):
+        if self._is_worth_running(_NODE_MEMORY):
             selection.judge([memory])
         selection.judge_locally(self._local())
 
-        # Standing rules and dated events in turn, since the fit of each depends on the other. Each round
-        # leaves some of the lines for those after it.
+        # Undated rules and dated events in turn, since the fit of each depends on the other.
         stated = [finding for finding in found if not finding.rules]
-        self._add(_find_episodes, waiting, stated, self._most_dated * 3 // 4)
-        if self._replays.spent + 20 <= self._budget:
-            selection.judge([*self._standing(), memory, self._order, self._backfill])
+        self._add(_FIRST_EPISODES, _find_episodes, waiting, stated)
+        if self._has_budget(_SECOND_LOOK):
+            selection.judge([*self._of_whole_log(), memory, self._order, self._backfill])
         self._try_pairs()
         self._tune_priorities()
-        self._add(_find_episodes, waiting, stated, self._most_dated * 7 // 8)
-        if self._add(find_shortfalls, waiting, stated, self._most_dated) and self._can_afford(20):
+        self._add(_SECOND_EPISODES, _find_episodes, waiting, stated)
+        if self._add(_SHORTFALLS, find_shortfalls, waiting, stated) and self._is_worth_running(_SHORTFALLS):
             selection.judge_locally(self._local())
-        while self._can_afford(15) and self._add(_find_episodes, waiting, stated, self._most_dated):
-            pass
+        while self._is_worth_running(_LAST_EPISODES):
+            if not self._add(_LAST_EPISODES, _find_episodes, waiting, stated):
+                break
 
         # A later rule may have made an earlier one needless.
         selection.judge_locally(self._local(), batches=3, alternatives=False)
-        selection.judge(self._standing(), others=False)
+        selection.judge(self._of_whole_log(), others=False)
 
     def _read_off(self, waiting: Waiting) -> list[Finding]:
         """The findings that need no replay. Limits come first, so that no outage is invented for them."""
         most = self._most_dated
         found = find_limits(waiting, self._given)
         found += find_windows(waiting)
-        found += find_stoppages(waiting, found, most // 3 + 2)
+        found += find_stoppages(waiting, found, _STOPPAGES.events(most))
         uncontended = waiting.uncontended()
         weights = waiting.importance * waiting.open
-        found += find_outages(waiting, weights * (uncontended | waiting.harmless), most // 8 + 2)
-        found += find_throttles(waiting, weights * (uncontended & waiting.open), most // 3)
+        found += find_outages(waiting, weights * (uncontended | waiting.harmless), _OUTAGES.events(most))
+        found += find_throttles(waiting, weights * (uncontended & waiting.open), _THROTTLES.events(most))
         return [*found, Finding(schedulers.delays(self._schedule, self._given))]
 
     def _propose_orders(self, found: list[Finding]) -> None:
@@ -104,12 +134,13 @@ class Search:
     def rules(self) -> list[Rule]:
         """The chosen rules. Each that concerns the whole log also says what it is worth."""
         selection = self.selection
-        standing = self._standing()
-        without = self._replays.waits([selection.tables({finding: None}) for finding in standing])
-        misfit = selection.held_out(selection.waits())
+        findings = self._of_whole_log()
+        without = self._replays.waits([selection.tables({finding: None}) for finding in findings])
+        distance = selection.held_out(selection.waits())
         worth = {
-            finding: f" Held-out misfit: {misfit:.2f}, or {selection.held_out(waits):.2f} without this rule."
-            for finding, waits in zip(standing, without, strict=True)
+            finding: f" Distance from the log on held-out weeks: {distance:.2f}, "
+            f"or {selection.held_out(waits):.2f} without this rule."
+            for finding, waits in zip(findings, without, strict=True)
         }
         return [
             replace(rule, evidence=rule.evidence + worth.get(finding, ""))
@@ -117,7 +148,7 @@ class Search:
             if rule
         ]
 
-    def _standing(self) -> list[Finding]:
+    def _of_whole_log(self) -> list[Finding]:
         """The kept findings that concern the whole log, but for the size, on which the outages rest."""
         return [
             finding for finding in self.selection.kept() if finding.jobs is None and finding is not self._size
@@ -130,10 +161,14 @@ class Search:
         """Whether the given scenario leaves all of a rule's keys unstated."""
         return not clashes(rule.settings, self._given)
 
-    def _can_afford(self, replays: int) -> bool:
-        """Whether there is both a budget for more replays, and something left to gain by them."""
+    def _has_budget(self, stage: _Stage, trials: int = 0) -> bool:
+        """Whether enough replays are left for a stage, once it has run so many trials."""
+        return self._replays.spent + trials + stage.replays_left <= self._budget
+
+    def _is_worth_running(self, stage: _Stage, trials: int = 0) -> bool:
+        """Whether there is both a budget for a stage, and something left to gain by it."""
         selection = self.selection
-        return self._replays.spent + replays <= self._budget and selection.fitted(selection.waits()) > _EXACT
+        return self._has_budget(stage, trials) and selection.fitted(selection.waits()) > _EXACT
 
     def _fit_nodes(self) -> None:
         """Settle the nodes first, since every other finding depends on what was idle."""
@@ -157,24 +192,24 @@ class Search:
         selection = self.selection
         for turn, finding in enumerate([self._order, self._backfill] * 2):
             changed = selection.choose([{finding: rule} for rule in (None, *finding.rules)], by_job=True)
-            if turn and not (changed and self._can_afford(40)):
+            if turn and not (changed and self._is_worth_running(_SCHEDULER)):
                 break
 
     def _try_pairs(self) -> None:
         """Every order with every backfill rule, where replays are cheap enough."""
         pairs = list(product((None, *self._order.rules), (None, *self._backfill.rules)))
-        if self._can_afford(len(pairs) + 90):
+        if self._is_worth_running(_PAIRS, len(pairs)):
             self.selection.choose([{self._order: order, self._backfill: rule} for order, rule in pairs])
 
     def _tune_priorities(self) -> None:
         selection = self.selection
         for factor in (4, 2):
-            while (rule := selection.chosen.get(self._order)) and self._can_afford(35):
+            while (rule := selection.chosen.get(self._order)) and self._is_worth_running(_WEIGHTS):
                 options = [each for each in schedulers.reweighted(rule, factor) if self._is_open(each)]
                 if not selection.choose([{self._order: each} for each in options]):
                     break
 
-    def _add(self, find: Finder, waiting: Waiting, stated: list[Finding], most: int) -> bool:
+    def _add(self, stage: _Stage, find: _Finder, waiting: Waiting, stated: list[Finding]) -> bool:
         """Look for dated events in the waiting that the replay lacks. Returns whether any was kept."""
         selection = self.selection
         waiting.forget()
@@ -184,7 +219,7 @@ class Search:
             needless |= waiting.harmless
         replayed_starts = self._schedule.eligible + selection.waits()
         missing = waiting.times > replayed_starts[waiting.jobs]
-        room = most - sum(finding.dated for finding in selection.kept())
+        room = stage.events(self._most_dated) - sum(finding.dated for finding in selection.kept())
         new = find(waiting, waiting.importance * (waiting.open & needless & missing), max(room, 0))
         selection.assume(new)
         selection.judge_locally(new, batches=1)
@@ -193,5 +228,5 @@ class Search:
 
 def _find_episodes(waiting: Waiting, weights: np.ndarray, most: int) -> list[Finding]:
     """Outages, and then throttles in what they leave."""
-    outages = find_outages(waiting, weights, most // 4)
+    outages = find_outages(waiting, weights, int(most * _OUTAGES_AMONG_EPISODES))
     return outages + find_throttles(waiting, weights * waiting.open, most - len(outages))

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from batchcast.experiments.calibration.replays import Misfit, Replays, local_misfit
+from batchcast.experiments.calibration.replays import Distance, Replays, local_distance
 from batchcast.experiments.calibration.rules import Finding, Rule, Tables, merged
 from batchcast.experiments.calibration.schedule import Schedule
 
-Choices = dict[Finding, Rule | None]
+_Chosen = dict[Finding, Rule | None]
 
-_PRICE = 0.005  # the share of the misfit that a standing rule must remove, to be worth having
+_PRICE = 0.005  # the share of the distance that an undated rule must remove, to be worth having
 _LOCAL_PRICE = 0.05  # the same for a rule that is judged by the few jobs that it concerns
 _LEAST_GAIN = 0.0002  # and the share of all waiting that it must put right besides
 
@@ -20,20 +20,20 @@ class Selection:
 
     def __init__(self, given: Tables, schedule: Schedule, replays: Replays) -> None:
         self.given = given
-        self.chosen: Choices = {}
+        self.chosen: _Chosen = {}
         self._schedule = schedule
         self._replays = replays
-        self.fitted = Misfit(schedule, schedule.fitted)
-        self.held_out = Misfit(schedule, schedule.held_out)
-        self._overall = Misfit(schedule, schedule.measured)
+        self.fitted = Distance(schedule, schedule.fitted)
+        self.held_out = Distance(schedule, schedule.held_out)
+        self._overall = Distance(schedule, schedule.measured)
         self._total_wait = schedule.wait[schedule.measured].sum()
         self.waits_before = self.waits()
         self._rejected = np.isnan(self.waits_before).sum()
 
-    def tables(self, changes: Choices | None = None) -> Tables:
+    def tables(self, changes: _Chosen | None = None) -> Tables:
         return merged(self.given, (rule for rule in (self.chosen | (changes or {})).values() if rule))
 
-    def waits(self, changes: Choices | None = None) -> np.ndarray:
+    def waits(self, changes: _Chosen | None = None) -> np.ndarray:
         return self._replays.waits([self.tables(changes)])[0]
 
     def kept(self) -> list[Finding]:
@@ -41,14 +41,14 @@ class Selection:
 
     def assume(self, findings: Sequence[Finding]) -> None:
         """Take each finding's likeliest rule, until it is judged. One that rejects jobs is left out."""
-        changes: Choices = {finding: finding.rules[0] for finding in findings if finding.rules}
+        changes: _Chosen = {finding: finding.rules[0] for finding in findings if finding.rules}
         if not changes or self._runs_all(self.waits(changes)):
             self.chosen |= changes
         elif len(findings) > 1:
             self.assume(findings[: len(findings) // 2])
             self.assume(findings[len(findings) // 2 :])
 
-    def choose(self, options: Sequence[Choices], by_job: bool = False) -> bool:
+    def choose(self, options: Sequence[_Chosen], by_job: bool = False) -> bool:
         """Make the change that fits the fitted weeks best, if the held-out weeks bear it out.
 
         `by_job` leaves out the sums of waiting, which reward wrong rules while right ones are still missing.
@@ -59,8 +59,8 @@ class Selection:
         rule_counts = np.array([sum(map(bool, (self.chosen | option).values())) for option in options])
         prices = (1 + _PRICE) ** (rule_counts - rule_counts[0])
         fitted, held_out = (
-            prices * [(misfit.by_job(each) if by_job else misfit(each)) + 1e-4 for each in waits]
-            for misfit in (self.fitted, self.held_out)
+            prices * [(distance.by_job(each) if by_job else distance(each)) + 1e-4 for each in waits]
+            for distance in (self.fitted, self.held_out)
         )
         gains = fitted[0] - fitted
         held_out_gains = held_out[0] - held_out
@@ -75,8 +75,8 @@ class Selection:
         return False
 
     def judge(self, findings: Sequence[Finding], others: bool = True) -> None:
-        """Try doing without each standing finding and, with `others`, each of its other rules."""
-        options: dict[Finding, list[Choices]] = {
+        """Try doing without each undated finding and, with `others`, each of its other rules."""
+        options: dict[Finding, list[_Chosen]] = {
             finding: [{finding: rule} for rule in (None, *(finding.rules if others else ()))]
             for finding in findings
         }
@@ -90,7 +90,7 @@ class Selection:
         findings = [finding for finding in findings if self.chosen.get(finding)]
         findings.sort(key=lambda finding: 0 if finding.jobs is None else finding.jobs[0])
         # Neighbours in time go in different batches, so that none gets the credit for another.
-        trials: list[Choices] = [dict.fromkeys(findings[first::batches]) for first in range(batches)]
+        trials: list[_Chosen] = [dict.fromkeys(findings[first::batches]) for first in range(batches)]
         for place in range(max((len(finding.rules) for finding in findings), default=0)):
             others = [finding for finding in findings if place < len(finding.rules)] if alternatives else []
             trials.append({finding: finding.rules[place] for finding in others})
@@ -111,14 +111,14 @@ class Selection:
         assert finding.jobs is not None
         schedule = self._schedule
 
-        def misfits(jobs: np.ndarray) -> np.ndarray:
-            return np.array([local_misfit(schedule.wait[jobs], waits[jobs]) for _, waits in outcomes])
+        def distances(jobs: np.ndarray) -> np.ndarray:
+            return np.array([local_distance(schedule.wait[jobs], waits[jobs]) for _, waits in outcomes])
 
-        judged = misfits(finding.jobs if finding.dated else finding.jobs[schedule.fitted[finding.jobs]])
+        judged = distances(finding.jobs if finding.dated else finding.jobs[schedule.fitted[finding.jobs]])
         judged[0] -= _LOCAL_PRICE * judged[0] + _LEAST_GAIN * self._total_wait
         best = int(np.argmin(judged))
         if not finding.dated:
-            held_out = misfits(finding.jobs[schedule.held_out[finding.jobs]])
+            held_out = distances(finding.jobs[schedule.held_out[finding.jobs]])
             if held_out[best] - held_out[0] > (judged[0] - judged[best]) / 4:
                 return None
         return outcomes[best][0]

@@ -5,22 +5,18 @@ import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
 from batchcast.experiments.calibration.rules import Tables
+from batchcast.experiments.runs.runner import Source, Trace, given_workload, with_trace
 from batchcast.experiments.scenarios import assembly
 from batchcast.experiments.scenarios.scenario import Scenario, Settings, load_scenario
-from batchcast.workloads.readers import Paths
-from batchcast.workloads.records import from_frame
 from batchcast.workloads.slurm.snapshot import is_snapshot
 from batchcast.workloads.table.workload import Workload
 from batchcast.workloads.transforms import Transforms
 from batchcast.workloads.units import parse_duration, parse_size
-
-Source = str | os.PathLike[str] | Settings | Scenario | None
-Trace: TypeAlias = Paths | Workload | pd.DataFrame | None
 
 # The transforms that only choose among the log's jobs. Under any other, its recorded starts no longer hold.
 _FAITHFUL = ("join_preempted", "join_node_failed", "since", "until", "keep", "drop", "spread")
@@ -28,20 +24,17 @@ _FAITHFUL = ("join_preempted", "join_node_failed", "since", "until", "keep", "dr
 
 def given_scenario(source: Source, trace: Trace, settings: Settings | None) -> tuple[Scenario, Tables]:
     """The scenario, and the tables that it states. Without one, a snapshot states its own site."""
-    paths: list[Any] = []
-    if trace is not None and not isinstance(trace, Workload | pd.DataFrame):
-        paths = [trace] if isinstance(trace, str | os.PathLike) else list(trace)
-    site = paths[0] if source is None and len(paths) == 1 else source
+    if not (trace is None or isinstance(trace, Workload | pd.DataFrame | str | os.PathLike)):
+        paths = list(trace)
+        trace = paths or None
+        if len(paths) == 1:
+            trace = paths[0]
+    site = trace if source is None else source
     if isinstance(site, str | os.PathLike) and is_snapshot(Path(site)):
         from batchcast.experiments.slurm.init import init
 
         source = tomllib.loads(init(site))
-    scenario = load_scenario(source, settings)
-    if paths:
-        synthetic = dict.fromkeys(("workload.days", "workload.jobs", "workload.profile"))
-        scenario = scenario.with_settings(
-            {"workload.trace": paths if len(paths) > 1 else paths[0]} | synthetic
-        )
+    scenario = with_trace(load_scenario(source, settings), trace)
     written = tomllib.loads(scenario.file.read_text("utf-8-sig")) if scenario.file else source
     return scenario, _as_written(scenario.model_dump(exclude_unset=True, exclude_none=True), written)
 
@@ -56,7 +49,9 @@ def _as_written(value: Any, written: Any) -> Any:
         return [
             _as_written(item, written[place] if same_length else None) for place, item in enumerate(value)
         ]
-    for parse in (parse_duration, parse_size) if isinstance(written, str) else ():
+    if not isinstance(written, str):
+        return value
+    for parse in (parse_duration, parse_size):
         with contextlib.suppress(ValueError):
             if parse(written) == value:
                 return written
@@ -65,9 +60,7 @@ def _as_written(value: Any, written: Any) -> Any:
 
 def recorded_workload(scenario: Scenario, trace: Trace) -> tuple[Workload, list[str]]:
     """The log as it ran, and the keys of the scenario's what-if transforms, which it leaves out."""
-    workload = from_frame(trace) if isinstance(trace, pd.DataFrame) else trace
-    if not isinstance(workload, Workload):
-        workload = assembly.read_workload(scenario)
+    workload = given_workload(scenario, trace)
     section = scenario.workload.model_copy(update=assembly.default_joins(scenario))
     faithful = Transforms(**{key: getattr(section, key) for key in _FAITHFUL})
     what_ifs = [key for key in Transforms.model_fields if getattr(section, key) != getattr(faithful, key)]

@@ -20,7 +20,7 @@ from batchcast.workloads.table.workload import COLUMNS, Workload
 from batchcast.workloads.units import DAY, GIB, HOUR, MINUTE
 
 # The keys that put each kind of plug-in to work. It takes the place of None.
-SECTIONS: dict[str, tuple[str, dict[str, str | None]]] = {
+_SECTIONS: dict[str, tuple[str, dict[str, str | None]]] = {
     "scheduler": ("scheduler", {"policy": None}),
     "placement": ("scheduler", {"placement": None}),
     "user_model": ("submissions", {"policy": None}),
@@ -30,12 +30,13 @@ SECTIONS: dict[str, tuple[str, dict[str, str | None]]] = {
     "memory_predictor": ("memory", {"policy": "predicted", "predictor": None}),
     "runtime_predictor": ("runtime", {"predictor": None}),
 }
-DAYS = 10  # long enough for the built-in predictors to train
-JOBS = 700
-CORES = 96
-LOAD = 0.7
-BURSTS = (2.5 * DAY, 7.5 * DAY, 9 * DAY)  # when many jobs arrive at once, and so have to queue
-ORDINARY = {
+_DAYS = 10  # long enough for the built-in predictors to train
+_JOBS = 700
+_CORES = 96
+_LOAD = 0.7
+_BURSTS = (2.5 * DAY, 7.5 * DAY, 9 * DAY)  # when many jobs arrive at once, and so have to queue
+_JOBS_IN_A_BURST = 40
+_ORDINARY = {
     "cluster": {
         "nodes": [
             {"name": "compute", "count": 8, "cores": 8, "memory": "32GiB"},
@@ -43,15 +44,15 @@ ORDINARY = {
         ]
     }
 }
-AWKWARD = ORDINARY | {
+_AWKWARD = _ORDINARY | {
     "power": {"policy": "timeout"},
     "events": {"maintenance": [{"from": "8d", "to": "8d 6h"}], "failures": {"mtbf": "5d"}},
 }
 
 # The plug-in may take the place of one of the two.
-DISTURBED = ORDINARY | {"power": {"policy": Disturber}, "memory": {"policy": Disturber}}
+_DISTURBED = _ORDINARY | {"power": {"policy": Disturber}, "memory": {"policy": Disturber}}
 
-Start = Callable[[dict[str, Any], Workload], Replay]
+_Start = Callable[[dict[str, Any], Workload], Replay]
 
 
 class CheckError(AssertionError):
@@ -59,11 +60,23 @@ class CheckError(AssertionError):
 
 
 def check_policy(policy: Any, settings: Settings | None = None, *, kind: str | None = None) -> pd.DataFrame:
-    """Replay small workloads with a policy. Raise CheckError at its first fault, or return the checks made.
+    """Test a policy on small workloads: it must make no mistake, repeat itself, and not see the future.
 
-    It is a name, "file.py:Class", a class with `settings` for its parameters, or an object, which is copied.
-    It is checked as each kind that it can be, or as `kind`: "scheduler", "placement", "user_model",
-    "power_policy" or "memory_policy".
+    Args:
+        policy: A name, "file.py:Class", a class, or an object, which is copied.
+        settings: Its parameters.
+        kind: "scheduler", "placement", "user_model", "power_policy" or "memory_policy". By default, it is
+            checked as each kind that it can be.
+
+    Returns:
+        A row for each check that was made.
+
+    Raises:
+        CheckError: At the policy's first fault.
+
+    Example:
+        >>> check_policy("timeout", {"idle_time": "10min"})["verdict"].tolist()
+        ['passed', 'passed', 'passed', 'passed']
     """
     return _check(policy, settings or {}, kind, predictor=False)
 
@@ -71,22 +84,41 @@ def check_policy(policy: Any, settings: Settings | None = None, *, kind: str | N
 def check_predictor(
     predictor: Any, settings: Settings | None = None, *, kind: str | None = None
 ) -> pd.DataFrame:
-    """The same for a predictor. Its kinds are "load_predictor", "memory_predictor", "runtime_predictor"."""
+    """Test a predictor as `check_policy` tests a policy, under the built-in policy that uses it.
+
+    Args:
+        predictor: A name, "file.py:Class", a class, or an object, which is copied.
+        settings: Its parameters.
+        kind: "load_predictor", "memory_predictor" or "runtime_predictor". By default, it is checked as
+            each kind that it can be.
+
+    Returns:
+        A row for each check that was made.
+
+    Raises:
+        CheckError: At the predictor's first fault.
+
+    Example:
+        >>> check_predictor("recent-max", kind="memory_predictor")["verdict"].tolist()
+        ['passed', 'passed', 'passed', 'passed']
+    """
     return _check(predictor, settings or {}, kind, predictor=True)
 
 
 def _check(plugin: Any, settings: Settings, kind: str | None, predictor: bool) -> pd.DataFrame:
-    allowed = [each for each in SECTIONS if each.endswith("predictor") == predictor]
-    kinds = [each for each in ([kind] if kind else kinds_of(plugin)) if each in allowed]
+    allowed = [each for each in _SECTIONS if each.endswith("predictor") == predictor]
+    if kind and kind not in allowed:
+        raise InputError(f"kind {kind!r} is none of {', '.join(allowed)}")
+    kinds = [kind] if kind else [each for each in kinds_of(plugin) if each in allowed]
     name = plugin if isinstance(plugin, str) else getattr(plugin, "__name__", type(plugin).__name__)
     if not kinds:
-        raise InputError(f"{f'kind {kind!r}' if kind else name} is none of {', '.join(allowed)}")
+        raise InputError(f"{name} is none of {', '.join(allowed)}")
     rows = []
-    checks: dict[str, Callable[[Start], str]] = {
-        "ordinary jobs": partial(_repeats, ORDINARY, _ordinary()),
-        "awkward jobs and outages": partial(_repeats, AWKWARD, _awkward()),
+    checks: dict[str, Callable[[_Start], str]] = {
+        "ordinary jobs": partial(_repeats, _ORDINARY, _ordinary()),
+        "awkward jobs and outages": partial(_repeats, _AWKWARD, _awkward()),
         "a changed future": _ignores_the_future,
-        "stops, failures and new jobs": partial(_repeats, DISTURBED, _ordinary()),
+        "stops, failures and new jobs": partial(_repeats, _DISTURBED, _ordinary()),
     }
     for each in kinds:
         for title, check in checks.items():
@@ -101,12 +133,12 @@ def _check(plugin: Any, settings: Settings, kind: str | None, predictor: bool) -
 def _start(
     kind: str, plugin: Any, settings: Settings, scenario: dict[str, Any], workload: Workload
 ) -> Replay:
-    section, keys = SECTIONS[kind]
+    section, keys = _SECTIONS[kind]
     chosen = {key: value or copy.deepcopy(plugin) for key, value in keys.items()}
     return prepare(scenario | {section: chosen | dict(settings)}, trace=workload, detail=True)
 
 
-def _repeats(scenario: dict[str, Any], workload: Workload, start: Start) -> str:
+def _repeats(scenario: dict[str, Any], workload: Workload, start: _Start) -> str:
     runs = []
     for _ in range(2):
         replay = start(scenario, workload)
@@ -120,16 +152,16 @@ def _repeats(scenario: dict[str, Any], workload: Workload, start: Start) -> str:
     return "passed"
 
 
-def _ignores_the_future(start: Start) -> str:
+def _ignores_the_future(start: _Start) -> str:
     workload = _ordinary()
-    policies = start(ORDINARY, workload).simulation.policies
+    policies = start(_ORDINARY, workload).simulation.policies
     if policies.methods("reveal"):
         return "skipped: reveal() makes it an oracle"
     if policies.users is not None:
         return "skipped: users know their own jobs"
-    for now in (burst + 10 * MINUTE for burst in BURSTS):
-        before = _decisions(start(ORDINARY, workload), now)
-        after = _decisions(start(ORDINARY, _other_future(workload, now, before["attempts"])), now)
+    for now in (burst + 10 * MINUTE for burst in _BURSTS):
+        before = _decisions(start(_ORDINARY, workload), now)
+        after = _decisions(start(_ORDINARY, _other_future(workload, now, before["attempts"])), now)
         if difference := _difference(before, after):
             raise CheckError(f"what happens after {now:,.0f} s changed earlier decisions, in {difference}")
     return "passed"
@@ -177,16 +209,16 @@ def _other_future(workload: Workload, now: float, attempts: pd.DataFrame) -> Wor
 @cache
 def _ordinary() -> Workload:
     """Synthetic jobs, sized for the small cluster."""
-    workload = generate(days=DAYS, jobs=JOBS)
+    workload = generate(days=_DAYS, jobs=_JOBS)
     jobs = workload.jobs.assign(cores=lambda jobs: np.ceil(jobs["cores"] ** 0.5).clip(upper=32), nodes=None)
     jobs["runtime"] = jobs["runtime"].clip(upper=DAY)
-    stretch = LOAD * CORES * DAYS * DAY / (jobs["cores"] @ jobs["runtime"])
+    stretch = _LOAD * _CORES * _DAYS * DAY / (jobs["cores"] @ jobs["runtime"])
     jobs[["runtime", "time_limit"]] = np.ceil(jobs[["runtime", "time_limit"]] * stretch)
     memory = ["memory_requested_mib", "memory_peak_mib"]
     jobs[memory] = jobs[memory].mul(jobs["cores"] / workload.jobs["cores"], axis=0).clip(1, 128 * GIB)
-    for time in BURSTS:
+    for time in _BURSTS:
         first = jobs["submit"].searchsorted(time)
-        jobs.loc[first : first + 39, ["submit", "eligible"]] = time
+        jobs.loc[first : first + _JOBS_IN_A_BURST - 1, ["submit", "eligible"]] = time
     return replace(workload, jobs=jobs.assign(start=jobs["submit"] + 60).astype(COLUMNS))
 
 
@@ -208,7 +240,7 @@ def _awkward() -> Workload:
         jobs.loc[rng.random(len(jobs)) < 0.15, column] = None
     jobs.loc[5::50, "time_limit"] = jobs.loc[7::50, "runtime"] = 1
     jobs.loc[9::50, ["cores", "nodes", "gpus"]] = 4, 1, 1
-    jobs.loc[11::200, ["cores", "runtime"]] = CORES, 600
-    jobs.loc[13, "cores"] = CORES + 1
+    jobs.loc[11::200, ["cores", "runtime"]] = _CORES, 600
+    jobs.loc[13, "cores"] = _CORES + 1
     jobs.loc[15, "memory_peak_mib"] = jobs.loc[17, "memory_requested_mib"] = 4_096 * GIB
     return replace(workload, jobs=jobs)

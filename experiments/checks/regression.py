@@ -18,17 +18,17 @@ from batchcast.experiments.scenarios.sections import Section
 from batchcast.workloads.errors import InputError, RunError, suggest
 
 # What `update` records for a scenario that expects nothing yet.
-FIRST_METRICS = (
+_FIRST_METRICS = (
     *("jobs", "jobs_finished", "jobs_failed", "jobs_rejected", "oom_kills", "wait_mean_s", "wait_p95_s"),
     *("boot_wait_mean_s", "bounded_slowdown_mean", "core_utilisation", "memory_utilisation"),
     *("memory_waste_gib_h", "lost_core_h", "energy_kwh", "boots"),
 )
-COLUMNS = ["scenario", "metric", "actual", "expected", "low", "high", "passed", "updated", "error"]
-DIGITS = 7
-ROUNDING = 10.0 ** (1 - DIGITS)  # the share by which a value of so many digits may be off
+_COLUMNS = ["scenario", "metric", "actual", "expected", "low", "high", "passed", "updated", "error"]
+_DIGITS = 7
+ROUNDING = 10.0 ** (1 - _DIGITS)  # the share by which a value of so many digits may be off
 
 
-class Expected(Bounds):
+class _Expected(Bounds):
     value: Number | None = None
     tolerance: Leeway | None = None
 
@@ -43,11 +43,11 @@ def _as_table(expected: Any) -> Any:
     return expected if isinstance(expected, dict) else {"value": expected}
 
 
-class Expectations(Section):
+class _Expectations(Section):
     """Every key but `tolerance` is a metric."""
 
     model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, Annotated[Expected, BeforeValidator(_as_table)]]
+    __pydantic_extra__: dict[str, Annotated[_Expected, BeforeValidator(_as_table)]]
 
     tolerance: Leeway | None = None
 
@@ -64,13 +64,23 @@ class Expectations(Section):
 def check(
     scenarios: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], *, update: bool = False
 ) -> pd.DataFrame:
-    """A row for each expectation of these scenario files, or folders of them, with whether it `passed`.
+    """Run regression scenarios, and compare their metrics with their `[expect]`.
 
-    `update` writes the actual values into the files, keeping comments and tolerances. It leaves bounds
-    alone, so those can still fail. A run that fails gets one row, with its `error`.
+    Args:
+        scenarios: TOML files, or folders of them.
+        update: Whether to write the actual values into the files. Comments, tolerances and bounds are
+            kept, so a bound can still fail.
+
+    Returns:
+        A row for each expectation, with whether it `passed`. A run that fails gets one row, with its `error`.
+
+    Example:
+        >>> _ = Path("guard.toml").write_text("workload.days = 1\\nexpect.jobs_rejected = 0")
+        >>> check("guard.toml")[["metric", "actual", "passed"]].to_dict("records")
+        [{'metric': 'jobs_rejected', 'actual': 0, 'passed': True}]
     """
     rows = [row for scenario in load_checks(scenarios, update) for row in _check(scenario, update)]
-    return pd.DataFrame(rows, columns=COLUMNS)
+    return pd.DataFrame(rows, columns=_COLUMNS)
 
 
 def load_checks(
@@ -78,13 +88,15 @@ def load_checks(
 ) -> list[Scenario]:
     """Every scenario, validated before the first one runs."""
     scenarios: list[Scenario] = []
-    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+    if isinstance(paths, str | os.PathLike):
+        paths = [paths]
+    for path in map(Path, paths):
         files = sorted(path.glob("*.toml")) if path.is_dir() else [path]
         if not files:
             raise InputError(f"{path} holds no .toml scenario")
         scenarios += map(load_scenario, files)
     for scenario in scenarios:
-        if not read_table(scenario, "expect", Expectations).model_extra and not update:
+        if not read_table(scenario, "expect", _Expectations).model_extra and not update:
             raise scenario.error("it has no [expect] to check; --update writes one from this run")
     return scenarios
 
@@ -95,19 +107,21 @@ def _check(scenario: Scenario, update: bool) -> list[dict[str, Any]]:
         metrics = run(scenario).metrics
     except RunError as error:
         return [{"scenario": str(file), "passed": False, "updated": False, "error": str(error)}]
-    before = read_table(scenario, "expect", Expectations)
+    before = read_table(scenario, "expect", _Expectations)
     for metric in sorted(before.__pydantic_extra__.keys() - metrics.keys()):
         raise scenario.error(f"expect.{metric}: this run has no such metric; {suggest(metric, metrics)}")
+    now = before
     if update:
         _rewrite(file, metrics)
-    now = read_table(load_scenario(file), "expect", Expectations) if update else before
+        now = read_table(load_scenario(file), "expect", _Expectations)
     rows = []
     for metric, expected in now.__pydantic_extra__.items():
-        actual, (low, high) = metrics[metric], now.allowed(metric)
+        actual = metrics[metric]
+        low, high = now.allowed(metric)
         former = getattr(before.__pydantic_extra__.get(metric), "value", None)
         passed = actual is not None and low <= actual <= high
         cells = (str(file), metric, actual, former, low, high, passed, expected.value != former, None)
-        rows.append(dict(zip(COLUMNS, cells, strict=True)))
+        rows.append(dict(zip(_COLUMNS, cells, strict=True)))
     return rows
 
 
@@ -116,7 +130,7 @@ def _rewrite(file: Path, metrics: dict[str, Any]) -> None:
     if not _key(document, "expect"):
         document["expect"] = tomlkit.table()
     table: Any = document[_key(document, "expect")]
-    names = [name for name in table if name.lower() != "tolerance"] or FIRST_METRICS
+    names = [name for name in table if name.lower() != "tolerance"] or _FIRST_METRICS
     for name in (name for name in names if metrics[name] is not None):
         if not isinstance(table.get(name), dict):
             table[name] = _rounded(metrics[name])
@@ -137,5 +151,5 @@ def _key(table: dict[str, Any], name: str) -> str:
 
 def _rounded(value: float) -> float:
     """Fewer digits, unless that would make a whole number of it, which is compared exactly."""
-    rounded = float(f"{value:.{DIGITS}g}")
+    rounded = float(f"{value:.{_DIGITS}g}")
     return value if rounded.is_integer() else rounded

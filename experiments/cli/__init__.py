@@ -13,7 +13,7 @@ from batchcast.experiments.cli.app import app, note
 from batchcast.workloads.errors import InputError, RunError
 
 # The modules that register commands, in the order of --help.
-MODULES = (
+_MODULES = (
     "run",
     "report",
     "logs",
@@ -46,7 +46,7 @@ def main() -> None:
 
 def whole_app() -> typer.Typer:
     """The application with every command."""
-    for module in MODULES:
+    for module in _MODULES:
         import_module(f"{__name__}.{module}")
     return app
 

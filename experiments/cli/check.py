@@ -24,8 +24,13 @@ def check(
     failed = False
     for scenario in checks.load_checks(scenarios, update):
         rows = checks.check(str(scenario.file), update=update)
-        failed |= not rows["passed"].all()
-        verdict = "FAILED" if not rows["passed"].all() else "updated" if rows["updated"].any() else "ok"
+        if not rows["passed"].all():
+            verdict = "FAILED"
+            failed = True
+        elif rows["updated"].any():
+            verdict = "updated"
+        else:
+            verdict = "ok"
         typer.echo(f"{verdict:8}{printable(scenario.file)}")
         for row in rows[~rows["passed"] | rows["updated"]].to_dict("records"):
             typer.echo(f"{'':8}{printable(_describe(row))}")
@@ -44,8 +49,9 @@ def _describe(row: dict[Any, Any]) -> str:
     )
     text = "not measured" if math.isnan(actual) else f"{actual:,.7g}"
     if not math.isnan(expected):
-        change = f" ({100 * (actual / expected - 1):+.3g}%)" if expected and not math.isnan(actual) else ""
-        text = f"{expected:,.7g} -> {text}{change}"
+        text = f"{expected:,.7g} -> {text}"
+        if expected and not math.isnan(actual):
+            text += f" ({100 * (actual / expected - 1):+.3g}%)"
     exact = math.isclose(low, high, rel_tol=3 * ROUNDING)
     if not row["passed"] and (math.isnan(expected) or not exact):
         ends = [

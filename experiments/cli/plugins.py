@@ -12,7 +12,7 @@ from batchcast.experiments.cli.app import app, printable
 if TYPE_CHECKING:
     import pandas as pd
 
-HEADINGS = {
+_HEADINGS = {
     "scheduler": "Schedulers: [scheduler] policy",
     "placement": "Placements: [scheduler] placement",
     "user_model": "Models of users: [submissions] policy",
@@ -22,7 +22,7 @@ HEADINGS = {
     "memory_predictor": "Memory predictors: [memory] predictor",
     "runtime_predictor": "Run-time predictors: [runtime] predictor",
 }
-SUMMARY_COLUMN, TYPE_COLUMN = 19, 48
+_SUMMARY_COLUMN, _TYPE_COLUMN = 19, 48
 
 
 @app.command("list")
@@ -33,24 +33,24 @@ def list_command(
     from batchcast.experiments.scenarios.listing import list_plugins
 
     kinds = list_plugins(name).groupby("kind", sort=False)
-    typer.echo("\n\n".join("\n".join([HEADINGS[str(kind)], *_lines(rows)]) for kind, rows in kinds))
+    typer.echo("\n\n".join("\n".join([_HEADINGS[str(kind)], *_lines(rows)]) for kind, rows in kinds))
 
 
 def _lines(table: "pd.DataFrame") -> Iterator[str]:
     """One kind's plug-ins. One with the same parameters as an earlier one shows only other defaults."""
     earlier: dict[tuple[str, ...], tuple[object, list[str]]] = {}
     for name, rows in table.groupby("name", sort=False):
-        yield from _columns(f"  {name}", rows["summary"].iloc[0], SUMMARY_COLUMN)
+        yield from _columns(f"  {name}", rows["summary"].iloc[0], _SUMMARY_COLUMN)
         rows = rows.dropna()
         settings = (rows["parameter"] + " = " + rows["default"]).tolist()
         model, shown = earlier.setdefault(tuple(rows["parameter"]), (name, settings))
         if model == name or len(settings) < 3:
             shown = []
         else:
-            yield f"{'':{SUMMARY_COLUMN}}Parameters as for {model}{', but:' if settings != shown else '.'}"
+            yield f"{'':{_SUMMARY_COLUMN}}Parameters as for {model}{', but:' if settings != shown else '.'}"
         for setting, noun in zip(settings, rows["type"], strict=True):
             if setting not in shown:
-                yield from _columns(" " * (SUMMARY_COLUMN + 2) + setting, noun, TYPE_COLUMN)
+                yield from _columns(" " * (_SUMMARY_COLUMN + 2) + setting, noun, _TYPE_COLUMN)
 
 
 def _columns(left: str, right: str, column: int) -> Iterator[str]:

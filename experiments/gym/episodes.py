@@ -5,17 +5,15 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-import pandas as pd
 
-from batchcast.experiments.runs.runner import prepare
-from batchcast.experiments.scenarios import assembly
+from batchcast.experiments.runs.runner import Trace, given_workload, prepare
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.sim import Cluster
 from batchcast.workloads.errors import InputError
-from batchcast.workloads.table.workload import Workload
 from batchcast.workloads.units import DAY, WEEK
 
 CLOCK_FEATURES = 4
+_SEEDS = 2**32  # a scenario takes only those below this
 
 
 class ActionError(InputError, gymnasium.error.InvalidAction):
@@ -25,15 +23,15 @@ class ActionError(InputError, gymnasium.error.InvalidAction):
 class ReplayEnv(gymnasium.Env):
     """Reads the log once, and starts a new replay of it for each episode."""
 
-    def __init__(self, scenario: Scenario, trace: Any) -> None:
+    def __init__(self, scenario: Scenario, trace: Trace) -> None:
         self._open = ExitStack()
         self._under_way = False
         self._replay = prepare(scenario, trace=trace)
         self._simulation = self._replay.simulation
         self._scenario = self._replay.scenario
         self._trace = trace
-        if self._scenario.workload.trace and not isinstance(trace, Workload | pd.DataFrame):
-            self._trace = assembly.read_workload(self._scenario)
+        if self._scenario.workload.trace:
+            self._trace = given_workload(self._scenario, trace)
 
     def close(self) -> None:
         """End the episode, and close its policies."""
@@ -44,7 +42,9 @@ class ReplayEnv(gymnasium.Env):
         """Start an episode. Its seed draws the synthetic or resampled jobs, and failures."""
         super().reset(seed=seed)
         self.close()
-        settings = {"seed": int(self.np_random.integers(2**32)) if seed is None else seed % 2**32}
+        if seed is None:
+            seed = int(self.np_random.integers(_SEEDS))
+        settings = {"seed": seed % _SEEDS}
         self._replay = prepare(self._scenario, trace=self._trace, settings=settings)
         self._simulation = self._open.enter_context(self._replay.simulation)
         self._under_way = True

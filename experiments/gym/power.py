@@ -9,6 +9,7 @@ from pydantic import FiniteFloat
 
 from batchcast.experiments.gym.episodes import CLOCK_FEATURES, ReplayEnv, clock_features
 from batchcast.experiments.runs.result import Result
+from batchcast.experiments.runs.runner import Source, Trace
 from batchcast.experiments.scenarios.scenario import Settings, load_scenario
 from batchcast.policies.parameters import validated
 from batchcast.sim import Cluster
@@ -33,13 +34,30 @@ class PowerEnv(ReplayEnv):
     Observation, all from 0 to 1: for each group, the shares of its nodes in each power state and of its cores
     in use; the queued cores over themselves plus the cluster's; the sine and cosine of the day and the week.
     Reward: minus the kWh of nodes that run no job, and `wait_kwh` for each hour that a job waits for a boot.
+
+    Args:
+        scenario: A TOML file, or its tables as a dict.
+        trace: A log in place of the scenario's: paths, a workload or a DataFrame.
+        settings: Dotted keys of the scenario to change.
+        step: The simulated time between actions.
+        wait_kwh: The energy that is worth an hour of one job's wait for a boot.
+        render_mode: Always None, since nothing is drawn.
+
+    Example:
+        >>> env = PowerEnv({"workload": {"days": 1}}, step="1h")
+        >>> observation, info = env.reset(seed=0)
+        >>> all_nodes = env.action_space.nvec - 1
+        >>> observation, reward, terminated, truncated, info = env.step(all_nodes)
+        >>> info["boot_wait_s"]
+        0.0
+        >>> env.close()
     """
 
     def __init__(
         self,
-        scenario: Any = None,
+        scenario: Source = None,
         *,
-        trace: Any = None,
+        trace: Trace = None,
         settings: Settings | None = None,
         step: float | str = "5min",
         wait_kwh: float = 10.0,

@@ -8,6 +8,7 @@ from pydantic import PositiveInt
 
 from batchcast.experiments.gym.episodes import CLOCK_FEATURES, ReplayEnv, clock_features
 from batchcast.experiments.runs.result import Result
+from batchcast.experiments.runs.runner import Source, Trace
 from batchcast.experiments.scenarios.scenario import Settings, load_scenario
 from batchcast.policies.parameters import validated
 from batchcast.sim import Cluster, Job
@@ -50,13 +51,29 @@ class SchedulingEnv(ReplayEnv):
     Observation, all from 0 to 1: for each slot, whether its job fits, and its cores, estimate, wait so far,
     memory a core and GPUs; the cores that are expected to be free soon; the queue's length; the clock.
     Reward: minus the hours that jobs have spent in the queue since the last step.
+
+    Args:
+        scenario: A TOML file, or its tables as a dict.
+        trace: A log in place of the scenario's: paths, a workload or a DataFrame.
+        settings: Dotted keys of the scenario to change.
+        slots: How many waiting jobs the agent sees.
+        render_mode: Always None, since nothing is drawn.
+
+    Example:
+        >>> env = SchedulingEnv({"workload": {"days": 1}}, slots=8)
+        >>> observation, info = env.reset(seed=0)
+        >>> first_that_fits = info["action_mask"].argmax()
+        >>> observation, reward, terminated, truncated, info = env.step(first_that_fits)
+        >>> env.result().metrics["jobs_finished"] > 0
+        True
+        >>> env.close()
     """
 
     def __init__(
         self,
-        scenario: Any = None,
+        scenario: Source = None,
         *,
-        trace: Any = None,
+        trace: Trace = None,
         settings: Settings | None = None,
         slots: int = 32,
         render_mode: None = None,
@@ -84,7 +101,9 @@ class SchedulingEnv(ReplayEnv):
         cluster = self._simulation.cluster
         choice = int(action)
         if not self._mask[choice]:
-            choice = self.slots if self._mask[self.slots] else int(self._mask.argmax())
+            choice = self.slots  # wait
+        if not self._mask[choice]:
+            choice = int(self._mask.argmax())  # no job runs, so the first that fits must start
         started = choice < self.slots and cluster.try_start(self._offered[choice])
         self._agent.count(cluster)
         if not (started and self._update_mask(cluster)):

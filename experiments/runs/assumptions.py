@@ -29,7 +29,8 @@ def assumptions(scenario: Scenario, simulation: Simulation, metrics: dict[str, A
         *_about_nodes(scenario, simulation.groups, saves),
         *_about_jobs(simulation),
     ]
-    end, last = simulation.window[1], simulation.workload.period[1]
+    end = simulation.window[1]
+    last = simulation.workload.period[1]
     if end > last:
         lines.append(f"The window runs {format_duration(end - last)} past the log; no job is submitted then.")
     if simulation.rules.failures.mtbf and simulation.state.now > simulation.engine.failures_end:
@@ -63,15 +64,14 @@ def _about_inferred_keys(scenario: Scenario) -> Iterator[str]:
 
 
 def _about_nodes(scenario: Scenario, groups: tuple[NodeGroup, ...], saves: bool) -> Iterator[str]:
+    unstated = {name for group in groups for name in REFERENCE_WATTS if name not in group.stated_watts}
     if watts_are_assumed(groups):
         yield (
             f"Watts are assumed: {REFERENCE_WATTS['idle']} W idle and {REFERENCE_WATTS['peak']} W at peak "
             f"for {REFERENCE_CORES} cores, scaled to each node. Rely on percentages, or set idle_watts "
             "and peak_watts."
         )
-    elif saves and (
-        unstated := {name for group in groups for name in REFERENCE_WATTS if name not in group.stated_watts}
-    ):
+    elif saves and unstated:
         keys = ", ".join(f"{name}_watts" for name in sorted(unstated))
         yield f"These are assumed, in proportion to idle_watts: {keys}."
     if saves and boot_time_is_assumed(scenario, groups):

@@ -14,8 +14,8 @@ from batchcast.workloads.records.unfinished import POSSIBLE_RUNAWAYS
 from batchcast.workloads.table.intervals import overlap
 from batchcast.workloads.units import DAY, HOUR, counted, format_duration
 
-MUCH_WORK = 0.25  # of the measured jobs' work, after the window
-MAIN_NOTES = 3
+_MUCH_WORK = 0.25  # of the measured jobs' work, after the window
+_MAIN_NOTES = 3
 # Nodes that are inferred from less of a log, or that are emptier than this, come from an excerpt.
 _SHORTEST_FOR_NODES = 5 * DAY
 _LEAST_USE = 0.05
@@ -33,7 +33,7 @@ def work_after_window(result: ResultTables) -> str:
     starts, ends, cores = (jobs[name].to_numpy()[ran] for name in ("start", "end", "cores"))
     whole = cores @ (ends - starts)
     after = cores @ overlap(starts, ends, (end, math.inf))
-    if after <= MUCH_WORK * whole:
+    if after <= _MUCH_WORK * whole:
         return ""
     share = "Over 99%" if 0.99 < after / whole < 1 else f"{after / whole:.0%}"
     return (
@@ -94,8 +94,10 @@ def main_notes(result: ResultTables, everything: bool = False) -> tuple[list[str
     assumptions = result.summary["assumptions"]
     needed = [f"assumed: {line}" for line in assumptions if line.startswith(_ALWAYS_SHOWN)]
     others = [f"assumed: {line}" for line in assumptions if not line.startswith(_ALWAYS_SHOWN)]
-    already_shown = len(warnings(result)) + (result.replay is not None) + len(needed)
-    room = max(MAIN_NOTES - already_shown, min(len(notes), MAIN_NOTES))
+    already_shown = len(warnings(result)) + len(needed)
+    if result.replay is not None:
+        already_shown += 1  # the verdict on how near the replay is to the log
+    room = max(_MAIN_NOTES - already_shown, min(len(notes), _MAIN_NOTES))
     ranked = notes + others
     shown = ranked if everything else ranked[:room]
     return shown + needed, len(ranked) - len(shown)

@@ -15,9 +15,9 @@ from batchcast.workloads.errors import InputError, suggest
 from batchcast.workloads.table.workload import NodeShape, Workload, job_table
 from batchcast.workloads.writers import write_csv, write_swf
 
-Writers = dict[str, Callable[[Path], None]]  # by file name, the table of jobs first
+_Writers = dict[str, Callable[[Path], None]]  # by file name, the table of jobs first
 
-BATSIM_STATES = {
+_BATSIM_STATES = {
     "finished": "COMPLETED_SUCCESSFULLY",
     "out_of_memory": "COMPLETED_FAILED",
     "timed_out": "COMPLETED_WALLTIME_REACHED",
@@ -30,10 +30,21 @@ BATSIM_STATES = {
 def export(
     result: Result | str | os.PathLike[str], format: str = "csv", out: str | os.PathLike[str] | None = None
 ) -> list[Path]:
-    """Write a result or result folder as "csv", "batsim" or "swf", and return the files.
+    """Write a result for spreadsheets, evalys or other simulators. No file is ever replaced.
 
-    `out` is a folder, by default the result's own, or else a .csv or .swf file for the jobs alone.
-    No file is ever replaced.
+    Args:
+        result: A result, or its folder.
+        format: "csv" for every table, "batsim" for Batsim's table of jobs, or "swf" for a log.
+        out: A folder, by default the result's own. A .csv or .swf file gets the jobs alone.
+
+    Returns:
+        The files that were written.
+
+    Example:
+        >>> from batchcast.experiments import run
+        >>> result = run({"workload": {"days": 1}})
+        >>> [file.name for file in export(result, "swf", out="exported")]
+        ['jobs.swf']
     """
     formats = {"csv": _csv, "batsim": _batsim, "swf": _swf}
     if format.lower() not in formats:
@@ -41,7 +52,8 @@ def export(
     own_folder = None
     if not isinstance(result, Result):
         own_folder = Path(result).resolve()
-        out = result if out is None else out
+        if out is None:
+            out = result
         result = Result.load(result)
     if out is None:
         raise InputError("out: say where to export a result that is not a folder")
@@ -77,7 +89,7 @@ def batsim_jobs(result: Result) -> pd.DataFrame:
             "requested_number_of_resources": jobs["cores"],
             "requested_time": jobs["time_limit"].fillna(-1),
             "success": (jobs["outcome"] == "finished").astype(int),
-            "final_state": jobs["outcome"].map(BATSIM_STATES),
+            "final_state": jobs["outcome"].map(_BATSIM_STATES),
             "starting_time": start,
             "execution_time": end - start,
             "finish_time": end,
@@ -112,18 +124,18 @@ def _in_one_piece(jobs: pd.DataFrame) -> pd.DataFrame:
     return jobs.assign(start=jobs["start"] - saved - lost, runtime=jobs["end"] - jobs["start"] + saved)
 
 
-def _csv(result: Result) -> Writers:
+def _csv(result: Result) -> _Writers:
     tables = {name: table for name, table in vars(result).items() if isinstance(table, pd.DataFrame)}
     values = np.array(list(result.metrics.values()), float)
     tables["metrics"] = pd.DataFrame({"metric": list(result.metrics), "value": values})
     return {f"{name}.csv": partial(write_csv, table) for name, table in tables.items()}
 
 
-def _batsim(result: Result) -> Writers:
+def _batsim(result: Result) -> _Writers:
     return {"batsim_jobs.csv": partial(write_csv, batsim_jobs(result))}
 
 
-def _swf(result: Result) -> Writers:
+def _swf(result: Result) -> _Writers:
     return {"jobs.swf": partial(write_swf, simulated_log(result))}
 
 

@@ -15,10 +15,11 @@ from batchcast.workloads.units import DAY, format_duration
 if TYPE_CHECKING:
     from batchcast.workloads.readers.tables.series import TimeSeries
 
-Window = tuple[float, float]
+_Window = tuple[float, float]
 
 _MOST_UNCOVERED = 0.05  # the share of the window for which the last value may hold on
 _MOST_MISSING = 0.25  # the share for which values may be missing in between, if that is over a day
+_TOO_CHEAP = 1 / 3_000  # of the highest price that is believed: such figures are probably per kWh already
 _NORD_POOL = re.compile(r"DELIVERY START \(\w+\)")  # its titles leave out that prices are per MWh
 
 
@@ -30,7 +31,7 @@ class Rate(NamedTuple):
     note: str = ""  # how a file was read
 
 
-def read_rates(section: EnergySection, workload: Workload, window: Window) -> dict[str, Rate]:
+def read_rates(section: EnergySection, workload: Workload, window: _Window) -> dict[str, Rate]:
     """The rate for each of the metrics "cost" and "co2_kg" that the scenario gives one for."""
     rates = {}
     if section.price_per_kwh is not None:
@@ -45,7 +46,7 @@ def rate_notes(rates: dict[str, Rate]) -> list[str]:
     return [rate.note for rate in rates.values() if rate.note]
 
 
-def _price(section: EnergySection, given: float | str, workload: Workload, window: Window) -> Rate:
+def _price(section: EnergySection, given: float | str, workload: Workload, window: _Window) -> Rate:
     stated = section.price_unit
     if stated and not units.names_energy([stated]):
         raise InputError(f'energy.price_unit: {stated!r} is not a unit like "EUR/MWh" or "ct/kWh"')
@@ -71,7 +72,7 @@ def _price(section: EnergySection, given: float | str, workload: Workload, windo
     unit = units.price_unit([*texts, "per MWh"] if is_nord_pool else texts)
     typical = np.abs(series.values).mean()
     most = units.most_price(own_currency or currency or units.currency_in(texts))
-    is_converted = is_nord_pool and typical * unit.factor < most / 3_000  # perhaps, to kWh, by the user
+    is_converted = is_nord_pool and typical * unit.factor < most * _TOO_CHEAP  # perhaps by the user
     if not stated and (typical * unit.factor > most or is_converted):
         raise InputError(
             f"{file}: a mean of {typical:.4g} is implausible as {unit.name}; "
@@ -80,7 +81,7 @@ def _price(section: EnergySection, given: float | str, workload: Workload, windo
     return _rate(file, series, unit, window, "")
 
 
-def _co2(section: EnergySection, given: float | str, workload: Workload, window: Window) -> Rate:
+def _co2(section: EnergySection, given: float | str, workload: Workload, window: _Window) -> Rate:
     stated = section.co2_unit
     if stated and not (units.names_mass([stated]) and units.names_energy([stated])):
         raise InputError(f'energy.co2_unit: {stated!r} is not a unit like "g/kWh" or "t/MWh"')
@@ -112,7 +113,7 @@ def _constant(key: str, value: float, unit: units.Unit) -> Rate:
 
 
 def _series(
-    file: Path, is_co2: bool, names: tuple[str, ...], workload: Workload, window: Window
+    file: Path, is_co2: bool, names: tuple[str, ...], workload: Workload, window: _Window
 ) -> "TimeSeries":
     from batchcast.workloads.readers.tables.series import read_series
     from batchcast.workloads.readers.tables.series_choice import Wanted
@@ -120,8 +121,9 @@ def _series(
 
     if not file.is_file():
         raise InputError(f"energy: a rate is a number or a CSV file, but there is no file {file}")
-    wanted = Wanted(_is_co2, names, "energy.co2_column")
-    if not is_co2:
+    if is_co2:
+        wanted = Wanted(_is_co2, names, "energy.co2_column")
+    else:
         wanted = Wanted(_is_price, names, "energy.price_column")
     series = read_series(LogFile(file), workload, window, wanted)
     _check_coverage(file, series, window)
@@ -137,7 +139,7 @@ def _is_price(title: str) -> bool:
     return bool(re.search(r"pri[cxs]|preis|tariff|cost|(/|per )[km]wh", title.lower())) and not _is_co2(title)
 
 
-def _rate(file: Path, series: "TimeSeries", unit: units.Unit, window: Window, whole_unit: str) -> Rate:
+def _rate(file: Path, series: "TimeSeries", unit: units.Unit, window: _Window, whole_unit: str) -> Rate:
     values = series.values * unit.factor
     column = f"{series.title} of {file.name}" if series.title else f"of numbers in {file.name}"
     mean = np.average(values, weights=np.diff(np.clip([*series.times, np.inf], *window)))
@@ -147,7 +149,7 @@ def _rate(file: Path, series: "TimeSeries", unit: units.Unit, window: Window, wh
     return Rate(series.times, values, " ".join([*notes, *series.remarks]))
 
 
-def _check_coverage(file: Path, series: "TimeSeries", window: Window) -> None:
+def _check_coverage(file: Path, series: "TimeSeries", window: _Window) -> None:
     """A series must begin by the window's start. Its last value holds for one more step, and a little."""
     if series.times[0] > window[0]:
         late = format_duration(series.times[0] - window[0])

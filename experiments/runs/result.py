@@ -7,6 +7,14 @@ class Result(ResultTables):
     """What a run gives: `metrics`, `summary`, and DataFrames such as `jobs`, `attempts` and `timeline`.
 
     docs/reference/results.md defines every key and column. A notebook shows it as a short report.
+
+    Example:
+        >>> from batchcast.experiments import run
+        >>> result = run({"workload": {"days": 1}})
+        >>> waits_by_user = result.jobs.groupby("user", observed=True)["wait"].mean()
+        >>> result.save("monday")
+        >>> Result.load("monday").metrics == result.metrics
+        True
     """
 
     def __repr__(self) -> str:

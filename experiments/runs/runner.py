@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -34,24 +34,42 @@ from batchcast.workloads.readers import Paths
 from batchcast.workloads.records import from_frame
 from batchcast.workloads.table.workload import Workload
 
+Source: TypeAlias = str | os.PathLike[str] | Settings | Scenario | None
+Trace: TypeAlias = Paths | Workload | pd.DataFrame | None
 Progress = Callable[[int, int], None]  # jobs done, and in all
 
 
 def run(
-    scenario: str | os.PathLike[str] | Settings | Scenario | None = None,
+    scenario: Source = None,
     *,
-    trace: Paths | Workload | pd.DataFrame | None = None,
+    trace: Trace = None,
     settings: Settings | None = None,
     out: str | os.PathLike[str] | None = None,
     detail: bool = False,
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> Result:
-    """Replay a workload, and save the result if `out` is given.
+    """Replay a log, or the synthetic workload, on a simulated cluster.
 
-    `scenario` is a TOML file or its tables as a dict, and `settings` changes its dotted keys. `trace` takes
-    the place of its log: paths, or jobs that are already read, to which its transforms still apply.
-    `workers` limits the processes that predictors train on.
+    Args:
+        scenario: A TOML file, or its tables as a dict. Every key has a default.
+        trace: A log in place of the scenario's: paths, a workload or a DataFrame. The scenario's
+            transforms still apply to it.
+        settings: Dotted keys to change, such as `{"power.policy": "timeout"}`.
+        out: A folder to save the result in.
+        detail: Whether to keep each job's nodes and each node's power states too.
+        workers: The most processes that predictors train on.
+        progress: Called with the jobs done, and the jobs in all.
+
+    Returns:
+        The metrics and tables of the replay.
+
+    Example:
+        >>> days = {"workload": {"days": 2}}
+        >>> always_on = run(days)
+        >>> timeout = run(days, settings={"power.policy": "timeout"})
+        >>> timeout.metrics["energy_kwh"] < always_on.metrics["energy_kwh"]
+        True
     """
     if out is not None:
         check_replaceable(Path(out), "run")
@@ -65,9 +83,9 @@ def run(
 
 
 def prepare(
-    source: str | os.PathLike[str] | Settings | Scenario | None = None,
+    source: Source = None,
     *,
-    trace: Paths | Workload | pd.DataFrame | None = None,
+    trace: Trace = None,
     settings: Settings | None = None,
     detail: bool = False,
     causes: bool = True,
@@ -79,17 +97,10 @@ def prepare(
     Without `causes`, the waiting is not split by cause, which saves time in a search.
     """
     started = time.perf_counter()
-    scenario = load_scenario(source, settings)
-    if trace is not None and not isinstance(trace, Workload | pd.DataFrame):
-        paths = trace if isinstance(trace, str | os.PathLike) else list(trace)
-        scenario = scenario.with_settings(
-            {"workload.trace": paths, "workload.days": None, "workload.jobs": None, "workload.profile": None}
-        )
+    scenario = with_trace(load_scenario(source, settings), trace)
     choices = Choices(scenario, workers)
     policies = choices.build()
-    given = from_frame(trace) if isinstance(trace, pd.DataFrame) else trace
-    workload = given if isinstance(given, Workload) else assembly.read_workload(scenario)
-    workload = assembly.transform(scenario, workload)
+    workload = assembly.transform(scenario, given_workload(scenario, trace))
     read = time.perf_counter()
     try:
         window = assembly.measured_window(scenario, workload)
@@ -117,6 +128,24 @@ def prepare(
         rates,
         {"read_s": read - started, "prepare_s": time.perf_counter() - read},
     )
+
+
+def with_trace(scenario: Scenario, trace: Trace) -> Scenario:
+    """The scenario with these paths as its log. Jobs that are already read leave it as it is."""
+    if trace is None or isinstance(trace, Workload | pd.DataFrame):
+        return scenario
+    paths = trace if isinstance(trace, str | os.PathLike) else list(trace)
+    synthetic_keys = dict.fromkeys(("workload.days", "workload.jobs", "workload.profile"))
+    return scenario.with_settings({"workload.trace": paths} | synthetic_keys)
+
+
+def given_workload(scenario: Scenario, trace: Trace) -> Workload:
+    """The jobs before any transform: those that are already read, or else the scenario's."""
+    if isinstance(trace, Workload):
+        return trace
+    if isinstance(trace, pd.DataFrame):
+        return from_frame(trace)
+    return assembly.read_workload(scenario)
 
 
 @dataclass
@@ -170,7 +199,9 @@ class Replay:
         start, end = window or self.simulation.window
         metrics = measure(self.tables, (start, end))
         metrics |= costs(self.rates, self.scenario.energy.pue, self.simulation.state.machine, (start, end))
-        for report in self.reports if window is None else ():
+        if window is not None:
+            return metrics
+        for report in self.reports:
             _refuse_clash(report.metrics, metrics)
             metrics |= {name: plain(value) for name, value in report.metrics.items()}
         return metrics
@@ -224,7 +255,8 @@ def _refuse_clash(reported: Iterable[str], known: Container[str]) -> None:
 
 def _by_row(timeline: pd.DataFrame, times: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The mean of a series in each row of the timeline. A row between two of its points takes the earlier."""
-    starts, end = timeline["time"].to_numpy(), timeline["time"].iloc[-1] + timeline["duration"].iloc[-1]
+    starts = timeline["time"].to_numpy()
+    end = starts[-1] + timeline["duration"].iloc[-1]
     inside = (times >= starts[0]) & (times < end)
     rows = pd.Series(values[inside]).groupby(np.searchsorted(starts, times[inside], "right") - 1).mean()
     return rows.reindex(range(len(starts)), method="ffill").to_numpy()

@@ -28,12 +28,23 @@ from batchcast.workloads.units import counted, format_duration
 def init(
     paths: Paths, slurm_conf: str | os.PathLike[str] | None = None, options: Settings | None = None
 ) -> str:
-    """The text of a scenario for a log, or for a snapshot from `collect`.
+    """Make a commented scenario for a log, or for a snapshot from `collect`.
 
-    `slurm_conf` is the site's slurm.conf, which a snapshot makes needless. `options` are [workload] keys,
-    such as those that say how to read the log. Comments in the text list what is not modelled.
+    Args:
+        paths: The log's files or folders, or a snapshot.
+        slurm_conf: The site's slurm.conf. A snapshot makes it needless. With neither, the nodes are
+            those that the log suggests.
+        options: Keys of [workload], such as those that say how to read the log.
 
-        Path("site.toml").write_text(init("snapshot"))
+    Returns:
+        The scenario as TOML. Its first lines list the site's settings that it does not model.
+
+    Example:
+        >>> _ = Path("jobs.csv").write_text("submit,runtime,cores\\n0,600,4\\n")
+        >>> _ = Path("slurm.conf").write_text("NodeName=n[1-8] CPUs=32\\n")
+        >>> scenario = tomllib.loads(init("jobs.csv", "slurm.conf"))
+        >>> scenario["cluster"]["nodes"][0]["count"], scenario["scheduler"]["policy"]
+        (8, 'slurm')
     """
     logs = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     snapshot = latest_snapshot([*logs, slurm_conf])

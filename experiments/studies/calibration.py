@@ -77,7 +77,7 @@ def _figures(calibration: Calibration) -> Row:
     figures = {key: value for key, value in vars(calibration).items() if isinstance(value, float)}
     dated = sum(rule.dated for rule in calibration.rules)
     sizes = {
-        "standing": len(calibration.rules) - dated,
+        "rules": len(calibration.rules) - dated,
         "dated": dated,
         "lines": calibration.text.count("\n"),
     }

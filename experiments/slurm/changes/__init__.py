@@ -27,12 +27,18 @@ _NO_SETTING = {
 
 
 def slurm_changes(scenario: str | os.PathLike[str] | Settings | Scenario, settings: Settings) -> SlurmChanges:
-    """What to change in Slurm in order to get from a scenario to the one with these dotted keys set.
+    """Say what to change in Slurm in order to get from one scenario to another. Nothing is simulated.
 
-    Nothing is simulated. With `[slurm] conf` in the scenario, as `init` writes it, the result has a diff.
+    Args:
+        scenario: The site as it is. With `[slurm] conf`, as `init` writes it, the answer has a diff.
+        settings: The dotted keys to change.
 
-        changes = slurm_changes("site.toml", {"power.idle_times.gpu": "1h", "qos.normal.max_jobs": 80})
-        print("\\n".join(changes.lines))
+    Returns:
+        The settings, diff, commands and comments. Its `lines` have them all, in the order to follow.
+
+    Example:
+        >>> slurm_changes({}, {"qos.normal.max_jobs_per_user": 80}).commands
+        ['sacctmgr modify qos where name=normal set MaxJobsPerUser=80']
     """
     before = load_scenario(scenario)
     return changes_between(_resolved(before), _resolved(before.with_settings(settings)))

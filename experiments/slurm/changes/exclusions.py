@@ -15,9 +15,14 @@ _OUT_OF_SERVICE = ("DOWN", "DRAIN", "MAINTENANCE")
 def exclude_nodes(draft: Draft, groups: list[GroupPower], count_key: str) -> None:
     """Call this once the times are set, since a node that no time reaches needs no exclusion."""
     conf = draft.edited_conf() if draft.conf else None
-    kept_on = power.hosts_kept_on(conf) if conf else set()
-    would_sleep = power.idle_times(conf) if conf else {host for group in groups for host in group.hosts}
-    items = power.exclusions(conf) if conf else []
+    if conf:
+        kept_on = power.hosts_kept_on(conf)
+        would_sleep = set(power.idle_times(conf))
+        items = power.exclusions(conf)
+    else:
+        kept_on = set()
+        would_sleep = {host for group in groups for host in group.hosts}
+        items = []
     added: list[power.Exclusion] = []
     for group in groups:
         if not group.hosts:
@@ -101,8 +106,10 @@ def _say_what_counts(draft: Draft) -> None:
 
 def _items(hosts: list[str], count: int) -> list[power.Exclusion]:
     """Slurm reads a count's hosts only as far as the last comma, so a count is divided among the ranges."""
+    if not hosts:
+        return []
     if not count:
-        return [power.Exclusion(compress(hosts), tuple(hosts), 0)] if hosts else []
+        return [power.Exclusion(compress(hosts), tuple(hosts), 0)]
     sets = {names: tuple(expand(names)) for names in ranges(hosts)}
     shares = nodes_by_group([NodeGroup(count=len(members)) for members in sets.values()], count, "")
     return [

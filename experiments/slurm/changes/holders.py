@@ -162,7 +162,7 @@ def _place(draft: Draft, records: Records, owner: Place, key: str) -> None:
 def _left_out(draft: Draft, records: Records, owner: Place, key: str) -> Place | None:
     """A QOS or association with a limit like this one, of which the simulation knew nothing."""
     for place in _places(records):
-        if place[2:] and owner[0] == "users" and place[2:] != owner:
+        if _is_association(place) and owner[0] == "users" and place[2:] != owner:
             continue
         if is_left_out(draft, place, key) or is_left_out(draft, place, key.removesuffix("_per_user")):
             return place
@@ -171,7 +171,7 @@ def _left_out(draft: Draft, records: Records, owner: Place, key: str) -> Place |
 
 def is_left_out(draft: Draft, place: Place, key: str) -> bool:
     """Whether Slurm has a limit that the scenario lacks, as when the log's jobs ran beyond it."""
-    is_on_its_users = len(place) == 2 and place[0] == "accounts" and not is_total(key)
+    is_on_its_users = place[0] == "accounts" and not _is_association(place) and not is_total(key)
     is_stated = table_at(draft.before, place).get(key) is not None
     return bool(draft.database.shown(place, key)) and not (is_stated or is_on_its_users)
 
@@ -197,8 +197,11 @@ def _holders_for_site(draft: Draft, records: Records, key: str, value: float) ->
         own = [place for place in _places(records) if _limit(records, place, key) > value]
         own = [place for place in own if key in _stated(records, place)]
         fits = all(can_hold(draft, place[1], key, value) for place in own if place[0] == "qos")
-        places = own if draft.database.shown(root, key) else [root, *own]
-        return _Holders(places, key) if fits and not _is_scaled(records, key) else None
+        if not fits or _is_scaled(records, key):
+            return None
+        if draft.database.shown(root, key):  # then it is among them, unless its own is tighter
+            return _Holders(own, key)
+        return _Holders([root, *own], key)
     if draft.database.is_known and any(key in table for table in draft.after.get("users", {}).values()):
         return None  # these users are exempt
     return (
@@ -243,7 +246,7 @@ def _every_user(draft: Draft, records: Records, key: str) -> _Holders | None:
     if total == key or set(counts.values()) != {1} or not _associations_decide(draft, records, total):
         return None
     draft.remark("Give each new user the same limit, and no second association.")
-    return _Holders([place for place in _places(records) if len(place) == 4], total)
+    return _Holders([place for place in _places(records) if _is_association(place)], total)
 
 
 def _holders_for_user(draft: Draft, records: Records, key: str, user: str) -> _Holders | None:
@@ -287,6 +290,11 @@ def _places(records: Records) -> Iterator[Place]:
     for name, account in records.new["accounts"].items():
         yield ("accounts", name)
         yield from (("accounts", name, "users", user) for user in account.get("users", {}))
+
+
+def _is_association(place: Place) -> bool:
+    """Whether it is that of a user in an account."""
+    return place[2:3] == ("users",)
 
 
 def _associations(records: Records, user: str) -> list[Place]:

@@ -29,7 +29,9 @@ def add_changes(draft: Draft) -> None:
         )
         return
     site_modes = draft.in_force("PreemptMode").upper().split(",")
-    in_force = draft.in_force("PreemptType").lower() if set(site_modes) - {"", "OFF", "GANG"} else ""
+    in_force = ""
+    if set(site_modes) - {"", "OFF", "GANG"}:
+        in_force = draft.in_force("PreemptType").lower()
     if kinds and kinds != [in_force] and not _switch_on(draft, kinds[0], site_modes):
         return
     for kind in kinds or _kinds(draft.before) or [in_force]:

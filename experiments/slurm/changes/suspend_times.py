@@ -36,7 +36,9 @@ def set_times(draft: Draft, saving: PowerSaving, groups: list[GroupPower]) -> No
     _set_on_node_lines(draft, {host: time for host, time in wanted.items() if host in own})
 
     heirs = [nodes for nodes in sleeping if not nodes.hosts or not own.keys() >= set(nodes.hosts)]
-    times = _partition_times(draft, saving, sleeping, heirs) if groups else saving.idle_times
+    times = saving.idle_times
+    if groups:
+        times = _partition_times(draft, saving, sleeping, heirs)
     if not groups or any(times.keys().isdisjoint(nodes.partitions) for nodes in heirs):
         draft.set(_KEY, _spelled(saving.idle_time))
     for name, time in times.items():
@@ -130,8 +132,11 @@ def _set_on_node_lines(draft: Draft, wanted: dict[str, float]) -> None:
         return
     own = power.node_times(draft.conf)
     to_do = {host: time for host, time in wanted.items() if time != own[host]}
-    for statement in draft.conf.text.statements if draft.conf.text else ():
-        hosts = expand(statement.subject) if statement.kind == "nodename" else []
+    statements = draft.conf.text.statements if draft.conf.text else []
+    for statement in statements:
+        if statement.kind != "nodename":
+            continue
+        hosts = expand(statement.subject)
         times = {wanted[host] for host in hosts if host in wanted}
         if len(times) == 1 and not to_do.keys().isdisjoint(hosts):
             draft.edit(Edit(_KEY, _spelled(times.pop()), nodes=statement.subject))

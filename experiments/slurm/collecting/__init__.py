@@ -37,12 +37,22 @@ def collect(
 ) -> Snapshot:
     """Write a snapshot of the Slurm site that this machine belongs to. It only reads from Slurm.
 
-    `since` is a date, or a duration before now. `anonymise` replaces every name by a pseudonym. `progress` is
-    called with the days of jobs fetched so far, and the days in all. After an interruption, the same call
-    goes on where it stopped. A snapshot that is already in `out` is kept as OUT.old.
+    After an interruption, the same call goes on where it stopped.
 
-        snapshot = collect("site", since="2026-03-01")
-        print(snapshot.left_out)
+    Args:
+        out: The snapshot's folder. One that is already there is kept as OUT.old.
+        since: The first day, as a date or as a duration before now.
+        anonymise: Whether to replace every name by a pseudonym.
+        progress: Called with the days of jobs fetched, and the days in all.
+
+    Returns:
+        The snapshot. Its `left_out` names what could not be read.
+
+    Example:
+        On a login node:
+
+        >>> collect("site", since="2026-03-01").left_out  # doctest: +SKIP
+        []
     """
     folder = Path(out).resolve()
     check_replaceable(folder, _KIND)
@@ -59,12 +69,41 @@ def collect(
 
 
 def collect_script(out: str | os.PathLike[str] = "snapshot", since: str | date = "90d") -> str:
-    """What `collect` does, as a script that needs only a shell, awk, GNU's tools and Slurm's commands."""
+    """Give what `collect` does as a script, for a login node that has no batchcast.
+
+    Args:
+        out: The folder that the script writes.
+        since: The first day, as a date or as a duration before the script is run.
+
+    Returns:
+        The script. It needs only a shell, awk, GNU's tools and Slurm's commands.
+
+    Example:
+        >>> script = collect_script(since="30d")
+        >>> script.splitlines()[0]
+        '#!/bin/sh'
+    """
     return _script(Path(out), since, standalone=True)
 
 
 def anonymise_snapshot(source: str | os.PathLike[str], out: str | os.PathLike[str]) -> Snapshot:
-    """Write a copy of a snapshot in which every name is a pseudonym, the same one in all files."""
+    """Copy a snapshot with a pseudonym for every name, the same one in all files.
+
+    Args:
+        source: The snapshot's folder.
+        out: The folder for the copy. A snapshot that is already there is kept as OUT.old.
+
+    Returns:
+        The copy.
+
+    Example:
+        A snapshot of no jobs stands in for one from `collect`:
+
+        >>> Path("site/jobs").mkdir(parents=True)
+        >>> _ = Path("site/snapshot.txt").write_text("Format=1\\nCluster=vega\\nSince=0\\nUntil=0\\n")
+        >>> anonymise_snapshot("site", "shared").about["cluster"] == "vega"
+        False
+    """
     original = Snapshot(source)
     with output_folder(Path(out), _KIND, keep_old=True) as new:
         write_anonymised(original, new)

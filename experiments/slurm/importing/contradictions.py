@@ -49,7 +49,9 @@ def _reason_to_drop(source: Source, breach: Breach) -> str:
     if breach.by_one_job:
         return _RAN_BEYOND
     # Slurm counts only the time that a job has left, so it may well have kept to the limit.
-    return _COUNTED_IN_FULL if resource_of(breach.key) == "core_hours" else ""
+    if resource_of(breach.key) == "core_hours":
+        return _COUNTED_IN_FULL
+    return ""
 
 
 def _site(source: Source, tables: Table) -> Site:

@@ -85,9 +85,7 @@ def describe(gaps: list[Gap]) -> list[str]:
     """A line for each setting, and then the minor ones. One that many have is shown for the first few."""
     alike = defaultdict(list)
     for gap in dict.fromkeys(gaps):
-        item = re.match(r"[A-Za-z][^=]*", gap.value) if not gap.owner or "=" in gap.value else None
-        is_flag = gap.name == "Flags"
-        alike[gap.name, gap.value if is_flag else item and item[0], gap.reason].append(gap)
+        alike[gap.name, _option(gap), gap.reason].append(gap)
     lines = []
     minor = defaultdict(list)
     for (*_, reason), same in alike.items():
@@ -96,6 +94,16 @@ def describe(gaps: list[Gap]) -> list[str]:
         else:
             lines.append(_shown(same, 3) + (f": {reason}" if reason else ""))
     return lines + [f"{', '.join(settings)}: {reason}" for reason, settings in minor.items()]
+
+
+def _option(gap: Gap) -> str:
+    """The flag or the item of a list that a gap is about, so that each gets a line. Or else ""."""
+    if gap.name == "Flags":
+        return gap.value
+    if gap.owner and "=" not in gap.value:
+        return ""
+    name = re.match(r"[A-Za-z][^=]*", gap.value)
+    return name[0] if name else ""
 
 
 def _shown(gaps: list[Gap], most: int) -> str:

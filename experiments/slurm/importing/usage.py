@@ -15,8 +15,8 @@ from batchcast.experiments.slurm.importing.source import Source, Table
 from batchcast.workloads.slurm.snapshot import QUIET_DAYS, Snapshot
 from batchcast.workloads.units import DAY, format_duration, parse_duration
 
-Owner = tuple[str, str]  # an account and a user
-Usage = dict[Owner, float]
+_Owner = tuple[str, str]  # an account and a user
+_Usage = dict[_Owner, float]
 
 _TRACEABLE_HALF_LIVES = 3
 _BOUNDING_HALF_LIVES = 6  # up to here, enough remains to say what the usage cannot have been
@@ -34,7 +34,7 @@ def add_earlier_usage(source: Source, snapshot: Snapshot, tables: Table) -> None
     if start is None or not source.log_is_recorded:
         return
 
-    def before_log(known: Usage, moment: float, qos: Table) -> dict[Owner, tuple[float, float]]:
+    def before_log(known: _Usage, moment: float, qos: Table) -> dict[_Owner, tuple[float, float]]:
         """What the log's jobs don't explain of the usage at a moment, with its margin of error."""
         reset = _last_reset(source, scheduler.get("usage_reset"), moment)
         logged = _logged(source.runs, qos, rate, reset, moment)
@@ -76,7 +76,7 @@ def add_earlier_usage(source: Source, snapshot: Snapshot, tables: Table) -> None
             association["usage"] = round(usage)
 
 
-def _beyond_margin(estimates: dict[Owner, tuple[float, float]]) -> Usage:
+def _beyond_margin(estimates: dict[_Owner, tuple[float, float]]) -> _Usage:
     return {owner: usage for owner, (usage, margin) in estimates.items() if usage > margin}
 
 
@@ -106,8 +106,8 @@ def _last_reset(source: Source, period: str | None, moment: float) -> float:
     return midnight.tz_localize(zone, ambiguous=True, nonexistent="shift_forward").timestamp()
 
 
-def _from_sshare(source: Source) -> Usage:
-    usage: Counter[Owner] = Counter()
+def _from_sshare(source: Source) -> _Usage:
+    usage: Counter[_Owner] = Counter()
     for row in source.rows("shares"):
         usage[row.text("Account"), row.text("User")] += int(row.real("RawUsage"))
     return dict(usage)
@@ -115,12 +115,12 @@ def _from_sshare(source: Source) -> Usage:
 
 def _from_sreport(
     source: Source, snapshot: Snapshot, rate: float, reset: float, reported_until: float, moment: float
-) -> Usage:
+) -> _Usage:
     """Decayed to `moment`, as if each period's usage had been spread evenly over it.
 
     After `reported_until`, everyone is taken to have gone on at their recent pace.
     """
-    usage: Usage = {}
+    usage: _Usage = {}
     periods = snapshot.usage_periods
     if not periods:
         source.notes.append("The snapshot has no usage from before the log, so fair share starts from none.")
@@ -139,7 +139,7 @@ def _from_sreport(
     return usage
 
 
-def _logged(runs: pd.DataFrame, qos: Table, rate: float, reset: float, moment: float) -> Usage:
+def _logged(runs: pd.DataFrame, qos: Table, rate: float, reset: float, moment: float) -> _Usage:
     factors = runs["qos"].map({name: table.get("usage_factor", 1) for name, table in qos.items()}).fillna(1)
     seconds = _decayed(np.maximum(runs["start"], reset), runs["end"], moment, rate)
     return (runs["billing"] * factors * seconds).groupby([runs["account"], runs["user"]]).sum().to_dict()

@@ -41,7 +41,7 @@ def compare_runs(first: Path, second: Path) -> pd.DataFrame:
     slurm = (one["slurm"] + two["slurm"]) / 2
     table["error"] = (one["batchcast"] + two["batchcast"]) / 2 / slurm - 1
     table["between_runs"] = (one["slurm"] - two["slurm"]).abs() / slurm
-    table["met"] = table["error"].abs() <= table["between_runs"].clip(lower=TOLERANCE)
+    table["near"] = table["error"].abs() <= table["between_runs"].clip(lower=TOLERANCE)
     return table
 
 

@@ -8,12 +8,12 @@ import sys
 from pathlib import Path
 
 from batchcast.experiments.studies.slurm import drive, lab
-from batchcast.experiments.studies.slurm.site import Site
+from batchcast.experiments.studies.slurm.site import LabSetup
 
 
 def main(folder: str, name: str, seed: str, *command: str) -> int:
     """Start the lab, and return the command's exit status."""
-    site = Site.named(name)
+    site = LabSetup.named(name)
     is_new = not Path(folder).exists()
     with lab.running(Path(folder), site):
         if is_new:

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from batchcast.experiments.studies.slurm.site import Site
+from batchcast.experiments.studies.slurm.site import LabSetup
 
 HOME = Path("/run/lab")  # where the lab's folder appears inside it
 SAMPLES = "sprio.jsonl"  # in that folder, and then in its snapshot
@@ -82,7 +82,7 @@ def isolated(command: Sequence[str]) -> list[str]:
 
 
 @contextmanager
-def running(folder: Path, site: Site) -> Iterator[None]:
+def running(folder: Path, site: LabSetup) -> Iterator[None]:
     """Start the lab in `folder`, making it first if it is new. Slurm's commands then reach it."""
     if _FIRST_PROCESS not in Path("/proc/1/cmdline").read_text().split("\0"):
         raise SystemExit("A lab runs only in namespaces of its own. Start it with `make slurm-lab`.")
@@ -128,7 +128,7 @@ def call(*command: str, user: str | None = None) -> str:
     return done.stdout
 
 
-def _write_files(folder: Path, site: Site) -> None:
+def _write_files(folder: Path, site: LabSetup) -> None:
     for name in ("etc", "log", "state", "spool"):
         (folder / name).mkdir(parents=True, exist_ok=True)
     people = list(enumerate(USERS, _FIRST_UID))

@@ -24,8 +24,8 @@ class Action(NamedTuple):
 
 
 @dataclass
-class Site:
-    """The keys of a file in sites/."""
+class LabSetup:
+    """A lab's settings and the jobs to submit to it: the keys of a file in sites/."""
 
     nodes: int
     slurm_conf: str
@@ -36,7 +36,7 @@ class Site:
     scontrol: list[tuple[int, str]] = field(default_factory=list)  # what the admin does, and at which second
 
     @classmethod
-    def named(cls, name: str) -> "Site":
+    def named(cls, name: str) -> "LabSetup":
         """The site in sites/NAME.toml."""
         return cls(**tomllib.loads((_FOLDER / f"{name}.toml").read_text()))
 

@@ -77,7 +77,7 @@ def test_load_sums_each_groups_running_jobs():
     ],
     ids=str,
 )
-def test_it_finds_exactly_the_hidden_standing_rule(hidden):
+def test_it_finds_exactly_the_hidden_rule(hidden):
     rules, calibration = found(hidden)
     assert rules == hidden
     assert calibration.error == pytest.approx(0, abs=1e-4)

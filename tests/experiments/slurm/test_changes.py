@@ -20,7 +20,7 @@ SAVING = PROGRAMS + "SuspendTime=7200\n" + NODES + PARTITIONS
 TIMEOUT = {"power.policy": "timeout", "power.idle_time": "5min"}
 
 
-class Site:
+class SiteFiles:
     def __init__(self, folder):
         self.folder = folder
         (folder / "jobs.csv").write_text("job_id,submit,runtime,cores\n1,0,600,4\n2,90000,600,4\n")
@@ -40,7 +40,7 @@ class Site:
 
 @pytest.fixture
 def site(tmp_path):
-    return Site(tmp_path)
+    return SiteFiles(tmp_path)
 
 
 def idle_times(conf):

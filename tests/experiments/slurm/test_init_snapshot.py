@@ -304,7 +304,7 @@ def test_a_relative_qos_has_percentages_of_the_cluster_or_of_its_partition(snaps
 )
 def test_a_partition_may_be_exclusive_in_the_words_of_any_version(snapshot, setting, whole_nodes, listed):
     folder = snapshot(partition=f"{setting} OverSubscribe=NO")
-    assert tables(folder)["partitions"].get("main", {}).get("exclusive", False) == whole_nodes
+    assert tables(folder).get("partitions", {}).get("main", {}).get("exclusive", False) == whole_nodes
     assert (setting in init(folder)) == listed
 
 

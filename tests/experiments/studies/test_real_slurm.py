@@ -8,7 +8,7 @@ import pytest
 from batchcast.experiments.studies.slurm import lab
 from batchcast.experiments.studies.slurm.compare import ALL_JOBS, compare_runs
 from batchcast.experiments.studies.slurm.priorities import fair_share_factors, job_priorities
-from batchcast.experiments.studies.slurm.site import NAMES, Site
+from batchcast.experiments.studies.slurm.site import NAMES, LabSetup
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,9 @@ def test_the_other_factors_are_those_of_sprio_under_each_flag(snapshots, site):
 
 @pytest.mark.parametrize("site", NAMES)
 def test_a_seed_gives_the_same_workload_again(site):
-    assert Site.named(site).actions(1) == Site.named(site).actions(1) != Site.named(site).actions(2)
+    assert (
+        LabSetup.named(site).actions(1) == LabSetup.named(site).actions(1) != LabSetup.named(site).actions(2)
+    )
 
 
 def test_a_missing_program_is_named_and_nothing_is_installed(monkeypatch):
@@ -62,7 +64,7 @@ def test_a_missing_program_is_named_and_nothing_is_installed(monkeypatch):
 def test_a_lab_does_not_start_outside_its_own_namespaces(tmp_path):
     with (
         pytest.raises(SystemExit, match="namespaces of its own"),
-        lab.running(tmp_path, Site.named("limits")),
+        lab.running(tmp_path, LabSetup.named("limits")),
     ):
         pass
     assert not list(tmp_path.iterdir())
