@@ -1,39 +1,32 @@
 """Write files and folders that appear whole or not at all, and never destroy a user's work.
 
-Batchcast replaces a file only if it wrote that file, and the file is still as it was written. It knows
-from a manifest: a list of names, each with the SHA-256 of what was written. An output folder holds its own
-manifest, so it can be moved or copied. The manifest of a lone file is in the user's cache, which keeps their
-folders clean. If that is lost, the file counts as the user's.
-
-Release 0.1 listed names without hashes. What it wrote can't be vouched for, so it is set aside under another
-name instead of being destroyed.
+Batchcast replaces a file only if a manifest shows that it wrote that file, and that the file is unchanged.
 
 All output is as private as the inputs that have been read: see `workloads.privacy` and `hidden_paths`.
 """
 
 import fcntl
-import hashlib
 import itertools
 import logging
 import os
 import re
 import shutil
 import tempfile
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
+from batchcast.experiments.files.manifest import (
+    GROWING,
+    MANIFEST,
+    Manifest,
+    cached_manifest,
+    enclosing_manifest,
+    fingerprint,
+)
 from batchcast.workloads.errors import InputError, RunError
 from batchcast.workloads.hidden_paths import hide_paths
 from batchcast.workloads.privacy import restrict
-
-_MANIFEST = ".batchcast"  # drafts inside an output folder start with this name too
-_KIND = "# written by "
-_GROWING = "growing"  # in place of a hash, for a file that is only ever added to
-_EDITED_BY_HAND = (".csv", ".swf", ".gz", ".html")
 
 
 def check_replaceable(folder: Path, kind: str) -> None:
@@ -45,13 +38,13 @@ def check_replaceable(folder: Path, kind: str) -> None:
         return
     if not folder.is_dir():
         raise InputError(f"{folder} is a file; choose a folder for the output")
-    manifest = _Manifest(folder)
+    manifest = Manifest(folder)
     for name in _contents(folder):
-        if not manifest.lists(name):
+        if not manifest.lists(folder / name):
             raise InputError(
                 f"{folder} holds {name}, which is not part of a batchcast result; choose another folder"
             )
-        if manifest.has_changed(name):
+        if manifest.has_changed(folder / name):
             raise InputError(
                 f"{folder} holds {name}, which has changed since batchcast wrote it; "
                 "move it away, or choose another folder"
@@ -64,7 +57,7 @@ def check_file(file: Path) -> None:
     """Refuse a path that `output_file` would not replace. Call it before long work, as above."""
     _check_not_folder(file)
     if os.path.lexists(file):
-        _check_ours(file, _cached_manifest(file.parent.resolve()), file.name)
+        _check_ours(file, cached_manifest(file.parent.resolve()))
 
 
 @contextmanager
@@ -88,13 +81,13 @@ def output_folder(folder: Path, kind: str, keep_old: bool = False) -> Iterator[P
         yield new
         for name in _contents(new):
             hide_paths(new / name, (folder / name).parent)
-        _Manifest(new).add({name: _fingerprint(new / name) for name in _contents(new)}, kind)
+        Manifest(new).add({new / name: fingerprint(new / name) for name in _contents(new)}, kind)
         for path in (new, *new.rglob("*")):
             restrict(path)
         with _turn(folder.parent):
             check_replaceable(folder, kind)
-            if folder.exists() and (keep_old or _Manifest(folder).unhashed):
-                _set_aside(folder, folder.name)
+            if folder.exists() and keep_old:
+                _set_aside(folder)
             elif folder.exists():
                 folder.rename(old)
             new.rename(folder)
@@ -129,7 +122,7 @@ def output_files(
         _check_not_folder(folder / name)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=f"{_MANIFEST}-", dir=folder))
+        scratch = Path(tempfile.mkdtemp(prefix=f"{MANIFEST}-", dir=folder))
     except OSError as error:
         raise InputError(f"cannot write into {folder}: {error.strerror}") from None
     try:
@@ -139,7 +132,7 @@ def output_files(
             if not (attached and name.endswith(".json")):  # work in progress, which is read back
                 hide_paths(scratch / name, folder)
         with _turn(folder):
-            _put_in_place({name: scratch / name for name in names}, folder, attached, replace)
+            _put_in_place([scratch / name for name in names], folder, attached, replace)
     except OSError as error:
         raise RunError(f"cannot write into {folder}: {error.strerror or error}") from error
     finally:
@@ -151,7 +144,7 @@ def claim_folder(folder: Path, kind: str, journal: str) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         restrict(folder)
-        _Manifest(folder).add({journal: _GROWING}, kind)
+        Manifest(folder).add({folder / journal: GROWING}, kind)
     except OSError as error:
         raise InputError(f"cannot write {folder}: {error.strerror}") from error
 
@@ -183,78 +176,28 @@ def endings() -> Iterator[str]:
     yield from (f"-{number}" for number in itertools.count(2))
 
 
-class _Manifest:
-    """What batchcast wrote under a folder. Lines are only added, so a kill at any moment leaves it true."""
-
-    def __init__(self, folder: Path, file: Path | None = None) -> None:
-        self.folder = folder
-        self.file = file or folder / _MANIFEST
-        self.kind: str | None = None
-        self._hashes: dict[str, set[str]] = defaultdict(set)
-        text = os.fsdecode(self.file.read_bytes()) if os.path.isfile(self.file) else ""  # noqa: PTH113
-        for line in text.splitlines():
-            if line.startswith(_KIND):
-                self.kind = line.removeprefix(_KIND)
-            else:
-                name, *fingerprint = line.rsplit("\t", 1)
-                self._hashes[name].update(filter(None, fingerprint))
-
-    @property
-    def unhashed(self) -> set[str]:
-        """The files that release 0.1 wrote, and that are still there."""
-        names = (name for name, hashes in self._hashes.items() if not hashes)
-        return {name for name in names if (self.folder / name).exists()}
-
-    def lists(self, name: str) -> bool:
-        return name in self._hashes
-
-    def has_changed(self, name: str) -> bool:
-        """Whether a listed file is known to differ from what was written."""
-        file = self.folder / name
-        hashes = self._hashes[name]
-        if hashes:
-            return _GROWING not in hashes and _fingerprint(file) not in hashes
-        # Only the time is left to go by. Copying changes it too, so judge only the files that people edit.
-        return file.suffix in _EDITED_BY_HAND and file.lstat().st_mtime > self.file.stat().st_mtime
-
-    def add(self, fingerprints: dict[str, str], kind: str | None = None) -> None:
-        """Record files by name. An empty fingerprint lists a file without vouching for it."""
-        lines = [f"{name}\t{fingerprint}\n" for name, fingerprint in fingerprints.items()]
-        if kind:
-            lines.append(f"{_KIND}{kind}\n")
-        self.file.parent.mkdir(parents=True, exist_ok=True)
-        with self.file.open("ab") as stream:
-            stream.write(os.fsencode("".join(lines)))
-
-
-def _put_in_place(drafts: dict[str, Path], folder: Path, attached: bool, replace: bool) -> None:
+def _put_in_place(drafts: list[Path], folder: Path, attached: bool, replace: bool) -> None:
     """Check every file, record the drafts, and only then move them."""
     real_folder = folder.resolve()
-    enclosing = _enclosing_manifest(real_folder) if attached else None
-    manifest = enclosing or _cached_manifest(real_folder)
-    listed_as = {name: (real_folder / name).relative_to(manifest.folder).as_posix() for name in drafts}
-    fingerprints = {name: _fingerprint(draft) for name, draft in drafts.items()}
-    present = [name for name in drafts if os.path.lexists(folder / name)]
-    differing = [name for name in present if _fingerprint(folder / name) != fingerprints[name]]
-    for name in differing:
-        if not replace:
-            raise _refusal(folder / name, "exists and differs")
-        _check_ours(folder / name, manifest, listed_as[name])
-
-    for name in differing:
-        if listed_as[name] in manifest.unhashed:
-            file = folder / name
-            aside = _set_aside(file, file.stem, file.suffix)
-            manifest.add({aside.resolve().relative_to(manifest.folder).as_posix(): ""})
-    # A file that is already there with the same contents stays whose it was.
-    needed = [name for name in drafts if name in differing or name not in present]
+    enclosing = enclosing_manifest(real_folder) if attached else None
+    manifest = enclosing or cached_manifest(real_folder)
+    moves = {}
+    for draft in drafts:
+        file = folder / draft.name
+        if os.path.lexists(file):
+            if fingerprint(file) == fingerprint(draft):
+                continue  # so it stays whose it was
+            if not replace:
+                raise _refusal(file, "exists and differs")
+            _check_ours(file, manifest)
+        moves[draft] = real_folder / draft.name
     try:
-        manifest.add({listed_as[name]: fingerprints[name] for name in needed})
+        manifest.add({file: fingerprint(draft) for draft, file in moves.items()})
     except OSError:
         if enclosing:  # without a cache to write to, lone files just count as the user's
             raise
-    for name in needed:
-        drafts[name].replace(folder / name)
+    for draft, file in moves.items():
+        draft.replace(file)
 
 
 def _check_not_folder(file: Path) -> None:
@@ -262,10 +205,11 @@ def _check_not_folder(file: Path) -> None:
         raise InputError(f"{file} is a folder; name a file")
 
 
-def _check_ours(file: Path, manifest: _Manifest, listed_as: str) -> None:
-    if not manifest.lists(listed_as):
+def _check_ours(file: Path, manifest: Manifest) -> None:
+    real_file = file.parent.resolve() / file.name
+    if not manifest.lists(real_file):
         raise _refusal(file, "exists, and batchcast has no record of writing it")
-    if manifest.has_changed(listed_as):
+    if manifest.has_changed(real_file):
         raise _refusal(file, "has changed since batchcast wrote it")
 
 
@@ -273,40 +217,20 @@ def _refusal(file: Path, cause: str) -> InputError:
     return InputError(f"{file} {cause}; move it away, or write elsewhere with --out")
 
 
-def _enclosing_manifest(folder: Path) -> _Manifest | None:
-    """That of the nearest output folder at or above this one."""
-    manifests = (_Manifest(parent) for parent in (folder, *folder.parents))
-    return next((manifest for manifest in manifests if manifest.kind), None)
-
-
-def _cached_manifest(folder: Path) -> _Manifest:
-    """That of the lone files in a user's folder."""
-    name = hashlib.sha256(os.fsencode(folder)).hexdigest()
-    return _Manifest(folder, user_cache_path("batchcast") / "written" / name)
-
-
-def _fingerprint(path: Path) -> str:
-    if path.is_symlink() or not path.is_file():
-        return "not a plain file"
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
 def _contents(folder: Path) -> list[str]:
     """Its files and links, without manifests and the drafts that a killed process left."""
     leaves = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
     names = (path.relative_to(folder).as_posix() for path in leaves)
-    internal = re.compile(rf"(^|/){re.escape(_MANIFEST)}($|-\w+/)")
+    internal = re.compile(rf"(^|/){re.escape(MANIFEST)}($|-\w+/)")
     return sorted(name for name in names if not internal.search(name))
 
 
-def _set_aside(path: Path, stem: str, suffix: str = "") -> Path:
-    """Rename a file or folder to the first free name like report.old.html or report.old-2.html."""
-    candidates = (path.with_name(f"{stem}.old{ending}{suffix}") for ending in endings())
+def _set_aside(folder: Path) -> None:
+    """Rename a folder to the first free name like NAME.old or NAME.old-2."""
+    candidates = (folder.with_name(f"{folder.name}.old{ending}") for ending in endings())
     aside = next(candidate for candidate in candidates if not os.path.lexists(candidate))
-    path.rename(aside)
-    logging.getLogger("batchcast").warning("note: The earlier %s is kept as %s.", path.name, aside)
-    return aside
+    folder.rename(aside)
+    logging.getLogger("batchcast").warning("note: The earlier %s is kept as %s.", folder.name, aside)
 
 
 @contextmanager

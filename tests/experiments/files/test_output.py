@@ -1,6 +1,5 @@
 """No command destroys a file that it didn't write, or one that the user has changed."""
 
-import os
 import shutil
 
 import pytest
@@ -105,23 +104,19 @@ def test_only_attached_files_go_with_a_folder_even_after_a_move(tmp_path):
         write_folder(folder, "three")
 
 
-def test_what_the_first_release_wrote_is_set_aside_once(released, caplog):
-    write_folder(released, "new")
-    write_folder(released, "newer")
-    assert sorted(path.name for path in released.parent.iterdir()) == ["result", "result.old"]
-    assert (released.parent / "result.old" / "jobs.csv").read_text() == "released"
-    assert "result.old" in caplog.text
-
-
-def test_its_report_is_set_aside_too(released):
-    write_file(released / "report.html", "new", attached=True)
-    assert (released / "report.old.html").read_text() == "released"
-    write_folder(released, "new")
-    assert (released.parent / "result.old" / "report.old.html").read_text() == "released"
-
-
-def test_its_export_with_a_later_edit_is_refused(released):
-    later = (released / ".batchcast").stat().st_mtime + 1
-    os.utime(released / "jobs.csv", (later, later))
-    with pytest.raises(InputError, match=r"jobs\.csv, which has changed"):
+def test_what_is_listed_without_a_hash_counts_as_the_users(released):
+    with pytest.raises(InputError, match=r"holds jobs\.csv"):
         write_folder(released, "new")
+    with pytest.raises(InputError, match="no record of writing it"):
+        write_file(released / "report.html", "new", attached=True)
+    write_file(released / "attempts.csv", "new", attached=True)
+    assert [file.read_text() for file in sorted(released.glob("[!.]*"))] == ["new", *["released"] * 3]
+
+
+def test_a_folder_that_is_reached_through_a_link_knows_its_files(tmp_path):
+    write_folder(tmp_path / "result", "one")
+    (tmp_path / "link").symlink_to("result")
+    for text in ("one", "two"):
+        write_file(tmp_path / "link" / "jobs.csv", text, attached=True)
+    write_folder(tmp_path / "link", "two")
+    assert (tmp_path / "result" / "summary.json").read_text() == "two"
