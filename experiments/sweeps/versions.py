@@ -1,13 +1,15 @@
 """Which code and files a run depends on, so that a resumed sweep reuses only the runs that still hold.
 
 Batchcast's own code is known beforehand. What a plug-in imports or opens shows only as it runs, so a worker
-watches for that, and the journal keeps each file's hash with the run.
+watches for that, and the journal keeps each file's hash with the run. Python tells of opened files only
+through an audit hook, which can't be removed. So only a worker that runs a user's plug-in gets one.
 """
 
 import hashlib
 import os
 import sys
 import sysconfig
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -25,6 +27,11 @@ _OUTSIDE_RUNS = {"advising", "cli", "reporting", "benchmarks", "studies"}
 _OUR_LIBRARIES = {"batchcast", "sklearn", "scipy", "numba", "distributed", "__main__", "__mp_main__"}
 _CACHES = (".pyc", ".nbi", ".nbc")
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/share/")
+
+# What this worker's plug-ins have depended on so far, with the hashes.
+_imported: dict[str, str | None] = {}
+_read: dict[str, str | None] = {}
+_opened: dict[int, set[str]] = {}  # during each run that is under way; a Dask worker has one in each thread
 
 
 @cache
@@ -53,61 +60,45 @@ def watching_plugins() -> Iterator[dict[str, str]]:
 
     A module runs only once in a process, so the files of earlier runs on this worker count too.
     """
-    watcher = _watcher()
-    watcher.check_modules()
+    for file, imported_version in list(_imported.items()):
+        if file_version(file) not in (imported_version, None):  # only a Dask worker lives long enough
+            raise RunError(f"{file} has changed since its worker imported it; restart the workers")
+    ignored_packages, ignored_folders = _start_watching()
     files: dict[str, str] = {}
-    watcher.active = True
+    opened = _opened[threading.get_ident()] = set()
     try:
         yield files
     finally:
-        watcher.active = False
-    files.update(watcher.files())
-
-
-class _Watcher:
-    """Follows this process's imports, and the files that it opens for reading while `active`."""
-
-    def __init__(self) -> None:
-        self.active = False
-        self._opened: set[str] = set()  # since the last run
-        self._read: dict[str, str | None] = {}
-        self._imported: dict[str, str | None] = {}
-        installed = tuple(sysconfig.get_path(name) + os.sep for name in ("purelib", "platlib"))
-        loaded = {package for package, file in _modules() if file.startswith(installed)}
-        self._ours = _OUR_LIBRARIES | sys.stdlib_module_names | loaded
-        folders = [sysconfig.get_path("stdlib"), *_source_folders()]
-        self._ignored = (*_SYSTEM, *installed, *(f"{folder}{os.sep}" for folder in folders))
-        sys.addaudithook(self._notice)
-
-    def check_modules(self) -> None:
-        """Refuse to run old code. Only a Dask worker lives long enough for that."""
-        for file, loaded_version in self._imported.items():
-            if file_version(file) not in (loaded_version, None):
-                raise RunError(f"{file} has changed since its worker imported it; restart the workers")
-
-    def files(self) -> dict[str, str]:
+        del _opened[threading.get_ident()]
+        # Also after a run that fails, since its modules stay loaded.
         for package, file in _modules():
-            if package not in self._ours and file not in self._imported:
-                self._imported[file] = file_version(file)
-        while self._opened:
-            file = self._opened.pop()
-            if Path(file).is_file():
-                self._read[file] = file_version(file)
-        known = self._read | self._imported
-        return {file: digest for file, digest in known.items() if digest and Path(file).exists()}
-
-    def _notice(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event != "open" or not self.active:
-            return
-        path, _, flags = arguments
-        if isinstance(path, int) or flags & os.O_ACCMODE != os.O_RDONLY:
-            return
-        file = str(Path(os.fsdecode(path)).absolute())
-        if not file.startswith(self._ignored) and not file.endswith(_CACHES):
-            self._opened.add(file)
+            if package not in ignored_packages and file not in _imported:
+                _imported[file] = file_version(file)
+        for file in list(opened):
+            if not file.startswith(ignored_folders) and not file.endswith(_CACHES) and Path(file).is_file():
+                _read[file] = file_version(file)
+    for file, digest in (_read | _imported).items():
+        if digest and Path(file).exists():
+            files[file] = digest
 
 
-_watcher = cache(_Watcher)  # one for a process, since an audit hook can't be removed
+@cache
+def _start_watching() -> tuple[set[str], tuple[str, ...]]:
+    """Add the hook, once. Return the packages and the folders that are no part of a plug-in."""
+    sys.addaudithook(_note_open)
+    installed = tuple(sysconfig.get_path(name) + os.sep for name in ("purelib", "platlib"))
+    loaded = {package for package, file in _modules() if file.startswith(installed)}
+    code = [f"{folder}{os.sep}" for folder in (sysconfig.get_path("stdlib"), *_source_folders())]
+    return _OUR_LIBRARIES | sys.stdlib_module_names | loaded, (*_SYSTEM, *installed, *code)
+
+
+def _note_open(event: str, arguments: tuple[Any, ...]) -> None:
+    if event != "open" or not _opened:
+        return
+    path, _, flags = arguments
+    if not isinstance(path, int) and flags & os.O_ACCMODE == os.O_RDONLY:
+        for files in list(_opened.values()):  # a plug-in may have threads of its own, so it counts for all
+            files.add(str(Path(os.fsdecode(path)).absolute()))
 
 
 def _modules() -> Iterator[tuple[str, str]]:
