@@ -1,11 +1,5 @@
 """Call one function on many items, in local processes or on Dask, with data that each worker gets once.
 
-    def mean_wait(log, settings):
-        return run(trace=log, settings=settings).metrics["wait_mean_s"]
-
-    with open_workers(log, workers=2) as pool:
-        waits = pool.map(mean_wait, [{"scheduler.policy": "fcfs"}, {"scheduler.policy": "easy"}])
-
 Sweeps and calibration both run on these. Starting a worker takes a second or two, so keep the pool open
 for all the rounds of a search.
 """
@@ -32,15 +26,30 @@ def open_workers(
     at_most: int | None = None,
     in_process: bool = False,
 ) -> Iterator[Workers]:
-    """Start workers, and stop them when the block ends.
+    """Start workers that call a function of yours on many items, and stop them when the block ends.
 
-    `shared` is the first argument of every call, such as a log that is already read. It is pickled with
-    each worker's first item, so it can be filled while they start. A worker keeps its copy, and so can
-    cache things in it.
+    Args:
+        shared: The first argument of every call, such as a log that is already read. It is pickled with
+            each worker's first item, so it can be filled while they start. A worker keeps its copy, and so
+            can cache things in it.
+        workers: The number of local processes. By default there is one for each core.
+        dask: A scheduler's address or a cluster object, to use in place of local processes.
+        at_most: Start no more local processes than this, such as the number of items.
+        in_process: Let a single worker be this process, which starts at once but doesn't survive a
+            plug-in's crash.
 
-    `workers` is the number of local processes: by default one a core, and never over `at_most`. `dask` is a
-    scheduler's address or a cluster object, to use in their place. With `in_process`, a single worker is
-    this process, which starts at once but doesn't survive a plug-in's crash.
+    Yields:
+        The pool. `pool.map(function, items)` gives `function(shared, item)` for each item, in their order.
+
+    Example:
+        >>> from batchcast.experiments import run
+        >>> from batchcast.workloads.synthetic import generate
+        >>> def mean_wait(log, policy):
+        ...     return run(trace=log, settings={"scheduler.policy": policy}).metrics["wait_mean_s"]
+        >>> with open_workers(generate(days=2), workers=2) as pool:
+        ...     waits = pool.map(mean_wait, ["fcfs", "easy"])
+        >>> len(waits)
+        2
     """
     if workers is not None and (workers < 1 or dask):
         raise InputError("workers must be 1 or more, and can't go with Dask, whose cluster has its own")

@@ -1,20 +1,26 @@
-"""Workers that are processes on this machine."""
+"""Workers that are processes on this machine.
+
+Each is a new interpreter with a pipe of its own, so a death is known to be one item's and disturbs no other.
+The usual pools don't fit: multiprocessing's run the user's script again in each worker, and joblib's take
+the memory of a large log for a leak, and restart the worker.
+"""
 
 import gc
 import os
 import signal
+import subprocess
 import sys
 import threading
 import time
 import traceback
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
 from importlib import import_module
-from multiprocessing import resource_tracker
+from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any
 
-from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor, process_executor
+import cloudpickle
 
 from batchcast.experiments.sweeps.workers.pool import Function, Workers
 from batchcast.workloads.errors import RunError
@@ -22,109 +28,148 @@ from batchcast.workloads.errors import RunError
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 _TRIES = 3
 _DIED = f"its worker died {_TRIES} times; it may have run out of memory, or a plug-in crashed"
+_PARENT_CHECK_S = 0.5
 
-_shared: Any  # in a worker
+_PROGRAM = f"""
+import sys
+handle, parent, *sys.path = sys.argv[1:]
+from {__name__} import _serve
+_serve(int(handle), int(parent))
+"""
 
 
 class LocalWorkers(Workers):
-    """Each worker is a pool of one process, so a death is known to be one item's and disturbs no other."""
+    """Keeps so many workers busy, and replaces those that die."""
 
     def __init__(self, shared: Any, count: int) -> None:
         self._shared = shared
         self._count = count
-        self._pools: list[ProcessPoolExecutor] = []
-        self._informed: set[ProcessPoolExecutor] = set()  # those that have the shared data
-        for _ in range(count):  # now, so that they import the libraries while the log is read
-            self._start()
+        self._idle = [_Worker() for _ in range(count)]  # now, so that they start while the log is read
+        self._busy: dict[_Worker, int] = {}  # each with the index of its item
 
     def as_completed(self, function: Function, items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        self._stop_busy()  # their caller has stopped listening
         waiting = deque(range(len(items)))
         tries = [0] * len(items)
-        idle = list(self._pools)
-        busy: dict[Future, tuple[ProcessPoolExecutor, int]] = {}
         answers: list[tuple[int, Any]] = []
-        while waiting or busy:
-            while waiting and len(busy) < self._count:
-                pool = idle.pop() if idle else self._start()
+        while waiting or self._busy or answers:
+            while waiting and len(self._busy) < self._count:
                 index = waiting.popleft()
                 tries[index] += 1
-                busy[self._send(pool, function, items[index])] = pool, index
+                try:
+                    self._hand_out(function, items[index], index)
+                except Exception as error:  # such as an item that can't be pickled
+                    answers.append((index, error))
             yield from answers  # only now, so that no worker waits while the caller stores them
             answers = []
-            for future in wait(busy, return_when=FIRST_COMPLETED).done:
-                pool, index = busy.pop(future)
-                error = future.exception()
-                if error is None:
-                    answers.append((index, future.result()))
-                    idle.append(pool)
-                    continue
-                # The worker died, or the item or its answer could not be pickled.
-                self._pools.remove(pool)
-                pool.shutdown(kill_workers=True)
-                if not isinstance(error, BrokenProcessPool | BrokenPipeError):
-                    answers.append((index, error))
-                elif tries[index] < _TRIES:
-                    waiting.appendleft(index)
-                else:
-                    answers.append((index, RunError(_DIED)))
-        yield from answers
+            for worker in self._finished():
+                index = self._busy[worker]
+                try:
+                    answers.append((index, worker.receive()))
+                    self._idle.append(worker)
+                except (EOFError, OSError):
+                    worker.stop()
+                    if tries[index] < _TRIES:
+                        waiting.appendleft(index)
+                    else:
+                        answers.append((index, RunError(_DIED)))
+                del self._busy[worker]
 
     def close(self) -> None:
-        for pool in self._pools:
-            pool.shutdown(kill_workers=True)
+        self._stop_busy()
+        while self._idle:
+            self._idle.pop().stop()
 
-    def _send(self, pool: ProcessPoolExecutor, function: Function, item: Any) -> Future:
-        if pool in self._informed:
-            return _submit(pool, _call, function, item)
-        self._informed.add(pool)
-        return _submit(pool, _first_call, function, item, self._shared)
+    def _hand_out(self, function: Function, item: Any, index: int) -> None:
+        if not self._idle:
+            self._idle.append(_Worker())
+        self._idle[-1].send(function, item, self._shared)
+        self._busy[self._idle.pop()] = index
 
-    def _start(self) -> ProcessPoolExecutor:
-        resource_tracker.ensure_running()  # starting it later would unblock Ctrl-C
-        pool = ProcessPoolExecutor(1, initializer=_begin, initargs=[os.getpid()], env=_ONE_THREAD)
-        self._pools.append(pool)
-        _submit(pool, os.getpid)
-        return pool
+    def _finished(self) -> list["_Worker"]:
+        """Wait until some busy workers have answered or died."""
+        if not self._busy:
+            return []
+        ready = wait([worker.pipe for worker in self._busy])
+        return [worker for worker in self._busy if worker.pipe in ready]
 
-
-def _submit(pool: ProcessPoolExecutor, *call: object) -> Future:
-    """The first call starts the worker, which inherits a blocked Ctrl-C and so leaves that to us."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        return pool.submit(*call)
-    except (BrokenProcessPool, BrokenPipeError) as error:  # its worker died while idle or starting
-        future: Future = Future()
-        future.set_exception(error)
-        return future
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    def _stop_busy(self) -> None:
+        while self._busy:
+            worker, _ = self._busy.popitem()
+            worker.stop()
 
 
-def _begin(parent: int) -> None:
-    """Set a worker up. It ends with its parent process, however that ends."""
+class _Worker:
+    """One process, as its parent sees it."""
+
+    def __init__(self) -> None:
+        self.pipe, far_end = Pipe()
+        self._has_shared = False
+        with far_end:
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", _PROGRAM, str(far_end.fileno()), str(os.getpid()), *sys.path],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[far_end.fileno()],
+                env=os.environ | _ONE_THREAD,
+                process_group=0,  # so Ctrl-C reaches only us, and `stop` all that a plug-in has started
+            )
+
+    def send(self, function: Function, item: Any, shared: Any) -> None:
+        call = {"function": function, "item": item}
+        if not self._has_shared:
+            call["shared"] = shared
+        message = cloudpickle.dumps(call)
+        with suppress(ConnectionError):  # it has died, as `receive` will find
+            self.pipe.send_bytes(message)
+
+    def receive(self) -> Any:
+        """Its answer. Raises EOFError or OSError if it has died."""
+        message = self.pipe.recv_bytes()
+        try:
+            answer = cloudpickle.loads(message)
+        except Exception as error:
+            answer = error
+        if not isinstance(answer, BaseException):  # or else it may have failed to unpickle the call
+            self._has_shared = True
+        return answer
+
+    def stop(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):  # on macOS, the latter if it has died
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        self.pipe.close()
+
+
+def _serve(handle: int, parent: int) -> None:
+    """A worker's whole life: answer each call that comes through the pipe."""
     threading.Thread(target=_end_with, args=[parent], daemon=True).start()
-    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize  # loky takes a larger run for a leak, and restarts
+    # A process that a plug-in starts must not keep the pipe open, or this one's death would go unseen.
+    pipe = Connection(handle)
+    os.set_inheritable(handle, False)
+    os.register_at_fork(after_in_child=pipe.close)
+
     gc.disable()  # while it imports the libraries, whose objects all last
     import_module("batchcast.experiments.runs.runner")
     gc.freeze()
     gc.enable()
 
+    call: dict[str, Any] = {}  # the shared data stays from one to the next
+    with suppress(ConnectionError):  # the parent has gone
+        while True:
+            pipe.send_bytes(_answer(pipe, call))
+
+
+def _answer(pipe: Connection, call: dict[str, Any]) -> bytes:
+    try:
+        call.update(pipe.recv())
+        return cloudpickle.dumps(call["function"](call["shared"], call["item"]))
+    except (Exception, SystemExit) as error:
+        error.add_note("".join(traceback.format_tb(error.__traceback__)))  # pickling drops the traceback
+        return cloudpickle.dumps(error)
+
 
 def _end_with(parent: int) -> None:
+    """End this worker, and what it has started, when its parent ends, however that does."""
     while os.getppid() == parent:
-        time.sleep(0.5)
-    os._exit(1)
-
-
-def _first_call(function: Function, item: Any, shared: Any) -> Any:
-    global _shared
-    _shared = shared
-    return _call(function, item)
-
-
-def _call(function: Function, item: Any) -> Any:
-    try:
-        return function(_shared, item)
-    except Exception as error:
-        error.add_note("".join(traceback.format_tb(error.__traceback__)))  # pickling drops the traceback
-        return error
+        time.sleep(_PARENT_CHECK_S)
+    os.killpg(os.getpid(), signal.SIGKILL)

@@ -1,4 +1,7 @@
 import operator
+import os
+import threading
+import time
 
 import pytest
 
@@ -12,3 +15,45 @@ def test_map_keeps_the_order_and_the_pool_outlives_an_error(options):
         with pytest.raises(KeyError):
             pool.map(operator.getitem, ["a", "c"])
         assert pool.map(operator.getitem, ["a"]) == [1]
+
+
+def test_a_worker_keeps_its_data_when_its_memory_grows():
+    def grow(kept, mebibytes):
+        kept.append(b"x" * mebibytes * 2**20)
+        time.sleep(0.6)  # joblib's workers look for leaks once a second
+        return len(kept)
+
+    with open_workers([], workers=1) as pool:
+        assert pool.map(grow, [0, 400, 0, 0, 0]) == [1, 2, 3, 4, 5]
+
+
+def test_what_cant_be_pickled_fails_only_its_own_item():
+    def answer(shared, item):
+        return threading.Lock() if item == "lock" else shared
+
+    with open_workers(7, workers=1) as pool:
+        answers = dict(pool.as_completed(answer, [threading.Lock(), "lock", "fine"]))
+    assert [type(answers[0]), type(answers[1]), answers[2]] == [TypeError, TypeError, 7]
+
+
+def test_answers_that_nobody_waited_for_dont_reach_the_next_caller():
+    with open_workers(10, workers=1) as pool:
+        assert next(pool.as_completed(operator.add, [1, 2, 3])) == (0, 11)
+        assert pool.map(operator.mul, [4, 5]) == [40, 50]
+
+
+def test_what_a_worker_started_neither_hides_its_death_nor_outlives_it(tmp_path):
+    psutil = pytest.importorskip("psutil")
+
+    def fork_and_die_once(file, _):
+        if file.exists():
+            return "second try"
+        if not (child := os.fork()):
+            time.sleep(600)
+        file.write_text(str(child))
+        os._exit(1)
+
+    with open_workers(tmp_path / "child", workers=1) as pool:
+        assert pool.map(fork_and_die_once, [None]) == ["second try"]
+    child = int((tmp_path / "child").read_text())
+    assert not psutil.pid_exists(child) or psutil.Process(child).status() == "zombie"
