@@ -57,7 +57,7 @@ def test_spellings_of_one_table(load, text, options):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("submit,runtime,cores\n01/02/2024 10:00,5,1\n", "line 2: can't tell the day from the month"),
+        ("submit,runtime,cores\n01/02/2024 10:00,5,1\n", "^[^:]*line 2: can't tell the day from the month"),
         ("submit,runtime,cores\n0,5,1\n9,five,1\n", "line 3: runtime 'five' can't be read"),
         ("submit,runtime,cores\n0,1:30,1\n", "line 2: runtime '1:30' may be hours or minutes"),
         ("submit;runtime;cores\n0;1.234;1\n", "line 2: runtime '1.234' may have thousands or decimals"),

@@ -87,10 +87,11 @@ class TimeReader:
         if layout is None and texts.iloc[:100].str.match(r"\d{4}[-/]\d").any():
             layout = "ISO8601"
             texts = texts.str.replace(" ?(UTC|GMT)$", "Z", regex=True) if utc else texts
+        if layout is None:
+            day_first = self._is_day_first(columns)
         with warnings.catch_warnings(action="ignore"):
             try:
                 if layout is None:
-                    day_first = self._is_day_first(columns)
                     layout = guess_datetime_format(texts.iloc[0][:60], dayfirst=day_first)
                     if layout is None or layout.startswith("%d") != day_first:
                         layout = "mixed"
