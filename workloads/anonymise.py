@@ -56,7 +56,7 @@ def anonymise(workload: Workload) -> Workload:
     Args:
         workload: It stays as it is.
 
-    Example:
+    Examples:
         >>> from batchcast.workloads.synthetic import generate
         >>> anonymise(generate(days=2)).jobs["user"].iloc[0]
         'user-...'

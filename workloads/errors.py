@@ -7,7 +7,7 @@ from difflib import get_close_matches
 class InputError(ValueError):
     """A log, scenario or argument is wrong. The message names the file, the line or key, and the cause.
 
-    Example:
+    Examples:
         >>> from batchcast.workloads.readers import read
         >>> try:
         ...     read("missing.csv")
@@ -20,7 +20,7 @@ class InputError(ValueError):
 class RunError(RuntimeError):
     """The input was valid, but the run could not finish, such as through a policy's mistake or a full disk.
 
-    Example:
+    Examples:
         >>> from batchcast.sim import PolicyError
         >>> issubclass(PolicyError, RunError)
         True

@@ -26,7 +26,7 @@ def inspect(workload: Workload) -> dict[str, Any]:
     Returns:
         The figures of `batchcast inspect --json`, as plain values. Unknown ones are None.
 
-    Example:
+    Examples:
         >>> from batchcast.workloads.synthetic import generate
         >>> found = inspect(generate(days=2))
         >>> found["cores"], found["what_ifs"]["load forecasts"]

@@ -1,6 +1,6 @@
 """Durations and sizes as people type them in scenarios, and the field types that accept them.
 
-Example:
+Examples:
     >>> from pydantic import BaseModel
     >>> class Keys(BaseModel):
     ...     idle_time: Seconds

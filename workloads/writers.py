@@ -43,7 +43,7 @@ def write(workload: Workload, path: str | os.PathLike[str]) -> None:
         path: Its ending gives the format: .parquet, which loses nothing, .csv, .swf, .csv.gz or .swf.gz.
             A file of that name is replaced.
 
-    Example:
+    Examples:
         >>> from batchcast.workloads.readers import read
         >>> from batchcast.workloads.synthetic import generate
         >>> write(generate(days=2), "jobs.parquet")

@@ -57,7 +57,8 @@ def main(
     out: Path = Path("results/memory"),
 ) -> None:
     """Write the tables and plots of these parts."""
-    for part in set(parts or ()) - PARTS.keys():
+    if unknown := set(parts or ()) - PARTS.keys():
+        part = min(unknown)
         raise typer.BadParameter(f"unknown part {part!r}; {suggest(part, PARTS)}")
     with output_folder(out, "studies.memory") as folder:
         for part in parts or PARTS:

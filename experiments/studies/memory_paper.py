@@ -16,7 +16,7 @@ from batchcast.workloads.table.workload import Workload
 from batchcast.workloads.units import GIB
 
 MODELS = {"single-forest": SingleForest, "two-stage-paper": TwoStagePaper}
-TRAINING_SHARE = 0.8
+_TRAINING_SHARE = 0.8
 
 
 @dataclass
@@ -31,20 +31,22 @@ class Split:
 def split(workload: Workload) -> Split:
     jobs = workload.jobs
     jobs = jobs[jobs["memory_peak_mib"].notna() & (jobs["state"].isna() | (jobs["state"] == "completed"))]
-    features, submissions = SubmissionFeatures(), [Submission(*row) for row in submission_rows(jobs)]
+    features = SubmissionFeatures()
+    submissions = [Submission(*row) for row in submission_rows(jobs)]
     rows = np.array([features.row(job, job.memory_requested_mib) for job in submissions], np.float32)
     examples = Examples(rows, *jobs[["memory_peak_mib", "runtime", "time_limit"]].to_numpy().T)
-    count = int(TRAINING_SHARE * len(jobs))
+    count = int(_TRAINING_SHARE * len(jobs))
     early = np.arange(len(jobs)) < count
     return Split(examples[early], examples[~early], submissions[count:])
 
 
 def noise(data: Split) -> pd.Series:
     """One forest's mean error on large jobs, by the share of the small jobs that it was trained on."""
-    test, luck = data.test[data.test.values > GIB], np.random.default_rng(0).random(len(data.train))
+    test = data.test[data.test.values > GIB]
+    draws = np.random.default_rng(0).random(len(data.train))
     errors = {}
     for share in (1, 0.5, 0):
-        train = data.train[(data.train.values > GIB) | (luck < share)]
+        train = data.train[(data.train.values > GIB) | (draws < share)]
         (trees,) = SingleForest(sample=len(train)).grow(
             Stage(train.rows, train.values, np.ones(len(train)), 1.0)
         )
@@ -55,7 +57,9 @@ def noise(data: Split) -> pd.Series:
 
 def accuracy(data: Split) -> tuple[pd.Series, pd.DataFrame]:
     """CR, ICR and latency; and by size, each model's mean error on the large jobs that stage one found."""
-    actual, guesses, figures = data.test.values, {}, {}
+    actual = data.test.values
+    guesses = {}
+    figures = {}
     for name, kind in MODELS.items():
         model = kind(sample=len(data.train))
         model.fit(data.train)
@@ -66,7 +70,8 @@ def accuracy(data: Split) -> tuple[pd.Series, pd.DataFrame]:
         ]
         figures[f"{name} latency_us"] = (perf_counter() - began) / len(answers) * 1e6
         guesses[name] = [answer.value for answer in answers]
-    large, found = actual > GIB, np.array([answer.large for answer in answers])
+    large = actual > GIB
+    found = np.array([answer.large for answer in answers])
     errors = pd.DataFrame(guesses).div(actual, axis=0).sub(1).abs()[large & found]
     sizes = pd.Series(2 ** np.ceil(np.log2(actual / GIB)), name="up_to_gib")[errors.index]
     figures |= {"cr": found[large].mean(), "icr": found[~large].mean()}

@@ -19,7 +19,7 @@ LOGS = {
     "LANL-CM5": ("lanl-cm5", {}),
     "UniLu-Gaia": ("unilu-gaia", {}),
 }
-MASON = ("Mason, virtual", "Mason, resident")
+_MASON = ("Mason, virtual", "Mason, resident")
 PREDICTORS = ("past-peak", "recent-max", "two-stage")
 _PAPERS = ("single-forest", "two-stage-paper")
 _BUDGETS = (0.005, 0.02, 0.08)
@@ -29,7 +29,7 @@ _ALWAYS: Row = {"memory.trim": "always"}
 _AS_PUBLISHED: Row = {"memory.predictor": "two-stage-paper", "memory.rule": "paper"}
 
 
-class _Site(NamedTuple):
+class _Case(NamedTuple):
     """A log, or 100 days of it, on other nodes."""
 
     log: str
@@ -58,21 +58,21 @@ class _Site(NamedTuple):
 
 
 _SHORT_OF_MEMORY = (
-    _Site("Mason, virtual", 18, 32, "512GiB"),
-    _Site("Mason, virtual", 15, 48, "512GiB"),
-    _Site("Mason, resident", 12, 48, "512GiB"),
-    _Site("LANL-CM5", 32, 32, "768MiB", first_day=0, spread=True),
-    _Site("LANL-CM5", 44, 32, "512MiB", first_day=0, spread=True),
-    _Site("Mason, virtual", 28, 24, "256GiB", spread=True, held_out=True),
-    _Site("Mason, resident", 14, 40, "512GiB", held_out=True),
-    _Site("Mason, resident", 48, 16, "128GiB", spread=True, held_out=True),
-    _Site("LANL-CM5", 80, 16, "320MiB", first_day=350, spread=True, held_out=True),
-    _Site("LANL-CM5", 24, 64, "1024MiB", first_day=550, spread=True, held_out=True),
+    _Case("Mason, virtual", 18, 32, "512GiB"),
+    _Case("Mason, virtual", 15, 48, "512GiB"),
+    _Case("Mason, resident", 12, 48, "512GiB"),
+    _Case("LANL-CM5", 32, 32, "768MiB", first_day=0, spread=True),
+    _Case("LANL-CM5", 44, 32, "512MiB", first_day=0, spread=True),
+    _Case("Mason, virtual", 28, 24, "256GiB", spread=True, held_out=True),
+    _Case("Mason, resident", 14, 40, "512GiB", held_out=True),
+    _Case("Mason, resident", 48, 16, "128GiB", spread=True, held_out=True),
+    _Case("LANL-CM5", 80, 16, "320MiB", first_day=350, spread=True, held_out=True),
+    _Case("LANL-CM5", 24, 64, "1024MiB", first_day=550, spread=True, held_out=True),
 )
 _MEMORY_TO_SPARE = (
-    _Site("Mason, virtual", 18, 32, "2TiB"),
-    _Site("Mason, resident", 18, 32, "1TiB", held_out=True),
-    _Site("LANL-CM5", 32, 32, "1024MiB", first_day=350, spread=True, held_out=True),
+    _Case("Mason, virtual", 18, 32, "2TiB"),
+    _Case("Mason, resident", 18, 32, "1TiB", held_out=True),
+    _Case("LANL-CM5", 32, 32, "1024MiB", first_day=350, spread=True, held_out=True),
 )
 
 
@@ -151,7 +151,7 @@ def scores() -> Iterator[Row]:
     for name in LOGS:
         log = open_log(name)
         nodes = {"cluster.nodes": log.scenario.model_dump(exclude_unset=True)["cluster"]["nodes"]}
-        for number, jitter in enumerate(_JITTERS if name in MASON else [{}]):
+        for number, jitter in enumerate(_JITTERS if name in _MASON else [{}]):
             models = PREDICTORS if number else PREDICTORS + _PAPERS
             table = score_memory(log.workload, models, warm_up=0, settings=nodes | jitter).scores
             yield from ({"log": name, "memory": model} | dict(row) for model, row in table.iterrows())
@@ -159,7 +159,7 @@ def scores() -> Iterator[Row]:
 
 def front() -> Iterator[Row]:
     """Waste against lost work under several budgets, beside the two rules that have none."""
-    for name in MASON:
+    for name in _MASON:
         log = open_log(name)
         for budget in _BUDGETS:
             variants = {
@@ -174,7 +174,7 @@ def front() -> Iterator[Row]:
 def kill_at() -> Iterator[Row]:
     """Always trimming, if peaks come early or late in a run."""
     variants = {predictor: settings | _ALWAYS for predictor, settings in _each(*PREDICTORS).items()}
-    for name in MASON:
+    for name in _MASON:
         for share in (0.1, 0.9):
             rows = open_log(name).compare({"memory.kill_at": share}, variants)
             yield from ({"log": name, "kill_at": share} | row for row in rows)

@@ -27,7 +27,7 @@ class Observation(NamedTuple):
         failed: It did not complete in the log, so a whole run might have needed more.
         killed: It outgrew its reservation, which is then `value`. Its retry is observed too.
 
-    Example:
+    Examples:
         >>> ended = Observation(job=None, requested=4096, value=1024, runtime=60)
         >>> ended.value / ended.requested, ended.killed
         (0.25, False)
@@ -50,7 +50,7 @@ class Distribution:
         chances: The chance of each bucket. They sum to 1.
         seconds: Each chance times the mean run time in that case. They sum to the mean run time.
 
-    Example:
+    Examples:
         Nine such jobs in ten need up to 1 GiB, and the others 4 GiB. All run for an hour.
 
         >>> chances = np.array([0.9, 0.1])
@@ -81,7 +81,7 @@ class Prediction:
         large: Whether the job counts as large, for a predictor that tells large jobs from small.
         distribution: What the job may need. Without it, the memory policy makes one from earlier errors.
 
-    Example:
+    Examples:
         Expect a peak of 1 GiB, and have exactly 1.5 GiB reserved:
 
         >>> Prediction(1024, distribution=Distribution.certain(1536)).distribution.values.tolist()

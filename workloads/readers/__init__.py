@@ -24,7 +24,7 @@ def read(paths: Paths, **options: Any) -> "Workload":
     Raises:
         InputError: If the log can't be read. The message names the file, the line and the cause.
 
-    Example:
+    Examples:
         >>> from pathlib import Path
         >>> _ = Path("jobs.csv").write_text("submit,minutes,cores\\n0,90,16\\n60,5,1\\n")
         >>> read("jobs.csv", columns={"runtime": "minutes"}).jobs["runtime"].tolist()

@@ -155,7 +155,7 @@ def from_frame(
         origin: The Unix time from which times in seconds count. Without it, they have no dates.
         timezone: The site's, for weekdays and hours, and for datetimes that name none.
 
-    Example:
+    Examples:
         >>> frame = pd.DataFrame({"submit": [0, 60, 90], "runtime": [600, 30, None], "cores": [4, 1, 1]})
         >>> workload = from_frame(frame)
         >>> len(workload.jobs), workload.dropped

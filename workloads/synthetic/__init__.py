@@ -36,7 +36,7 @@ def generate(
         profile: "mixed" has 670 jobs a day for 42 days, which book two thirds of the cores. "memory-bound"
             has 1,200 a day for 28 days, whose requests book 75% of the memory.
 
-    Example:
+    Examples:
         >>> len(generate(days=2).jobs)
         1340
     """

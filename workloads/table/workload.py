@@ -109,7 +109,7 @@ class Workload:
         assumptions: A sentence for each thing that the log couldn't say.
         inputs: The SHA-256 of each file, by path.
 
-    Example:
+    Examples:
         >>> from batchcast.workloads.synthetic import generate
         >>> workload = generate(days=2)
         >>> [(shape.count, shape.cores) for shape in workload.machine]

@@ -35,7 +35,7 @@ class Transforms(BaseModel):
 
     They apply in the order of the fields. Only `since` and `until` change the clock and the period.
 
-    Example:
+    Examples:
         >>> from batchcast.workloads.synthetic import generate
         >>> narrow = Transforms(keep={"cores": {"max": 4}}).apply(generate(days=2))
         >>> int(narrow.jobs["cores"].max()), list(narrow.dropped)

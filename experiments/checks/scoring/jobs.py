@@ -68,7 +68,7 @@ def score_memory(
     Returns:
         The tables `scores`, `by_size` and `predictions`, which `write(folder)` saves.
 
-    Example:
+    Examples:
         >>> from batchcast.workloads.synthetic import generate
         >>> score_memory(generate(days=2), ["recent-max"]).scores.index.tolist()
         ['requested', 'recent-max']
@@ -110,7 +110,7 @@ def score_runtime(
     Returns:
         The same tables as `score_memory`.
 
-    Example:
+    Examples:
         >>> from batchcast.workloads.synthetic import generate
         >>> score_runtime(generate(days=2), ["last-two"]).scores.index.tolist()
         ['limit', 'last-two']
