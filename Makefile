@@ -2,13 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := workloads predictors sim policies experiments
 
-.PHONY: demo test lint format docs bench wheel-test lowest-test slurm-lab
+.PHONY: demo test coverage lint format docs bench wheel-test lowest-test slurm-lab
 
 demo: .venv/installed
 	$(BIN)/batchcast demo
 
 test: lint
 	$(BIN)/pytest -q -n 2
+
+# Coverage can't see into compiled code, so these tests run uncompiled. TESTS picks others.
+coverage: TESTS = tests/sim tests/policies
+coverage: .venv/installed-dev
+	NUMBA_DISABLE_JIT=1 $(BIN)/coverage run -m pytest -q $(TESTS)
+	$(BIN)/coverage html --quiet
+	$(BIN)/coverage report
 
 lint: .venv/installed-dev build/typing/batchcast
 	$(BIN)/ruff check .
