@@ -12,6 +12,7 @@ from batchcast.experiments.comparing.thresholds import STARVING
 from batchcast.experiments.reporting.page import pictures, render
 from batchcast.experiments.reporting.sources import gather
 from batchcast.experiments.reporting.words.amounts import count
+from batchcast.experiments.reporting.words.verdicts import limit_in_words
 from batchcast.experiments.runs import doubts, fidelity
 from batchcast.workloads.units import format_duration
 
@@ -33,12 +34,12 @@ def headline(study: Study, findings: list[Finding]) -> str:
     return "No change that was tried is clearly worth making"
 
 
-def trust(study: Study) -> str:
+def reliability(study: Study) -> str:
     """How far the figures can be relied on, and what would help."""
-    return f"{_trust_in_replay(study)} {study.doubt_about_demand}".rstrip()
+    return f"{_reliability_of_replay(study)} {study.doubt_about_demand}".rstrip()
 
 
-def _trust_in_replay(study: Study) -> str:
+def _reliability_of_replay(study: Study) -> str:
     result = study.result
     if study.obstacle:
         return f"{study.obstacle.reason} What is missing: {study.obstacle.missing}"
@@ -76,7 +77,7 @@ def page(study: Study, answers: dict[str, Answer], findings: list[Finding], note
         headline=headline(study, findings),
         setting=render.setting(study.result, with_policies=False),
         warnings=[] if study.obstacle else doubts.warnings(study.result),
-        trust=trust(study),
+        trust=reliability(study),
         is_doubtful=bool(study.obstacle or study.doubt_about_waits or study.doubt_about_demand),
         doubt_about_waits=study.doubt_about_waits,
         findings=findings,
@@ -102,6 +103,6 @@ def _limits(study: Study) -> list[str]:
         f"{format_duration(STARVING.amount)}, beyond the rise for all jobs."
     )
     return [
-        *(limit.in_words(metric) for metric, limit in study.trials.rules.limits_in_force.items()),
+        *(limit_in_words(metric, limit) for metric, limit in study.trials.rules.limits_in_force.items()),
         starving,
     ]

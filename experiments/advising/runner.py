@@ -17,12 +17,12 @@ from batchcast.experiments.advising.study import Study
 from batchcast.experiments.advising.trials import Trials
 from batchcast.experiments.calibration.site import given_scenario
 from batchcast.experiments.comparing.bounds import read_table
+from batchcast.experiments.comparing.rules import AdviceTable
 from batchcast.experiments.files.output import check_replaceable
 from batchcast.experiments.runs.result import Result
 from batchcast.experiments.runs.runner import Progress, Source, Trace
 from batchcast.experiments.scenarios.choices import Choices
 from batchcast.experiments.scenarios.scenario import Settings
-from batchcast.experiments.sweeps.goal import AdviceTable
 from batchcast.experiments.sweeps.inputs import Inputs
 from batchcast.experiments.sweeps.journal import Journal
 from batchcast.experiments.sweeps.runs import Runs
@@ -119,7 +119,14 @@ def advise(
     folder.publish(journal, study, answers, findings, text, log.inputs if log else {})
     headline = page.headline(study, findings)
     return AdviceResult(
-        headline, page.trust(study), findings, answers, notes, counter.runs, counter.reused, journal.folder
+        headline,
+        page.reliability(study),
+        findings,
+        answers,
+        notes,
+        counter.runs,
+        counter.reused,
+        journal.folder,
     )
 
 

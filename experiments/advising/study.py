@@ -128,7 +128,7 @@ class Study:
         whole_log = "A log of all the cluster's jobs over a week or more, and best over some months."
         if self.span < _SHORTEST_LOG or metrics["jobs"] < _FEWEST_JOBS:
             return Obstacle(f"{size}, which is too little to go by.", whole_log)
-        if metrics["jobs_rejected"] > fidelity.FAR_REJECTED * metrics["jobs"]:
+        if fidelity.rejects_many(metrics):
             return Obstacle(
                 f"{metrics['jobs_rejected']:,} of the {jobs} can never run on these nodes and limits.",
                 "The right cores, GPUs and memory of the nodes. A size without a unit is in MiB.",

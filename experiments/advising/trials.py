@@ -1,28 +1,17 @@
-"""Try changes on a scenario, and judge each against it. The runs, limits and intervals are a sweep's."""
+"""Try changes on a scenario, and get the judge's verdict on each. The runs are a sweep's."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import pandas as pd
-
-from batchcast.experiments.comparing import noise
-from batchcast.experiments.comparing.groups import GroupChange
+from batchcast.experiments.comparing.noise import WAIT
+from batchcast.experiments.comparing.rules import AdviceTable
+from batchcast.experiments.comparing.verdict import Verdict
 from batchcast.experiments.scenarios.scenario import Scenario
-from batchcast.experiments.sweeps import table
-from batchcast.experiments.sweeps.goal import HALVES, AdviceTable, Evidence
 from batchcast.experiments.sweeps.runs import Runs
 from batchcast.experiments.sweeps.work import Outcome, Task
 from batchcast.workloads.errors import InputError
-
-WAIT = "wait_mean_s"
-
-_RISKY_RISE = 0.25
-_BEFORE = "before"
-_AFTER = "after"
-# Shorter waits move work from the later half to the earlier, so it is judged over the whole log alone.
-_ONLY_IN_ALL = "work_core_h"
 
 
 @dataclass(frozen=True)
@@ -35,70 +24,10 @@ class Change:
 
 
 @dataclass(eq=False)
-class Trial:
-    """A change's run beside the baseline's."""
+class Trial(Verdict):
+    """The verdict on a change."""
 
     change: Change
-    outcome: Outcome
-    baseline: Outcome
-    rules: AdviceTable
-
-    def before(self, metric: str) -> float:
-        return self.baseline.metrics.get(metric) or 0.0
-
-    def after(self, metric: str) -> float:
-        return self.outcome.metrics.get(metric) or 0.0
-
-    def rise(self, metric: str) -> float:
-        """How much higher a metric is than in the baseline."""
-        return self.after(metric) - self.before(metric)
-
-    def cut(self, metric: str) -> float:
-        """The share of the baseline's metric that the change takes off."""
-        return -self.rise(metric) / self.before(metric) if self.before(metric) else 0.0
-
-    def cuts_by_half(self, metric: str) -> list[float]:
-        """That share in the earlier and the later half of the log."""
-        means = [self._evidence.means[half][metric].fillna(0) for half in HALVES]
-        return [1 - mean[_AFTER] / mean[_BEFORE] if mean[_BEFORE] else 0.0 for mean in means]
-
-    def interval(self, metric: str = WAIT) -> noise.Interval | None:
-        """The 95% interval of a wait's rise."""
-        return self._evidence.interval(metric, _AFTER, _BEFORE)
-
-    def is_clear(self, metric: str = WAIT) -> bool:
-        """Whether the change in a wait stands out from luck."""
-        return noise.is_clear(self.interval(metric))
-
-    @property
-    def groups(self) -> list[GroupChange]:
-        """How each group of users or jobs fares, with the worst rise first."""
-        return self._evidence.group_changes(_AFTER)
-
-    @cached_property
-    def broken(self) -> dict[str, tuple[float, float]]:
-        """The value and the bound of each limit that it breaks, over the whole log or in either half."""
-        broken: dict[str, tuple[float, float]] = {}
-        for half in HALVES:
-            broken |= self._evidence.broken(_AFTER, half)
-        broken.pop(_ONLY_IN_ALL, None)
-        in_all = self._evidence.broken(_AFTER, "whole")
-        # A sweep takes an unclear rise for none. One this large is too risky to advise all the same.
-        limit = self._evidence.limits.get(WAIT)
-        if limit and self.cut(WAIT) < -_RISKY_RISE:
-            _, most = limit.around(self.before(WAIT))
-            in_all |= {WAIT: (self.after(WAIT), most)} if self.after(WAIT) > most else {}
-        return in_all | {metric: pair for metric, pair in broken.items() if metric not in in_all}
-
-    @cached_property
-    def _evidence(self) -> Evidence:
-        outcomes = {_BEFORE: self.baseline, _AFTER: self.outcome}
-        index = pd.MultiIndex.from_product([outcomes, [0]], names=["variant", "repeat"])
-        parts = {"whole": table.metric_table((each.metrics for each in outcomes.values()), index)}
-        for half in HALVES:
-            parts[half] = table.metric_table((each.halves[half] for each in outcomes.values()), index)
-        samples = {name: {0: outcome.sample} for name, outcome in outcomes.items()}
-        return Evidence(self.rules, parts, _BEFORE, samples)
 
 
 @dataclass
@@ -120,8 +49,8 @@ class Trials:
             raise InputError(outcome.error)
         return outcome
 
-    def run(self, changes: Iterable[Change]) -> list[Trial]:
-        """A trial of each change, in order. One that can't run is left out, and noted in `failures`."""
+    def run(self, changes: Iterable[Change], goal: str = WAIT) -> list[Trial]:
+        """A trial of each change, in order, for less of `goal`. One that can't run goes in `failures`."""
         tasks = []
         for change in changes:
             try:
@@ -129,12 +58,13 @@ class Trials:
             except InputError as error:
                 self._fail(change, error)
         outcomes = self._outcomes([task for _, task in tasks])
+        rules = self.rules.minimising(goal)
         trials = []
         for (change, _), outcome in zip(tasks, outcomes, strict=True):
             if outcome.error:
                 self._fail(change, outcome.error)
             else:
-                trials.append(Trial(change, outcome, self.baseline, self.rules))
+                trials.append(Trial(change.label, [outcome.sample], [self.baseline.sample], rules, change))
         return trials
 
     def climb(

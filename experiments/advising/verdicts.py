@@ -5,17 +5,18 @@ from typing import Any
 
 from batchcast.experiments.advising.findings import Finding
 from batchcast.experiments.advising.study import YEAR, Study
-from batchcast.experiments.advising.trials import WAIT, Trial, Trials
+from batchcast.experiments.advising.trials import Trial, Trials
+from batchcast.experiments.comparing.choice import Choice
 from batchcast.experiments.comparing.groups import GroupChange
-from batchcast.experiments.comparing.noise import LOST_TIME
+from batchcast.experiments.comparing.noise import LOST_TIME, WAIT
+from batchcast.experiments.comparing.thresholds import NOTABLE_ENERGY
+from batchcast.experiments.comparing.verdict import HALVES
 from batchcast.experiments.files.text import printable
 from batchcast.experiments.reporting.words.amounts import (
     CO2,
     MAX_NAME,
     NO_CLEAR_DIFFERENCE,
     amount,
-    breach,
-    count,
     rounded,
     shortened,
     signed,
@@ -23,18 +24,19 @@ from batchcast.experiments.reporting.words.amounts import (
     words,
 )
 from batchcast.experiments.reporting.words.tables import Cell, Table
-from batchcast.experiments.reporting.words.verdicts import group_change, group_name, winners_and_losers
+from batchcast.experiments.reporting.words.verdicts import (
+    from_to,
+    group_name,
+    objections,
+    winners_and_losers,
+)
 from batchcast.experiments.runs.fidelity import NEAR_MEAN_WAIT, NEAR_MOVING_WAIT, NEGLIGIBLE_WAIT_S
 from batchcast.experiments.slurm.changes import SlurmChanges, changes_between
-from batchcast.experiments.sweeps.goal import STARVED
-from batchcast.workloads.units import HOUR, MINUTE, WEEK, format_duration
+from batchcast.workloads.units import HOUR, WEEK, format_duration
 
 ENERGY = "energy_kwh"
 TAIL = "wait_p95_s"
 
-_NOTABLE_CUT = 0.1
-_NOTABLE_CUT_S = 2 * MINUTE
-_LEAST_SAVING = 0.005  # a smaller change in energy is the luck of packing
 _GROUP_ROWS = 4  # of the losers, and as many of the gainers
 _USUAL_SPAN = 4 * WEEK
 _YEARLY = {
@@ -45,13 +47,6 @@ _YEARLY = {
 }
 
 
-def cuts_waiting(trial: Trial) -> bool:
-    """Whether users would notice the cut in waits, and it is not luck, and it keeps the limits."""
-    cut_s = -trial.rise(WAIT) - max(trial.rise(LOST_TIME), 0)  # time lost in more kills is no gain
-    is_notable = cut_s >= max(_NOTABLE_CUT * trial.before(WAIT), _NOTABLE_CUT_S)
-    return is_notable and trial.is_clear() and not trial.broken
-
-
 def finding(
     study: Study,
     trials: Trials,
@@ -59,35 +54,34 @@ def finding(
     action: str,
     gain: str,
     *,
-    goal: str = WAIT,
     doubts: Sequence[str] = (),
     steps: Sequence[str] = (),
     is_free: bool = True,
 ) -> Finding:
     """A finding from one of these trials. `steps` says what to do, where that is no setting of Slurm."""
-    cuts = trial.cuts_by_half(goal)
-    clear = trial.is_clear() and trial.cut(WAIT) > 0 if goal == WAIT else min(cuts) > 0
+    goal = trial.rules.goal
+    clear = trial.holds_up
     if study.doubt_about_demand:
         clear = False
         doubts = [study.doubt_about_demand, *doubts]
-    before = trial.baseline.resolved
+    before = dict(trial.baseline[0].scenario)
     by_hand = SlurmChanges([], [], [], [printable(step) for step in steps])
-    slurm = by_hand if steps else changes_between(before, trial.outcome.resolved)
+    slurm = by_hand if steps else changes_between(before, dict(trial.runs[0].scenario))
     # Halving a wait of two minutes matters less than halving one of hours.
-    weight = min(trial.before(WAIT) / HOUR, 1) if goal == WAIT else 1
-    percent = "over 99%" if trial.cut(goal) > 0.99 else f"{trial.cut(goal):.0%}"
+    weight = min(trial.effect(WAIT).before / HOUR, 1) if goal == WAIT else 1
+    percent = "over 99%" if trial.effect(goal).cut > 0.99 else f"{trial.effect(goal).cut:.0%}"
     return Finding(
         action=action,
         effect=f"cut the mean wait by {percent}" if goal == WAIT else f"save {percent} of the energy",
         settings=trial.change.settings,
         scenario=trials.file,
-        clear=bool(clear),
+        clear=clear,
         gain=gain,
         cost=_cost_to_users(trial, goal),
         sureness=" ".join([*_sureness(study, trials, trial, goal), *doubts]),
         slurm=slurm,
         figures=_figures(study, trial, goal),
-        worth=trial.cut(goal) * weight,
+        worth=trial.effect(goal).cut * weight,
         is_free=is_free,
     )
 
@@ -95,15 +89,15 @@ def finding(
 def _figures(study: Study, trial: Trial, goal: str) -> dict[str, Any]:
     figures: dict[str, Any] = {}
     # A change in scheduling moves work across the window's end, which is no saving.
-    if goal == ENERGY and trial.cut(ENERGY) >= _LEAST_SAVING:
-        known = (metric for metric in _YEARLY if metric in trial.outcome.metrics)
-        figures = {_YEARLY[metric]: round(study.per_year(-trial.rise(metric)), 3) for metric in known}
+    if goal == ENERGY and trial.effect(ENERGY).cut >= NOTABLE_ENERGY:
+        known = (metric for metric in _YEARLY if metric in trial.runs[0].metrics)
+        figures = {_YEARLY[metric]: round(study.per_year(-trial.effect(metric).rise), 3) for metric in known}
         if study.site.scenario.energy.pue == 1:
             figures.pop(_YEARLY["facility_energy_kwh"])
-        figures["saved_share"] = round(trial.cut(ENERGY), 4)
+        figures["saved_share"] = round(trial.effect(ENERGY).cut, 4)
         figures["watts_assumed"] = study.watts_assumed
-        figures["boots_per_node_day"] = round(trial.after("boots_per_node_day"), 3)
-    waits = {"wait_mean_before_s": trial.before(WAIT), "wait_mean_s": trial.after(WAIT)}
+        figures["boots_per_node_day"] = round(trial.effect("boots_per_node_day").after, 3)
+    waits = {"wait_mean_before_s": trial.effect(WAIT).before, "wait_mean_s": trial.effect(WAIT).after}
     return figures | {name: round(seconds, 1) for name, seconds in waits.items()}
 
 
@@ -112,13 +106,13 @@ def yearly_saving(study: Study, trial: Trial) -> str:
     energy = study.site.scenario.energy
 
     def saved(metric: str) -> str:
-        return amount(metric, study.per_year(-trial.rise(metric)), energy.currency)
+        return amount(metric, study.per_year(-trial.effect(metric).rise), energy.currency)
 
     text = f"{saved(ENERGY)} a year"
     if energy.pue != 1:
         text += f", or {saved('facility_energy_kwh')} with cooling and other overheads"
     nouns = {"cost": "in electricity", "co2_kg": f"of {CO2}"}
-    others = [f"{saved(metric)} {noun}" for metric, noun in nouns.items() if metric in trial.outcome.metrics]
+    others = [f"{saved(metric)} {noun}" for metric, noun in nouns.items() if metric in trial.runs[0].metrics]
     if others:
         text += f": {' and '.join(others)}"
     return f"{text} (with assumed watts)" if study.watts_assumed else text
@@ -126,14 +120,14 @@ def yearly_saving(study: Study, trial: Trial) -> str:
 
 def wait_change(trial: Trial, metric: str = WAIT) -> str:
     """Such as "the mean wait falls from 3 h to 2 h"."""
-    before = format_duration(trial.before(metric))
-    if not trial.is_clear(metric):
-        after = format_duration(trial.after(metric))
-        unclear = f"is {after} against {before} ({NO_CLEAR_DIFFERENCE})"
-        return f"the {words(metric)} {f'stays at {before}' if after == before else unclear}"
-    if trial.rise(metric) > 0:
-        return f"the {words(metric)} of {before} rises by {format_duration(trial.rise(metric))}"
-    return f"the {words(metric)} falls from {before} to {format_duration(trial.after(metric))}"
+    return f"the {words(metric)} {from_to(trial.effect(metric))}"
+
+
+def hindsight(choice: Choice[Trial], trial: Trial) -> list[str]:
+    """A doubt about a change that is not the confirmed pick, as a sentence or none."""
+    if choice.confirmed and trial is choice.pick:
+        return []
+    return ["It is the best only in hindsight, with the whole log in view, so check it on a later one."]
 
 
 def wait_gain(study: Study, trial: Trial) -> str:
@@ -144,7 +138,7 @@ def wait_gain(study: Study, trial: Trial) -> str:
 
 def hours_saved(study: Study, trial: Trial) -> float:
     """The hours of waiting that a change saves in a year, summed over the jobs."""
-    return study.per_year(-trial.rise(WAIT) * len(study.jobs) / HOUR)
+    return study.per_year(-trial.effect(WAIT).rise * len(study.jobs) / HOUR)
 
 
 def sentence(text: str) -> str:
@@ -153,32 +147,32 @@ def sentence(text: str) -> str:
 
 def _cost_to_users(trial: Trial, goal: str) -> str:
     parts = []
-    if trial.rise("boot_wait_share") > 0:
-        share = trial.after("boot_wait_share")
-        delay = format_duration(trial.after("boot_wait_mean_s") / share)
+    if trial.effect("boot_wait_share").rise > 0:
+        share = trial.effect("boot_wait_share").after
+        delay = format_duration(trial.effect("boot_wait_mean_s").after / share)
         parts.append(f"{amount('boot_wait_share', share)} of jobs wait for a boot, for {delay} on average")
     if goal != WAIT:
         parts.append(wait_change(trial))
-    if round(trial.rise(LOST_TIME)) > 0:  # a fraction of a second costs nobody anything
+    if trial.effect(LOST_TIME).rise > 0.5:  # a fraction of a second costs nobody anything
         parts.append(f"with attempts that are killed, {wait_change(trial, LOST_TIME)}")
     return " ".join([*map(sentence, parts), *winners_and_losers(trial.groups)])
 
 
 def _sureness(study: Study, trials: Trials, trial: Trial, goal: str) -> Iterator[str]:
-    ends = trial.interval()
-    if goal == WAIT and not (ends and trial.is_clear()):
+    ends = trial.effect(WAIT).interval
+    if goal == WAIT and not (ends and trial.effect(WAIT).is_clear):
         yield "The change in waits can't be told from luck."
     else:
-        earlier, later = (signed(-cut) for cut in trial.cuts_by_half(goal))
+        earlier, later = (signed(-trial.effect(goal, half).cut) for half in HALVES)
         halves = f"{earlier} in the earlier half of the log and {later} in the later"
         yield f"The {words(goal)} changes by {halves}."
-    if goal == WAIT and ends and trial.is_clear():
+    if goal == WAIT and ends and trial.effect(WAIT).is_clear:
         most, least = (format_duration(-end) for end in ends)
         yield f"With 95% confidence, the cut is between {least} and {most}."
     if trials is study.recorded_trials:
         yield "It is measured on the log's own start times, so it doesn't rest on the replay's waits."
-        slip = trial.before("slip_mean_s")
-        if slip > max(NEAR_MEAN_WAIT * trial.before("recorded_wait_mean_s"), NEGLIGIBLE_WAIT_S):
+        slip = trial.effect("slip_mean_s").before
+        if slip > max(NEAR_MEAN_WAIT * trial.effect("recorded_wait_mean_s").before, NEGLIGIBLE_WAIT_S):
             yield f"But those don't quite fit these nodes: a job starts {format_duration(slip)} late."
     elif not study.is_checked:
         yield "The log has no start times to check the replay by."
@@ -199,25 +193,15 @@ def scaling_note(study: Study) -> str:
 
 def wait_cell(trial: Trial, metric: str = WAIT) -> Cell:
     """A wait, over its change from the baseline."""
-    detail = signed_duration(trial.rise(metric)) if trial.is_clear(metric) else NO_CLEAR_DIFFERENCE
-    return Cell(amount(metric, trial.after(metric)), detail, metric in trial.broken)
-
-
-def objection(trial: Trial) -> str:
-    """The first of the limits that a trial breaks, in a few words, or else ""."""
-    if trial.rise("jobs_rejected") > 0:
-        return f"{count(trial.rise('jobs_rejected'), 'job')} could never run"
-    for metric, (value, bound) in trial.broken.items():
-        if metric == STARVED:
-            return f"it starves {group_change(next(group for group in trial.groups if group.is_starved))}"
-        where = "" if value == trial.after(metric) else " in half of the log"
-        return f"{words(metric)} {amount(metric, value)}{where}, {breach(metric, value, bound)}"
-    return ""
+    detail = (
+        signed_duration(trial.effect(metric).rise) if trial.effect(metric).is_clear else NO_CLEAR_DIFFERENCE
+    )
+    return Cell(amount(metric, trial.effect(metric).after), detail, trial.breaks(metric))
 
 
 def label_cell(trial: Trial) -> Cell:
     """A change, over what speaks against it."""
-    return Cell(shortened(trial.change.label, 2 * MAX_NAME), objection(trial))
+    return Cell(shortened(trial.name, 2 * MAX_NAME), next(objections(trial), ""))
 
 
 def waits_table(
@@ -226,7 +210,7 @@ def waits_table(
     """The waits under each change, below those of today."""
     today = [Cell(amount(metric, baseline.baseline.metrics[metric])) for metric in (WAIT, TAIL)]
     rows = [[label_cell(trial), wait_cell(trial), wait_cell(trial, TAIL)] for trial in tried]
-    place = 1 + tried.index(marked) if marked else None
+    place = 1 + [trial.change for trial in tried].index(marked.change) if marked else None
     return Table(
         ["Change", "Mean wait", "95% wait"],
         [[Cell("As it is, in the replay"), *today], *rows],

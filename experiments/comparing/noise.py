@@ -23,11 +23,12 @@ from batchcast.sim.results.metrics import bounded_slowdowns
 
 CONFIDENCE = 0.95
 
+WAIT = "wait_mean_s"
 LOST_TIME = "lost_time_mean_s"
 
 # The metrics of what holds jobs up, each with how far one collision on a quiet cluster may move it.
 WAIT_METRICS = {
-    "wait_mean_s": 120.0,
+    WAIT: 120.0,
     "wait_p95_s": 120.0,
     "wait_max_s": 3_600.0,
     "boot_wait_mean_s": 5.0,
@@ -78,7 +79,7 @@ class Profile:
             return limit * np.bincount(reaching, None, _SLICES) / len(reaching)
 
         parts = {
-            "wait_mean_s": mean(wait),
+            WAIT: mean(wait),
             "wait_p95_s": tail(float(np.quantile(wait, 0.95))),
             "wait_max_s": tail(wait.max()),
             "boot_wait_mean_s": mean(boot_wait),
@@ -93,7 +94,7 @@ class Profile:
 
 @dataclass(frozen=True)
 class Sample:
-    """One run, as far as the interval needs it."""
+    """One run, as far as the judge needs it."""
 
     metrics: Mapping[str, Any]
     profile: Profile
@@ -109,10 +110,14 @@ class Sample:
 
 
 def interval(metric: str, ours: Sequence[Sample], theirs: Sequence[Sample]) -> Interval | None:
-    """The 95% interval of our mean of a wait metric less theirs. None if a run has no job that ran.
+    """The 95% interval of our mean of a metric less theirs, or None if the runs give none.
 
-    The runs are paired by repeat, and one pair is enough.
+    The runs are paired by repeat. For a wait one pair is enough, and any other metric takes repeats.
     """
+    if not ours:
+        return None
+    if metric not in WAIT_METRICS:
+        return _over_repeats(metric, ours, theirs)
     ends = estimate(metric, ours, theirs)
     if ends and differ_only_in_seed(ours[0].scenario, theirs[0].scenario):
         return min(ends[0], 0.0), max(ends[1], 0.0)  # the true difference is known to be none
@@ -120,9 +125,7 @@ def interval(metric: str, ours: Sequence[Sample], theirs: Sequence[Sample]) -> I
 
 
 def estimate(metric: str, ours: Sequence[Sample], theirs: Sequence[Sample]) -> Interval | None:
-    """As `interval`, from the runs' waits alone."""
-    from scipy.special import stdtrit
-
+    """As `interval` for a wait, from the runs' waits alone."""
     if not all(metric in run.profile.parts for run in (*ours, *theirs)):
         return None
     our_values = np.array([run.metrics[metric] for run in ours], float)
@@ -131,13 +134,38 @@ def estimate(metric: str, ours: Sequence[Sample], theirs: Sequence[Sample]) -> I
     variance = np.mean([_variance_of_luck(metric, *pair) for pair in zip(ours, theirs, strict=True)])
     freedom = _DEGREES_OF_FREEDOM
     # Repeats average luck out only if both sides have other luck in each.
-    if _varies(ours) and _varies(theirs):
+    if _waits_vary(ours) and _waits_vary(theirs):
         spread = changes.var(ddof=1)
         freedom += len(changes) - 1
         pooled = (_DEGREES_OF_FREEDOM * variance + (len(changes) - 1) * spread) / freedom
         variance = max(pooled, spread) / len(changes)
-    margin = stdtrit(freedom, (1 + CONFIDENCE) / 2) * np.sqrt(variance)
+    margin = _student_t(freedom) * np.sqrt(variance)
     return float(max(changes.mean() - margin, -their_values.mean())), float(changes.mean() + margin)
+
+
+def _over_repeats(metric: str, ours: Sequence[Sample], theirs: Sequence[Sample]) -> Interval | None:
+    """Student's interval of the paired differences."""
+    pairs = [
+        (our.metrics.get(metric), their.metrics.get(metric)) for our, their in zip(ours, theirs, strict=True)
+    ]
+    changes = np.array([our - their for our, their in pairs if our is not None and their is not None])
+    if len(changes) < 2 or (are_alike(ours) and are_alike(theirs)):
+        return None
+    mean = changes.mean()
+    margin = _student_t(len(changes) - 1) * changes.std(ddof=1) / np.sqrt(len(changes))
+    return float(mean - margin), float(mean + margin)
+
+
+def _student_t(freedom: int) -> float:
+    """How many standard errors an interval reaches each way."""
+    from scipy.special import stdtrit
+
+    return stdtrit(freedom, (1 + CONFIDENCE) / 2)
+
+
+def are_alike(runs: Sequence[Sample]) -> bool:
+    """Whether repeats all gave the same numbers, so that their spread says nothing."""
+    return all(run.metrics == runs[0].metrics for run in runs)
 
 
 def is_clear(ends: Interval | None) -> bool:
@@ -158,8 +186,8 @@ def _without_seeds(table: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _varies(runs: Sequence[Sample]) -> bool:
-    return len({run.metrics["wait_mean_s"] for run in runs}) > 1
+def _waits_vary(runs: Sequence[Sample]) -> bool:
+    return len({run.metrics[WAIT] for run in runs}) > 1
 
 
 def _variance_of_luck(metric: str, ours: Sample, theirs: Sample) -> float:

@@ -26,3 +26,9 @@ RISKY_RISE = 0.25  # a larger rise in the mean wait counts against a limit, even
 STARVING = Threshold(0.5, 30 * MINUTE)
 # and how much further a change must go to count although a single jam caused it.
 BEYOND_LUCK = Threshold(3.0, 6 * HOUR)
+
+MOST_BOOTS = 1.5  # for each node and day: it may sleep each night, and on some days once more
+BOOTS_OVER_TODAY = 1.1  # a site that boots more than that may still boot this many times as much
+
+# The idle timeouts that are tried, the mildest first.
+IDLE_TIMEOUTS = ("8h", "4h", "2h", "1h", "30min", "15min", "5min", "1min")

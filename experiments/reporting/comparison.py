@@ -1,17 +1,18 @@
-"""What a report is about: variants, and which of them are the baseline, the subject and the yardstick."""
+"""What a report is about: variants, and which of them are the baseline, the subject and the best timeout."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from batchcast.experiments.comparing import noise
+from batchcast.experiments.comparing.effect import Effect
+from batchcast.experiments.comparing.thresholds import NOTABLE_CHANGE
 from batchcast.experiments.runs import fidelity
 from batchcast.experiments.runs.result_tables import ResultTables
 from batchcast.experiments.runs.sweep_result import Advice, SweepResult
 
 MAX_SHOWN = 4  # variants that are drawn in detail
-NOTABLE_CHANGE = 0.02  # in work, waits or wasted memory
-NOTABLE_ENERGY = 0.005  # with smaller differences, a comparison is about something else
 
 
 @dataclass(eq=False)
@@ -19,11 +20,12 @@ class Variant:
     """One of the things compared: a result, or the mean of a sweep's repeats."""
 
     name: str
-    metrics: dict[str, Any]  # without those that are unknown
+    metrics: dict[str, Any]  # without those that are unknown; a sweep's have its intervals too
     settings: dict[str, str] = field(default_factory=dict)  # the keys that set it apart
     result: ResultTables | None = None  # a sweep keeps only some
     mismatch: str = ""  # why its totals can't be set against the baseline's
     only_reseeded: bool = False  # it is the baseline with another seed
+    is_sweep_baseline: bool = False
     oracle: bool = False
     rivals_timeout: bool = False  # it saves power by more than an idle timeout
     plain_timeout: bool = False  # it is the baseline under an idle timeout, and nothing more
@@ -34,25 +36,32 @@ class Variant:
             return None
         return self.metrics[metric] / other.metrics[metric] - 1
 
-    def shirks(self, baseline: "Variant") -> bool:
+    def does_less_work(self, baseline: "Variant") -> bool:
         """Whether it does so much less work that any saving is suspect."""
         return (self.change("work_core_h", baseline) or 0) < -NOTABLE_CHANGE
 
-    def interval(self, metric: str) -> tuple[float, float] | None:
-        """The 95% interval of its difference from the baseline. Only waits have one without repeats."""
+    def effect(self, metric: str, other: "Variant") -> Effect:
+        """Its metric beside another variant's."""
+        before = other.metrics.get(metric, math.nan)
+        return Effect(metric, before, self.metrics.get(metric, math.nan), self._interval(metric, other))
+
+    def _interval(self, metric: str, other: "Variant") -> noise.Interval | None:
+        if self is other:
+            return None
+        ours = self._interval_in_sweep(metric)
+        if ours and other.is_sweep_baseline:
+            return ours
+        if self.result and other.result:
+            return noise.interval(metric, [self.sample], [other.sample])
+        # A sweep drops most results, but the two intervals from its baseline bound this one.
+        theirs = other._interval_in_sweep(metric)
+        if ours and theirs and metric in noise.WAIT_METRICS:
+            return ours[0] - theirs[1], ours[1] - theirs[0]
+        return None
+
+    def _interval_in_sweep(self, metric: str) -> noise.Interval | None:
         low, high = (self.metrics.get(f"{metric}_diff_{end}") for end in ("low", "high"))
         return None if low is None or high is None else (low, high)
-
-    def is_noise(self, metric: str) -> bool:
-        """Whether its difference from the baseline in a wait may be luck."""
-        ends = self.interval(metric) if metric in noise.WAIT_METRICS else None
-        return ends is not None and not noise.is_clear(ends)
-
-    def interval_from(self, metric: str, other: "Variant") -> tuple[float, float] | None:
-        """The interval of a wait's difference from any other variant, if both kept a result."""
-        if not (self.result and other.result):
-            return None
-        return noise.interval(metric, [self.sample], [other.sample])
 
     @cached_property
     def sample(self) -> noise.Sample:
@@ -71,6 +80,10 @@ class Comparison:
     timeout: Variant | None = None  # the plain timeout with the least energy, or that the advice picked
     sweep: SweepResult | None = None
     plain_replay: ResultTables | None = None  # a sweep's baseline without jitter or resampling
+
+    def effect(self, metric: str, variant: Variant | None = None) -> Effect:
+        """That of the subject, or of another variant, against the baseline."""
+        return (variant or self.subject).effect(metric, self.baseline)
 
     @property
     def checked(self) -> ResultTables:

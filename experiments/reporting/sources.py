@@ -8,8 +8,9 @@ from typing import Any
 import pandas as pd
 
 from batchcast.experiments.comparing import noise
+from batchcast.experiments.comparing.thresholds import NOTABLE_ENERGY
 from batchcast.experiments.reporting import settings
-from batchcast.experiments.reporting.comparison import NOTABLE_ENERGY, Comparison, Variant
+from batchcast.experiments.reporting.comparison import Comparison, Variant
 from batchcast.experiments.runs.result_tables import ResultTables
 from batchcast.experiments.runs.sweep_result import SweepResult
 from batchcast.experiments.scenarios.named import sees_the_future
@@ -125,7 +126,9 @@ def _of_sweep(sweep: SweepResult) -> Comparison:
     for name in sorted(rows, key=lambda name: name != sweep.baseline):
         keys = _known({key: rows[name].pop(key) for key in sweep.keys})
         result = _load(sweep.results[name]) if name in sweep.results else None
-        variants.append(Variant(name, _known(rows[name]), keys, result))
+        variants.append(
+            Variant(name, _known(rows[name]), keys, result, is_sweep_baseline=name == sweep.baseline)
+        )
     if not any(variant.result for variant in variants):
         raise InputError("no run of the sweep finished, so there is nothing to report")
     baseline = variants[0]
@@ -150,13 +153,13 @@ def _of_sweep(sweep: SweepResult) -> Comparison:
     elif sweep.advice:
         comparison.subject = named.get(sweep.advice.variant or "", baseline)
         comparison.timeout = named.get(sweep.advice.best_timeout or "", comparison.timeout)
-    elif best and _moves_energy(best, baseline) and not best.shirks(baseline):
+    elif best and _moves_energy(best, baseline) and not best.does_less_work(baseline):
         comparison.subject = best
     return comparison
 
 
 def _set_against(variant: Variant, baseline: Variant) -> None:
-    """Find out whether a variant can be compared with the baseline, and give it the intervals it lacks."""
+    """Find out whether a variant can be compared with the baseline."""
     if not (variant.result and baseline.result):
         changed = sorted(key for key, _ in variant.settings.items() ^ baseline.settings.items())
         scope = [key for key in changed if key.startswith(_SCOPE)]
@@ -164,19 +167,16 @@ def _set_against(variant: Variant, baseline: Variant) -> None:
         return
     variant.mismatch = _mismatch(variant.result.summary, baseline.result.summary)
     variant.only_reseeded = noise.differ_only_in_seed(variant.sample.scenario, baseline.sample.scenario)
-    for metric in noise.WAIT_METRICS:
-        if variant.interval(metric) is None and (ends := variant.interval_from(metric, baseline)):
-            variant.metrics |= {f"{metric}_diff_low": ends[0], f"{metric}_diff_high": ends[1]}
 
 
 def _compare(variants: list[Variant]) -> Comparison:
-    """Pick the subject and the yardstick."""
+    """Pick the variant that the page is about, and the timeout to set it against. Neither is advice."""
     baseline = variants[0]
     tried = [variant for variant in variants[1:] if not variant.mismatch] or [baseline]
     # The answer is about another seed, an oracle, or a variant that does less work, only for want of others.
     tried = [variant for variant in tried if not variant.only_reseeded] or tried
     tried = [variant for variant in tried if not variant.oracle] or tried
-    tried = [variant for variant in tried if not variant.shirks(baseline)] or tried
+    tried = [variant for variant in tried if not variant.does_less_work(baseline)] or tried
     if any(variant.rivals_timeout for variant in tried):
         tried = [variant for variant in tried if not variant.plain_timeout] or tried
     tried = [variant for variant in tried if _uses_both_predictors(variant)] or tried

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from batchcast.experiments.comparing.bounds import read_table
+from batchcast.experiments.comparing.thresholds import IDLE_TIMEOUTS
 from batchcast.experiments.reporting.settings import flatten, is_plain_timeout
 from batchcast.experiments.scenarios.choices import Choices
 from batchcast.experiments.scenarios.scenario import Scenario
@@ -20,7 +21,6 @@ from batchcast.workloads.limits import MAX_SWEEP_RUNS
 from batchcast.workloads.units import parse_duration
 
 BASELINE = "baseline"
-PLAIN_TIMEOUTS = ("1min", "5min", "15min", "30min", "1h", "2h", "4h", "8h")
 # These bind every timeout.
 _SITE_POWER_KEYS = ("exclude", "min_nodes", "spare_nodes", "suspend_rate", "resume_rate")
 
@@ -144,7 +144,7 @@ def _missing_timeouts(variants: list[Variant]) -> Iterator[Variant]:
     site = {key: power[key] for key in _SITE_POWER_KEYS if key in power}
     base = baseline.scenario.with_settings({"power": site})
     names = {variant.name for variant in variants}
-    for idle_time in PLAIN_TIMEOUTS:
+    for idle_time in IDLE_TIMEOUTS:
         name = f"plain timeout {idle_time}"
         if parse_duration(idle_time) not in present and name not in names:
             yield _variant(base, name, {"power.policy": "timeout", "power.idle_time": idle_time})

@@ -7,7 +7,10 @@ from typing import Any
 
 import pandas as pd
 
+from batchcast.experiments.comparing import noise
 from batchcast.experiments.comparing.bounds import read_table
+from batchcast.experiments.comparing.rules import AdviceTable
+from batchcast.experiments.comparing.verdict import Verdict
 from batchcast.experiments.files.output import check_replaceable
 from batchcast.experiments.runs import doubts, fidelity
 from batchcast.experiments.runs.result import Result
@@ -18,7 +21,6 @@ from batchcast.experiments.scenarios.named import sees_the_future
 from batchcast.experiments.scenarios.scenario import Scenario, Settings, load_scenario
 from batchcast.experiments.sweeps import folder, table
 from batchcast.experiments.sweeps.advice import advise
-from batchcast.experiments.sweeps.goal import ENERGY_GOALS, HALVES, AdviceTable, Evidence
 from batchcast.experiments.sweeps.inputs import Inputs
 from batchcast.experiments.sweeps.journal import Journal
 from batchcast.experiments.sweeps.plan import Plan, plan
@@ -52,7 +54,7 @@ def sweep(
     if given_out:
         check_replaceable(given_out, "sweep")
     rules = read_table(scenario, "advice", AdviceTable) if "advice" in scenario.model_fields_set else None
-    with_timeouts = rules is not None and rules.goal in ENERGY_GOALS
+    with_timeouts = rules is not None and rules.saves_energy
     planned = plan(scenario, with_timeouts)
     if joins := _shared_joins(planned):
         scenario = scenario.with_settings(joins)
@@ -148,10 +150,11 @@ class _Sweep:
 
         # Only a variant whose runs all finished can be the best.
         sound = about["error"].isna().groupby(level="variant", sort=False).transform("all")
-        advice = self._advice(metrics[sound], samples) if self.rules and sound[self.baseline].all() else None
+        advice = self._advice(samples) if self.rules and sound[self.baseline].all() else None
         if self.rules and not advice:
             notes.append("There is no advice, because a run of the baseline failed.")
-        if self.plan.repeats > 1 and sound.any() and table.unvarying(metrics).all():
+        are_alike = all(noise.are_alike(list(runs.values())) for runs in samples.values())
+        if self.plan.repeats > 1 and sound.any() and are_alike:
             notes.append("The repeats are all alike, so they add nothing; set workload.jitter or resample.")
         best = (advice and advice.variant) or _least_energy(metrics[sound], self.oracles)
         self._keep_results(best)
@@ -179,17 +182,20 @@ class _Sweep:
             folder=journal.folder,
         )
 
-    def _advice(self, whole: pd.DataFrame, samples: table.Samples) -> Advice:
+    def _advice(self, samples: table.Samples) -> Advice:
         assert self.rules
         self._check_rules()
-        outcomes = [self.runs.outcome(self.tasks[run]) for run in whole.index]
-        parts = {"whole": whole}
-        for half in HALVES:
-            parts[half] = table.metric_table((each.halves.get(half, {}) for each in outcomes), whole.index)
-        resolved = {variant: self.runs.outcome(self.tasks[variant, 0]).resolved for variant, _ in whole.index}
-        evidence = Evidence(self.rules, parts, self.baseline, samples)
+        # No site can run an oracle, so none is advised.
+        candidates = {
+            name: list(runs.values())
+            for name, runs in samples.items()
+            if len(runs) == self.plan.repeats and (name == self.baseline or name not in self.oracles)
+        }
+        verdicts = [
+            Verdict(name, runs, candidates[self.baseline], self.rules) for name, runs in candidates.items()
+        ]
         baseline = Result.load(self.runs.journal.result_folder(self.tasks[self.baseline, 0].key))
-        return advise(evidence, self.oracles, self.plan.plain_timeouts, resolved, doubts.excerpt(baseline))
+        return advise(verdicts, self.plan.plain_timeouts, doubts.excerpt(baseline))
 
     def _keep_results(self, best: str | None) -> None:
         """Make the runs that the page draws: the best, if it kept only metrics, and the plain replay."""

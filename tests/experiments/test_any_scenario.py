@@ -141,7 +141,7 @@ def draw_keys(rng, base, count):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_traceback(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(runner, "open_workers", partial(open_workers, in_process=True))
-    monkeypatch.setattr("batchcast.experiments.sweeps.plan.PLAIN_TIMEOUTS", ("5min",))
+    monkeypatch.setattr("batchcast.experiments.sweeps.plan.IDLE_TIMEOUTS", ("5min",))
     if seed % 4:  # plots take most of the time
         monkeypatch.setattr("batchcast.experiments.reporting.page.pictures.SECTIONS", {})
     rng = np.random.default_rng(seed)

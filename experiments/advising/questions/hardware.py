@@ -8,11 +8,15 @@ from batchcast.experiments.advising import verdicts
 from batchcast.experiments.advising.curves import wait_curve
 from batchcast.experiments.advising.findings import Answer, Finding
 from batchcast.experiments.advising.study import YEAR, Study
-from batchcast.experiments.advising.trials import WAIT, Change, Trial
+from batchcast.experiments.advising.trials import Change, Trial
 from batchcast.experiments.advising.verdicts import ENERGY
 from batchcast.experiments.calibration.machine import node_tables
+from batchcast.experiments.comparing.choice import Choice, choose
+from batchcast.experiments.comparing.noise import WAIT
+from batchcast.experiments.comparing.thresholds import WORTH_BUYING
 from batchcast.experiments.reporting.words.amounts import MAX_NAME, UNKNOWN, amount, shortened
 from batchcast.experiments.reporting.words.tables import Cell, Table
+from batchcast.experiments.reporting.words.verdicts import threshold_in_words
 from batchcast.experiments.runs import causes
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.errors import suggest
@@ -24,9 +28,7 @@ _STEPS = (0.1, 0.25)  # shares of a kind's nodes to add, and to take away
 _LOADS = (1.1, 1.2, 1.35, 1.5, 2.0)
 _MOST_KINDS = 3  # by cores; the one with the most GPUs is tried too
 _SHORTEST_LOG = 2 * WEEK  # for a finding
-_WORTH_BUYING = 0.2  # the share of the waiting that a purchase must take off
-_WORTH_BUYING_S = 15 * MINUTE
-_WORTH_RETIRING = 0.02  # the share of the energy that it must save
+_HARMLESS_RISE_S = 5 * MINUTE  # in the mean wait, for nodes to be retired
 _MANY_OUTAGES = 0.25  # of the waiting; in a replay, they close as many nodes as they did, and no more
 _TOLERATED_S = 15 * MINUTE  # more load may double the mean wait, or add this
 
@@ -52,13 +54,15 @@ def answer(study: Study) -> Answer:
     if study.span < _SHORTEST_LOG:
         answer.missing.append(f"A log of at least {format_duration(_SHORTEST_LOG)}, to buy or retire by.")
     can_advise = study.span >= _SHORTEST_LOG and not (study.doubt_about_waits or study.doubt_about_nodes)
+    purchases = _choose_purchase(tried)
+    retirements = _choose_retirement(tried)
     chosen = None
     if not can_advise:
         answer.sentences.append("These figures are too unsure to buy or retire by.")
-    elif chosen := _best_purchase(tried):
-        answer.findings.append(_purchase_finding(study, chosen))
+    elif chosen := purchases.advised:
+        answer.findings.append(_purchase_finding(study, chosen, verdicts.hindsight(purchases, chosen)))
         answer.sentences.append(
-            f"The purchase that helps most for its size: {chosen.change.label}. "
+            f"The purchase that helps most for its size: {chosen.name}. "
             f"With it, {verdicts.wait_change(chosen)}."
         )
     elif study.doubt_about_demand:
@@ -68,13 +72,13 @@ def answer(study: Study) -> Answer:
             "Nothing yet. Jobs wait mostly for the site's own rules, so more nodes hardly help, and idle "
             "ones may be needed once those rules change."
         )
-    elif chosen := _best_retirement(tried):
-        answer.findings.append(_retirement_finding(study, chosen))
-        answer.sentences.append(f"There is room to spare. {chosen.change.label}, and waits keep the limits.")
+    elif chosen := retirements.advised:
+        answer.findings.append(_retirement_finding(study, chosen, verdicts.hindsight(retirements, chosen)))
+        answer.sentences.append(f"There is room to spare. {chosen.name}, and waits keep the limits.")
     else:
         answer.sentences.append(
-            f"Nothing. No purchase that was tried cuts the mean wait clearly, by {_WORTH_BUYING:.0%} and by "
-            f"{format_duration(_WORTH_BUYING_S)}, and no retirement saves energy without harm."
+            f"Nothing. No purchase that was tried cuts the mean wait clearly, by "
+            f"{threshold_in_words(WORTH_BUYING)}, and no retirement saves energy without harm."
         )
     if study.doubt_about_demand:
         answer.sentences.append(study.doubt_about_demand)
@@ -106,11 +110,11 @@ def _rules_keep_nodes_idle(study: Study) -> bool:
 
 def _copes(trial: Trial) -> bool:
     """Whether all jobs still run, and the mean wait has at most doubled or grown by a few minutes."""
-    return trial.rise("jobs_rejected") <= 0 and _is_tolerable(trial)
+    return trial.effect("jobs_rejected").rise <= 0 and _is_tolerable(trial)
 
 
 def _is_tolerable(trial: Trial) -> bool:
-    return trial.rise(WAIT) <= max(trial.before(WAIT), _TOLERATED_S)
+    return trial.effect(WAIT).rise <= max(trial.effect(WAIT).before, _TOLERATED_S)
 
 
 def _kinds(study: Study) -> list[int]:
@@ -151,14 +155,16 @@ def _node_price(study: Study, group: NodeGroup) -> float | None:
 def _resizings(study: Study, number: int, sign: int) -> list[Change]:
     """More nodes of a kind, or with a negative sign fewer, in growing steps."""
     group = study.groups[number]
-    kind = f" of the kind {shortened(group.name, MAX_NAME)}" if len(study.groups) > 1 else ""
+    # A group's name tells its nodes apart only if there are others, and if it says more than "nodes".
+    is_named = len(study.groups) > 1 and group.name not in ("node", "nodes")
+    noun = f'"{shortened(group.name, MAX_NAME)}" node' if is_named else "node"
     cores = sum(each.count * each.cores for each in study.groups)
     price = _node_price(study, group)
     options: list[Change] = []
     for nodes in dict.fromkeys(max(round(step * group.count), 1) for step in _STEPS):
         count = group.count + sign * nodes
         if count > 0:
-            label = f"{'Add' if sign > 0 else 'Retire'} {counted(nodes, 'node')}{kind}"
+            label = f"{'Add' if sign > 0 else 'Retire'} {counted(nodes, noun)}"
             settings = _node_settings(study, "count", {number: count})
             bulk = sign * nodes * group.cores / cores
             options.append(_Option(label, settings, 100 * count / group.count, price and price * nodes, bulk))
@@ -195,32 +201,21 @@ def _option(trial: Trial) -> _Option:
     return trial.change
 
 
-def _best_purchase(tried: list[Trial]) -> Trial | None:
+def _choose_purchase(tried: list[Trial]) -> Choice[Trial]:
     """The one that cuts the most waiting for its price, or else for its size."""
-    helpful = [
-        trial
-        for trial in tried
-        if _option(trial).bulk > 0 and verdicts.cuts_waiting(trial)
-        if trial.cut(WAIT) >= _WORTH_BUYING and -trial.rise(WAIT) >= _WORTH_BUYING_S
-    ]
-    are_priced = all(_option(trial).price for trial in helpful)
-
-    def value(trial: Trial) -> float:
-        option = _option(trial)
-        return trial.cut(WAIT) / (option.price if are_priced and option.price else option.bulk)
-
-    return max(helpful, key=value, default=None)
+    helpful = [trial for trial in tried if _option(trial).bulk > 0 and trial.gains_at_least(WORTH_BUYING)]
+    prices = {trial: price for trial in helpful if (price := _option(trial).price)}
+    if len(prices) < len(helpful):
+        prices = {trial: _option(trial).bulk for trial in helpful}
+    return choose(helpful, prices.__getitem__)
 
 
-def _best_retirement(tried: list[Trial]) -> Trial | None:
+def _choose_retirement(tried: list[Trial]) -> Choice[Trial]:
     """A rise in waits that is unclear may still be real, so here it must be small either way."""
     harmless = [
-        trial
-        for trial in tried
-        if _option(trial).bulk < 0 and not trial.broken and trial.rise(WAIT) <= 5 * MINUTE
-        if trial.cut(ENERGY) >= _WORTH_RETIRING
+        trial for trial in tried if _option(trial).bulk < 0 and trial.effect(WAIT).rise <= _HARMLESS_RISE_S
     ]
-    return max(harmless, key=lambda trial: trial.cut(ENERGY), default=None)
+    return choose([replace(trial, rules=trial.rules.minimising(ENERGY)) for trial in harmless])
 
 
 def _headroom(loaded: list[Trial]) -> list[str]:
@@ -229,10 +224,8 @@ def _headroom(loaded: list[Trial]) -> list[str]:
     rule = f"the mean wait both doubles and grows by {format_duration(_TOLERATED_S)}"
     bearable = [trial for trial in loaded if _is_tolerable(trial)]
     if not bearable:
-        return [
-            f"The cluster has little room: with {loaded[0].change.label}, {verdicts.wait_change(loaded[0])}."
-        ]
-    amount_more = f"{'at least' if len(bearable) == len(loaded) else 'about'} {bearable[-1].change.label}"
+        return [f"The cluster has little room: with {loaded[0].name}, {verdicts.wait_change(loaded[0])}."]
+    amount_more = f"{'at least' if len(bearable) == len(loaded) else 'about'} {bearable[-1].name}"
     return [f"In the replay, the cluster can take {amount_more} before {rule}."]
 
 
@@ -252,9 +245,16 @@ def _missing(study: Study) -> list[str]:
 def _cost_of_an_hour(study: Study, trial: Trial) -> float | None:
     """The price spread over the hardware's life, with its electricity, for each hour of waiting saved."""
     option = _option(trial)
-    if option.price is None or option.bulk < 0 or trial.rise(WAIT) >= 0 or not trial.is_clear():
+    if (
+        option.price is None
+        or option.bulk < 0
+        or trial.effect(WAIT).rise >= 0
+        or not trial.effect(WAIT).is_clear
+    ):
         return None
-    yearly = option.price * YEAR / study.trials.rules.hardware_life + study.per_year(trial.rise("cost"))
+    yearly = option.price * YEAR / study.trials.rules.hardware_life
+    if "cost" in study.result.metrics:
+        yearly += study.per_year(trial.effect("cost").rise)
     return yearly / verdicts.hours_saved(study, trial)
 
 
@@ -272,25 +272,25 @@ def _hardware_table(study: Study, tried: list[Trial], marked: Trial | None) -> T
     return table
 
 
-def _purchase_finding(study: Study, trial: Trial) -> Finding:
+def _purchase_finding(study: Study, trial: Trial, doubts: list[str]) -> Finding:
     gain = verdicts.wait_gain(study, trial)
     if (cost := _cost_of_an_hour(study, trial)) is not None:
         gain += f" Each hour saved costs {amount('cost', cost, study.site.scenario.energy.currency)}."
-    doubts = ["It takes the jobs as they were. Users often submit more once waits are shorter."]
+    doubts.append("It takes the jobs as they were. Users often submit more once waits are shorter.")
     for_outages = _share_of_waiting(study, "outage")
     rests_on_outages = for_outages >= _MANY_OUTAGES
     if rests_on_outages:
         doubts.insert(0, f"But {for_outages:.0%} of waiting is for outages, which new nodes may not escape.")
     steps = ["Buy the hardware, then change the NodeName and PartitionName lines of slurm.conf to match."]
     finding = verdicts.finding(
-        study, study.trials, trial, trial.change.label, gain, doubts=doubts, steps=steps, is_free=False
+        study, study.trials, trial, trial.name, gain, doubts=doubts, steps=steps, is_free=False
     )
     return replace(finding, clear=False) if rests_on_outages else finding
 
 
-def _retirement_finding(study: Study, trial: Trial) -> Finding:
+def _retirement_finding(study: Study, trial: Trial, doubts: list[str]) -> Finding:
     gain = f"{verdicts.yearly_saving(study, trial)}. Letting idle nodes sleep saves this same energy."
-    doubts = ["It takes the load as it was, and leaves less room for growth."]
+    doubts.append("It takes the load as it was, and leaves less room for growth.")
     if study.still_waiting:
         jobs = counted(study.still_waiting, "job")
         doubts.append(f"It leaves out {jobs} that still waited, so check that none needs these nodes.")
@@ -298,13 +298,5 @@ def _retirement_finding(study: Study, trial: Trial) -> Finding:
         "Drain the nodes for some weeks first: scontrol update nodename=NAMES state=drain reason=retiring"
     ]
     return verdicts.finding(
-        study,
-        study.trials,
-        trial,
-        trial.change.label,
-        gain,
-        goal=ENERGY,
-        doubts=doubts,
-        steps=steps,
-        is_free=False,
+        study, study.trials, trial, trial.name, gain, doubts=doubts, steps=steps, is_free=False
     )

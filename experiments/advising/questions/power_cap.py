@@ -6,8 +6,10 @@ from batchcast.experiments.advising import verdicts
 from batchcast.experiments.advising.curves import wait_curve
 from batchcast.experiments.advising.findings import Answer
 from batchcast.experiments.advising.study import Study
-from batchcast.experiments.advising.trials import WAIT, Change, Trial
+from batchcast.experiments.advising.trials import Change, Trial
+from batchcast.experiments.comparing.noise import WAIT
 from batchcast.experiments.reporting.words.amounts import amount
+from batchcast.experiments.reporting.words.verdicts import objections
 from batchcast.workloads.units import HOUR
 
 QUESTION = "What would a power cap cost?"
@@ -39,16 +41,16 @@ def answer(study: Study) -> Answer:
     if not tried:
         answer.sentences.append("They run so near their peak that any cap would leave work undone.")
         return answer
-    harmless = list(takewhile(lambda trial: not trial.broken, tried))
+    harmless = list(takewhile(lambda trial: not trial.breaches(), tried))
     if harmless:
         answer.sentences.append(
-            f"{harmless[-1].change.label}, keeps the limits: {verdicts.wait_change(harmless[-1])}."
+            f"{harmless[-1].name}, keeps the limits: {verdicts.wait_change(harmless[-1])}."
         )
     for trial in tried[len(harmless) :][:1]:
-        answer.sentences.append(f"{trial.change.label}, breaks the limits: {verdicts.objection(trial)}.")
+        answer.sentences.append(f"{trial.name}, breaks the limits: {next(objections(trial))}.")
     answer.pictures = wait_curve("Waits against the cap", "cap, % of today's peak", 100, {"cap": tried})
     note = "Under a cap, no job starts that would take the nodes above it. Nodes are not slowed down."
-    if any(trial.rise("jobs_rejected") > 0 for trial in tried):
+    if any(trial.effect("jobs_rejected").rise > 0 for trial in tried):
         note += " The waits leave out the jobs that are too large to ever run."
     answer.tables["Caps that were tried"] = verdicts.waits_table(study.trials, tried, note=note)
     return answer
@@ -56,7 +58,7 @@ def answer(study: Study) -> Answer:
 
 def _is_thinkable(trial: Trial) -> bool:
     """Whether a lower cap is still of interest: the mean wait has at most tripled, or grown by two hours."""
-    return trial.rise(WAIT) <= max(2 * trial.before(WAIT), 2 * HOUR)
+    return trial.effect(WAIT).rise <= max(2 * trial.effect(WAIT).before, 2 * HOUR)
 
 
 def _power(kilowatts: float) -> str:

@@ -179,8 +179,8 @@ def _finding(study: Study, found: Waste, trial: Trial) -> Finding | None:
     """Unused time does no harm unless it lengthens waits. Unused memory is worth telling users of anyway."""
     resource = found.resource
     freed = _freed_share(found)
-    helps = verdicts.cuts_waiting(trial) and not study.doubt_about_waits
-    frees_much = resource is MEMORY and freed >= _WORTH_A_FINDING and not trial.broken
+    helps = trial.is_worthwhile and not study.doubt_about_waits
+    frees_much = resource is MEMORY and freed >= _WORTH_A_FINDING and not trial.breaches()
     if not (helps or frees_much):
         return None
     action = f"Ask {_top_users(found)} to request less {resource.name}"

@@ -1,7 +1,6 @@
 """Should idle nodes sleep, and after how long in each partition?"""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,23 +9,21 @@ from batchcast.experiments.advising.findings import Answer, Finding
 from batchcast.experiments.advising.study import Study
 from batchcast.experiments.advising.trials import Change, Trial
 from batchcast.experiments.advising.verdicts import ENERGY
+from batchcast.experiments.comparing.choice import choose
+from batchcast.experiments.comparing.rules import BOOTS
+from batchcast.experiments.comparing.thresholds import IDLE_TIMEOUTS, NOTABLE_CHANGE
 from batchcast.experiments.reporting.words.amounts import CO2, MAX_NAME, amount, shortened, signed
 from batchcast.experiments.reporting.words.tables import Cell, Table
-from batchcast.experiments.sweeps.goal import boot_kwh
 from batchcast.policies.power.saving import PowerSaving
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.units import DAY, counted, format_duration, parse_duration
 
 QUESTION = "Should idle nodes sleep?"
 
-_TIMEOUTS = ("15min", "30min", "1h", "2h", "4h", "8h")
-_POOL_TIMEOUTS = ("15min", "1h", "4h")
+_POOL_TIMEOUTS = IDLE_TIMEOUTS[1:-1:2]  # fewer, since each takes a replay for each pool
 _NEVER = "inf"
 _MOST_POOLS = 4  # the smaller ones take the timeout that suits the whole cluster
-_LEAST_SAVING = 0.02  # of the energy, to be worth the trouble
 _WORTH_DETAIL = 1.05  # timeouts by partition must save this many times what one for all does
-_NEARLY = 0.98  # with this share of the best saving, fewer boots decide
-_BOOTS = "boots_per_node_day"
 
 
 @dataclass(frozen=True)
@@ -51,39 +48,38 @@ def answer(study: Study) -> Answer:
     metrics = trials.baseline.metrics
     idle = (metrics["energy_idle_kwh"] or 0) / (metrics[ENERGY] or 1)
     answer = Answer([f"Idle nodes take {idle:.0%} of the nodes' energy."], list(_missing(study)))
-    uniform = trials.run(_one_timeout(study, timeout) for timeout in _TIMEOUTS)
-    best = _best(uniform, study.groups)
-    tried = list(uniform)
+    tried = trials.run((_one_timeout(study, timeout) for timeout in IDLE_TIMEOUTS), ENERGY)
+    choice = choose(tried)
 
     pools = _pools(study)
     if len(pools) > 1:
-        default = best.change.settings["power.idle_time"] if best else _NEVER
+        uniform = choice.advised
+        default = uniform.change.settings["power.idle_time"] if uniform else _NEVER
         alone = {pool: _alone(study, pool, default) for pool in pools[:_MOST_POOLS]}
-        chosen = {pool: _best(_within_cap(study, pool, each), pool.groups) for pool, each in alone.items()}
+        chosen = {pool: _best_for_pool(each) for pool, each in alone.items()}
         timeouts = {pool: _timeout_of(trial) if trial else _NEVER for pool, trial in chosen.items()}
-        combined = trials.run([_by_pool(study, "A timeout for each partition", timeouts, default)])
+        combined = trials.run([_by_pool(study, "A timeout for each partition", timeouts, default)], ENERGY)
         tried += combined
-        suits_all = all(default in map(_timeout_of, _within_cap(study, *each)) for each in alone.items())
-        mixed = _best(combined, study.groups)
-        saves_more = mixed and best and mixed.cut(ENERGY) > _WORTH_DETAIL * best.cut(ENERGY)
-        if best is None or not suits_all or saves_more:
-            best = mixed
+        with_default = {
+            pool: trial for pool in alone for trial in alone[pool] if _timeout_of(trial) == default
+        }
+        mixed = choose(combined)
+        saves_more = mixed.advised and uniform and mixed.advised.gain() > _WORTH_DETAIL * uniform.gain()
+        if len(with_default) < len(alone) or saves_more:
+            choice = mixed
         else:
-            chosen = {
-                pool: next(trial for trial in each if _timeout_of(trial) == default)
-                for pool, each in alone.items()
-            }
-        if best:
+            chosen = dict(with_default)
+        if choice.advised:
             answer.tables["By partition"] = _pools_table(study, chosen, len(pools))
 
-    if best and best.cut(ENERGY) >= _LEAST_SAVING:
-        answer.findings.append(_finding(study, best))
-        answer.sentences.append(f"{best.change.label} saves {verdicts.yearly_saving(study, best)}.")
+    if best := choice.advised:
+        answer.findings.append(_finding(study, best, verdicts.hindsight(choice, best)))
+        answer.sentences.append(f"{best.name} saves {verdicts.yearly_saving(study, best)}.")
         answer.tables |= verdicts.groups_table(best)
     else:
-        best = None
         answer.sentences.append(
-            f"No timeout saves {_LEAST_SAVING:.0%} of today's energy within the limits, so leave it as it is."
+            f"No timeout saves {NOTABLE_CHANGE:.0%} of today's energy within the limits, once its boots are "
+            "paid for, so leave it as it is."
         )
     answer.tables = {"Timeouts that were tried": _timeouts_table(study, tried, best)} | answer.tables
     return answer
@@ -141,60 +137,52 @@ def _by_pool(study: Study, label: str, timeouts: dict[_Pool, str], default: str,
 
 
 def _alone(study: Study, pool: _Pool, default: str) -> list[Trial]:
-    """Trials in which no other nodes sleep, so that all boots and savings are this pool's."""
-    timeouts = sorted({*_POOL_TIMEOUTS, default} - {_NEVER}, key=_seconds)
+    """Trials in which no other nodes sleep, so that all boots and savings are this pool's.
+
+    Those in which it boots too often are left out: the mean over all nodes would hide a small pool's boots.
+    """
+    timeouts = [timeout for timeout in IDLE_TIMEOUTS if timeout in (*_POOL_TIMEOUTS, default)]
     changes = [_by_pool(study, timeout, {pool: timeout}, _NEVER) for timeout in timeouts]
     trials = study.energy_trials
-    if _power(study)["policy"].lower() == "always-on":
-        return trials.run(changes)
-    always_on = trials.run([_by_pool(study, "No sleep", {}, _NEVER)])
+    tried = trials.run(changes, ENERGY)
+    if _power(study)["policy"].lower() != "always-on":
+        no_sleep = trials.run([_by_pool(study, "No sleep", {}, _NEVER)])
+        tried = [replace(trial, baseline=awake.runs) for awake in no_sleep for trial in tried]
     return [
-        Trial(trial.change, trial.outcome, awake.outcome, trial.rules)
-        for awake in always_on
-        for trial in trials.run(changes)
+        replace(trial, sleeping_nodes=pool.groups)
+        for trial in tried
+        if _pool_boots(study, pool, trial) <= trial.rules.most_boots
     ]
+
+
+def _best_for_pool(tried: list[Trial]) -> Trial | None:
+    """Any saving will do, since a small pool's is a small share of the whole cluster's energy."""
+    choice = choose(tried)
+    return choice.pick if choice.confirmed else choice.in_hindsight
 
 
 def _timeout_of(trial: Trial) -> str:
     """That of a trial from `_alone`."""
-    return trial.change.label
+    return trial.name
 
 
 def _pool_boots(study: Study, pool: _Pool, trial: Trial) -> float:
-    return trial.after("boots") / pool.nodes / (study.span / DAY)
+    return trial.effect("boots").after / pool.nodes / (study.span / DAY)
 
 
-def _within_cap(study: Study, pool: _Pool, tried: list[Trial]) -> list[Trial]:
-    """The mean over all nodes would hide a small partition that boots all day."""
-    return [trial for trial in tried if _pool_boots(study, pool, trial) <= trial.rules.most_boots]
-
-
-def _best(tried: list[Trial], groups: Sequence[NodeGroup]) -> Trial | None:
-    """The one within the limits that saves the most, once its boots are paid for, or nearly so."""
-
-    def net_saving(trial: Trial) -> float:
-        return -trial.rise(ENERGY) - trial.rise("boots") * boot_kwh(groups, trial.rules.boot_cost)
-
-    allowed = [trial for trial in tried if not trial.broken and net_saving(trial) > 0]
-    most = max(map(net_saving, allowed), default=0)
-    nearly_best = [trial for trial in allowed if net_saving(trial) >= _NEARLY * most]
-    return min(nearly_best, key=lambda trial: trial.after("boots"), default=None)
-
-
-def _finding(study: Study, trial: Trial) -> Finding:
+def _finding(study: Study, trial: Trial, doubts: list[str]) -> Finding:
     when = f"after {_spelled(trial.change.settings['power.idle_time'])}"
     if not trial.change.size:
         when = "after a timeout for each partition"
     action = f"Switch idle nodes off {when}"
     saving = verdicts.yearly_saving(study, trial)
-    gain = f"{saving}. A node boots {trial.after(_BOOTS):.2g} times a day on average."
-    doubts = []
+    gain = f"{saving}. A node boots {trial.effect(BOOTS).after:.2g} times a day on average."
     if study.doubt_about_nodes:
         doubts.append(study.doubt_about_nodes)
         action = f"If the nodes are as inferred, switch idle ones off {when}"
     elif not study.knows_nodes:
         doubts.append("The nodes are inferred from the log, and larger ones would be idle less often.")
-    finding = verdicts.finding(study, study.energy_trials, trial, action, gain, goal=ENERGY, doubts=doubts)
+    finding = verdicts.finding(study, study.energy_trials, trial, action, gain, doubts=doubts)
     return replace(finding, clear=False) if study.doubt_about_nodes else finding
 
 
@@ -203,9 +191,9 @@ def _yearly_cells(study: Study, trial: Trial) -> dict[str, Cell]:
     titles = {ENERGY: "Saved a year", "cost": "Money a year", "co2_kg": f"{CO2} a year"}
     currency = study.site.scenario.energy.currency
     return {
-        title: Cell(amount(metric, study.per_year(-trial.rise(metric)), currency))
+        title: Cell(amount(metric, study.per_year(-trial.effect(metric).rise), currency))
         for metric, title in titles.items()
-        if metric in trial.outcome.metrics
+        if metric in trial.runs[0].metrics
     }
 
 
@@ -213,10 +201,12 @@ def _timeouts_table(study: Study, tried: list[Trial], best: Trial | None) -> Tab
     rows = [
         {
             "Change": verdicts.label_cell(trial),
-            "Energy": Cell(signed(-trial.cut(ENERGY))),
+            "Energy": Cell(signed(-trial.effect(ENERGY).cut)),
             **_yearly_cells(study, trial),
-            "Boots a node a day": Cell(f"{trial.after(_BOOTS):.2f}", "", _BOOTS in trial.broken),
-            "Jobs that wait for a boot": Cell(amount("boot_wait_share", trial.after("boot_wait_share"))),
+            "Boots a node a day": Cell(f"{trial.effect(BOOTS).after:.2f}", "", trial.breaks(BOOTS)),
+            "Jobs that wait for a boot": Cell(
+                amount("boot_wait_share", trial.effect("boot_wait_share").after)
+            ),
             "Mean wait": verdicts.wait_cell(trial),
         }
         for trial in tried
@@ -242,7 +232,7 @@ def _pools_table(study: Study, chosen: dict[_Pool, Trial | None], pools: int) ->
         if trial:
             row[1] = Cell(_spelled(_timeout_of(trial)))
             row += [*_yearly_cells(study, trial).values(), Cell(f"{_pool_boots(study, pool, trial):.2f}")]
-            row.append(Cell(f"{trial.after('boot_wait_share') * len(study.jobs):,.0f}"))
+            row.append(Cell(f"{trial.effect('boot_wait_share').after * len(study.jobs):,.0f}"))
         rows.append(row + [Cell("")] * (len(savings) + 4 - len(row)))
     note = "Each row is from a replay in which only these nodes sleep, against one in which none do."
     if pools > len(chosen):

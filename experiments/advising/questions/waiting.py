@@ -9,9 +9,13 @@ import pandas as pd
 from batchcast.experiments.advising import verdicts
 from batchcast.experiments.advising.findings import Answer, Finding
 from batchcast.experiments.advising.study import Study
-from batchcast.experiments.advising.trials import WAIT, Change, Trial
+from batchcast.experiments.advising.trials import Change, Trial
+from batchcast.experiments.comparing.choice import Choice, choose
+from batchcast.experiments.comparing.noise import WAIT
+from batchcast.experiments.comparing.thresholds import NOTABLE_WAIT
 from batchcast.experiments.reporting.page import pictures
 from batchcast.experiments.reporting.words.amounts import MAX_NAME, shortened
+from batchcast.experiments.reporting.words.verdicts import threshold_in_words
 from batchcast.experiments.runs import causes
 from batchcast.experiments.slurm.changes import amounts, changes_between, start_draft
 from batchcast.experiments.slurm.changes.holders import is_left_out, job_qos
@@ -24,7 +28,6 @@ Path = tuple[str, ...]  # the keys of a value in a scenario
 _SHORT_WAIT_S = 2 * MINUTE  # with a shorter mean, there is nothing to cure
 _LEAST_SHARE = 0.03  # of the waiting, for a limit to be worth a trial
 _MOST_LIMITS = 3
-_NEARLY = 0.9  # a milder change with this share of the best one's gain is preferred
 _LONGEST_WINDOW = 30 * DAY  # that Slurm's bf_window takes
 _BUILT_IN = ("easy", "fcfs", "conservative", "slurm")
 _COLUMNS = {"qos": "qos", "partitions": "partition", "users": "user", "accounts": "account"}
@@ -73,40 +76,38 @@ def answer(study: Study) -> Answer:
     if scheduler["policy"].lower() in _BUILT_IN:
         changes += [*_backfill(study, scheduler), *_priorities(scheduler)]
     tried = study.trials.run(changes)
-    best = _best(tried)
+    choice = choose(tried)
+    best = choice.advised
     if tried:
-        by_wait = sorted(tried, key=lambda trial: trial.after(WAIT))
+        by_wait = sorted(tried, key=lambda trial: trial.effect(WAIT).after)
         answer.tables["Changes that were tried"] = verdicts.waits_table(study.trials, by_wait, best)
     if best is None:
         answer.sentences.append(
-            f"None of the {len(tried)} changes that were tried cuts waiting clearly, by a tenth or more, "
-            "and within the limits."
+            f"None of the {len(tried)} changes that were tried cuts waiting clearly, by "
+            f"{threshold_in_words(NOTABLE_WAIT)}, and within the limits."
         )
         return answer
     answer.sentences.append(
-        f"What helps the replay most: {best.change.label}. With it, {verdicts.wait_change(best)}."
+        f"What helps the replay most: {best.name}. With it, {verdicts.wait_change(best)}."
     )
     answer.tables |= verdicts.groups_table(best)
     if not study.doubt_about_waits:
-        answer.findings.append(_finding(study, best))
+        worthwhile = [trial for trial in (best, choice.in_hindsight) if trial and trial.is_worthwhile]
+        answer.findings = [_finding(study, choice, trial) for trial in dict.fromkeys(worthwhile)]
     return answer
 
 
-def _best(tried: list[Trial]) -> Trial | None:
-    """The first that is nearly as good as any. The milder changes of a limit come first."""
-    helpful = [trial for trial in tried if verdicts.cuts_waiting(trial)]
-    most = max((trial.cut(WAIT) for trial in helpful), default=0)
-    return next((trial for trial in helpful if trial.cut(WAIT) >= _NEARLY * most), None)
-
-
-def _finding(study: Study, trial: Trial) -> Finding:
+def _finding(study: Study, choice: Choice[Trial], trial: Trial) -> Finding:
     is_known = study.site.states("slurm", "conf") or all(
         study.site.states(*key.split(".")) for key in trial.change.settings
     )
-    doubt = "Today's setting is inferred from the log, so check it against your own before you change it."
-    gain = verdicts.wait_gain(study, trial)
+    doubts = verdicts.hindsight(choice, trial)
+    if not is_known:
+        doubts.append(
+            "Today's setting is inferred from the log, so check it against your own before you change it."
+        )
     return verdicts.finding(
-        study, study.trials, trial, trial.change.label, gain, doubts=[] if is_known else [doubt]
+        study, study.trials, trial, trial.name, verdicts.wait_gain(study, trial), doubts=doubts
     )
 
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from batchcast.experiments.reporting.comparison import NOTABLE_CHANGE, Comparison
+from batchcast.experiments.comparing.thresholds import NOTABLE_CHANGE
+from batchcast.experiments.reporting.comparison import Comparison
 from batchcast.experiments.reporting.words.amounts import (
     NO_CLEAR_DIFFERENCE,
     SAME,
@@ -37,7 +38,7 @@ def tiles(comparison: Comparison) -> list[Tile]:
 def _change(comparison: Comparison, metric: str) -> float | None:
     """The subject's change from the baseline, if there is one to speak of."""
     subject = comparison.subject
-    if subject.only_reseeded or subject.is_noise(metric):
+    if subject.only_reseeded or comparison.effect(metric).is_noise:
         return None
     change = subject.change(metric, comparison.baseline)
     return change if change and abs(change) >= SAME else None
@@ -54,7 +55,7 @@ def _tile(comparison: Comparison, metric: str, *details: str, total: bool = Fals
         return Tile(label, signed(change), [f"{new}, from {old}", *details], tone)
     if subject is baseline:
         return Tile(label, new, list(details))
-    if new != old and (subject.only_reseeded or subject.is_noise(metric)):
+    if new != old and (subject.only_reseeded or comparison.effect(metric).is_noise):
         return Tile(label, new, [f"{NO_CLEAR_DIFFERENCE} from {old}", *details])
     return Tile(label, new, ["unchanged" if new == old else f"from {old}", *details])
 

@@ -75,8 +75,9 @@ def trade_off(comparison: Comparison, metric: str = "wait_mean_s", width: float 
     named = {variant: colour for variant, colour in drawing.colours(comparison).items() if variant in known}
     for variant in (variant for variant in known if variant in named):
         x, y = known[variant]
-        up = np.ptp(variant.interval(metric) or (0, 0)) / 2 / unit
-        across = 100 * np.ptp(variant.interval("energy_kwh") or (0, 0)) / 2 / baseline.metrics["energy_kwh"]
+        up = np.ptp(comparison.effect(metric, variant).interval or (0, 0)) / 2 / unit
+        energy = comparison.effect("energy_kwh", variant)
+        across = 100 * np.ptp(energy.interval or (0, 0)) / 2 / energy.before
         axes.errorbar(x, y / unit, up or None, across or None, color=named[variant], linewidth=0.8)
         dot = axes.plot(x, y / unit, "o", color=named[variant], ms=8, mec="white", zorder=4, clip_on=False)
         entries.append((variant.name, dot[0]))

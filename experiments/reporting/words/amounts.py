@@ -114,14 +114,6 @@ def amount(metric: str, value: float | None, currency: str = "") -> str:
     return scaled(value, *found) if found else f"{round(value, 1):,.12g}"
 
 
-def breach(metric: str, value: float, bound: float) -> str:
-    """Such as "above the limit of 5 min". It says "just" where rounding hides the gap."""
-    side = "below" if value < bound else "above"
-    if amount(metric, value) == amount(metric, bound):
-        side = f"just {side}"
-    return f"{side} the limit of {amount(metric, bound)}"
-
-
 def quoted(variant: Variant) -> str:
     """A variant's name within a sentence."""
     return f"\N{LEFT DOUBLE QUOTATION MARK}{shortened(variant.name, MAX_NAME)}\N{RIGHT DOUBLE QUOTATION MARK}"

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from batchcast.experiments.comparing import noise
-from batchcast.experiments.reporting.comparison import NOTABLE_CHANGE, NOTABLE_ENERGY, Comparison, Variant
+from batchcast.experiments.comparing.thresholds import NOTABLE_CHANGE, NOTABLE_ENERGY
+from batchcast.experiments.reporting.comparison import Comparison, Variant
 from batchcast.experiments.reporting.words.amounts import (
     CO2,
     NO_CLEAR_DIFFERENCE,
@@ -18,6 +19,7 @@ from batchcast.experiments.reporting.words.amounts import (
     signed_duration,
     words,
 )
+from batchcast.experiments.reporting.words.verdicts import from_to
 from batchcast.experiments.runs.causes import main_causes
 from batchcast.workloads.units import format_duration
 
@@ -88,14 +90,15 @@ def _saving(comparison: Comparison) -> Iterator[str]:
     start, end = comparison.summary["window"]
     yield f"Over {format_duration(end - start)} it {'adds' if change > 0 else 'saves'} {amounts}."
     if comparison.has_pue:
-        facility = _from_to("facility_energy_kwh", subject, baseline)
+        facility = from_to(subject.effect("facility_energy_kwh", baseline))
         yield f"Cost and {CO2} go by the energy with the PUE, which {facility}."
-    if interval := subject.interval("energy_kwh"):
-        low, high = (signed(end / baseline.metrics["energy_kwh"]) for end in interval)
-        chance = "" if noise.is_clear(interval) else ", so it may be chance"
+    effect = comparison.effect("energy_kwh")
+    if effect.interval:
+        low, high = (signed(end / effect.before) for end in effect.interval)
+        chance = "" if effect.is_clear else ", so it may be chance"
         yield f"Over the repeats, the change lies between {low} and {high} (95% interval){chance}."
     if not comparison.currency and subject.change("cost", baseline):
-        yield f"The cost {_from_to('cost', subject, baseline)}."
+        yield f"The cost {from_to(subject.effect('cost', baseline))}."
 
 
 def _effects(subject: Variant, baseline: Variant) -> Iterator[str]:
@@ -112,16 +115,16 @@ def _effects(subject: Variant, baseline: Variant) -> Iterator[str]:
 
 
 def _waits(subject: Variant, baseline: Variant) -> Iterator[str]:
-    ends = subject.interval("wait_mean_s")
+    ends = subject.effect("wait_mean_s", baseline).interval
     interval = ""
     if ends and ends[0] < ends[1]:
         low, high = (signed_duration(end) for end in ends)
         interval = f" (95% interval of the change: {low} to {high})"
-    yield f"The mean wait {_from_to('wait_mean_s', subject, baseline)}{interval}."
-    yield f"The 95th percentile {_from_to('wait_p95_s', subject, baseline)}."
+    yield f"The mean wait {from_to(subject.effect('wait_mean_s', baseline))}{interval}."
+    yield f"The 95th percentile {from_to(subject.effect('wait_p95_s', baseline))}."
     lost = [variant.metrics.get(noise.LOST_TIME) for variant in (subject, baseline)]
     if any(lost) and None not in lost:
-        change = _from_to(noise.LOST_TIME, subject, baseline)
+        change = from_to(subject.effect(noise.LOST_TIME, baseline))
         yield f"Besides that, the mean time that a job loses in killed attempts {change}."
 
 
@@ -134,7 +137,7 @@ def _against_timeout(comparison: Comparison) -> Iterator[str]:
             yield "No plain timeout is among these results, and one may save as much."
         return
     verdicts = [
-        _verdict(variant, timeout, energy)
+        _beside_timeout(variant, timeout, energy)
         for variant in dict.fromkeys([subject, *comparison.some(MAX_NAMED)])
         if variant.rivals_timeout
         and variant is not baseline
@@ -151,7 +154,7 @@ def _against_timeout(comparison: Comparison) -> Iterator[str]:
     yield from verdicts
 
 
-def _verdict(variant: Variant, timeout: Variant, energy: float) -> str:
+def _beside_timeout(variant: Variant, timeout: Variant, energy: float) -> str:
     verb = "matches" if abs(energy) < SAME else "loses to" if energy > 0 else "beats"
     text = f"{quoted(variant)} {verb} it on energy"
     if verb != "matches":
@@ -168,8 +171,7 @@ def _verdict(variant: Variant, timeout: Variant, energy: float) -> str:
         " against ".join(amount(metric, each.metrics[metric]) for each in (variant, timeout))
         for metric in ("wait_mean_s", "boot_wait_mean_s")
     )
-    ends = variant.interval_from("wait_mean_s", timeout)
-    if ends and not noise.is_clear(ends):
+    if variant.effect("wait_mean_s", timeout).is_noise:
         wait += f", which is {NO_CLEAR_DIFFERENCE}"
     return f"{text}, with a mean wait of {wait} (for boots, {boot}){_lost_time(variant)}."
 
@@ -187,7 +189,9 @@ def _the_rest(comparison: Comparison) -> Iterator[str]:
             does = f"uses {more_or_less(energy, 'energy')} {quoted(baseline)}"
             if abs(waste := variant.change("memory_waste_gib_h", baseline) or 0) >= NOTABLE_CHANGE:
                 does = f"wastes {share(abs(waste))} {'more' if waste > 0 else 'less'} memory and {does}"
-            unclear = f" ({NO_CLEAR_DIFFERENCE})" if variant.is_noise("wait_mean_s") else ""
+            unclear = (
+                f" ({NO_CLEAR_DIFFERENCE})" if comparison.effect("wait_mean_s", variant).is_noise else ""
+            )
             waits = f"{amount('wait_mean_s', wait)}{unclear}{_lost_time(variant)}"
             yield f"{quoted(variant)} {does}, with a mean wait of {waits}."
 
@@ -197,14 +201,6 @@ def _lost_time(variant: Variant) -> str:
     if lost := variant.metrics.get(noise.LOST_TIME):
         return f", and {format_duration(lost)} a job lost in killed attempts"
     return ""
-
-
-def _from_to(metric: str, subject: Variant, baseline: Variant) -> str:
-    old, new = (amount(metric, variant.metrics[metric]) for variant in (baseline, subject))
-    if old != new and subject.is_noise(metric):
-        return f"shows {NO_CLEAR_DIFFERENCE}, at {new} against {old}"
-    verb = "rises" if subject.metrics[metric] > baseline.metrics[metric] else "falls"
-    return f"stays at {new}" if old == new else f"{verb} from {old} to {new}"
 
 
 def _boots(metrics: dict[str, Any]) -> Iterator[str]:

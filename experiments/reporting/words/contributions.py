@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from batchcast.experiments.comparing import noise
+from batchcast.experiments.comparing.thresholds import NOTABLE_ENERGY
 from batchcast.experiments.reporting import settings
-from batchcast.experiments.reporting.comparison import NOTABLE_ENERGY, Comparison, Variant
+from batchcast.experiments.reporting.comparison import Comparison, Variant
 from batchcast.experiments.reporting.words.amounts import (
     NO_CLEAR_DIFFERENCE,
     amount,
@@ -86,7 +87,11 @@ def _part(variant: Variant, timeout: Variant, comparison: Comparison) -> _Part |
     theirs = _keys(timeout, comparison)
     forecasts = ours.get("power.policy") == "forecast"
     trims = ours.get("memory.policy") == "predicted"
-    may_differ = ("name", *["power."] * forecasts, *["memory."] * trims)
+    may_differ: tuple[str, ...] = ("name",)
+    if forecasts:
+        may_differ += ("power.",)
+    if trims:
+        may_differ += ("memory.",)
     differ = (key for key in ours.keys() | theirs.keys() if str(ours.get(key)) != str(theirs.get(key)))
     if variant.mismatch or not (forecasts or trims) or theirs.get("memory.policy") == "predicted":
         return None
@@ -124,13 +129,7 @@ def _clear_change(metric: str, variant: Variant, other: Variant) -> float | None
     change = variant.change(metric, other)
     if metric not in noise.WAIT_METRICS:
         return change if change and abs(change) >= NOTABLE_ENERGY else None
-    interval = variant.interval_from(metric, other)
-    if interval is None:
-        # A sweep drops most results, but has each variant's interval from the baseline.
-        ours = variant.interval(metric)
-        theirs = other.interval(metric) or (0.0, 0.0)
-        interval = ours and (ours[0] - theirs[1], ours[1] - theirs[0])
-    return change if noise.is_clear(interval) else None
+    return change if variant.effect(metric, other).is_clear else None
 
 
 def _verdict(subject: str, parts: list[_Part], aim: str, timeout: Variant) -> list[str]:

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from batchcast.experiments.comparing import noise
-from batchcast.experiments.reporting.comparison import NOTABLE_CHANGE, NOTABLE_ENERGY, Comparison
+from batchcast.experiments.comparing.thresholds import NOTABLE_CHANGE, NOTABLE_ENERGY
+from batchcast.experiments.reporting.comparison import Comparison
 from batchcast.experiments.reporting.words.amounts import (
     NO_CLEAR_DIFFERENCE,
     SAME,
@@ -12,7 +13,7 @@ from batchcast.experiments.reporting.words.amounts import (
     quoted,
     share,
 )
-from batchcast.experiments.runs.fidelity import FAR_REJECTED
+from batchcast.experiments.runs.fidelity import rejects_many
 
 
 class _Topic(NamedTuple):
@@ -60,9 +61,9 @@ def _instead_of_advice(comparison: Comparison) -> str:
     if not advice:
         return ""
     if advice.withheld:
-        rejected = baseline.metrics["jobs_rejected"] / max(baseline.metrics["jobs"], 1)
-        if rejected <= FAR_REJECTED:
+        if not rejects_many(baseline.metrics):
             return "No advice: the log is too little to tell what the cluster is like"
+        rejected = baseline.metrics["jobs_rejected"] / baseline.metrics["jobs"]
         return f"No advice: the baseline rejects {share(rejected)} of the jobs"
     if comparison.is_far and advice.goal in noise.WAIT_METRICS:
         return _FAR
@@ -85,14 +86,15 @@ def _of_change(comparison: Comparison) -> str:
     about_waits = metric in noise.WAIT_METRICS
     if about_waits and comparison.is_far:
         return _FAR
-    if subject.is_noise(metric) or (about_waits and subject.interval(metric) is None):
+    effect = comparison.effect(metric)
+    if effect.is_noise or (about_waits and not effect.is_clear):
         return (
             f"There is {NO_CLEAR_DIFFERENCE} in {topic.noun} between {quoted(subject)} and {quoted(baseline)}"
         )
 
     change = subject.change(metric, baseline) or 0
     text = f"{quoted(subject)} {topic.verb} {more_or_less(change, topic.noun)} {quoted(baseline)}"
-    if subject.shirks(baseline):
+    if subject.does_less_work(baseline):
         return f"{text}, but does {share(-(subject.change('work_core_h', baseline) or 0))} less work"
     lost = subject.metrics.get(noise.LOST_TIME, 0) - baseline.metrics.get(noise.LOST_TIME, 0)
     if about_waits and change < 0 and lost > NOTABLE_CHANGE * baseline.metrics[metric]:
@@ -108,7 +110,7 @@ def _topic(comparison: Comparison) -> str:
     goal = comparison.advice and comparison.advice.goal
     if goal in _TOPICS:
         return str(goal)
-    if goal in noise.WAIT_METRICS and not comparison.subject.is_noise("wait_mean_s"):
+    if goal in noise.WAIT_METRICS and not comparison.effect("wait_mean_s").is_noise:
         return "wait_mean_s"
     for metric, topic in _TOPICS.items():
         if abs(comparison.subject.change(metric, comparison.baseline) or 0) >= topic.notable:

@@ -133,10 +133,10 @@ def cell(variant: Variant, metric: str, comparison: Comparison) -> Cell:
     text = amount(metric, variant.metrics.get(metric), comparison.currency)
     if variant is baseline or variant.mismatch:
         return Cell(text)
-    both_zero = variant.metrics.get(metric) == baseline.metrics.get(metric) == 0
-    if variant.is_noise(metric) and not both_zero:
+    effect = comparison.effect(metric, variant)
+    if effect.is_noise and effect.rise:
         return Cell(text, NO_CLEAR_DIFFERENCE)
-    low, high = variant.interval(metric) or (0, 0)
+    low, high = effect.interval or (0, 0)
     change = variant.change(metric, baseline)
     spread = (high - low) / 2
     if change is None or metric not in _TOTALS + _WAITS:

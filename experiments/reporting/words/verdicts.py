@@ -1,13 +1,113 @@
 """The judge's verdicts in words, for sweeps, advice and reports alike."""
 
+import math
 from collections.abc import Iterator, Sequence
 
+from batchcast.experiments.comparing.effect import Effect
 from batchcast.experiments.comparing.groups import GroupChange
-from batchcast.experiments.comparing.thresholds import NOTABLE_WAIT
-from batchcast.experiments.reporting.words.amounts import MAX_NAME, shortened
+from batchcast.experiments.comparing.noise import CONFIDENCE
+from batchcast.experiments.comparing.rules import STARVED, MetricLimit
+from batchcast.experiments.comparing.thresholds import NOTABLE_WAIT, Threshold
+from batchcast.experiments.comparing.verdict import WHOLE, WHOLE_LOG_ONLY, Breach, Verdict
+from batchcast.experiments.reporting.words.amounts import (
+    MAX_NAME,
+    NO_CLEAR_DIFFERENCE,
+    amount,
+    count,
+    shortened,
+    signed,
+    title,
+    words,
+)
 from batchcast.workloads.units import format_duration
 
 _NAMED_GROUPS = 2  # in a sentence
+
+
+def from_to(effect: Effect) -> str:
+    """What follows a metric's name, such as "falls from 3 h to 2 h"."""
+    before = amount(effect.metric, effect.before)
+    after = amount(effect.metric, effect.after)
+    verb = "rises" if effect.rise > 0 else "falls"
+    if before == after and effect.is_clear:
+        return f"{verb} by {amount(effect.metric, abs(effect.rise))}, from {before}"
+    if before == after:
+        return f"stays at {before}"
+    if effect.is_noise:
+        return f"shows {NO_CLEAR_DIFFERENCE}, at {after} against {before}"
+    return f"{verb} from {before} to {after}"
+
+
+def percent_change(effect: Effect, with_interval: bool) -> str:
+    """Such as "-12.3% (95% interval -13.0% to -11.6%)", or else as `from_to` has it."""
+    if not effect.before or effect.is_noise:
+        return from_to(effect)
+    text = signed(-effect.cut)
+    if with_interval and effect.interval:
+        low, high = (signed(end / effect.before) for end in effect.interval)
+        text += f" ({CONFIDENCE:.0%} interval {low} to {high})"
+    return text
+
+
+def threshold_in_words(threshold: Threshold) -> str:
+    """Such as "10% and 2 min". Only thresholds for waits have an amount."""
+    text = f"{threshold.share:.0%}"
+    return f"{text} and {format_duration(threshold.amount)}" if threshold.amount else text
+
+
+def objections(verdict: Verdict, part: str = WHOLE) -> Iterator[str]:
+    """A few words on each limit that a variant breaks, the gravest first."""
+    rejected = verdict.effect("jobs_rejected").rise
+    if rejected > 0 and verdict.breaches(part):
+        yield f"{count(rejected, 'job')} could never run"
+    for breach in verdict.breaches(part):
+        starved = [group for group in verdict.groups if group.is_starved]
+        if breach.metric == STARVED and starved:
+            yield f"it starves {group_change(starved[0])}"
+            continue
+        where = "" if breach.part == WHOLE else f" on the {breach.part} half"
+        yield f"{words(breach.metric)} is {amount(breach.metric, breach.value)}{where}, {_beyond(breach)}"
+
+
+def _beyond(breach: Breach) -> str:
+    """Such as "above the limit of 5 min". It says "just" where rounding hides the gap."""
+    bound = amount(breach.metric, breach.bound)
+    side = "below" if breach.value < breach.bound else "above"
+    if amount(breach.metric, breach.value) == bound:
+        side = f"just {side}"
+    return f"{side} the limit of {bound}"
+
+
+def limit_kept(verdict: Verdict, metric: str, half: str) -> str:
+    """How a metric stands to its limit in half of the log, such as "at most 5 min". "" if it has none."""
+    part = WHOLE if metric in WHOLE_LOG_ONLY else half
+    where = " in all" if part == WHOLE else ""
+    for breach in verdict.breaches(half):
+        if breach.metric == metric:
+            return _beyond(breach) + where
+    bounds = _bounds(metric, *verdict.allowed(metric, part)) if metric in verdict.limits else []
+    if bounds:
+        return " and ".join(bounds) + where
+    return NO_CLEAR_DIFFERENCE if verdict.effect(metric).is_noise and not verdict.is_baseline else ""
+
+
+def limit_in_words(metric: str, limit: MetricLimit) -> str:
+    """Such as "Mean wait: may rise by 5%, or by 5 min if that is more."."""
+    parts = _bounds(metric, limit.min, limit.max)
+    for verb, leeway in {"rise": limit.max_increase, "fall": limit.max_decrease}.items():
+        if leeway is None:
+            continue
+        size = f"{100 * leeway.size:g}%" if leeway.relative else amount(metric, leeway.size)
+        text = f"may {verb} by {size}" if leeway.size else f"may not {verb}"
+        if limit.negligible > 0:
+            text += f", or by {amount(metric, limit.negligible)} if that is more"
+        parts.append(text)
+    return f"{title(metric)}: {'; '.join(parts)}."
+
+
+def _bounds(metric: str, low: float, high: float) -> list[str]:
+    bounds = {"at least": low, "at most": high}
+    return [f"{word} {amount(metric, bound)}" for word, bound in bounds.items() if math.isfinite(bound)]
 
 
 def winners_and_losers(changes: Sequence[GroupChange]) -> Iterator[str]:

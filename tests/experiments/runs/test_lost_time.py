@@ -102,7 +102,7 @@ def test_lost_time_has_a_limit_and_advice_that_may_pass_it_says_who_pays(tmp_pat
     allowed = advice(tmp_path, site, **ANY_LOSS)
     assert allowed.variant == "preempt"
     text = " ".join(allowed.sentences)
-    assert "time lost per job from 0 s to" in text
+    assert "time lost per job rises from 0 s to" in text
     assert "user ann, from 0 s to 60 s, with 60 min more lost in killed attempts" in text
 
 

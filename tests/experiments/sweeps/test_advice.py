@@ -2,32 +2,32 @@ import pandas as pd
 import pytest
 
 from batchcast.experiments import run
+from batchcast.experiments.comparing.noise import Profile, Sample
+from batchcast.experiments.comparing.rules import AdviceTable
+from batchcast.experiments.comparing.verdict import Verdict
 from batchcast.experiments.reporting.words.amounts import plain
 from batchcast.experiments.sweeps import table
 from batchcast.experiments.sweeps.advice import advise
-from batchcast.experiments.sweeps.goal import AdviceTable, Evidence
 
-SAME = {"power": {}, "scheduler": {}, "runtime": {}, "memory": {}, "cluster": {}}
-RULES = {"limits": {"wait_p95_s": {"max_increase": "5%", "negligible": 0}}}
+SAME = {"seed": 0, "power": {}, "scheduler": {}, "runtime": {}, "memory": {}, "cluster": {"nodes": [{}]}}
+RULES = {"limits": {"wait_p95_s": {"max_increase": "5%", "negligible": 0}}, "boot_cost": 0}
 
 
-def advice(variants, rules=RULES, oracles=(), timeouts=(), resolved=None, boots=None, rejected=0):
+def advice(variants, rules=RULES, timeouts=(), resolved=None, boots=None, rejected=0):
     """Each variant is its energy and wait on the earlier half, the same on the later, and its work."""
-    variants = {"baseline": (100, 100, 100, 100, 100)} | variants
-    index = pd.MultiIndex.from_product([list(variants), [0]], names=["variant", "repeat"])
-    parts = {
-        half: pd.DataFrame(
-            [(*row[first : first + 2], row[4], 10) for row in variants.values()],
-            index,
-            ["energy_kwh", "wait_p95_s", "work_core_h", "jobs_finished"],
-        )
-        for half, first in (("earlier", 0), ("later", 2))
-    }
-    parts["whole"] = ((parts["earlier"] + parts["later"]) / 2).assign(
-        jobs=1_000, jobs_rejected=rejected, boots=[(boots or {}).get(name, 0) for name in variants]
-    )
-    evidence = Evidence(AdviceTable.model_validate(rules), parts, "baseline")
-    return advise(evidence, oracles, timeouts, dict.fromkeys(variants, SAME) | (resolved or {}))
+
+    def sample(name, row):
+        alike = {"work_core_h": row[4], "jobs_finished": 10, "boots": (boots or {}).get(name, 0)}
+        halves = {
+            "earlier": alike | {"energy_kwh": row[0], "wait_p95_s": row[1]},
+            "later": alike | {"energy_kwh": row[2], "wait_p95_s": row[3]},
+        }
+        whole = pd.DataFrame(halves).mean(axis=1).to_dict() | {"jobs": 1_000, "jobs_rejected": rejected}
+        return Sample(whole, Profile({}, 1), (resolved or {}).get(name, SAME), {}, halves)
+
+    runs = {name: [sample(name, row)] for name, row in ({"baseline": (100,) * 5} | variants).items()}
+    rules = AdviceTable.model_validate(rules)
+    return advise([Verdict(name, runs[name], runs["baseline"], rules) for name in runs], timeouts)
 
 
 def said(found):
@@ -46,8 +46,8 @@ def test_the_pick_is_made_on_the_earlier_half_alone():
 @pytest.mark.parametrize(
     ("later", "reason"),
     [
-        ((70, 110), "110 s, above the limit of 105 s"),
-        ((70, 105.1), "105 s, just above the limit of 105 s"),
+        ((70, 110), "110 s on the later half, above the limit of 105 s"),
+        ((70, 105.1), "105 s on the later half, just above the limit of 105 s"),
         ((101, 100), "no better"),
     ],
 )
@@ -58,8 +58,8 @@ def test_the_later_half_can_refute_it(later, reason):
 
 
 def test_a_variant_that_does_better_over_the_whole_log_is_named_but_not_advised():
-    variants = {"pick": (70, 100, 70, 120, 100), "steady": (75, 100, 55, 100, 100), "seer": (9, 9, 9, 9, 100)}
-    found = advice(variants, oracles={"seer"})
+    variants = {"pick": (70, 100, 70, 120, 100), "steady": (75, 100, 55, 100, 100)}
+    found = advice(variants)
     assert (found.variant, found.confirmed) == ("pick", False)
     assert 'Over the whole log, "steady" does best within the limits: energy -35.0%' in said(found)
 
@@ -71,14 +71,20 @@ def test_there_is_no_advice_when_the_baseline_rejects_many_jobs(rejected, withhe
     assert ("rejects 11 of 1,000 jobs" in said(found)) == withheld
 
 
-def test_a_variant_that_is_nearly_as_good_with_far_fewer_boots_is_named():
+def test_of_variants_that_save_nearly_the_same_the_one_with_the_fewest_boots_wins():
     variants = {
-        name: (kwh, 100, kwh, 100, 100) for name, kwh in (("short", 70), ("middle", 71), ("long", 75))
+        name: (kwh, 100, kwh, 100, 100) for name, kwh in (("short", 70), ("middle", 70.5), ("long", 71))
     }
-    text = said(advice(variants, boots={"short": 100, "middle": 60, "long": 10}))
-    assert '"middle" is nearly as good, with 60 boots against 100' in text
-    assert "energy -29.0% against -30.0%" in text
-    assert "nearly" not in said(advice(variants, boots={"short": 100, "middle": 90, "long": 10}))
+    found = advice(variants, boots={"short": 100, "middle": 60, "long": 10})
+    assert (found.variant, found.confirmed) == ("middle", True)
+    assert '"short" gains under 2% more there, and boots more often' in said(found)
+    assert "hindsight" not in said(found)
+    assert "nearly" not in said(advice(variants, boots={"short": 100, "middle": 110, "long": 10}))
+
+
+def test_a_gain_that_is_hardly_worth_the_trouble_is_called_so():
+    assert "hardly worth" in said(advice({"pick": (99, 100, 99, 100, 100)}))
+    assert "hardly worth" not in said(advice({"pick": (97, 100, 97, 100, 100)}))
 
 
 def test_when_a_timeout_wins_each_other_power_policy_is_set_against_it():
@@ -96,8 +102,8 @@ def test_when_a_timeout_wins_each_other_power_policy_is_set_against_it():
     assert '"bold" against "nap": energy -10.0%' in text and "110 s, above the limit of 105 s" in text
 
 
-def test_neither_an_oracle_nor_doing_less_work_wins():
-    found = advice({"oracle": (50, 100, 50, 100, 100), "lazy": (50, 100, 50, 100, 90)}, oracles={"oracle"})
+def test_doing_less_work_does_not_win():
+    found = advice({"lazy": (50, 100, 50, 100, 90)})
     assert found.variant == "baseline" and found.sentences[0].startswith("Change nothing")
 
 
@@ -130,16 +136,22 @@ def test_limits_that_nothing_keeps():
     assert advice({}, {"limits": {"wait_p95_s": {"max": "1min"}}}).variant is None
 
 
+def runs_table(**values):
+    samples = {
+        name: {repeat: Sample({"x": x}, Profile({}, 1), {}) for repeat, x in enumerate(xs)}
+        for name, xs in values.items()
+    }
+    index = pd.MultiIndex.from_product([values, samples["baseline"]], names=["variant", "repeat"])
+    metrics = pd.DataFrame({"x": [x for xs in values.values() for x in xs]}, index)
+    return table.runs_table(pd.DataFrame(index=index), metrics, "baseline", samples)
+
+
 def test_intervals_are_paired():
-    index = pd.MultiIndex.from_product([["baseline", "new"], range(3)], names=["variant", "repeat"])
-    metrics = pd.DataFrame({"x": [100.0, 500, 900, 101, 502, 903]}, index)
-    runs = table.runs_table(pd.DataFrame(index=index), metrics, "baseline")
+    runs = runs_table(baseline=[100, 500, 900], new=[101, 502, 903])
     assert runs["x_diff"].tolist() == [0, 0, 0, 1, 2, 3]
     half = 4.302653 / 3**0.5  # Student's t for two degrees of freedom; the deviation is 1
     assert runs.loc[3, ["x_diff_low", "x_diff_high"]].tolist() == pytest.approx([2 - half, 2 + half])
 
 
 def test_repeats_that_are_all_alike_give_no_interval():
-    index = pd.MultiIndex.from_product([["baseline", "new"], range(2)], names=["variant", "repeat"])
-    metrics = pd.DataFrame({"x": [1.0, 1, 2, 2]}, index)
-    assert table.runs_table(pd.DataFrame(index=index), metrics, "baseline")["x_diff_low"].isna().all()
+    assert runs_table(baseline=[1, 1], new=[2, 2])["x_diff_low"].isna().all()

@@ -1,4 +1,4 @@
-"""What a plain `[advice]` refuses, and what it no longer refuses."""
+"""What a plain `[advice]` refuses, and what it allows."""
 
 import numpy as np
 import pandas as pd
@@ -36,10 +36,19 @@ def test_boots_have_a_cost_and_a_cap(advice):
     jobs = pd.DataFrame({"submit": submit, "runtime": HOUR, "cores": 4})
     free = {"boots_per_node_day": {"max": 100}}
     assert advice(jobs, {"cores": 4}).variant == "plain timeout 2h"
-    assert advice(jobs, {"cores": 4}, advice={"limits": free, "boot_cost": 0}).variant == "plain timeout 1min"
+    # One minute saves only 1% more than five.
+    assert advice(jobs, {"cores": 4}, advice={"limits": free, "boot_cost": 0}).variant == "plain timeout 5min"
     assert (
         advice(jobs, {"cores": 4}, advice={"limits": free, "boot_cost": "4h"}).variant == "plain timeout 2h"
     )
+
+
+def test_an_oracle_is_never_advised(advice):
+    jobs = pd.DataFrame({"submit": np.arange(20) * DAY, "runtime": HOUR, "cores": 4})
+    jobs = jobs.assign(memory_requested_mib=4_096, memory_peak_mib=1_024)
+    seer = {"memory": {"policy": "predicted", "predictor": "oracle", "trim": "always"}}
+    keys = {"sweep": {"variants": {"seer": seer}}, "advice": {"minimise": "memory_waste_gib_h"}}
+    assert advice(jobs, {"cores": 4}, **keys).variant == "baseline"
 
 
 def test_no_gain_comes_from_starving_a_user(advice):

@@ -1,0 +1,173 @@
+"""The verdict on one variant: its effects, who gains and who loses, and whether it keeps the limits."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import fmean
+from typing import NamedTuple
+
+from batchcast.experiments.comparing import noise, thresholds
+from batchcast.experiments.comparing.effect import Effect
+from batchcast.experiments.comparing.groups import GroupChange, group_changes
+from batchcast.experiments.comparing.noise import LOST_TIME, WAIT, Sample
+from batchcast.experiments.comparing.rules import BOOTS, STARVED, AdviceTable, MetricLimit
+from batchcast.sim.spec import NodeGroup
+from batchcast.workloads.units import HOUR
+
+# The parts of a log.
+WHOLE = "whole"
+EARLIER = "earlier"
+LATER = "later"
+HALVES = (EARLIER, LATER)
+
+# These limits don't hold for each half. Shorter waits move work from the later half to the earlier, and the
+# groups of jobs are counted only over the whole log.
+WHOLE_LOG_ONLY = ("work_core_h", STARVED)
+
+
+class Breach(NamedTuple):
+    """A limit that a variant breaks in one part of the log."""
+
+    metric: str
+    part: str
+    value: float
+    bound: float
+
+
+@dataclass(eq=False)
+class Verdict:
+    """A variant's runs beside its baseline's, paired by repeat, and judged by their means."""
+
+    name: str
+    runs: Sequence[Sample]
+    baseline: Sequence[Sample]
+    rules: AdviceTable
+    sleeping_nodes: Sequence[NodeGroup] = field(default=(), kw_only=True)  # if only these ever boot
+
+    def __post_init__(self) -> None:
+        self._intervals: dict[str, noise.Interval | None] = {}
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.runs is self.baseline
+
+    def effect(self, metric: str, part: str = WHOLE) -> Effect:
+        """What the variant does to a metric. Half a log shows too little of luck, so it has the whole's."""
+        if metric == STARVED:
+            return Effect(metric, 0, sum(group.is_starved for group in self.groups))
+        if metric not in self._intervals:
+            self._intervals[metric] = noise.interval(metric, self.runs, self.baseline)
+        before = _mean(self.baseline, metric, part)
+        return Effect(metric, before, _mean(self.runs, metric, part), self._intervals[metric])
+
+    @cached_property
+    def groups(self) -> list[GroupChange]:
+        """How each group of users or jobs fares, with the worst rise in waits first."""
+        return group_changes(self.runs, self.baseline)
+
+    @property
+    def loses_time(self) -> bool:
+        """Whether jobs lose time in killed attempts, with the change or without it."""
+        lost = self.effect(LOST_TIME)
+        return lost.before > 0 or lost.after > 0
+
+    def gain(self, part: str = WHOLE) -> float:
+        """How much better the goal is than the baseline's, less what that costs in boots or in kills.
+
+        It is in the goal's unit, and is nothing if luck could explain it.
+        """
+        effect = self.effect(self.rules.goal, part)
+        if effect.is_noise or math.isnan(effect.rise):
+            return 0.0
+        if self.rules.maximise:
+            return effect.rise
+        if self.rules.goal == WAIT and self.loses_time:  # killing jobs is no way to shorten their waits
+            return -effect.rise - max(self.effect(LOST_TIME, part).rise, 0)
+        if self.rules.saves_energy:
+            return -effect.rise - self._cost_of_boots(part)
+        return -effect.rise
+
+    def _cost_of_boots(self, part: str) -> float:
+        """That of the added boots, in the goal's unit. Each counts as `boot_cost` of a mean node's idling."""
+        boots = self.effect("boots", part).rise
+        energy = self.effect("energy_kwh", part).after
+        if not (boots and energy):
+            return 0.0
+        listed = self.baseline[0].scenario["cluster"]["nodes"]
+        groups = self.sleeping_nodes or [NodeGroup(**group) for group in listed]
+        idle_watts = fmean([group.watts("idle") for group in groups], [group.count for group in groups])
+        kwh = boots * idle_watts / 1_000 * self.rules.boot_cost / HOUR
+        return kwh * self.effect(self.rules.goal, part).after / energy
+
+    def gains_at_least(self, threshold: thresholds.Threshold) -> bool:
+        """Whether the gain over the whole log reaches a threshold."""
+        gain = self.gain()
+        return gain > 0 and gain >= threshold.of(self.effect(self.rules.goal).before)
+
+    @property
+    def is_worthwhile(self) -> bool:
+        """Whether it keeps the limits, and gains enough to be worth the trouble."""
+        return self.gains_at_least(self.rules.notable_gain) and not self.breaches()
+
+    @property
+    def holds_up(self) -> bool:
+        """Whether it keeps the limits and gains, in each half of the log."""
+        return not self.breaches() and all(self.gain(half) > 0 for half in HALVES)
+
+    @cached_property
+    def limits(self) -> dict[str, MetricLimit]:
+        """The scenario's limits, and those of the default ones that this baseline can be held to."""
+        stated = self.rules.limits
+        limits = {
+            metric: limit
+            for metric, limit in self.rules.limits_in_force.items()
+            if metric in stated or not any(math.isnan(self.effect(metric, half).before) for half in HALVES)
+        }
+        if LOST_TIME not in stated and not self.loses_time:
+            limits.pop(LOST_TIME, None)
+        if BOOTS in limits and BOOTS not in stated:
+            # A site that boots more today is not told to stop by a question about something else.
+            today = max(self.effect(BOOTS, half).before for half in HALVES)
+            limits[BOOTS] = MetricLimit(max=max(limits[BOOTS].max, thresholds.BOOTS_OVER_TODAY * today))
+        return limits
+
+    def allowed(self, metric: str, part: str) -> tuple[float, float]:
+        """The lowest and highest values that keep a metric's limit in a part of the log."""
+        limit = self.limits[metric]
+        overall = self.effect(metric)
+        is_risky = metric == WAIT and -overall.cut > thresholds.RISKY_RISE
+        if metric in noise.WAIT_METRICS and overall.is_noise and not is_risky:
+            return limit.min, limit.max
+        return limit.around(self.effect(metric, part).before)
+
+    def breaches(self, part: str = WHOLE) -> list[Breach]:
+        """The first breach of each limit that it breaks. Over the whole log, each half must keep them too."""
+        first: dict[str, Breach] = {}
+        for breach in self._breaches:
+            if part in (WHOLE, breach.part) or breach.metric in WHOLE_LOG_ONLY:
+                first.setdefault(breach.metric, breach)
+        return list(first.values())
+
+    @cached_property
+    def _breaches(self) -> list[Breach]:
+        breaches = []
+        for part in (WHOLE, *HALVES):
+            for metric in self.limits:
+                if part != WHOLE and metric in WHOLE_LOG_ONLY:
+                    continue
+                value = self.effect(metric, part).after
+                low, high = self.allowed(metric, part)
+                if not low <= value <= high:
+                    breaches.append(Breach(metric, part, value, low if value < low else high))
+        return breaches
+
+    def breaks(self, metric: str, part: str = WHOLE) -> bool:
+        """Whether it breaks the limit on this metric."""
+        return any(breach.metric == metric for breach in self.breaches(part))
+
+
+def _mean(runs: Sequence[Sample], metric: str, part: str) -> float:
+    values = [(run.metrics if part == WHOLE else run.halves.get(part, {})).get(metric) for run in runs]
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else math.nan

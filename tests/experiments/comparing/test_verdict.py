@@ -1,0 +1,78 @@
+"""The judge's rules, on runs whose figures are made up."""
+
+import pytest
+
+from batchcast.experiments.comparing.choice import choose
+from batchcast.experiments.comparing.noise import Profile, Sample
+from batchcast.experiments.comparing.rules import AdviceTable
+from batchcast.experiments.comparing.verdict import EARLIER, LATER, Verdict
+
+HOUR = 3_600
+WAITS = AdviceTable(minimise="wait_mean_s")
+SCENARIO = {"seed": 0, "workload": {}, "events": {"failures": {}}}
+
+
+def sample(earlier=HOUR, later=HOUR, slices=None, work=(50, 50), energy=100):
+    """A run with these mean waits in its halves. They are spread evenly, unless `slices` says how."""
+    slices = slices or [earlier / 48] * 24 + [later / 48] * 24
+    halves = {
+        half: {"wait_mean_s": wait, "work_core_h": done, "energy_kwh": energy / 2, "boots": 0}
+        for half, wait, done in zip((EARLIER, LATER), (earlier, later), work, strict=True)
+    }
+    metrics = {"wait_mean_s": sum(slices), "work_core_h": sum(work), "energy_kwh": energy, "boots": 0}
+    return Sample(metrics, Profile({"wait_mean_s": slices}, 1), SCENARIO, {}, halves)
+
+
+def judged(rules=WAITS, **variants):
+    baseline = [sample()]
+    return [Verdict(name, [run], baseline, rules) for name, run in variants.items()]
+
+
+def test_an_effect_has_its_range_and_a_gain_within_it_is_nothing():
+    large, small = judged(large=sample(1_800, 1_800), small=sample(3_000, 4_000))
+    effect = large.effect("wait_mean_s")
+    assert effect.cut == pytest.approx(0.5) and effect.interval[0] < -1_800 < effect.interval[1] < 0
+    assert large.gain() == pytest.approx(1_800) and large.holds_up and large.is_worthwhile
+    assert small.effect("wait_mean_s").is_noise and small.gain(EARLIER) == 0 and not small.breaches()
+
+
+def test_a_rise_that_may_be_luck_breaks_a_limit_only_if_it_is_large():
+    def jam(seconds):
+        """Another seed draws other jobs, so luck has no bound."""
+        run = sample(HOUR + 2 * seconds, slices=[75 + seconds] + [75] * 47)
+        run = Sample(
+            run.metrics, run.profile, SCENARIO | {"seed": 1, "workload": {"load": 2}}, {}, run.halves
+        )
+        return judged(jam=run)[0]
+
+    assert jam(800).effect("wait_mean_s").is_noise and not jam(800).breaches()
+    assert jam(1_000).effect("wait_mean_s").is_noise and jam(1_000).breaks("wait_mean_s")
+
+
+def test_work_may_move_between_the_halves_but_not_go_undone():
+    moved, undone = judged(moved=sample(work=(60, 40)), undone=sample(work=(50, 40)))
+    assert not moved.breaches() and undone.breaks("work_core_h", EARLIER)
+
+
+def test_a_saving_that_the_repeats_do_not_bear_out_is_no_gain():
+    def verdict(*energies):
+        return Verdict("new", [sample(energy=kwh) for kwh in energies], [sample()] * 3, AdviceTable())
+
+    assert verdict(89, 90, 91).gain() == pytest.approx(10)
+    assert verdict(60, 90, 120).gain() == 0
+
+
+def test_the_first_that_is_nearly_as_good_is_picked():
+    choice = choose(judged(slight=sample(2_000, 2_000), mild=sample(200, 200), harsh=sample(0, 0)))
+    assert (choice.pick.name, choice.confirmed, choice.in_hindsight) == ("mild", True, None)
+
+
+def test_a_pick_that_fails_later_leaves_the_best_in_hindsight():
+    choice = choose(judged(fickle=sample(0, 3_700), steady=sample(1_000, 1_000)))
+    assert (choice.pick.name, choice.confirmed, choice.advised.name) == ("fickle", False, "steady")
+
+
+def test_gains_count_for_their_price():
+    prices = {"dear": 3, "cheap": 1}
+    verdicts = judged(dear=sample(0, 0), cheap=sample(1_800, 1_800))
+    assert choose(verdicts, lambda verdict: prices[verdict.name]).advised.name == "cheap"
