@@ -7,10 +7,10 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from batchcast.experiments.advising.suggestions import MEMORY, Resource, Waste
 from batchcast.experiments.files.text import printable
 from batchcast.experiments.reporting.words.amounts import MAX_NAME, shortened
 from batchcast.experiments.runs.memory_advice import spelled_option
+from batchcast.experiments.runs.suggestions import MEMORY, Resource, Waste
 from batchcast.workloads.units import DAY, HOUR, MINUTE, counted, format_duration, format_size
 
 FOLDER = "messages"

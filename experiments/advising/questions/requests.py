@@ -7,10 +7,10 @@ from batchcast.experiments.advising import messages, verdicts
 from batchcast.experiments.advising.findings import Answer, Finding
 from batchcast.experiments.advising.messages import Suggestion
 from batchcast.experiments.advising.study import Study
-from batchcast.experiments.advising.suggestions import MEMORY, TIME, Resource, Waste, waste
 from batchcast.experiments.advising.trials import Change, Trial
 from batchcast.experiments.reporting.words.amounts import MAX_NAME, UNKNOWN, amount, share, shortened
 from batchcast.experiments.reporting.words.tables import Cell, Table
+from batchcast.experiments.runs.suggestions import MEMORY, TIME, Resource, Waste, waste
 from batchcast.workloads.table.needs import shows_need
 from batchcast.workloads.units import counted
 

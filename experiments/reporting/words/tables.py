@@ -199,9 +199,8 @@ def memory_table(comparison: Comparison) -> Table | None:
     ]
     head = ["User", "Jobs", "Share of all that is unused", "Usual request", "Largest peak", "Suggested"]
     note = (
-        "The last columns are for the user's jobs that leave the most unused, and a suggestion is shown if "
-        "it is below their usual request. memory_advice.parquet has all jobs, and `batchcast advise` writes "
-        "messages for the users."
+        "The last columns are for the user's jobs that leave the most unused. memory_advice.parquet has all "
+        "jobs, and `batchcast advise` writes messages for the users."
     )
     return Table(head + ([title("oom_kills")] if has_kills else []), rows, note)
 

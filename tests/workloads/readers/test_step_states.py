@@ -6,7 +6,7 @@ import pytest
 
 from batchcast.experiments import run
 from batchcast.experiments.advising.messages import messages
-from batchcast.experiments.advising.suggestions import MEMORY, TIME, waste
+from batchcast.experiments.runs.suggestions import MEMORY, TIME, waste
 from batchcast.workloads.readers import read
 from batchcast.workloads.writers import write
 
@@ -90,4 +90,4 @@ def test_a_suggestion_holds_the_batch_script_beside_a_step(tmp_path):
     result = run({"workload": {"trace": str(tmp_path / "log")}})
     text = messages([waste(result.jobs, MEMORY, node_cores=4)], 86_400)["messages/ann.txt"]
     assert "left 53%" in text and "used at most 30 GiB" in text and "try --mem=44G" in text
-    assert result.memory_advice["suggested_option"].item() == "--mem=36G"
+    assert result.memory_advice["suggested_option"].item() == "--mem=44G"

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from batchcast.experiments.advising import messages
-from batchcast.experiments.advising.suggestions import MEMORY, TIME, waste
+from batchcast.experiments.runs.suggestions import MEMORY, TIME, waste
 from batchcast.workloads.records import from_frame
 
 GIB = 1_024

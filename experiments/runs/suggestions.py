@@ -1,4 +1,4 @@
-"""What each user could ask for instead, in memory or in time.
+"""What each user could ask for instead, in memory or in time. Both a run and `advise` go by this.
 
 A suggestion is for one *request*: a user's jobs of one width that asked for the same amount, which is most
 likely one job script. It covers the most that any of those jobs used, with a margin that is wider the fewer
@@ -14,18 +14,17 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from batchcast.experiments.advising.placements import most_needed_elsewhere
-from batchcast.experiments.runs.memory_advice import memory_option, round_size
+from batchcast.experiments.runs.same_request import most_needed_elsewhere
 from batchcast.workloads.table.applications import applications
 from batchcast.workloads.table.needs import memory_to_ask_for, ran_out_of_memory, shows_need
 from batchcast.workloads.units import DAY, GIB, HOUR, MINUTE
 
-FEWEST_JOBS = 5  # that are telling
+_FEWEST_JOBS = 5  # that are telling
 
 _MARGIN = 1.2
-_MARGIN_OF_FEW = 3  # divided by the number of jobs, and added
+_MARGIN_OF_FEW = 3  # divided by the number of jobs, and added: ten jobs get 50% in all, and many get 20%
 _WORTH_ASKING = 0.75  # a suggestion is at most this share of the request
-_WORTH_SPLITTING = 1.5
+_WORTH_SPLITTING = 1.5  # suggestions by application must free this many times what one for all does
 _EXCEPTIONS = 0.05  # the share of a request's jobs that a suggestion for memory may leave out
 _LEAST_MEMORY_MIB = 256
 _REQUEST = ["user", "cores", "nodes", "divisor", "per_core", "asked"]
@@ -67,7 +66,7 @@ class Waste:
     jobs_over: int  # those of them that used more
 
 
-def waste(jobs: pd.DataFrame, resource: Resource, node_cores: int) -> Waste | None:
+def waste(jobs: pd.DataFrame, resource: Resource, node_cores: float) -> Waste | None:
     """From a result's jobs. None if no job that shows its need has both a request and a use."""
     is_measured = (jobs[resource.asked] > 0) & jobs[resource.used].notna()
     uses = _uses(jobs[is_measured], resource, node_cores)
@@ -91,12 +90,19 @@ def waste(jobs: pd.DataFrame, resource: Resource, node_cores: int) -> Waste | No
     return Waste(resource, users, suggestions, *_check(uses, resource))
 
 
+def memory_suggestions(jobs: pd.DataFrame, node_cores: float) -> pd.DataFrame:
+    """For each job with a peak: what is `suggested`, or NaN, and its option's `per_core` and `divisor`."""
+    uses = _uses(jobs, MEMORY, node_cores)
+    suggestions = _suggestions(uses[uses["asked"] > 0], MEMORY)
+    return uses[["per_core", "divisor"]].assign(suggested=_suggested_for(uses, suggestions))
+
+
 def _users(jobs: pd.DataFrame) -> pd.Series:
     users = jobs["user"]
     return users if "" in users.cat.categories else users.cat.add_categories("").fillna("")
 
 
-def _uses(jobs: pd.DataFrame, resource: Resource, node_cores: int) -> pd.DataFrame:
+def _uses(jobs: pd.DataFrame, resource: Resource, node_cores: float) -> pd.DataFrame:
     """A row for each job. `asked` over `divisor` is the figure that its user typed."""
     asked = jobs[resource.asked]
     used = jobs[resource.used]
@@ -105,7 +111,7 @@ def _uses(jobs: pd.DataFrame, resource: Resource, node_cores: int) -> pd.DataFra
     if resource is MEMORY:
         ran_out = ran_out_of_memory(jobs)
         weight = jobs["runtime"] / HOUR / GIB
-        per_core, divisor = memory_option(jobs, node_cores)
+        per_core, divisor = _memory_option(jobs, node_cores)
         needed = memory_to_ask_for(jobs, node_cores)
         used = used.mask(nodes == 1, needed)  # which adds the batch script to its steps
         is_per_node = ~jobs["memory_per_core"].fillna(False).astype(bool)
@@ -140,6 +146,23 @@ def _uses(jobs: pd.DataFrame, resource: Resource, node_cores: int) -> pd.DataFra
     return pd.DataFrame(columns)
 
 
+def _memory_option(jobs: pd.DataFrame, node_cores: float) -> tuple[pd.Series, pd.Series]:
+    """Whether each job's memory is typed as --mem-per-cpu, and what to divide the whole job's by for that.
+
+    --mem is for each node. So a job with an unknown number of nodes, which may not fit on one of
+    `node_cores`, is advised by the core.
+    """
+    may_spread = jobs["nodes"].isna() & (jobs["cores"] > node_cores)
+    per_core = (jobs["memory_per_core"].fillna(False) | may_spread).astype(bool)
+    return per_core, jobs["cores"].where(per_core, jobs["nodes"].fillna(1)).astype(int)
+
+
+def _round_size(mib: np.ndarray) -> np.ndarray:
+    """Sizes rounded up by at most an eighth, to figures that people type."""
+    step = 2 ** (np.floor(np.log2(mib)) - 3).clip(min=0)
+    return np.ceil(mib / step) * step
+
+
 def _suggestions(uses: pd.DataFrame, resource: Resource) -> pd.DataFrame:
     uses = uses[uses["user"] != ""]
     whole = _suggest(uses, _REQUEST, resource)
@@ -155,7 +178,7 @@ def _suggestions(uses: pd.DataFrame, resource: Resource) -> pd.DataFrame:
 
 def _suggest(uses: pd.DataFrame, keys: list[str], resource: Resource) -> pd.DataFrame:
     """A row for each set of jobs that could ask for much less."""
-    uses = uses.assign(covered=np.fmax(uses["needed"], most_needed_elsewhere(uses, keys)))
+    uses = uses.assign(covered=np.fmax(uses["needed"], most_needed_elsewhere(uses, keys, _FEWEST_JOBS)))
     for_all = _covering(uses, keys, resource).assign(exceptions=0, ran_out=0)
     if resource is not MEMORY:  # users can seldom tell which of their jobs will run long
         return for_all
@@ -180,14 +203,14 @@ def _covering(uses: pd.DataFrame, keys: list[str], resource: Resource) -> pd.Dat
     )
     # A run that had used far more than the others when it was cut short may need any amount.
     is_bounded = sets["most"] <= _MARGIN * sets["most_shown"]
-    sets = sets[(sets["telling"] >= FEWEST_JOBS) & is_bounded & np.isfinite(sets["covered"])]
+    sets = sets[(sets["telling"] >= _FEWEST_JOBS) & is_bounded & np.isfinite(sets["covered"])]
     asked = sets.index.get_level_values("asked").to_numpy()
     divisor = sets.index.get_level_values("divisor").to_numpy()
     enough = (sets["covered"] * (_MARGIN + _MARGIN_OF_FEW / sets["telling"])).to_numpy(float)
     if resource is MEMORY:
         # Peaks are sampled, so a tiny one may have missed the real peak.
         least = np.minimum(_LEAST_MEMORY_MIB, asked / 4)
-        suggested = round_size(np.maximum(enough, least) / divisor) * divisor
+        suggested = _round_size(np.maximum(enough, least) / divisor) * divisor
     else:
         suggested = _ROUND_TIMES[np.searchsorted(_ROUND_TIMES, enough)]
     sets = sets.assign(suggested=suggested, freed=(asked - suggested) * sets["weight"])
@@ -200,10 +223,19 @@ def _check(uses: pd.DataFrame, resource: Resource) -> tuple[int, int]:
     is_earlier = requests.cumcount() < requests["asked"].transform("size") / 2
     suggestions = _suggestions(uses[is_earlier], resource)
     later = uses[~is_earlier]
+    suggested = _suggested_for(later, suggestions)
+    is_over = later["needed"] > suggested
+    is_checked = (later["telling"] & suggested.notna()) | is_over
+    return int(is_checked.sum()), int(is_over.sum())
+
+
+def _suggested_for(uses: pd.DataFrame, suggestions: pd.DataFrame) -> pd.Series:
+    """For each job, the suggestion for its request or else for its application, or NaN."""
+
+    def matched(rows: pd.DataFrame, keys: list[str]) -> pd.Series:
+        found = uses[keys].merge(rows[[*keys, "suggested"]], on=keys, how="left")
+        return found["suggested"].astype(float).set_axis(uses.index)
+
     is_split = suggestions["application"].notna()
-    covered = pd.concat(
-        later.merge(suggestions.loc[rows, [*keys, "suggested"]], on=keys)
-        for rows, keys in ((~is_split, _REQUEST), (is_split, [*_REQUEST, "application"]))
-    )
-    is_over = covered["needed"] > covered["suggested"]
-    return int((covered["telling"] | is_over).sum()), int(is_over.sum())
+    for_request = matched(suggestions[~is_split], _REQUEST)
+    return for_request.fillna(matched(suggestions[is_split], [*_REQUEST, "application"]))

@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 
 
-def most_needed_elsewhere(uses: pd.DataFrame, keys: list[str]) -> np.ndarray:
+def most_needed_elsewhere(uses: pd.DataFrame, keys: list[str], fewest_jobs: int) -> np.ndarray:
     """For each job, the most that its request needed where it was placed otherwise, or else NaN.
 
-    Jobs with the same keys are one set. The figure is for a whole job.
+    Jobs with the same keys are one set. The figure is for a whole job. A set with under `fewest_jobs` gets
+    none, since all pairs of sets would be too many for a user who asks for another amount each time.
     """
     by_set = uses.groupby(keys, observed=True)
     sets = by_set.agg(most=("needed", "max"), spread=("spread", "max"), whole_nodes=("whole_nodes", "max"))
+    sets["is_wanted"] = by_set.size() >= fewest_jobs
     sets = sets.reset_index().reset_index(names="row")
     owner = [key for key in keys if key in ("user", "application")]
     exclusive = sets[sets["whole_nodes"] > 0]
@@ -33,7 +35,7 @@ def _pairs(sets: pd.DataFrame, shared: list[str]) -> pd.DataFrame:
     alike = sets.groupby(shared, observed=True)
     varies = (alike[["cores", "nodes", "per_core"]].transform("nunique") > 1).any(axis=1)
     sets = sets[varies | alike["spread"].transform("any")]
-    pairs = sets.merge(sets, on=shared, suffixes=("", "_other"))
+    pairs = sets[sets["is_wanted"]].merge(sets, on=shared, suffixes=("", "_other"))
     return pairs[pairs["row"] != pairs["row_other"]]
 
 
