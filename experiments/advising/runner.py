@@ -65,16 +65,25 @@ def advise(
     progress: Progress | None = None,
     announce: Callable[[str], None] = lambda step: None,
 ) -> AdviceResult:
-    """Say what a site should change, from its log. Write report.html and advice.json into `out`.
+    """Say what a site should change, from its log, and write that as report.html and advice.json.
 
-        advice = advise(trace="logs/", settings={"energy.price_per_kwh": 0.2})
-        for finding in advice.findings:
-            print(finding.title, finding.settings)
+    Args:
+        scenario: A TOML file, its tables as a dictionary, or a snapshot from `collect`.
+        trace: A log, in place of the scenario's: a path, a DataFrame or a Workload.
+        settings: Dotted keys that change the scenario, such as `energy.price_per_kwh`.
+        out: The folder, by default results/NAME-advice. A second call reuses the runs that it holds.
+        workers: The number of local processes.
+        dask: A Dask scheduler's address or a cluster, to use in their place.
+        progress: Called with the replays that are done, and the number expected.
+        announce: Called with the name of each step.
 
-    `scenario`, `trace` and `settings` are as for `run`, and `scenario` may also be a snapshot. `out` is by
-    default results/NAME-advice, and a second call reuses the runs that it holds. They run on `workers`
-    processes or on the Dask scheduler at `dask`. `progress` is called with the replays done and expected,
-    and `announce` with the name of each step.
+    Returns:
+        The findings, the best first, and the answer to each question.
+
+    Examples:
+        >>> advice = advise({"workload": {"days": 2}}, out="advice", workers=1)  # for a log, pass trace=
+        >>> any("power.idle_time" in finding.settings for finding in advice.findings)
+        True
     """
     if out is not None:
         check_replaceable(Path(out), folder.KIND)

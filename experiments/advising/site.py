@@ -24,13 +24,13 @@ _NOT_FITTED = ("energy", "advice")  # left out of the fit, so that a new price d
 
 
 @dataclass(frozen=True)
-class Site:
+class CalibratedSite:
     """The scenario, and which of it the user stated and which is inferred."""
 
     scenario: Scenario
     text: str  # the scenario as TOML
     stated: Tables  # what the user or a snapshot says
-    rules: list[str]  # the evidence for each standing rule that was inferred
+    rules: list[str]  # the evidence for each inferred rule that has no dates
     notes: list[str]  # how well the calibration fits
     kept_fit: Path | None = None  # the file that spares the next run the calibration
     held_out_error: float = math.nan  # of the mean waits in weeks that the rules weren't fitted to
@@ -63,18 +63,20 @@ class Site:
 
 def calibrated_site(
     given: Scenario, inputs: Inputs, folder: Path, workers: int | None, dask: Any, progress: Progress
-) -> Site:
+) -> CalibratedSite:
     """Calibrate a scenario whose inputs are added, unless `folder` holds that very calibration."""
     stated = stated_tables(given)
     log = inputs.log(given)
     if log is None:
-        return Site(given, as_toml(given), stated, [], [])
+        return CalibratedSite(given, as_toml(given), stated, [], [])
     if _is_calibrated(given):
         note = f"{given.file} is calibrated already, so it is used as it stands."
         if "inferred" not in stated and not given.slurm.conf:  # nothing says which of its rules are known
             stated = {name: stated.get(name, {}) for name in ("cluster", "events")}
         error = given.inferred.held_out_error
-        return Site(given, as_toml(given), stated, [], [note], None, math.nan if error is None else error)
+        return CalibratedSite(
+            given, as_toml(given), stated, [], [note], None, math.nan if error is None else error
+        )
 
     bare = given.with_settings({name: {} for name in _NOT_FITTED})
     kept_fit = folder / f"calibration-{inputs.key(bare)}.json"
@@ -89,7 +91,7 @@ def calibrated_site(
     rest = {name: stated[name] for name in _NOT_FITTED if stated.get(name)}
     text = f"{fit['text']}\n{tomlkit.dumps(rest)}" if rest else fit["text"]
     scenario = load_scenario(tomllib.loads(text))
-    return Site(scenario, text, stated, fit["rules"], fit["notes"], kept_fit, fit["held_out_error"])
+    return CalibratedSite(scenario, text, stated, fit["rules"], fit["notes"], kept_fit, fit["held_out_error"])
 
 
 def as_toml(scenario: Scenario) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from batchcast.experiments.advising.site import Site
+from batchcast.experiments.advising.site import CalibratedSite
 from batchcast.experiments.advising.trials import Trials
 from batchcast.experiments.runs import doubts, fidelity
 from batchcast.experiments.runs.result import Result
@@ -34,7 +34,7 @@ class Obstacle(NamedTuple):
 class Study:
     """A site with its baseline."""
 
-    site: Site
+    site: CalibratedSite
     trials: Trials
     recorded_trials: Trials  # under the log's own starts; they run only if they are needed
     result: Result  # of the baseline

@@ -44,10 +44,24 @@ def sweep(
     dask: Any = None,
     progress: Progress | None = None,
 ) -> SweepResult:
-    """Run every variant and repeat that `out` doesn't hold yet, and write the table and the report there.
+    """Run a scenario's variants, compare each with the baseline, and write the table and the report.
 
-    `out` is by default results/NAME-sweep, and `settings` changes the scenario's dotted keys. Runs go to
-    `workers` local processes, by default one a core, or to `dask`: a scheduler's address or a cluster.
+    Args:
+        scenario: A TOML file, or its tables as a dictionary. It needs `[sweep]` or `[advice]`.
+        out: The folder, by default results/NAME-sweep. The runs that it holds already are not made again.
+        settings: Dotted keys, which change the scenario before the variants do.
+        workers: The number of local processes, by default one a core.
+        dask: A Dask scheduler's address or a cluster, to use in their place.
+        progress: Called with the runs that are done, and their total.
+
+    Returns:
+        The table of runs, and the advice if the scenario has `[advice]`.
+
+    Examples:
+        >>> variants = {"timeout": {"power.policy": "timeout"}}
+        >>> result = sweep({"workload": {"days": 1}, "sweep": {"variants": variants}}, out="day", workers=1)
+        >>> float(result.means().at["timeout", "energy_kwh_diff"]) < 0
+        True
     """
     scenario = load_scenario(scenario, settings)
     given_out = None if out is None else Path(out)

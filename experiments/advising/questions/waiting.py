@@ -50,14 +50,16 @@ def answer(study: Study) -> Answer:
         answer.missing.append(
             "Start times, to learn the site's limits and priorities and to check the replay."
         )
-    if causes.table(study.result) is None:
+    by_cause = causes.table(study.result)
+    if by_cause is None:
         answer.sentences.append("In the replay, no job waits.")
         return answer
     split = causes.main_causes(study.result)
     answer.sentences.append(f"In the replay, a job waits {format_duration(mean)} on average: {split}.")
-    if "events.limits" in split:
+    for_timed_limits = by_cause["wait_s"][by_cause["limit"].str.startswith("events.", na=False)].sum()
+    if for_timed_limits >= _LEAST_SHARE * by_cause["wait_s"].sum():
         answer.sentences.append(
-            "The limits under events.limits held only at certain hours or dates. scenario.toml lists them."
+            "Some of the limits held only at certain hours or dates. scenario.toml lists them."
         )
     answer.pictures = pictures.SECTIONS["Why jobs wait"]
     if mean < _SHORT_WAIT_S:

@@ -45,7 +45,21 @@ def _title(variant: Variant, comparison: Comparison) -> str:
 
 @plot
 def causes_over_time(comparison: Comparison, width: float = WIDE) -> Figure | None:
-    """The jobs that wait, by cause, in a panel each for the baseline and the subject."""
+    """The jobs that wait, by cause, in a panel each for the baseline and the subject.
+
+    Args:
+        comparison: Results, a sweep or their folders, as for `report`.
+        width: In inches.
+
+    Returns:
+        A Matplotlib figure, or None if no job waited.
+
+    Examples:
+        >>> from batchcast.experiments import run
+        >>> from batchcast.experiments.reporting import plots
+        >>> result = run({"workload": {"days": 2, "load": 2}})
+        >>> plots.causes_over_time(result).savefig("causes_over_time.png")
+    """
     results = _explained(comparison)
     if not results:
         return None
@@ -79,7 +93,22 @@ def causes_over_time(comparison: Comparison, width: float = WIDE) -> Figure | No
 def causes_by(
     comparison: Comparison, by: Literal["user", "partition"] = "user", width: float = NARROW
 ) -> Figure | None:
-    """The share of all waiting, by cause, of the users or partitions that wait the most."""
+    """The share of all waiting, by cause, of the users or partitions that wait the most.
+
+    Args:
+        comparison: Results, a sweep or their folders, as for `report`.
+        by: "user" or "partition".
+        width: In inches.
+
+    Returns:
+        A Matplotlib figure, or None if no job waited.
+
+    Examples:
+        >>> from batchcast.experiments import run
+        >>> from batchcast.experiments.reporting import plots
+        >>> result = run({"workload": {"days": 2, "load": 2}})
+        >>> plots.causes_by(result, by="user").savefig("causes_by.png")
+    """
     variant, result = next(iter(_explained(comparison).items()), (None, None))
     table = causes.table(result) if result else None
     if variant is None or table is None or table[by].nunique() < 2:

@@ -24,7 +24,23 @@ def _rows(comparison: Comparison, by: str) -> pd.DataFrame:
 
 @plot
 def replay_by_week(comparison: Comparison, width: float = WIDE) -> Figure | None:
-    """Recorded and simulated mean wait and utilisation, week by week."""
+    """Recorded and simulated mean wait and utilisation, week by week.
+
+    Args:
+        comparison: Results, a sweep or their folders, as for `report`.
+        width: In inches.
+
+    Returns:
+        A Matplotlib figure, or None if the log has no recorded starts.
+
+    Examples:
+        >>> import pandas as pd
+        >>> from batchcast.experiments import run
+        >>> from batchcast.experiments.reporting import plots
+        >>> jobs = pd.DataFrame({"submit": range(0, 2_000_000, 50_000), "runtime": 600, "cores": 1})
+        >>> result = run(trace=jobs.assign(start=jobs["submit"] + 60))
+        >>> plots.replay_by_week(result).savefig("replay_by_week.png")
+    """
     weeks = _rows(comparison, "week")
     result = comparison.checked
     if len(weeks) < 2:
@@ -50,7 +66,24 @@ def replay_by_week(comparison: Comparison, width: float = WIDE) -> Figure | None
 def replay_waits(
     comparison: Comparison, by: Literal["cores", "partition"] = "cores", width: float = NARROW
 ) -> Figure | None:
-    """Recorded and simulated mean waits, by job size or in the busiest partitions."""
+    """Recorded and simulated mean waits, by job size or in the busiest partitions.
+
+    Args:
+        comparison: Results, a sweep or their folders, as for `report`.
+        by: "cores" or "partition".
+        width: In inches.
+
+    Returns:
+        A Matplotlib figure, or None if the log has no recorded starts.
+
+    Examples:
+        >>> import pandas as pd
+        >>> from batchcast.experiments import run
+        >>> from batchcast.experiments.reporting import plots
+        >>> jobs = pd.DataFrame({"submit": range(0, 2_000_000, 50_000), "runtime": 600, "cores": 1})
+        >>> result = run(trace=jobs.assign(start=jobs["submit"] + 60))
+        >>> plots.replay_waits(result).savefig("replay_waits.png")
+    """
     rows = _rows(comparison, by)
     if len(rows) < (1 if by == "cores" else 2):
         return None

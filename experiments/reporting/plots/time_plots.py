@@ -35,7 +35,21 @@ def _pick(
 
 @plot
 def load(comparison: Comparison, width: float = WIDE) -> Figure | None:
-    """Busy cores and powered nodes, in a panel for each result."""
+    """Busy cores and powered nodes, in a panel for each result.
+
+    Args:
+        comparison: Results, a sweep or their folders, as for `report`.
+        width: In inches.
+
+    Returns:
+        A Matplotlib figure, or None if the measured window is too short.
+
+    Examples:
+        >>> from batchcast.experiments import run
+        >>> from batchcast.experiments.reporting import plots
+        >>> result = run({"workload": {"days": 2}})
+        >>> plots.load(result).savefig("load.png")
+    """
     first = next(iter(comparison.results.values()))
     results = {
         variant: result
@@ -73,7 +87,22 @@ def pick_forecasts(comparison: Comparison) -> tuple[str, ResultTables | None]:
 
 @plot
 def forecast(comparison: Comparison, width: float = WIDE) -> Figure | None:
-    """A power policy's forecasts beside the demand that came, in the stretch where that varied most."""
+    """A power policy's forecasts beside the demand that came, in the stretch where that varied most.
+
+    Args:
+        comparison: Results, a sweep or their folders, as for `report`.
+        width: In inches.
+
+    Returns:
+        A Matplotlib figure, or None if no result has forecasts.
+
+    Examples:
+        >>> from batchcast.experiments import run
+        >>> from batchcast.experiments.reporting import plots
+        >>> power = {"policy": "forecast", "predictor": "persistence"}
+        >>> result = run({"workload": {"days": 2}, "power": power})
+        >>> plots.forecast(result).savefig("forecast.png")
+    """
     title, result = pick_forecasts(comparison)
     if not result:
         return None
@@ -98,7 +127,21 @@ def forecast(comparison: Comparison, width: float = WIDE) -> Figure | None:
 
 @plot
 def memory(comparison: Comparison, width: float = WIDE) -> Figure | None:
-    """The memory that running jobs requested, were given, and used at their peaks."""
+    """The memory that running jobs requested, were given, and used at their peaks.
+
+    Args:
+        comparison: Results, a sweep or their folders, as for `report`.
+        width: In inches.
+
+    Returns:
+        A Matplotlib figure, or None if the log has no memory requests or peaks.
+
+    Examples:
+        >>> from batchcast.experiments import run
+        >>> from batchcast.experiments.reporting import plots
+        >>> result = run({"workload": {"days": 2}})
+        >>> plots.memory(result).savefig("memory.png")
+    """
     columns = {name: f"memory_{name}_mib" for name in ("requested", "reserved", "used")}
     title, result = _pick(comparison, lambda result: result.timeline[list(columns.values())].any(axis=None))
     if not result:
@@ -121,7 +164,21 @@ def memory(comparison: Comparison, width: float = WIDE) -> Figure | None:
 
 @plot
 def nodes(comparison: Comparison, width: float = WIDE) -> Figure | None:
-    """What each node, or each of a sample of nodes, was doing over time."""
+    """What each node, or each of a sample of nodes, was doing over time.
+
+    Args:
+        comparison: Results, a sweep or their folders, as for `report`.
+        width: In inches.
+
+    Returns:
+        A Matplotlib figure, or None if the measured window is too short.
+
+    Examples:
+        >>> from batchcast.experiments import run
+        >>> from batchcast.experiments.reporting import plots
+        >>> result = run({"workload": {"days": 2}})
+        >>> plots.nodes(result).savefig("nodes.png")
+    """
     title, result = _pick(comparison, lambda result: result.node_samples["time"].nunique() > 1)
     if not result:
         return None

@@ -24,7 +24,22 @@ def _comparable(comparison: Comparison) -> list[Variant]:
 
 @plot
 def energy(comparison: Comparison, width: float = NARROW) -> Figure | None:
-    """Energy by the state of the node that drew it, as a share of the baseline's."""
+    """Energy by the state of the node that drew it, as a share of the baseline's.
+
+    Args:
+        comparison: Results, a sweep or their folders, as for `report`.
+        width: In inches.
+
+    Returns:
+        A Matplotlib figure, or None if the baseline used no energy.
+
+    Examples:
+        >>> from batchcast.experiments import run
+        >>> from batchcast.experiments.reporting import plots
+        >>> days = {"workload": {"days": 2}}
+        >>> results = {"on": run(days), "timeout": run(days, settings={"power.policy": "timeout"})}
+        >>> plots.energy(results, width=6).savefig("energy.png")
+    """
     variants = comparison.some(MAX_BARS, _comparable(comparison))
     whole = comparison.baseline.metrics["energy_kwh"]
     if not whole:
@@ -60,7 +75,23 @@ def front(points: np.ndarray) -> np.ndarray:
 
 @plot
 def trade_off(comparison: Comparison, metric: str = "wait_mean_s", width: float = NARROW) -> Figure | None:
-    """Each variant's change in energy against a wait, with the front of those that nothing beats on both."""
+    """Each variant's change in energy against a wait, with the front of those that nothing beats on both.
+
+    Args:
+        comparison: Results, a sweep or their folders, as for `report`.
+        metric: The wait to draw, such as `boot_wait_mean_s`.
+        width: In inches.
+
+    Returns:
+        A Matplotlib figure, or None if no two results differ, or no job waited.
+
+    Examples:
+        >>> from batchcast.experiments import run
+        >>> from batchcast.experiments.reporting import plots
+        >>> days = {"workload": {"days": 2}}
+        >>> results = {"on": run(days), "timeout": run(days, settings={"power.policy": "timeout"})}
+        >>> plots.trade_off(results).savefig("trade_off.png")
+    """
     baseline = comparison.baseline
     known = {
         variant: (100 * change, variant.metrics[metric])
@@ -122,7 +153,21 @@ def _wait_bars(comparison: Comparison, means: pd.DataFrame, title: str, width: f
 
 @plot
 def waits_by_size(comparison: Comparison, width: float = NARROW) -> Figure | None:
-    """The mean wait by the cores that jobs ask for."""
+    """The mean wait by the cores that jobs ask for.
+
+    Args:
+        comparison: Results, a sweep or their folders, as for `report`.
+        width: In inches.
+
+    Returns:
+        A Matplotlib figure, or None if no job waited.
+
+    Examples:
+        >>> from batchcast.experiments import run
+        >>> from batchcast.experiments.reporting import plots
+        >>> result = run({"workload": {"days": 2, "load": 2}})
+        >>> plots.waits_by_size(result).savefig("waits_by_size.png")
+    """
     means = _waits(comparison, lambda jobs: size_classes(jobs["cores"].to_numpy()))["mean"]
     sizes = means.sort_index().rename(lambda n: f"{4 ** (n - 1) + 1:,}\N{EN DASH}{4**n:,}" if n else "1")
     return _wait_bars(comparison, sizes, "mean wait, by the job's cores", width)
@@ -130,7 +175,21 @@ def waits_by_size(comparison: Comparison, width: float = NARROW) -> Figure | Non
 
 @plot
 def waits_by_user(comparison: Comparison, width: float = NARROW) -> Figure | None:
-    """The mean wait of the users who wait the most hours in all."""
+    """The mean wait of the users who wait the most hours in all.
+
+    Args:
+        comparison: Results, a sweep or their folders, as for `report`.
+        width: In inches.
+
+    Returns:
+        A Matplotlib figure, or None if no job waited.
+
+    Examples:
+        >>> from batchcast.experiments import run
+        >>> from batchcast.experiments.reporting import plots
+        >>> result = run({"workload": {"days": 2, "load": 2}})
+        >>> plots.waits_by_user(result).savefig("waits_by_user.png")
+    """
     waits = _waits(comparison, lambda jobs: jobs["user"])
     users = waits["sum"].max(axis="columns").nlargest(MAX_USERS).index
     means = waits["mean"].loc[users]

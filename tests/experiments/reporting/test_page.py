@@ -209,7 +209,7 @@ def test_why_jobs_wait_is_said_and_drawn(jobs, replay, parse, tmp_path):
         [jobs, pd.DataFrame({"job_id": ["d"], "submit": 7_200, "runtime": 1, "cores": 1, "user": "cat"})]
     )
     result = replay("limited", {"scheduler.max_jobs_per_user": 1}, log)
-    assert dict(figures(result))["Time waited"].startswith("75% for free cores, 25% for a limit (")
+    assert dict(figures(result))["Time waited"].startswith("75% for free cores, 25% for a limit")
     page = parse(report(result, tmp_path / "page.html").read_text("utf-8"))
     assert {"jobs waiting", "share of all waiting, by user", "a limit", "75.0%"} <= set(page.plot_texts)
 
