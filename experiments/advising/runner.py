@@ -22,6 +22,7 @@ from batchcast.experiments.files.output import check_replaceable
 from batchcast.experiments.runs.result import Result
 from batchcast.experiments.runs.runner import Progress, Source, Trace
 from batchcast.experiments.scenarios.choices import Choices
+from batchcast.experiments.scenarios.named import users_plugins
 from batchcast.experiments.scenarios.scenario import Settings
 from batchcast.experiments.sweeps.inputs import Inputs
 from batchcast.experiments.sweeps.journal import Journal
@@ -104,7 +105,8 @@ def advise(
     site = calibrated_site(given, inputs, journal.folder, workers, dask, counter.on_calibration)
     if workers is None and not dask and log and len(log.jobs) < _JOBS_FOR_WORKERS:
         workers = 1
-    with open_workers(inputs, workers, dask, in_process=True) as pool:
+    # A run with a user's plug-in adds an audit hook to its process, so that must not be the caller's.
+    with open_workers(inputs, workers, dask, in_process=not any(users_plugins(given))) as pool:
         runs = Runs(inputs, journal, pool)
         trials = Trials(site.scenario, folder.SCENARIO, runs, rules, counter.on_run)
         recorded = Trials(site.as_recorded(), folder.RECORDED, runs, rules, counter.on_run)

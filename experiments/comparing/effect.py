@@ -34,5 +34,8 @@ class Effect:
 
     @property
     def is_noise(self) -> bool:
-        """Whether luck could explain the change. Without an interval, it is neither this nor clear."""
-        return self.interval is not None and not self.is_clear
+        """Whether it is a change in waits that luck could explain.
+
+        Only waits are chaotic. A wide interval of another metric mostly says that there were few repeats.
+        """
+        return self.metric in noise.WAIT_METRICS and self.interval is not None and not self.is_clear

@@ -30,5 +30,6 @@ BEYOND_LUCK = Threshold(3.0, 6 * HOUR)
 MOST_BOOTS = 1.5  # for each node and day: it may sleep each night, and on some days once more
 BOOTS_OVER_TODAY = 1.1  # a site that boots more than that may still boot this many times as much
 
-# The idle timeouts that are tried, the mildest first.
-IDLE_TIMEOUTS = ("8h", "4h", "2h", "1h", "30min", "15min", "5min", "1min")
+# The idle timeouts that are tried, the mildest first. Shorter ones save little more, and make more jobs
+# wait for a boot.
+IDLE_TIMEOUTS = ("8h", "4h", "2h", "1h", "30min", "15min")

@@ -1,11 +1,11 @@
 """The verdict on one variant: its effects, who gains and who loses, and whether it keeps the limits."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from batchcast.experiments.comparing import noise, thresholds
 from batchcast.experiments.comparing.effect import Effect
@@ -46,20 +46,27 @@ class Verdict:
     sleeping_nodes: Sequence[NodeGroup] = field(default=(), kw_only=True)  # if only these ever boot
 
     def __post_init__(self) -> None:
-        self._intervals: dict[str, noise.Interval | None] = {}
+        self._intervals: dict[tuple[str, str], noise.Interval | None] = {}
 
     @property
     def is_baseline(self) -> bool:
         return self.runs is self.baseline
 
     def effect(self, metric: str, part: str = WHOLE) -> Effect:
-        """What the variant does to a metric. Half a log shows too little of luck, so it has the whole's."""
+        """What the variant does to a metric in a part of the log."""
         if metric == STARVED:
             return Effect(metric, 0, sum(group.is_starved for group in self.groups))
-        if metric not in self._intervals:
-            self._intervals[metric] = noise.interval(metric, self.runs, self.baseline)
         before = _mean(self.baseline, metric, part)
-        return Effect(metric, before, _mean(self.runs, metric, part), self._intervals[metric])
+        return Effect(metric, before, _mean(self.runs, metric, part), self._interval(metric, part))
+
+    def _interval(self, metric: str, part: str) -> noise.Interval | None:
+        if metric in noise.WAIT_METRICS:
+            part = WHOLE  # half a log shows too little of luck
+        if (metric, part) not in self._intervals:
+            ours = [replace(run, metrics=_metrics(run, part)) for run in self.runs]
+            theirs = [replace(run, metrics=_metrics(run, part)) for run in self.baseline]
+            self._intervals[metric, part] = noise.interval(metric, ours, theirs)
+        return self._intervals[metric, part]
 
     @cached_property
     def groups(self) -> list[GroupChange]:
@@ -75,7 +82,7 @@ class Verdict:
     def gain(self, part: str = WHOLE) -> float:
         """How much better the goal is than the baseline's, less what that costs in boots or in kills.
 
-        It is in the goal's unit, and is nothing if luck could explain it.
+        It is in the goal's unit, and is nothing for a change in waits that may be luck.
         """
         effect = self.effect(self.rules.goal, part)
         if effect.is_noise or math.isnan(effect.rise):
@@ -137,7 +144,7 @@ class Verdict:
         limit = self.limits[metric]
         overall = self.effect(metric)
         is_risky = metric == WAIT and -overall.cut > thresholds.RISKY_RISE
-        if metric in noise.WAIT_METRICS and overall.is_noise and not is_risky:
+        if overall.is_noise and not is_risky:
             return limit.min, limit.max
         return limit.around(self.effect(metric, part).before)
 
@@ -167,7 +174,11 @@ class Verdict:
         return any(breach.metric == metric for breach in self.breaches(part))
 
 
+def _metrics(run: Sample, part: str) -> Mapping[str, Any]:
+    return run.metrics if part == WHOLE else run.halves.get(part, {})
+
+
 def _mean(runs: Sequence[Sample], metric: str, part: str) -> float:
-    values = [(run.metrics if part == WHOLE else run.halves.get(part, {})).get(metric) for run in runs]
+    values = [_metrics(run, part).get(metric) for run in runs]
     known = [value for value in values if value is not None]
     return fmean(known) if known else math.nan

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from batchcast.experiments.comparing.choice import Choice, choose, nearest_to_limits
-from batchcast.experiments.comparing.noise import LOST_TIME, WAIT
+from batchcast.experiments.comparing.noise import LOST_TIME, WAIT, WAIT_METRICS
 from batchcast.experiments.comparing.verdict import EARLIER, HALVES, LATER, WHOLE, Verdict
 from batchcast.experiments.reporting.settings import flatten, rivals_a_timeout
 from batchcast.experiments.reporting.words.amounts import count, words
@@ -173,7 +173,8 @@ def _changes(verdict: Verdict, part: str) -> str:
     goal, *limited = verdict.rules.metrics
     if verdict.loses_time and LOST_TIME not in verdict.rules.metrics:
         limited.append(LOST_TIME)
-    texts = [f"{words(goal)} {percent_change(verdict.effect(goal, part), with_interval=part == WHOLE)}"]
+    has_own_interval = part == WHOLE or goal not in WAIT_METRICS
+    texts = [f"{words(goal)} {percent_change(verdict.effect(goal, part), has_own_interval)}"]
     texts += (f"{words(metric)} {from_to(verdict.effect(metric, part))}" for metric in limited)
     return ", ".join(texts)
 

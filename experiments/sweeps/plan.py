@@ -144,10 +144,19 @@ def _missing_timeouts(variants: list[Variant]) -> Iterator[Variant]:
     site = {key: power[key] for key in _SITE_POWER_KEYS if key in power}
     base = baseline.scenario.with_settings({"power": site})
     names = {variant.name for variant in variants}
-    for idle_time in IDLE_TIMEOUTS:
+    for idle_time in (*IDLE_TIMEOUTS, *_idle_times(variants)):
         name = f"plain timeout {idle_time}"
         if parse_duration(idle_time) not in present and name not in names:
+            present.add(parse_duration(idle_time))
             yield _variant(base, name, {"power.policy": "timeout", "power.idle_time": idle_time})
+
+
+def _idle_times(variants: list[Variant]) -> Iterator[object]:
+    """Those of the built-in policies. None of them should beat the plain timeouts by its idle time alone."""
+    for variant in variants:
+        power = variant.scenario.power.model_dump()
+        if power["policy"] in ("timeout", "forecast") and "idle_time" in power:
+            yield power["idle_time"]
 
 
 def _plain_idle_time(variant: Variant, baseline: Variant) -> object:

@@ -20,7 +20,7 @@ from batchcast.workloads.units import DAY, counted, format_duration, parse_durat
 
 QUESTION = "Should idle nodes sleep?"
 
-_POOL_TIMEOUTS = IDLE_TIMEOUTS[1:-1:2]  # fewer, since each takes a replay for each pool
+_POOL_TIMEOUTS = IDLE_TIMEOUTS[1::2]  # fewer, since each takes a replay for each pool
 _NEVER = "inf"
 _MOST_POOLS = 4  # the smaller ones take the timeout that suits the whole cluster
 _WORTH_DETAIL = 1.05  # timeouts by partition must save this many times what one for all does

@@ -45,7 +45,8 @@ def percent_change(effect: Effect, with_interval: bool) -> str:
     text = signed(-effect.cut)
     if with_interval and effect.interval:
         low, high = (signed(end / effect.before) for end in effect.interval)
-        text += f" ({CONFIDENCE:.0%} interval {low} to {high})"
+        chance = "" if effect.is_clear else ", so it may be chance"
+        text += f" ({CONFIDENCE:.0%} interval {low} to {high}{chance})"
     return text
 
 

@@ -54,12 +54,13 @@ def test_work_may_move_between_the_halves_but_not_go_undone():
     assert not moved.breaches() and undone.breaks("work_core_h", EARLIER)
 
 
-def test_a_saving_that_the_repeats_do_not_bear_out_is_no_gain():
-    def verdict(*energies):
-        return Verdict("new", [sample(energy=kwh) for kwh in energies], [sample()] * 3, AdviceTable())
+def test_energy_has_a_range_only_from_repeats():
+    def effect(*energies):
+        runs = [sample(energy=kwh) for kwh in energies]
+        return Verdict("new", runs, [sample()] * len(runs), AdviceTable()).effect("energy_kwh", LATER)
 
-    assert verdict(89, 90, 91).gain() == pytest.approx(10)
-    assert verdict(60, 90, 120).gain() == 0
+    assert effect(90).interval is None and effect(90).cut == pytest.approx(0.1)
+    assert effect(89, 90, 91).is_clear and not effect(60, 90, 120).is_clear
 
 
 def test_the_first_that_is_nearly_as_good_is_picked():

@@ -36,8 +36,9 @@ def test_boots_have_a_cost_and_a_cap(advice):
     jobs = pd.DataFrame({"submit": submit, "runtime": HOUR, "cores": 4})
     free = {"boots_per_node_day": {"max": 100}}
     assert advice(jobs, {"cores": 4}).variant == "plain timeout 2h"
-    # One minute saves only 1% more than five.
-    assert advice(jobs, {"cores": 4}, advice={"limits": free, "boot_cost": 0}).variant == "plain timeout 5min"
+    assert (
+        advice(jobs, {"cores": 4}, advice={"limits": free, "boot_cost": 0}).variant == "plain timeout 15min"
+    )
     assert (
         advice(jobs, {"cores": 4}, advice={"limits": free, "boot_cost": "4h"}).variant == "plain timeout 2h"
     )

@@ -46,7 +46,8 @@ def test_plain_timeouts_are_added_once_and_keep_the_sites_exclusions():
         "busy": {"workload.load": 2},
     }
     found = planned({"variants": variants}, True, power={"policy": "timeout", "exclude": [0]})
-    assert found.plain_timeouts[:4] == ["baseline", "mine", "plain timeout 1min", "plain timeout 30min"]
+    added = [f"plain timeout {idle_time}" for idle_time in ("8h", "4h", "2h", "1h", "30min", "60")]
+    assert found.plain_timeouts == ["baseline", "mine", *added]
     assert found.variants[-1].scenario.power.exclude == [0]
 
 
@@ -101,3 +102,10 @@ def test_a_saved_result_is_judged_without_running_the_code_that_it_names(tmp_pat
     scenario = load_scenario({"power": {"policy": f"{tmp_path}/seer.py:Seer"}})
     assert sees_the_future(scenario)
     assert not sees_the_future(scenario.model_dump(), built_in_only=True)
+
+
+def test_a_forecast_meets_a_plain_timeout_with_its_own_idle_time():
+    variants = {"quick": {"power.policy": "forecast", "grid.power.idle_time": ["5min", 300, "1h"]}}
+    planned = plan(load_scenario({"sweep": {"variants": variants}}), with_timeouts=True)
+    idle_times = [name.removeprefix("plain timeout ") for name in planned.plain_timeouts]
+    assert idle_times == ["8h", "4h", "2h", "1h", "30min", "15min", "5min"]
