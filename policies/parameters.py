@@ -32,7 +32,8 @@ def parameters(cls: type) -> dict[str, tuple[Any, Any]]:
         signature = inspect.signature(cls)
     except ValueError:  # its constructor is written in C
         return {}
-    fields, known = getattr(cls, "__dataclass_fields__", {}), {}
+    fields = getattr(cls, "__dataclass_fields__", {})
+    known = {}
     for name, parameter in signature.parameters.items():
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             continue
@@ -49,6 +50,7 @@ def parameters(cls: type) -> dict[str, tuple[Any, Any]]:
 
 
 def has_constructor(cls: type) -> bool:
+    """Whether a class can take arguments. If not, its parameters are set as attributes."""
     return cls.__init__ is not object.__init__ or cls.__new__ is not object.__new__  # type: ignore[misc]
 
 

@@ -10,9 +10,7 @@ from pathlib import Path
 from traceback import walk_tb
 from typing import Any
 
-from batchcast.policies.parameters import explain as explain
-from batchcast.policies.parameters import has_constructor, needs_parsing, validated
-from batchcast.policies.parameters import parameters as parameters
+from batchcast.policies.parameters import has_constructor, needs_parsing, parameters, validated
 from batchcast.workloads.errors import InputError, suggest
 
 # Each kind of plug-in, with the module and table that name its built-in ones as "module:Class".
@@ -68,16 +66,17 @@ def available(kind: str) -> dict[str, str]:
     offered = {
         entry.name: f"{entry.module}:{entry.attr}" for entry in entry_points(group=f"batchcast.{kind}")
     }
-    return built_in(kind) | dict(sorted(offered.items())) | built_in(kind)
+    ours = built_in(kind)
+    return ours | {name: offered[name] for name in sorted(offered) if name not in ours}
 
 
 def find(kind: str, name: str | type) -> type:
     """The class behind a short name, "file.py:Class" or "module:Class"."""
     if isinstance(name, type):
         return name
-    path = built_in(kind).get(name.strip().lower()) or (
-        name if ":" in name else available(kind).get(name, name)
-    )
+    path = built_in(kind).get(name.strip().lower(), name)
+    if ":" not in path:
+        path = available(kind).get(name, name)
     if path.endswith(".py"):
         raise InputError(f"{path}: name the class too, as in {Path(path).name}:MyClass")
     source, _, attribute = path.rpartition(":" if ":" in path else ".")
@@ -106,14 +105,16 @@ def build(kind: str, name: str | type, settings: Mapping[str, Any] | None = None
         if key not in known:
             raise InputError(f"{key}: not a parameter of {cls.__name__}; {suggest(key, known)}")
         values[key] = value if key == "predictor" else validated(key, known[key][0], value)
-    for key in (key for key, (_, default) in known.items() if default is ... and key not in values):
-        raise InputError(f"{key}: {cls.__name__} needs a value for it")
+    for key, (_, default) in known.items():
+        if default is ... and key not in values:
+            raise InputError(f"{key}: {cls.__name__} needs a value for it")
     try:
         return adapt(kind, _construct(cls, values))
     except InputError:
         raise
     except Exception as error:
-        if str(error).partition(" ")[0].rstrip(":") in known:
+        # A constructor's own complaint, such as "hidden must be even", names its key already.
+        if str(error).startswith(tuple(f"{key}{after}" for key in known for after in " :")):
             raise InputError(str(error)) from error
         raise InputError(
             f"{key_of(kind)}: cannot make {cls.__name__}: {type(error).__name__}: {error}"
@@ -190,7 +191,11 @@ def _load_failure(error: BaseException, source: str) -> str:
     if isinstance(error, OSError) and error.filename == str(Path(source)):
         return str(error.strerror)
     lines = [line for frame, line in walk_tb(error.__traceback__) if frame.f_code.co_filename == source]
-    cause = f"{type(error).__name__}: {error}" + (f" (line {lines[-1]})" if lines else "")
+    cause = f"{type(error).__name__}: {error}"
+    if lines:
+        cause += f" (line {lines[-1]})"
     if isinstance(error, ModuleNotFoundError):
-        return f"{cause}; install it or put it on PYTHONPATH" + ("" if lines else ", or write FILE.py:Class")
+        cause += "; install it or put it on PYTHONPATH"
+        if not lines:  # the plug-in's own module is what is missing
+            cause += ", or write FILE.py:Class"
     return cause

@@ -67,7 +67,8 @@ class NodeGroup(NodeTraits):
     def _check_power(self) -> Self:
         if self.power_curve is not None:
             shares = [share for share, _ in self.power_curve]
-            if shares[:1] + shares[-1:] != [0, 1] or any(a >= b for a, b in pairwise(shares)):
+            rises = all(a < b for a, b in pairwise(shares))
+            if not (shares and shares[0] == 0 and shares[-1] == 1 and rises):
                 raise ValueError("power_curve needs [share of cores, watts] pairs that rise from 0 to 1")
             if self.idle_watts is not None or self.peak_watts is not None:
                 raise ValueError("give either power_curve, or idle_watts and peak_watts")
@@ -92,8 +93,12 @@ class NodeGroup(NodeTraits):
     def watts(self, name: str) -> float:
         """A node's draw when "idle", at "peak", "off", or during a "boot" or "shutdown"."""
         stated = self.stated_watts
-        scales = [stated[known] / REFERENCE_WATTS[known] for known in ("idle", "peak") if known in stated]
-        return stated.get(name, REFERENCE_WATTS[name] * [*scales, self.cores / REFERENCE_CORES][0])
+        if name in stated:
+            return stated[name]
+        for known in ("idle", "peak"):
+            if known in stated:
+                return REFERENCE_WATTS[name] * (stated[known] / REFERENCE_WATTS[known])
+        return REFERENCE_WATTS[name] * (self.cores / REFERENCE_CORES)
 
     def running_watts(self) -> np.ndarray:
         """A node's draw for each number of cores that run jobs, from none to all."""

@@ -7,7 +7,7 @@ from pydantic import BaseModel, PlainValidator, ValidationError, model_validator
 
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.experiments.scenarios.sections import Section
-from batchcast.policies.plugins import explain
+from batchcast.policies.parameters import explain
 from batchcast.workloads.units import parse_duration
 
 Table = TypeVar("Table", bound=BaseModel)

@@ -8,7 +8,7 @@ from batchcast.experiments.scenarios.events import covered
 from batchcast.experiments.scenarios.inferred import infers_nodes
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.experiments.scenarios.sections import PRESETS
-from batchcast.policies.plugins import explain
+from batchcast.policies.parameters import explain
 from batchcast.sim.spec import NodeGroup, NodeTraits
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.limits import MAX_SPAN_S
@@ -67,10 +67,12 @@ def node_groups(scenario: Scenario, workload: Workload) -> list[NodeGroup]:
     """The scenario's nodes, its preset's, or else those that the log suggests."""
     cluster = scenario.cluster
     traits = cluster.model_dump(include=cluster.model_fields_set & NodeTraits.model_fields.keys())
-    groups = [traits | group.model_dump(exclude_unset=True) for group in cluster.nodes] or [
-        {key.removesuffix("_mib"): value for key, value in vars(shape).items()} | traits
-        for shape in (PRESETS[cluster.preset] if cluster.preset else workload.machine)
-    ]
+    if cluster.nodes:
+        groups = [traits | group.model_dump(exclude_unset=True) for group in cluster.nodes]
+    else:
+        shapes = PRESETS[cluster.preset] if cluster.preset else workload.machine
+        keys = [{key.removesuffix("_mib"): value for key, value in vars(each).items()} for each in shapes]
+        groups = [group | traits for group in keys]
     try:
         return [NodeGroup(**group) for group in groups if group.get("count", 1)]
     except ValidationError as error:
@@ -78,12 +80,12 @@ def node_groups(scenario: Scenario, workload: Workload) -> list[NodeGroup]:
 
 
 def measured_window(scenario: Scenario, workload: Workload) -> tuple[float, float]:
-    start, end = (
-        float(default) if moment is None else moment_seconds(workload, moment, f"measure.{key}")
-        for key, moment, default in zip(
-            ("from", "to"), (scenario.measure.start, scenario.measure.end), workload.period, strict=True
-        )
-    )
+    """The start and end of the time that the metrics cover."""
+    start, end = map(float, workload.period)
+    if scenario.measure.start is not None:
+        start = moment_seconds(workload, scenario.measure.start, "measure.from")
+    if scenario.measure.end is not None:
+        end = moment_seconds(workload, scenario.measure.end, "measure.to")
     if start < workload.period[0]:
         if start > 0 and scenario.events.count_from == "period":
             raise InputError(f"measure.from: is before the start of {covered(workload)}")

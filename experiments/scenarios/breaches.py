@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from batchcast.sim.queue.limits.resources import RESOURCES
 from batchcast.sim.queue.limits.scopes import Applied, Owner, Place, Scopes, is_per_job, resource_of
 from batchcast.sim.site import Site
-from batchcast.workloads.units import HOUR
 
 _OWNERS = ["user", "account", "qos", "partition"]
 _ROUNDING = 1 + 1e-9  # a sum of fractions may come out this much too high
@@ -59,16 +59,11 @@ def _worst(one: Breach, other: Breach) -> Breach:
 
 def _amounts(jobs: pd.DataFrame) -> dict[str, np.ndarray]:
     """What each job held, with 0 where the log doesn't say."""
-    columns = {
-        "jobs": pd.Series(1, jobs.index),
-        "cores": jobs["cores"],
-        "nodes": jobs["nodes"],
-        "gpus": jobs["gpus"],
-        "memory": jobs["memory_requested_mib"],
-        "time": jobs["time_limit"],
-        "core_hours": jobs["cores"] * jobs["time_limit"] / HOUR,
-    }
-    return {name: column.to_numpy(float, na_value=0) for name, column in columns.items()}
+    names = ("cores", "nodes", "gpus", "memory_requested_mib", "time_limit")
+    columns = {name: jobs[name].to_numpy(float, na_value=0) for name in names}
+    # Its nodes are those of the log, and not the fewest that it could have had.
+    amounts = {name: each.amounts(columns) for name, each in RESOURCES.items() if name != "nodes"}
+    return amounts | {"nodes": columns["nodes"], "time": columns["time_limit"]}
 
 
 def _counted_jobs(site: Site, jobs: pd.DataFrame) -> Iterator[tuple[Applied, np.ndarray, np.ndarray]]:
@@ -120,7 +115,8 @@ def _held_at_starts(
     signs = np.where(is_start, 1, -1)
     if resource == "nodes":
         jobs_on_host = pd.Series(signs).groupby(np.tile(pd.factorize(hosts)[0], 2)[order]).cumsum().to_numpy()
-        changes = signs * (jobs_on_host == is_start)  # the first job to come, or the last to go
+        is_first_or_last = np.where(is_start, jobs_on_host == 1, jobs_on_host == 0)
+        changes = np.where(is_first_or_last, signs, 0)
     else:
         changes = signs * amounts[job]
     np.maximum.at(held, job[is_start], changes.cumsum()[is_start])

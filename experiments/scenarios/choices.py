@@ -7,6 +7,7 @@ from typing import Any
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.experiments.scenarios.sections import PluginSection
 from batchcast.policies import plugins
+from batchcast.policies.parameters import parameters
 from batchcast.policies.scheduling.priority.parameters import implied_keys
 from batchcast.sim.api.policy import Policies
 from batchcast.workloads.errors import InputError, suggest
@@ -80,13 +81,13 @@ class Choices:
 
     def _fields(self, kind: str, choice: Any, key: str) -> dict[str, tuple[Any, Any]]:
         try:
-            return plugins.parameters(plugins.find(kind, choice)) if isinstance(choice, str | type) else {}
+            return parameters(plugins.find(kind, choice)) if isinstance(choice, str | type) else {}
         except InputError as error:
             raise InputError(f"{key}: {error}") from None
 
     def _make(self, section: str, key: str, kind: str, choice: Any, settings: dict[str, Any]) -> Any:
         named = isinstance(choice, str | type)
-        fields = plugins.parameters(plugins.find(kind, choice) if named else type(choice))
+        fields = parameters(plugins.find(kind, choice) if named else type(choice))
         if named:
             override = {"workers": self.workers} if self.workers and "workers" in fields else {}
             plugin = plugins.build(kind, choice, settings | override, seed=self.scenario.seed)
@@ -106,11 +107,11 @@ class Choices:
     def _pass_over(self, name: str, key: str, known: set[str], choices: list[Any]) -> None:
         """Note a key that is for another built-in plug-in, since variants share sections. Refuse others."""
         for given in (choice for choice in choices if not isinstance(choice, str | type | None)):
-            if key in map(str.lower, plugins.parameters(type(given))):
+            if key in map(str.lower, parameters(type(given))):
                 raise InputError(f"{key}: {type(given).__name__} is already made; pass its class to set keys")
         for kind in filter(None, getattr(self.scenario, name).kinds):
             for other in plugins.built_in(kind):
-                fields = plugins.parameters(plugins.find(kind, other))
+                fields = parameters(plugins.find(kind, other))
                 if key in fields and (name, key) in _DESCRIBE_THE_SITE:
                     return
                 if key in fields:

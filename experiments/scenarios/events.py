@@ -5,22 +5,23 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate, count, groupby
+from itertools import groupby
 
 import pandas as pd
 
 from batchcast.experiments.scenarios import sections
+from batchcast.experiments.scenarios.event_nodes import NodeNumbers
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.sim.queue.limits.scopes import is_per_job, resource_of
 from batchcast.sim.site import Account, Limits, Qos, Site
 from batchcast.sim.spec import Audience, Closure, NodeGroup, Outage, Period, Rules, TimedLimit
-from batchcast.workloads.errors import InputError, suggest
-from batchcast.workloads.limits import MAX_SPAN_S
+from batchcast.workloads.errors import InputError
 from batchcast.workloads.table.moments import moment_seconds
 from batchcast.workloads.table.workload import Workload
 from batchcast.workloads.units import DAY, format_duration
 
-MAX_REPEATS = 200_000  # of all events together
+_MAX_REPEATS = 200_000  # of all events together
+_LATEST_MAINTENANCE_S = 365 * DAY  # after the log's end; a later date is taken for a mistake
 _TIMED_EVENTS = ("maintenance", "reservations", "outages", "pauses", "limits")
 _REPEATS_GO_ON_S = 60 * DAY  # after the log's last job would have ended without waiting
 
@@ -65,8 +66,7 @@ class _Calendar:
         self._workload = workload
         self._groups = groups
         self._zero = workload.period[0] if scenario.events.count_from == "period" else 0.0
-        ends = list(accumulate(group.count for group in groups))
-        self._ranges = [range(end - group.count, end) for group, end in zip(groups, ends, strict=True)]
+        self._nodes = NodeNumbers(groups, scenario.cluster.nodes)
         self._repeats: dict[int, int] = {}  # by event
         self.site = _site(scenario, workload)
 
@@ -78,14 +78,14 @@ class _Calendar:
             closure = self._announced(key, event, Audience())
             periods = closure.periods
             first, last = self._workload.period
-            if not periods or periods[-1][1] <= first or periods[0][0] > last + MAX_SPAN_S / 30:
+            if not periods or periods[-1][1] <= first or periods[0][0] > last + _LATEST_MAINTENANCE_S:
                 raise InputError(f"{key}: the window is outside {covered(self._workload)}")
             found.append((event, closure))
         for key, event in self._each("reservations"):
             found.append((event, self._announced(key, event, self._audience(event))))
         for key, event in self._each("outages"):
             if not event.kill:
-                drain = Closure(self._periods(key, event), self._nodes(key, event), announced=False)
+                drain = Closure(self._periods(key, event), self._nodes.of_event(key, event), announced=False)
                 found.append((event, drain))
         return found
 
@@ -93,7 +93,7 @@ class _Calendar:
     def pauses(self) -> list[tuple[sections.PeriodSection, Closure]]:
         """Each pause, as a drain of all the nodes for the jobs that it doesn't name."""
         return [
-            (event, Closure(self._periods(key, event), tuple(self._ranges), False, self._audience(event)))
+            (event, Closure(self._periods(key, event), self._nodes.of_groups, False, self._audience(event)))
             for key, event in self._each("pauses")
         ]
 
@@ -128,7 +128,7 @@ class _Calendar:
         """The outages that take nodes down."""
         for key, event in self._each("outages"):
             if event.kill:
-                yield Outage(self._periods(key, event), self._nodes(key, event))
+                yield Outage(self._periods(key, event), self._nodes.of_event(key, event))
 
     def timed_limits(self) -> Iterator[TimedLimit]:
         """Pauses and limits for a time. Those with the same key, on the same jobs, become one."""
@@ -162,7 +162,7 @@ class _Calendar:
         """Nodes are drained ahead of their retirement, as for maintenance."""
         for index, (_, retired) in lifetimes.items():
             if 0 < retired < math.inf:
-                yield Closure(((retired, retired + 1),), (self._ranges[index],))
+                yield Closure(((retired, retired + 1),), (self._nodes.of_groups[index],))
 
     def power_caps(self) -> tuple[tuple[float, float], ...]:
         """Each time from which a cap holds, and its kW."""
@@ -195,8 +195,8 @@ class _Calendar:
         skipped = max(math.floor(-end / event.every), 0)
         times = max(math.ceil((until - start) / event.every), 1) - skipped
         self._repeats[id(event)] = max(times, 0)
-        if (total := sum(self._repeats.values())) > MAX_REPEATS:
-            raise InputError(f"{key}: events repeat {total:,} times; the limit is {MAX_REPEATS:,}")
+        if (total := sum(self._repeats.values())) > _MAX_REPEATS:
+            raise InputError(f"{key}: events repeat {total:,} times; the limit is {_MAX_REPEATS:,}")
         starts, ends = (
             self._repeat(time, event.every, range(skipped, skipped + times)) for time in (start, end)
         )
@@ -215,7 +215,7 @@ class _Calendar:
         for key, most in event.stated_limits().items():
             if resource_of(key) != "jobs" or most == 0:  # or else no job does
                 audience = replace(self._audience(event), breaks=(key, most))
-                yield Closure(periods, tuple(self._ranges), announced=False, audience=audience)
+                yield Closure(periods, self._nodes.of_groups, announced=False, audience=audience)
 
     def _announced(self, key: str, event: sections.MaintenanceSection, audience: Audience) -> Closure:
         periods = self._periods(key, event)
@@ -224,7 +224,7 @@ class _Calendar:
             known_from = self._seconds(key, event.announced)
             if known_from > self._seconds(key, event.start):
                 raise InputError(f"{key}: `announced` can't be after `from`")
-        return Closure(periods, self._nodes(key, event), audience=audience, known_from=known_from)
+        return Closure(periods, self._nodes.of_event(key, event), audience=audience, known_from=known_from)
 
     def _audience(self, event: sections.AudienceSection) -> Audience:
         """The jobs that an event names. An account stands for those under it too, as in Slurm."""
@@ -247,47 +247,6 @@ class _Calendar:
         shifted = local + pd.to_timedelta([every * number for number in repeats], unit="s")
         moments = shifted.tz_localize(zone, ambiguous=[True] * len(repeats), nonexistent="shift_forward")
         return [moment.timestamp() - origin for moment in moments]
-
-    def _nodes(self, key: str, event: sections.NodeEventSection) -> tuple[range, ...]:
-        names = [group.name for group in self._groups]
-        emptied = {group.name for group in self._scenario.cluster.nodes}  # a what-if may leave one no nodes
-        for name in event.groups:
-            if name not in names and name not in emptied:
-                raise InputError(f"{key}: no group of nodes is named {name!r}; {suggest(name, names)}")
-        chosen = [
-            nodes for name, nodes in zip(names, self._ranges, strict=True) if name in (event.groups or names)
-        ]
-        if event.nodes is None:
-            return tuple(chosen)
-        if isinstance(event.nodes, int):
-            return tuple(_last(chosen, event.nodes))
-        numbers = self._named(key, event.nodes) if isinstance(event.nodes, str) else event.nodes
-        total = self._ranges[-1].stop if self._ranges else 0
-        if numbers and max(numbers) >= total:
-            raise InputError(f"{key}: there is no node {max(numbers)}; they are numbered 0 to {total - 1}")
-        return tuple(_runs(sorted(set(numbers))))
-
-    def _named(self, key: str, hosts: str) -> list[int]:
-        from batchcast.workloads.slurm.hostlist import expand
-
-        numbers: list[int] = []
-        for host in expand(hosts):
-            if host not in self._hosts:
-                raise InputError(f"{key}: no group of nodes has {host!r} among its `hosts`")
-            numbers += self._hosts[host]
-        return numbers
-
-    @cached_property
-    def _hosts(self) -> dict[str, range]:
-        """Each host's node, or none if a what-if has cut its group short."""
-        from batchcast.workloads.slurm.hostlist import expand
-
-        hosts = {
-            host: range(0) for group in self._scenario.cluster.nodes for host in expand(group.hosts or "")
-        }
-        for group, nodes in zip(self._groups, self._ranges, strict=True):
-            hosts |= {host: nodes[index : index + 1] for index, host in enumerate(expand(group.hosts or ""))}
-        return hosts
 
 
 def _site(scenario: Scenario, workload: Workload) -> Site:
@@ -313,21 +272,8 @@ def _steps(limits: list[tuple[Period, float]]) -> Iterator[tuple[float, float]]:
     in_force: list[float] = []
     for time, changes in groupby(edges, key=lambda edge: edge[0]):
         for _, sign, most in changes:
-            (in_force.append if sign > 0 else in_force.remove)(most)
+            if sign > 0:
+                in_force.append(most)
+            else:
+                in_force.remove(most)
         yield time, min(in_force, default=math.inf)
-
-
-def _last(ranges: list[range], wanted: int) -> Iterator[range]:
-    """The last so many nodes of these ranges."""
-    for nodes in reversed(ranges):
-        if wanted > 0:
-            yield nodes[-wanted:]
-        wanted -= len(nodes)
-
-
-def _runs(numbers: list[int]) -> Iterator[range]:
-    """Sorted numbers as ranges of consecutive ones."""
-    position = count()
-    for _, run in groupby(numbers, key=lambda number: number - next(position)):
-        members = list(run)
-        yield range(members[0], members[-1] + 1)

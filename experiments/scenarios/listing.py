@@ -10,10 +10,11 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import pandas as pd
 
 from batchcast.policies import plugins
+from batchcast.policies.parameters import parameters
 from batchcast.workloads.errors import InputError, suggest
 from batchcast.workloads.units import DAY, GIB, HOUR, MINUTE, parse_duration, parse_size
 
-COLUMNS = ["kind", "name", "summary", "parameter", "default", "type"]
+_COLUMNS = ["kind", "name", "summary", "parameter", "default", "type"]
 _NOUNS: dict[Any, str] = {
     **{bool: "true or false", int: "integer", float: "number", str: "text", Any: "any value"},
     **{list: "list", tuple: "list", dict: "table", parse_duration: "duration", parse_size: "size"},
@@ -23,15 +24,24 @@ _BOUNDS = {"gt": "above", "ge": "from", "lt": "below", "le": "to"}
 
 
 def list_plugins(name: str | None = None) -> pd.DataFrame:
-    """A row for each parameter of each plug-in, or of those that a name or "file.py:Class" stands for.
+    """List the plug-ins that a scenario can name, with their parameters.
 
-    A plug-in without parameters has one row. Defaults are written as in a scenario.
+    Args:
+        name: A plug-in's name, or "file.py:Class". Without it, all built-in and installed ones are listed.
+
+    Returns:
+        A row for each parameter, with the columns kind, name, summary, parameter, default and type. A
+        plug-in without parameters has one row. Defaults are written as in a scenario.
+
+    Example:
+        >>> "idle_time" in list_plugins("timeout")["parameter"].tolist()
+        True
     """
     if name is None:
         chosen = [(kind, each) for kind in plugins.KINDS for each in plugins.available(kind)]
     else:
         chosen = [(kind, name) for kind in kinds_of(name)]
-    return pd.DataFrame([row for kind, each in chosen for row in _rows(kind, each)], columns=COLUMNS)
+    return pd.DataFrame([row for kind, each in chosen for row in _rows(kind, each)], columns=_COLUMNS)
 
 
 def kinds_of(plugin: Any) -> list[str]:
@@ -47,18 +57,19 @@ def kinds_of(plugin: Any) -> list[str]:
     path = f"{cls.__module__}:{cls.__name__}"
     if hasattr(cls, "__sklearn_tags__"):
         return [kind for kind in plugins.KINDS if kind.endswith("predictor")]
-    kinds = (
-        [kind for kind in plugins.KINDS if path in plugins.built_in(kind).values()]
-        or [kind for kind, methods in plugins.METHODS.items() if all(hasattr(found, m) for m in methods)]
-        or ["power_policy"] * hasattr(found, "setup")
-        or ["load_predictor"] * hasattr(found, "predict_demand")
+    if kinds := [kind for kind in plugins.KINDS if path in plugins.built_in(kind).values()]:
+        return kinds
+    kinds = [kind for kind, names in plugins.METHODS.items() if all(hasattr(found, name) for name in names)]
+    if kinds:
+        return kinds
+    if hasattr(found, "setup"):
+        return ["power_policy"]
+    if hasattr(found, "predict_demand"):
+        return ["load_predictor"]
+    raise InputError(
+        f"{cls.__name__} is no plug-in: a policy has a method schedule, place, hold, manage, setup "
+        "or reserve, and a predictor has predict with fit or observe"
     )
-    if not kinds:
-        raise InputError(
-            f"{cls.__name__} is no plug-in: a policy has a method schedule, place, hold, manage, setup "
-            "or reserve, and a predictor has predict with fit or observe"
-        )
-    return kinds
 
 
 def _rows(kind: str, name: str) -> Iterator[tuple[str | None, ...]]:
@@ -70,11 +81,11 @@ def _rows(kind: str, name: str) -> Iterator[tuple[str | None, ...]]:
     # A dataclass without a docstring is given its signature as one.
     paragraph = inspect.cleandoc(cls.__doc__ or "").partition("\n\n")[0]
     summary = "" if paragraph.startswith(f"{cls.__name__}(") else " ".join(paragraph.split())
-    parameters = plugins.parameters(cls)
-    for key, (hint, default) in parameters.items():
+    known = parameters(cls)
+    for key, (hint, default) in known.items():
         noun = "a predictor's name" if key == "predictor" else _describe(hint)
         yield kind, name, summary, key, _as_toml(default, noun), noun
-    if not parameters:
+    if not known:
         yield kind, name, summary, None, None, None
 
 
@@ -103,8 +114,10 @@ def default_as_toml(default: Any, hint: Any) -> str:
 
 
 def _as_toml(default: Any, noun: str) -> str:
-    if default is ... or default is None:
-        return "(required)" if default is ... else "(none)"
+    if default is ...:
+        return "(required)"
+    if default is None:
+        return "(none)"
     if isinstance(default, int | float) and not math.isfinite(default):
         return str(default)
     for unit, size in _UNITS.get(noun, {}).items():

@@ -11,11 +11,11 @@ from pydantic import Field, PrivateAttr, ValidationError
 
 from batchcast.experiments.scenarios import sections
 from batchcast.experiments.scenarios.dotted import set_key
-from batchcast.policies.plugins import explain
+from batchcast.policies.parameters import explain
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.privacy import note_source
 
-MAX_SCENARIO_BYTES = 4 * 2**20
+_MAX_BYTES = 4 * 2**20
 LOG_SCENARIOS = Path(__file__).parents[1] / "logs"  # one for each public log
 
 Settings = Mapping[str, Any]
@@ -64,6 +64,7 @@ class Scenario(sections.Section):
 
     @property
     def file(self) -> Path | None:
+        """The file that it was read from, if any."""
         return self._file
 
     def error(self, message: object) -> InputError:
@@ -82,7 +83,21 @@ class Scenario(sections.Section):
 def load_scenario(
     source: "str | os.PathLike[str] | Settings | Scenario | None" = None, settings: Settings | None = None
 ) -> Scenario:
-    """A scenario from a TOML file, from its tables as a dict, or from defaults, with dotted keys set."""
+    """Read a scenario and check its keys, without running it.
+
+    Args:
+        source: A TOML file, its tables as a dict, or a scenario. Without it, every key has its default.
+        settings: Dotted keys to change, as with --set. Paths in them are relative to the working folder.
+
+    Returns:
+        The scenario, which `run` and `sweep` take. It can't be changed, but `with_settings` makes a copy
+        with other values.
+
+    Example:
+        >>> scenario = load_scenario({"workload": {"days": 7}}, {"scheduler.delay": "2min"})
+        >>> scenario.workload.days, scenario.scheduler.delay
+        (7.0, 120.0)
+    """
     if isinstance(source, Scenario):
         scenario = source
     elif source is None or isinstance(source, Mapping):
@@ -98,9 +113,9 @@ def _read(file: Path) -> dict[str, Any]:
     note_source(file)
     try:
         with file.open("rb") as stream:
-            content = stream.read(MAX_SCENARIO_BYTES + 1)
-        if len(content) > MAX_SCENARIO_BYTES:
-            raise ValueError(f"it is over {MAX_SCENARIO_BYTES // 2**20} MiB")
+            content = stream.read(_MAX_BYTES + 1)
+        if len(content) > _MAX_BYTES:
+            raise ValueError(f"it is over {_MAX_BYTES // 2**20} MiB")
         keys = tomllib.loads(content.decode("utf-8-sig"))
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}{hint if file.exists() else ''}") from None

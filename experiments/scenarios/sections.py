@@ -106,6 +106,7 @@ class SchedulerSection(PluginSection, site.Limits):
     policy: Any = Field("easy", description="`easy`, `fcfs`, `conservative`, `slurm` or `recorded`")
     placement: Any = Field("pack", description="which nodes a job gets: `pack`, `spread` or `contiguous`")
     enforce_limits: bool = Field(False, description="end jobs at their time limits, as `timed_out`")
+    # A 0, which is often meant as no limit, would reject every job.
     max_jobs_per_user: Annotated[site.Count, Field(ge=1)] | None = None
     max_cores_per_user: Annotated[site.Count, Field(ge=1)] | None = None
     delay: Annotated[Seconds, Field(le=30 * DAY)] = Field(

@@ -1,5 +1,6 @@
 """The --set option."""
 
+import datetime
 import tomllib
 from collections.abc import Iterable
 from typing import Any
@@ -18,5 +19,7 @@ def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
             value = tomllib.loads(f"value = {text}")["value"]
         except (tomllib.TOMLDecodeError, RecursionError):
             value = text.strip()
-        settings[key.strip()] = text.strip() if type(value).__name__ == "time" else value
+        if isinstance(value, datetime.time):  # to us, 12:00:00 is a duration
+            value = text.strip()
+        settings[key.strip()] = value
     return settings

@@ -60,19 +60,17 @@ def perform(inputs: Inputs, task: Task) -> Outcome:
     started = time.perf_counter()
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            has_plugins = any(users_plugins(task.scenario))
             watch: AbstractContextManager[dict[str, str]] = nullcontext({})
-            if has_plugins:
+            if any(users_plugins(task.scenario)):
                 watch = watching_plugins()
             with watch as files:
                 outcome = _replay(task, inputs, scratch)
             # Copies in the scratch folder are gone after the run, and the task's key covers them.
             outcome.plugin_files = {file: files[file] for file in files if not file.startswith(scratch)}
+        except (InputError, RunError) as error:
+            outcome = Outcome(task.key, error=str(error).replace(scratch, ""))
         except (Exception, SystemExit) as error:
-            cause = (
-                str(error) if isinstance(error, InputError | RunError) else f"{type(error).__name__}: {error}"
-            )
-            outcome = Outcome(task.key, error=cause.replace(scratch, ""))
+            outcome = Outcome(task.key, error=f"{type(error).__name__}: {error}".replace(scratch, ""))
     outcome.seconds = time.perf_counter() - started
     return outcome
 

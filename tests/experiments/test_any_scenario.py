@@ -23,6 +23,7 @@ from batchcast.experiments.scenarios.scenario import Scenario, load_scenario
 from batchcast.experiments.sweeps import runner
 from batchcast.experiments.sweeps.workers import open_workers
 from batchcast.policies import plugins
+from batchcast.policies.parameters import parameters as parameters_of
 from batchcast.workloads.errors import InputError, RunError
 
 SEEDS = range(*map(int, os.environ.get("BATCHCAST_SEEDS", "0-12").split("-")))
@@ -103,7 +104,7 @@ def possible_keys(keys):
         hints = {each.alias or name: each.annotation for name, each in model.model_fields.items()}
         for kind in filter(None, getattr(model, "kinds", ())):
             if choice := keys.get(f"{section}.{plugins.key_of(kind)}"):
-                parameters = plugins.parameters(plugins.find(kind, choice))
+                parameters = parameters_of(plugins.find(kind, choice))
                 hints |= {name: hint for name, (hint, _) in parameters.items()}
         found[section] = {f"{section}.{name}": hint for name, hint in hints.items() if name not in LEFT_ALONE}
     groups = type(Scenario().cluster).model_fields["nodes"].annotation

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from batchcast.sim.queue.kinds import Kinds, distinct, matches
-from batchcast.sim.queue.limits import core_hours  # noqa: F401 (registers its resource)
 from batchcast.sim.queue.limits.counting import COUNTER_UNIT, NO_LIMIT, NO_SET
 from batchcast.sim.queue.limits.resources import RESOURCES
 from batchcast.sim.queue.limits.scopes import Owner, Scopes, holder_column, is_per_job, resource_of

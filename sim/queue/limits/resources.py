@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from batchcast.sim.queue.kinds import Kinds
+from batchcast.workloads.units import HOUR
 
 Amounts = Callable[[Kinds], np.ndarray]
 
@@ -59,3 +60,9 @@ def gpus(kinds: Kinds) -> np.ndarray:
 def memory(kinds: Kinds) -> np.ndarray:
     """The MiB that it asks for."""
     return kinds["memory_requested_mib"]
+
+
+@resource("time_limit")
+def core_hours(kinds: Kinds) -> np.ndarray:
+    """Its cores times its time limit. A limit on that lets short jobs be wider."""
+    return kinds["cores"] * kinds["time_limit"] / HOUR

@@ -57,3 +57,16 @@ def test_what_a_worker_started_neither_hides_its_death_nor_outlives_it(tmp_path)
         assert pool.map(fork_and_die_once, [None]) == ["second try"]
     child = int((tmp_path / "child").read_text())
     assert not psutil.pid_exists(child) or psutil.Process(child).status() == "zombie"
+
+
+def test_no_worker_outlives_an_interruption():
+    psutil = pytest.importorskip("psutil")
+
+    def interrupt(done, total):
+        raise KeyboardInterrupt
+
+    before = set(psutil.Process().children())
+    with pytest.raises(KeyboardInterrupt), open_workers(None, workers=2) as pool:
+        assert len(set(psutil.Process().children()) - before) == 2
+        pool.map(lambda shared, seconds: time.sleep(seconds), [0, 600], interrupt)
+    assert set(psutil.Process().children()) <= before
