@@ -3,6 +3,7 @@
 import pandas as pd
 
 from batchcast.experiments.runs.result_tables import ResultTables
+from batchcast.sim.queue.limits.scopes import resource_of
 
 # What jobs wait for, by the cause's name in a result.
 WAITING_FOR = {
@@ -19,6 +20,7 @@ WAITING_FOR = {
     "requeue": "a requeue",
     "scheduler": "the scheduler",
 }
+_RESOURCE_WORDS = {"jobs": "running jobs", "gpus": "GPUs", "core_hours": "core-hours"}
 _MOST_NAMED = 4
 _LEAST_SHARE = 0.01
 
@@ -30,21 +32,35 @@ def table(result: ResultTables) -> pd.DataFrame | None:
 
 
 def main_causes(result: ResultTables) -> str:
-    """Such as "61% for free cores, 30% for a limit (max_jobs_per_user), 9% for boots", or else ""."""
+    """Such as "61% for free cores, 30% for a limit on cores for each user", or else ""."""
     causes = table(result)
     if causes is None:
         return ""
     shares = causes.groupby("cause", observed=True)["wait_s"].sum() / causes["wait_s"].sum()
     parts = []
     for cause, share in shares[shares >= _LEAST_SHARE].nlargest(_MOST_NAMED).items():
-        which = f" ({_main_limit(causes)})" if cause == "limit" else ""
-        parts.append(f"{share:.0%} for {WAITING_FOR[str(cause)]}{which}")
+        words = _which_limit(causes) if cause == "limit" else WAITING_FOR[str(cause)]
+        parts.append(f"{share:.0%} for {words}")
     return ", ".join(parts)
 
 
-def _main_limit(causes: pd.DataFrame) -> str:
+def _which_limit(causes: pd.DataFrame) -> str:
+    """What is limited is only said if one kind of limit causes most of that waiting."""
     waits = causes.groupby("limit", observed=True)["wait_s"].sum()
+    waits = waits.groupby([_limited(str(key)) for key in waits.index]).sum()
     share = waits.max() / waits.sum()
-    if share > 0.99:
-        return str(waits.idxmax())
-    return f"mostly {waits.idxmax()}" if share > 0.5 else f"{waits.idxmax()} and others"
+    if share > 1 - _LEAST_SHARE:
+        return f"a limit on {waits.idxmax()}"
+    if share > 0.5:
+        return f"a limit (mostly on {waits.idxmax()})"
+    return "a limit"
+
+
+def _limited(key: str) -> str:
+    """Such as "running jobs for each user" for qos.max_jobs_per_user."""
+    name = key.rpartition(".")[2]
+    resource = resource_of(name)
+    words = _RESOURCE_WORDS.get(resource, resource)
+    if each := name.partition("_per_")[2]:
+        return f"{words} for each {each}"
+    return words
