@@ -8,7 +8,9 @@ from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.sim.running.arrivals import DEFAULT_ESTIMATE_S
 from batchcast.sim.simulation import Simulation
 from batchcast.sim.spec import REFERENCE_CORES, REFERENCE_WATTS, NodeGroup
-from batchcast.workloads.units import format_duration
+from batchcast.workloads.units import format_duration, some
+
+_MOST_NAMED = 5
 
 
 def watts_are_assumed(groups: tuple[NodeGroup, ...]) -> bool:
@@ -58,7 +60,7 @@ def _about_inferred_keys(scenario: Scenario) -> Iterator[str]:
     keys = [key for key in scenario.inferred.keys if key != BOOT_TIME]
     if keys:
         yield (
-            f"Inferred from the log, and not stated: {_listed(keys)}. "
+            f"Inferred from the log, and not stated: {some(keys, _MOST_NAMED)}. "
             "Delete from inferred.keys those that you have checked."
         )
 
@@ -96,13 +98,9 @@ def _about_jobs(simulation: Simulation) -> Iterator[str]:
     if named:
         asked = map(str, jobs["partition"].dropna().unique())
         if others := sorted(names for names in asked if named.isdisjoint(names.split(","))):
-            yield f"No nodes are in partition {_listed(others)}; those jobs may run anywhere."
+            yield f"No nodes are in partition {some(others, _MOST_NAMED)}; those jobs may run anywhere."
     types = {name for group in simulation.groups for name in group.gpu_types}
     if others := sorted({str(name).lower() for name in jobs["gpu_type"].cat.categories} - types):
-        yield f"No nodes have gpu_type {_listed(others)}; those jobs may use any GPU."
+        yield f"No nodes have gpu_type {some(others, _MOST_NAMED)}; those jobs may use any GPU."
     if len(jobs["features"].cat.categories) and not any(group.features for group in simulation.groups):
         yield "Jobs ask for node features, but the nodes list none, so any node will do."
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names if len(names) <= 5 else [*names[:5], "and more"])

@@ -12,7 +12,7 @@ from batchcast.experiments.runs.result_tables import ResultTables
 from batchcast.experiments.scenarios.inferred import NODES
 from batchcast.workloads.records.unfinished import POSSIBLE_RUNAWAYS
 from batchcast.workloads.table.intervals import overlap
-from batchcast.workloads.units import DAY, HOUR, counted, format_duration
+from batchcast.workloads.units import DAY, HOUR, counted, format_duration, some
 
 _MUCH_WORK = 0.25  # of the measured jobs' work, after the window
 _MAIN_NOTES = 3
@@ -48,11 +48,9 @@ def unused_groups(result: ResultTables) -> str:
     names = result.summary.get("unused_groups")
     if not names:
         return ""
-    which = f"group {names[0]}" if len(names) == 1 else f"groups {', '.join(names[:5])}"
-    if len(names) > 5:
-        which += f" and {len(names) - 5} more"
+    groups = "group" if len(names) == 1 else "groups"
     return (
-        f"No job ran on the node {which}, whose idle energy counts all the same. "
+        f"No job ran on the node {groups} {some(names, 5)}, whose idle energy counts all the same. "
         "Check the partitions, features and sizes there."
     )
 

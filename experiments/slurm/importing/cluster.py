@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
 from batchcast.experiments.slurm.importing.partitions import closed_partitions, is_exclusive
-from batchcast.experiments.slurm.importing.source import Gap, Source, Table, size, some, stated
+from batchcast.experiments.slurm.importing.source import MOST_NAMED, Gap, Source, Table, size, stated
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.slurm import history, power
 from batchcast.workloads.slurm.conf import SlurmConf
@@ -12,6 +12,7 @@ from batchcast.workloads.slurm.hostlist import compress
 from batchcast.workloads.slurm.nodes import Hardware, other_resources
 from batchcast.workloads.slurm.settings import Settings
 from batchcast.workloads.slurm.versions import is_before
+from batchcast.workloads.units import some
 
 _OUT_OF_SERVICE = ("down", "drain", "fail", "failing")
 _LONGEST_TIMEOUT_S = 2**16 - 1  # Slurm keeps SuspendTimeout in 16 bits
@@ -218,7 +219,8 @@ def _add_notes(source: Source, hosts: list[str]) -> None:
             "For an older one, add `exclusive = true` to each group."
         )
     if conf.partitions and (unknown := sorted(source.logged_partitions - conf.partitions.keys())):
-        source.notes.append(f"Slurm lacks the log's partitions {some(unknown)}, so their jobs run anywhere.")
+        names = some(unknown, MOST_NAMED)
+        source.notes.append(f"Slurm lacks the log's partitions {names}, so their jobs run anywhere.")
 
 
 def _names(conf: SlurmConf, groups: list[list[str]]) -> list[str]:

@@ -3,11 +3,11 @@
 from collections import defaultdict
 
 from batchcast.experiments.slurm.importing.cluster import Group
-from batchcast.experiments.slurm.importing.source import Gap, Source, Table, some, stated
+from batchcast.experiments.slurm.importing.source import MOST_NAMED, Gap, Source, Table, stated
 from batchcast.workloads.slurm import history
 from batchcast.workloads.slurm.history import ReservedPeriod
 from batchcast.workloads.slurm.hostlist import compress
-from batchcast.workloads.units import DAY, WEEK
+from batchcast.workloads.units import DAY, WEEK, some
 
 _MAX_OUTAGES = 20_000  # keeps the scenario well under the largest that loads
 _HORIZON = 4 * WEEK  # reservations that begin later than this after the log can't have held its jobs back
@@ -49,10 +49,10 @@ def _reservations(source: Source, cores: dict[str, int]) -> list[Table]:
             if announced is not None and announced > first:
                 table["announced"] = source.date(announced)
         tables.append(table | _audience(source, reservation, found))
-    if late := [table["name"] for table in tables if "announced" in table]:
+    if late := list(dict.fromkeys(table["name"] for table in tables if "announced" in table)):
         source.notes.append(
             "Jobs that could have run into these reservations started on their nodes, so they were made at "
-            f"short notice, and `announced` is an estimate of when: {some(list(dict.fromkeys(late)))}."
+            f"short notice, and `announced` is an estimate of when: {some(late, MOST_NAMED)}."
         )
     return tables
 

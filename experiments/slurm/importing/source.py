@@ -20,6 +20,7 @@ from batchcast.workloads.units import DAY, HOUR, MINUTE
 
 Table = dict[str, Any]
 
+MOST_NAMED = 10  # in a note
 NEEDS_DATABASE = "what it works on is in Slurm's database, which `batchcast collect` reads"
 
 
@@ -100,9 +101,3 @@ def size(mib: float) -> str:
 def stated(table: Table) -> Table:
     """The keys that say something."""
     return {key: value for key, value in table.items() if value}
-
-
-def some(names: list[str]) -> str:
-    """The first few names, for a note."""
-    more = f" and {len(names) - 10:,} more" if len(names) > 10 else ""
-    return ", ".join(names[:10]) + more

@@ -9,6 +9,7 @@ from batchcast.experiments.slurm.importing.preemption import preempts_by
 from batchcast.experiments.slurm.importing.source import Gap, Source
 from batchcast.workloads.slurm.hostlist import compress
 from batchcast.workloads.slurm.settings import Setting, Settings
+from batchcast.workloads.units import some
 
 
 def _any_of(patterns: str) -> re.Pattern[str]:
@@ -68,6 +69,7 @@ _MAJOR = {
     "of what running jobs have asked for, only core time counts": r"\w+TRESRunMins\w*=.*",
     "only cores, nodes, memory and GPUs in all count": r"Licenses=.* \w*TRES\w*=.*",
 }
+_MOST_ALIKE = 3  # on one line
 _REASONS = {_any_of(patterns): reason for reason, patterns in (_MINOR | _MAJOR).items()}
 
 
@@ -85,14 +87,16 @@ def describe(gaps: list[Gap]) -> list[str]:
     """A line for each setting, and then the minor ones. One that many have is shown for the first few."""
     alike = defaultdict(list)
     for gap in dict.fromkeys(gaps):
-        alike[gap.name, _option(gap), gap.reason].append(gap)
+        alike[gap.name, _option(gap), gap.reason].append(_spelled(gap))
     lines = []
     minor = defaultdict(list)
     for (*_, reason), same in alike.items():
         if reason in _MINOR:
-            minor[reason].append(_shown(same, 1))
+            minor[reason].append(some(same, 1))
+        elif reason:
+            lines.append(f"{some(same, _MOST_ALIKE)}: {reason}")
         else:
-            lines.append(_shown(same, 3) + (f": {reason}" if reason else ""))
+            lines.append(some(same, _MOST_ALIKE))
     return lines + [f"{', '.join(settings)}: {reason}" for reason, settings in minor.items()]
 
 
@@ -106,10 +110,9 @@ def _option(gap: Gap) -> str:
     return name[0] if name else ""
 
 
-def _shown(gaps: list[Gap], most: int) -> str:
-    shown = [f"{gap.name}={gap.value}" + (f" ({gap.owner})" if gap.owner else "") for gap in gaps[:most]]
-    more = f" and {len(gaps) - most:,} more" if len(gaps) > most else ""
-    return ", ".join(shown) + more
+def _spelled(gap: Gap) -> str:
+    setting = f"{gap.name}={gap.value}"
+    return f"{setting} ({gap.owner})" if gap.owner else setting
 
 
 def _pass_over_unused(source: Source) -> None:
