@@ -33,7 +33,7 @@ def list_plugins(name: str | None = None) -> pd.DataFrame:
         A row for each parameter, with the columns kind, name, summary, parameter, default and type. A
         plug-in without parameters has one row. Defaults are written as in a scenario.
 
-    Example:
+    Examples:
         >>> "idle_time" in list_plugins("timeout")["parameter"].tolist()
         True
     """

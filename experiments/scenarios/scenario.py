@@ -93,7 +93,7 @@ def load_scenario(
         The scenario, which `run` and `sweep` take. It can't be changed, but `with_settings` makes a copy
         with other values.
 
-    Example:
+    Examples:
         >>> scenario = load_scenario({"workload": {"days": 7}}, {"scheduler.delay": "2min"})
         >>> scenario.workload.days, scenario.scheduler.delay
         (7.0, 120.0)

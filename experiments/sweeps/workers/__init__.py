@@ -41,7 +41,7 @@ def open_workers(
     Yields:
         The pool. `pool.map(function, items)` gives `function(shared, item)` for each item, in their order.
 
-    Example:
+    Examples:
         >>> from batchcast.experiments import run
         >>> from batchcast.workloads.synthetic import generate
         >>> def mean_wait(log, policy):
