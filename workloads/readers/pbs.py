@@ -189,12 +189,10 @@ def _memory(job: Pairs, cores: pd.Series, options: ReadOptions, facts: Facts) ->
     resident = request("mem")
     virtual = request("vmem")
     is_virtual = options.takes_virtual_peak(virtual.notna())
-    if virtual.notna().any():
-        facts.assume(
-            "Jobs request virtual memory (vmem), but their peaks are the resident ones."
-            if options.memory == "resident"
-            else "Jobs that request virtual memory have virtual peaks; set workload.memory for others."
-        )
+    if virtual.notna().any() and options.memory == "resident":
+        facts.assume("Jobs request virtual memory (vmem), but their peaks are the resident ones.")
+    elif virtual.notna().any():
+        facts.assume("Jobs that request virtual memory have virtual peaks; set workload.memory for others.")
     peak = sizes(job["resources_used.vmem"].where(is_virtual, job["resources_used.mem"]))
     per_process = job["Resource_List.pvmem"].where(virtual.notna(), job["Resource_List.pmem"])
     total = job["Resource_List.vmem"].where(virtual.notna(), job["Resource_List.mem"])

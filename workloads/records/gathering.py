@@ -71,15 +71,20 @@ def gather(blocks: Iterable[pd.DataFrame], name: str) -> pd.DataFrame:
 
 
 def _finite(block: pd.DataFrame, column: str) -> np.ndarray:
-    values = block[column].astype(float).to_numpy() if column in block else np.full(len(block), np.nan)
+    if column not in block:
+        return np.full(len(block), np.nan)
+    values = block[column].astype(float).to_numpy()
     return np.where(np.isfinite(values), values, np.nan)
 
 
 def _texts(column: pd.Series) -> pa.DictionaryArray:
     """A column as codes into its distinct texts, with null for the empty one."""
-    is_coded = isinstance(column.dtype, pd.CategoricalDtype) and len(column.cat.categories) <= len(column)
-    codes, names = (column.cat.codes.to_numpy(), column.cat.categories) if is_coded else column.factorize()
-    names = pd.Index(np.asarray(names)) if isinstance(names, pd.CategoricalIndex) else names
+    if isinstance(column.dtype, pd.CategoricalDtype) and len(column.cat.categories) <= len(column):
+        codes, names = column.cat.codes.to_numpy(), column.cat.categories
+    else:
+        codes, names = column.factorize()
+    if isinstance(names, pd.CategoricalIndex):
+        names = pd.Index(np.asarray(names))
     names = pa.array(pd.Series(names.astype("str")), pa.large_string())
     missing = np.append(np.asarray(pc.equal(names, "")), True)[codes]
     return pa.DictionaryArray.from_arrays(pa.array(codes, pa.int32(), mask=missing), names)

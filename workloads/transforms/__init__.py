@@ -135,8 +135,11 @@ def _join(workload: Workload, joins: dict[str, bool | None]) -> Workload:
 def _window(workload: Workload, since: float | str | None, until: float | str | None) -> Workload:
     """Cut the period. Earlier jobs that reach into it stay, so that the cluster doesn't start empty."""
     first, last = workload.period
-    begin = first if since is None else max(moment_seconds(workload, since, "workload.since", first), first)
-    end = last if until is None else min(moment_seconds(workload, until, "workload.until", first), last)
+    begin, end = first, last
+    if since is not None:
+        begin = max(moment_seconds(workload, since, "workload.since", first), first)
+    if until is not None:
+        end = min(moment_seconds(workload, until, "workload.until", first), last)
     if begin >= end:
         raise InputError(
             f"workload.since and until leave none of the {format_duration(last - first)} of {workload.name}"

@@ -203,11 +203,12 @@ def _steps(
     largest = positive(sizes(step[most]))
     helper = ~step["step"].str.match(r"\d")
     if (total.isna() & largest.notna() & ~helper & (tasks != 1)).any():
-        facts.assume(
-            "Without TRESUsageInTot, a step's peak is MaxRSS times NTasks, which may be too high."
-            if tasks.notna().any()
-            else "Without TRESUsageInTot or NTasks, a step's peak is MaxRSS, which may be too low."
-        )
+        if tasks.notna().any():
+            facts.assume(
+                "Without TRESUsageInTot, a step's peak is MaxRSS times NTasks, which may be too high."
+            )
+        else:
+            facts.assume("Without TRESUsageInTot or NTasks, a step's peak is MaxRSS, which may be too low.")
     columns = {
         "job": owners[is_measured],
         "helper": helper,

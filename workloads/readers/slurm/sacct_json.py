@@ -204,9 +204,9 @@ def _job_id(job: dict[str, Any]) -> str:
     het = job.get("het") or {}
     if array.get("job_id"):
         task = _number(array.get("task_id"))
-        return (
-            f"{array['job_id']}_{task:.0f}" if task < NO_VALUE else f"{array['job_id']}_[{array.get('task')}]"
-        )
+        if task < NO_VALUE:
+            return f"{array['job_id']}_{task:.0f}"
+        return f"{array['job_id']}_[{array.get('task')}]"  # the tasks that still wait
     if het.get("job_id"):
         return f"{het['job_id']}+{_number(het['job_offset']):.0f}"
     return str(job["job_id"])

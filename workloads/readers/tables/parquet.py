@@ -89,9 +89,9 @@ def _placed(blocks: Iterator[pd.DataFrame], file: LogFile) -> Iterator[pd.DataFr
 
 def _column(array: pa.Array) -> pd.Series:
     """Lists, such as of a job's nodes, say nothing that we use."""
-    return (
-        pd.Series([None] * len(array), dtype="str") if pa.types.is_nested(array.type) else array.to_pandas()
-    )
+    if pa.types.is_nested(array.type):
+        return pd.Series([None] * len(array), dtype="str")
+    return array.to_pandas()
 
 
 def _stored(file: LogFile, schema: pa.Schema) -> Stored | None:
