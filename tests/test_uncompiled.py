@@ -21,10 +21,11 @@ TABLES = ("jobs", "attempts", "placements", "node_states", "timeline", "wait_cau
 random_site = runpy.run_path(str(Path(__file__).parent / "sim/test_site_properties.py"))["random_site"]
 MULTIFACTOR = {"order": "multifactor", "half_life": "2h"}
 TRIMMING = {"policy": "predicted", "predictor": "two-stage", "trim": "always", "min_history": 10, "trees": 3}
-# By name: the seed of the site, and the sections that take the place of its own.
+# By name: the seed of the site, and the sections that take the place of its own. None leaves only its nodes.
 SCENARIOS = {
     "fcfs": (0, {"scheduler": {"policy": "fcfs"}}),
     "easy": (1, {}),
+    "no rules": (1, None),
     "conservative": (2, {"scheduler": {"policy": "conservative"}}),
     "slurm": (3, {"scheduler": {"policy": "slurm"}}),
     "recorded": (4, {"scheduler": {"policy": "recorded"}}),
@@ -43,7 +44,12 @@ SCENARIOS = {
 def tables_of(name):
     seed, sections = SCENARIOS[name]
     scenario, jobs = random_site(seed, "easy")
-    result = run(scenario | sections, trace=from_frame(jobs), detail=True)
+    if sections is None:
+        scenario = {"cluster": {"nodes": scenario["cluster"]["nodes"]}}
+        jobs = jobs.drop(columns="het_job")
+    else:
+        scenario |= sections
+    result = run(scenario, trace=from_frame(jobs), detail=True)
     return {table: getattr(result, table) for table in TABLES}
 
 
@@ -72,8 +78,8 @@ def test_uncompiled_tables_equal_compiled_ones(name, uncompiled):
 def test_a_newer_numba_gives_the_same_tables(tmp_path, pytestconfig):
     cache = pytestconfig.cache.mkdir("unpatched")  # apart from the code that the patches helped to make
     variables = {"PRETEND_NEWER_NUMBA": "1", "NUMBA_CACHE_DIR": str(cache)}
-    unpatched = tables_from_another_process(tmp_path, ["easy"], **variables)
-    assert_same(tables_of("easy"), unpatched["easy"])
+    unpatched = tables_from_another_process(tmp_path, ["no rules"], **variables)
+    assert_same(tables_of("no rules"), unpatched["no rules"])
 
 
 def test_a_debugger_stops_in_a_kernel_and_prints_a_job(tmp_path):

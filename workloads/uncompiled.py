@@ -1,30 +1,50 @@
 """What a Numba function over NumPy arrays needs in order to run under NUMBA_DISABLE_JIT=1."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cache, wraps
 from typing import Any
 
 import numpy as np
 
+_is_inside = ContextVar("is_inside", default=False)  # of such a function
+
 
 def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """As in compiled code, records have their fields as attributes, and NumPy's errors give inf or NaN."""
+    """Convert what Python passes and gets back, as Numba does. Errors of arithmetic give inf or NaN."""
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        with np.errstate(all="ignore"):
-            return function(*map(_with_attributes, arguments))
+        if _is_inside.get():
+            return function(*arguments)
+        outside = _is_inside.set(True)
+        try:
+            with np.errstate(all="ignore"):
+                return _for_python(function(*map(_from_python, arguments)))
+        finally:
+            _is_inside.reset(outside)
 
     return call
 
 
-def _with_attributes(argument: Any) -> Any:
+def _from_python(argument: Any) -> Any:
+    """Records get their fields as attributes. A float becomes NumPy's, which may be divided by zero."""
     if isinstance(argument, np.ndarray) and argument.dtype.type is np.void:
         return argument.view(_record_type(argument.dtype))
     if isinstance(argument, tuple):
         make = getattr(argument, "_make", tuple)  # a named tuple keeps its kind
-        return make(map(_with_attributes, argument))
+        return make(map(_from_python, argument))
+    if isinstance(argument, float):
+        return np.float64(argument)
     return argument
+
+
+def _for_python(result: Any) -> Any:
+    if type(result) is tuple:
+        return tuple(map(_for_python, result))
+    if isinstance(result, np.number | np.bool_):
+        return result.item()
+    return result
 
 
 @cache
