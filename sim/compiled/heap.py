@@ -38,7 +38,8 @@ def pop(heap: Array[Entry], size: int) -> int:
     child = 1
     while child < size:
         # Past the end stands the last entry, which ends the descent if it is chosen.
-        child += precedes(heap[child + 1].key, heap[child + 1].tie, heap[child].key, heap[child].tie)
+        if precedes(heap[child + 1].key, heap[child + 1].tie, heap[child].key, heap[child].tie):
+            child += 1
         if not precedes(heap[child].key, heap[child].tie, last.key, last.tie):
             break
         heap[hole] = heap[child]

@@ -2,7 +2,7 @@
 
 A kernel that Python calls is compiled into machine code and cached on disk, with all the kernels that it
 calls built in. Those inner ones are only translated, never optimised on their own, which halves the time
-of a first run.
+of a first run. Under NUMBA_DISABLE_JIT=1 nothing is compiled: see uncompiled.py.
 """
 
 import operator

@@ -16,6 +16,8 @@ from numba.extending import (
     unbox,
 )
 
+_ADDRESS_BYTES = 8  # a struct holds an array as its address, and then its length
+
 
 class StructType(types.Type):
     """How Numba sees a struct: a pointer, with each member's type and offset."""
@@ -77,7 +79,7 @@ def _get(context: Any, builder: Any, kind: StructType, pointer: Any, name: str) 
         return context.unpack_value(builder, member, _member(context, builder, pointer, member, offset))
     array = context.make_array(member)(context, builder)
     data = _load_constant(context, builder, pointer, types.voidptr, offset)
-    length = _load_constant(context, builder, pointer, types.intp, offset + 8)
+    length = _load_constant(context, builder, pointer, types.intp, offset + _ADDRESS_BYTES)
     size = context.get_constant(types.intp, context.get_abi_sizeof(context.get_data_type(member.dtype)))
     data = builder.bitcast(data, array.data.type)
     context.populate_array(array, data=data, shape=[length], strides=[size], itemsize=size, meminfo=None)

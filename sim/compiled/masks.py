@@ -1,4 +1,7 @@
-"""Masks: plain sets of small numbers, one bit each, in an array of 64-bit words."""
+"""Masks: plain sets of small numbers, one bit each, in an array of 64-bit words.
+
+A number's word is `number >> 6`, and its bit there is `number & 63`. That word ends at `number | 63`.
+"""
 
 import numpy as np
 
@@ -48,7 +51,9 @@ def at_or_before(mask: Mask, number: int) -> int:
 def next_number(mask: Mask, member: bool, number: int, end: int) -> int:
     """The first number from `number` on that is a member, or that isn't. It is at most `end`."""
     while number < end:
-        word = mask[number >> 6] if member else ~mask[number >> 6]
+        word = mask[number >> 6]
+        if not member:
+            word = ~word
         word >>= np.uint64(number & 63)
         if word:
             return min(number + lowest_bit(word), end)
