@@ -92,6 +92,10 @@ class Prediction:
     large: bool | None = None
     distribution: Distribution | None = None
 
+    def __post_init__(self) -> None:
+        if self.large is not None:
+            self.large = bool(self.large)  # NumPy's False would fail a test with `is`
+
 
 @runtime_checkable
 class JobPredictor(Protocol):

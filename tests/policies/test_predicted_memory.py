@@ -65,6 +65,12 @@ def test_a_small_job_with_a_huge_request_is_trimmed_by_default_but_not_by_the_pa
     assert last[0] < 4_000 and last[1] == REQUEST
 
 
+@pytest.mark.parametrize("small", [False, np.False_])
+def test_a_job_that_the_predictor_calls_small_keeps_its_request(small):
+    result = predicted(routine(5), predictor=Fixed(Prediction(8_000, large=small)), rule="paper")
+    assert (first_reservations(result) == REQUEST).all()
+
+
 def test_the_oracle_wastes_nothing():
     metrics = predicted(routine(20), predictor="oracle").metrics
     assert (metrics["memory_waste_gib_h"], metrics["oom_kills"]) == (0, 0)
