@@ -43,7 +43,7 @@ def demo(
     Returns:
         The results, by the names of the variants.
 
-    Example:
+    Examples:
         >>> results = demo("demo")
         >>> list(results)[:3]
         ['always-on', 'timeout-15min', 'predicted']

@@ -85,7 +85,7 @@ def calibrate(
         The scenario with its rules, and how well it fits. A log with too few starts gives back the
         scenario as it is, not `fitted`, and writes no file.
 
-    Example:
+    Examples:
         >>> from batchcast.experiments import run
         >>> cluster = {"cluster": {"preset": "9000-core"}}
         >>> hidden = run(cluster, settings={"workload.days": 14, "scheduler.max_jobs_per_user": 12})

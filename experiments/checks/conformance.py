@@ -74,7 +74,7 @@ def check_policy(policy: Any, settings: Settings | None = None, *, kind: str | N
     Raises:
         CheckError: At the policy's first fault.
 
-    Example:
+    Examples:
         >>> check_policy("timeout", {"idle_time": "10min"})["verdict"].tolist()
         ['passed', 'passed', 'passed', 'passed']
     """
@@ -98,7 +98,7 @@ def check_predictor(
     Raises:
         CheckError: At the predictor's first fault.
 
-    Example:
+    Examples:
         >>> check_predictor("recent-max", kind="memory_predictor")["verdict"].tolist()
         ['passed', 'passed', 'passed', 'passed']
     """

@@ -74,7 +74,7 @@ def check(
     Returns:
         A row for each expectation, with whether it `passed`. A run that fails gets one row, with its `error`.
 
-    Example:
+    Examples:
         >>> _ = Path("guard.toml").write_text("workload.days = 1\\nexpect.jobs_rejected = 0")
         >>> check("guard.toml")[["metric", "actual", "passed"]].to_dict("records")
         [{'metric': 'jobs_rejected', 'actual': 0, 'passed': True}]

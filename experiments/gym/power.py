@@ -43,7 +43,7 @@ class PowerEnv(ReplayEnv):
         wait_kwh: The energy that is worth an hour of one job's wait for a boot.
         render_mode: Always None, since nothing is drawn.
 
-    Example:
+    Examples:
         >>> env = PowerEnv({"workload": {"days": 1}}, step="1h")
         >>> observation, info = env.reset(seed=0)
         >>> all_nodes = env.action_space.nvec - 1

@@ -59,7 +59,7 @@ class SchedulingEnv(ReplayEnv):
         slots: How many waiting jobs the agent sees.
         render_mode: Always None, since nothing is drawn.
 
-    Example:
+    Examples:
         >>> env = SchedulingEnv({"workload": {"days": 1}}, slots=8)
         >>> observation, info = env.reset(seed=0)
         >>> first_that_fits = info["action_mask"].argmax()

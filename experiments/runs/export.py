@@ -40,7 +40,7 @@ def export(
     Returns:
         The files that were written.
 
-    Example:
+    Examples:
         >>> from batchcast.experiments import run
         >>> result = run({"workload": {"days": 1}})
         >>> [file.name for file in export(result, "swf", out="exported")]

@@ -8,7 +8,7 @@ class Result(ResultTables):
 
     docs/reference/results.md defines every key and column. A notebook shows it as a short report.
 
-    Example:
+    Examples:
         >>> from batchcast.experiments import run
         >>> result = run({"workload": {"days": 1}})
         >>> waits_by_user = result.jobs.groupby("user", observed=True)["wait"].mean()

@@ -64,7 +64,7 @@ def run(
     Returns:
         The metrics and tables of the replay.
 
-    Example:
+    Examples:
         >>> days = {"workload": {"days": 2}}
         >>> always_on = run(days)
         >>> timeout = run(days, settings={"power.policy": "timeout"})

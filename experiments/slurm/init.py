@@ -39,7 +39,7 @@ def init(
     Returns:
         The scenario as TOML. Its first lines list the site's settings that it does not model.
 
-    Example:
+    Examples:
         >>> _ = Path("jobs.csv").write_text("submit,runtime,cores\\n0,600,4\\n")
         >>> _ = Path("slurm.conf").write_text("NodeName=n[1-8] CPUs=32\\n")
         >>> scenario = tomllib.loads(init("jobs.csv", "slurm.conf"))

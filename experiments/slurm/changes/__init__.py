@@ -36,7 +36,7 @@ def slurm_changes(scenario: str | os.PathLike[str] | Settings | Scenario, settin
     Returns:
         The settings, diff, commands and comments. Its `lines` have them all, in the order to follow.
 
-    Example:
+    Examples:
         >>> slurm_changes({}, {"qos.normal.max_jobs_per_user": 80}).commands
         ['sacctmgr modify qos where name=normal set MaxJobsPerUser=80']
     """

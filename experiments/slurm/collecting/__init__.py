@@ -48,7 +48,7 @@ def collect(
     Returns:
         The snapshot. Its `left_out` names what could not be read.
 
-    Example:
+    Examples:
         On a login node:
 
         >>> collect("site", since="2026-03-01").left_out  # doctest: +SKIP
@@ -78,7 +78,7 @@ def collect_script(out: str | os.PathLike[str] = "snapshot", since: str | date =
     Returns:
         The script. It needs only a shell, awk, GNU's tools and Slurm's commands.
 
-    Example:
+    Examples:
         >>> script = collect_script(since="30d")
         >>> script.splitlines()[0]
         '#!/bin/sh'
@@ -96,7 +96,7 @@ def anonymise_snapshot(source: str | os.PathLike[str], out: str | os.PathLike[st
     Returns:
         The copy.
 
-    Example:
+    Examples:
         A snapshot of no jobs stands in for one from `collect`:
 
         >>> Path("site/jobs").mkdir(parents=True)

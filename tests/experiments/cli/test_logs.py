@@ -3,7 +3,7 @@ from pathlib import Path
 
 from batchcast.workloads.readers import read, slurm
 
-FIXTURES = Path(__file__).parents[1] / "workloads/readers/fixtures"
+FIXTURES = Path(__file__).parents[2] / "workloads/readers/fixtures"
 DUMP = FIXTURES / "slurm-22.05.txt"
 
 

@@ -1,4 +1,3 @@
-import multiprocessing
 import signal
 import sys
 import time
@@ -43,10 +42,11 @@ def test_an_interrupted_demo_leaves_no_file_or_process(tmp_path):
     def interrupt(done, total):
         raise KeyboardInterrupt
 
-    before = set(multiprocessing.active_children())
+    this_process = pytest.importorskip("psutil").Process()
+    before = set(this_process.children())
     with pytest.raises(KeyboardInterrupt):
         demo.demo(tmp_path / "demo", interrupt)
-    assert set(multiprocessing.active_children()) <= before
+    assert set(this_process.children()) <= before
     assert not list(tmp_path.iterdir())
 
 
