@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from batchcast.sim.compiled.kernel import bind
-from batchcast.sim.machine.node_arrays import build_machine, new_allocation
+from batchcast.sim.machine.allocations import new_request
+from batchcast.sim.machine.closures import set_closures
+from batchcast.sim.machine.node_arrays import build_machine
 from batchcast.sim.machine.records import MIB
 from batchcast.sim.queue.admission import RETRY_RULES
 from batchcast.sim.queue.lane_table import LaneTable
@@ -20,12 +23,15 @@ from batchcast.sim.rules import (
     heterogeneous,
     node_limits,
     node_memory,
+    placement,
     power_cap,
     preemption,
     shut_out,
 )
+from batchcast.sim.running.bookings import Bookings, fit_jobs, fit_lanes, lay_out_bookings
 from batchcast.sim.running.instants import LOG_CHUNK, needs_longer_history
-from batchcast.sim.running.state import Future, Reservation, Running, Settings, State
+from batchcast.sim.running.reservation import new_reservation
+from batchcast.sim.running.state import Future, Running, Settings, State
 from batchcast.sim.spec import NodeGroup, Rules
 from batchcast.workloads.table.needs import replayed_peaks
 from batchcast.workloads.units import DAY
@@ -71,19 +77,17 @@ class Engine:
         self._user_codes: dict[str, int] = {}
         self._memory: node_memory.NodeMemory | None = None
 
-        machine = build_machine(groups, window, capped=bool(rules.power_caps))
-        machine.detail = detail
+        machine = build_machine(groups, window, detail)
         self.state = State(
             machine=machine,
             queue=Queue(spare_job=-1, recent=np.zeros(RECENT_CHANGES)),
             running=Running(spare_share=-1),
-            reservation=Reservation(holder=-1, made_at=-1.0, held_since=math.inf),
+            reservation=new_reservation(machine),
             future=_future(jobs, arrivals),
             settings=_settings(rules),
-            allocation=new_allocation(machine),
+            any_nodes=new_request(machine),
             next_pass=math.inf,
         )
-        self.state.reservation.resize(kept=len(machine.block_starts))
         self.lanes = LaneTable(machine, self.state.queue, groups, rules, lanes_by)
         self.state.future.lanes = self.lanes.sort(jobs)
         self._fit_to(len(jobs))
@@ -93,17 +97,17 @@ class Engine:
         self.changes = changes.install(self.state, rules, self.failures_end, seed)
         self._watch_peaks(slice(None))
 
-    def install_rules(self, placement: Callable[[int], int] | None) -> None:
+    def install_rules(self, name_nodes: Callable[[int], int] | None) -> None:
         """Put the site's rules behind `check`, with a placement plug-in's hook if there is one."""
         state = self.state
         if self.rules.closures:
-            closures.lay_out(state.machine, self.rules)
+            set_closures(state.machine, self.rules)
             closures.install(state)
         if self.rules.walls:
             shut_out.install(state, self.lanes)
-        if placement:
-            state.rules.add_python(placement)
-        if placement and self.rules.closures:
+        if name_nodes:
+            self.placement = placement.install(state, name_nodes)
+        if name_nodes and self.rules.closures:
             closures.install(state)  # its nodes may need a longer boot
         if self.rules.site.preempts():
             preemption.install(state, self.lanes, self.watch_size)
@@ -112,7 +116,14 @@ class Engine:
         if limits_nodes(self.rules):
             node_limits.install(state, self.lanes)
         if self.rules.power_caps:
-            power_cap.install(state, self.rules)
+            power_cap.install(state, self.rules, self.watch_size)
+
+    def new_bookings(self, most: float = math.inf) -> Bookings:
+        """Room for so many bookings at once, which grows as jobs are submitted."""
+        bookings = lay_out_bookings(self.state, by_nodes=any(group.exclusive for group in self.groups))
+        self.lanes.watch(partial(fit_lanes, self.state, bookings, most))
+        self.watch_size(partial(fit_jobs, self.state, bookings, most))
+        return bookings
 
     def watch_size(self, watcher: Callable[[int], None]) -> None:
         """Call a function with the most jobs that there can be, now and whenever that grows."""

@@ -74,7 +74,7 @@ def test_there_are_no_import_circles():
 
 
 def test_policies_reach_the_engine_only_by_its_doors_and_never_see_the_future():
-    doors = {"sim", "sim.kernels", "sim.site", "sim.spec"}
+    doors = {"sim", "sim.site", "sim.spec", "sim.kernels", *within("sim.kernels"), *within("sim.compiled")}
     for module, others in within("policies").items():
         assert {other for other in others if other.split(".")[0] == "sim"} <= doors, module
         assert ".future" not in FILES[module].read_text("utf-8"), module

@@ -5,7 +5,7 @@ from typing import Any
 
 from batchcast.experiments.scenarios.inferred import BOOT_TIME
 from batchcast.experiments.scenarios.scenario import Scenario
-from batchcast.sim.running.arrivals import DEFAULT_ESTIMATE_S
+from batchcast.sim.queue.admission import DEFAULT_ESTIMATE_S
 from batchcast.sim.simulation import Simulation
 from batchcast.sim.spec import REFERENCE_CORES, REFERENCE_WATTS, NodeGroup
 from batchcast.workloads.units import format_duration, some

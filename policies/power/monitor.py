@@ -9,28 +9,23 @@ from batchcast.policies.power.headroom import HEADROOM
 from batchcast.predictors.load.demand.features import CHANGE, GROUP_STATUS, HORIZON, QUEUE_DEPTH
 from batchcast.predictors.load.forecaster import SlotEnd
 from batchcast.sim import Cluster
-from batchcast.sim.kernels import (
+from batchcast.sim.compiled.kernel import bind, kernel
+from batchcast.sim.compiled.struct import Array, Struct, struct
+from batchcast.sim.kernels import State, engine_of
+from batchcast.sim.kernels.nodes import (
     BOOTING,
     BUSY,
-    COMING_IDLE,
-    FAILED,
     ON,
-    ON_IDLE,
     SHUTTING_DOWN,
-    TIERS,
-    Array,
-    State,
-    Struct,
-    behind,
-    bind,
-    engine_of,
-    kernel,
     may_use,
+    nodes_awake,
+    nodes_down,
     nodes_in_use,
     room,
     save_power,
-    struct,
+    set_knobs,
 )
+from batchcast.sim.kernels.queue import behind
 
 MOST_CHANGES = 2**20  # in one slot. Any more go unseen, which only blurs that slot's features.
 RUNNING_SAMPLE = 128  # of many running jobs, about so many stand for all
@@ -129,9 +124,9 @@ def _close_slot(state: State, records: _Records) -> int:
     machine = state.machine
     for group in range(len(machine.groups)):
         status = records.statuses[group]
-        down = machine.census[group * TIERS + FAILED]
+        down = nodes_down(machine, group)
         status.unused = machine.groups[group].count - down - nodes_in_use(machine, group)
-        status.awake = machine.census[group * TIERS + ON_IDLE] + machine.census[group * TIERS + COMING_IDLE]
+        status.awake = nodes_awake(machine, group)
         status.young = 0
         status.ending = 0
         status.due = 0
@@ -188,12 +183,11 @@ def _list_queue(state: State, index: int, status: np.record) -> None:
 @kernel
 def _keep_awake(state: State, records: _Records, idle_time: float) -> None:
     """Switch off all idle nodes but the headroom, or wake it. Nodes that come free later get `idle_time`."""
-    groups = state.machine.groups
-    for index in range(len(groups)):
-        wanted = nodes_in_use(state.machine, index) + records.headroom[index].awake
-        groups[index].min_nodes = max(wanted, records.min_nodes[index])
-        groups[index].spare_nodes = records.headroom[index].spare
-        groups[index].idle_time = 0
-    save_power(state.machine)
-    for index in range(len(groups)):
-        groups[index].idle_time = idle_time
+    machine = state.machine
+    for index in range(len(machine.groups)):
+        wanted = nodes_in_use(machine, index) + records.headroom[index].awake
+        set_knobs(machine, index, 0.0, records.headroom[index].spare, max(wanted, records.min_nodes[index]))
+    save_power(machine)
+    for index in range(len(machine.groups)):
+        group = machine.groups[index]
+        set_knobs(machine, index, idle_time, group.spare_nodes, group.min_nodes)

@@ -2,30 +2,24 @@
 
 from batchcast.policies.scheduling.order import SHORTEST, Order, head, rank, was_passed_over
 from batchcast.policies.scheduling.preempting import claim_behind, preempt_behind
+from batchcast.sim.compiled.heap import Entry, pop, push
+from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.compiled.struct import Array, Struct, struct
 from batchcast.sim.kernels import (
     WAITING,
-    Array,
+    Allocation,
     Engine,
-    Entry,
     Job,
     Lane,
     State,
-    Struct,
-    inlined,
-    kernel,
-    note_head,
-    offer,
-    pop,
-    push,
-    refuse,
+    new_allocation,
     reserve,
-    reserved_job,
     spare_cores,
-    struct,
     try_backfill,
     try_start,
-    within_limits,
 )
+from batchcast.sim.kernels.planning import has_claimed, note_head, reserved_job
+from batchcast.sim.kernels.queue import accept_all, active_lane, begin_refusals, offer, refuse, within_limits
 from batchcast.workloads.units import DAY
 
 NONE, IN_ORDER, SHORTEST_FIRST, FIRST_FIT = range(4)
@@ -44,12 +38,14 @@ class Backfill(Struct):
     blocked: Array[bool]  # by group, for `preempt_behind`
     offers: Array[Entry]  # a heap of each lane's best job
     offer_count: int
+    allocation: Allocation
 
 
 def new_backfill(engine: Engine, order: Order, rule: int) -> Backfill:
     """The context for `schedule`."""
     site = engine.rules.site
     backfill = Backfill(order=order, rule=rule, preempts=site.preempts())
+    backfill.allocation = new_allocation(engine.state.machine)
     grace_times = [qos.grace_time for qos in site.qos.values()]
     grace_times += [partition.grace_time for partition in site.partitions.values()]
     backfill.longest_grace = max(grace_times, default=0.0)
@@ -67,12 +63,12 @@ def schedule(state: State, backfill: Backfill, _: int) -> int:
     job = state.queue.jobs[first]
     if not (note_head(state, job) or backfill.preempts or any_small_enough(state)):
         return 0
-    guarded = backfill.rule != FIRST_FIT or state.now - job.arrival > _FIRST_FIT_PATIENCE_S
-    if guarded:
+    has_reservation = backfill.rule != FIRST_FIT or state.now - job.arrival > _FIRST_FIT_PATIENCE_S
+    if has_reservation:
         reserve(state, job)
     if backfill.preempts:
         preempt_behind(state, backfill.order, job, backfill.longest_grace, backfill.blocked)
-    _backfill(state, backfill, guarded)
+    _backfill(state, backfill, has_reservation)
     return 0
 
 
@@ -84,32 +80,32 @@ def start_from_head(state: State, backfill: Backfill) -> int:
         if first < 0:
             return -1
         job = state.queue.jobs[first]
-        hopeless = job.cores > state.machine.free_cores and not backfill.preempts
-        if hopeless or not _start_first(state, job):
+        lacks_cores = job.cores > state.machine.free_cores and not backfill.preempts
+        if lacks_cores or not _start_first(state, backfill, job):
             if not state.queue.arrival_decides:
                 note_head(state, job)
-            if job.claimed_in == state.instants:
+            if has_claimed(state, job):
                 claim_behind(state, backfill.order, backfill.offers)
             return first
 
 
 @inlined
-def _start_first(state: State, job: Job) -> bool:
-    if was_passed_over(state, job) and reserved_job(state) >= 0:
-        return _start_ahead_of(state, job, state.queue.jobs[reserved_job(state)])
-    return try_start(state, job)
+def _start_first(state: State, backfill: Backfill, job: Job) -> bool:
+    if was_passed_over(state, backfill.order, job) and reserved_job(state) >= 0:
+        return _start_ahead_of(state, backfill, job, state.queue.jobs[reserved_job(state)])
+    return try_start(state, job, backfill.allocation)
 
 
 @kernel
-def _start_ahead_of(state: State, job: Job, reserved: Job) -> bool:
+def _start_ahead_of(state: State, backfill: Backfill, job: Job, reserved: Job) -> bool:
     """Try a job that a limit has let go. If it puts the reserved job off, have that give way from now on."""
     lane = state.queue.lanes[reserved.lane]
     if state.queue.lanes[job.lane].precedence <= lane.precedence:
-        return try_start(state, job)
+        return try_start(state, job, backfill.allocation)
     shadow = reserve(state, reserved)
-    started = try_start(state, job)
+    started = try_start(state, job, backfill.allocation)
     if started and reserve(state, reserved) > shadow:
-        lane.gives_way_to = job.lane
+        backfill.order.lanes[lane.index].gives_way_to = job.lane
     return started
 
 
@@ -117,23 +113,25 @@ def _start_ahead_of(state: State, job: Job, reserved: Job) -> bool:
 def any_small_enough(state: State) -> bool:
     """Whether the free cores are enough for any waiting job."""
     free_cores = state.machine.free_cores
-    for position in range(state.queue.active_count if free_cores else 0):
+    if free_cores == 0:
+        return False
+    for position in range(state.queue.active_count):
         if state.queue.active[position].cores <= free_cores:
             return True
     return False
 
 
 @inlined
-def _backfill(state: State, backfill: Backfill, guarded: bool) -> None:
+def _backfill(state: State, backfill: Backfill, has_reservation: bool) -> None:
     """Try the waiting jobs in order. Room only shrinks, so a job that fails rules out all like it."""
     queue = state.queue
-    queue.refusal_count = 0
+    begin_refusals(queue)
     backfill.offer_count = 0
     for position in range(queue.active_count):
         if queue.active[position].cores <= state.machine.free_cores:
-            lane = queue.lanes[queue.active[position].lane]
-            lane.refusal = -1
-            if guarded and lane.cores > spare_cores(state):
+            lane = active_lane(queue, position)
+            accept_all(lane)
+            if has_reservation and lane.cores > spare_cores(state):
                 refuse(queue, lane, state.reservation.deadline - state.now, 0)
             _take_offer(state, backfill, lane)
     while backfill.offer_count and state.machine.free_cores:
@@ -142,8 +140,12 @@ def _backfill(state: State, backfill: Backfill, guarded: bool) -> None:
         backfill.offer_count = pop(backfill.offers, backfill.offer_count)
         if job.status != WAITING:
             continue  # it has started as a part of a heterogeneous job
-        if not (try_backfill(state, job) if guarded else try_start(state, job)):
-            refuse(queue, lane, state.allocation.longest, job.core_memory)
+        if has_reservation:
+            started = try_backfill(state, job, backfill.allocation)
+        else:
+            started = try_start(state, job, backfill.allocation)
+        if not started:
+            refuse(queue, lane, backfill.allocation.longest, job.core_memory)
         _take_offer(state, backfill, lane)
 
 

@@ -11,18 +11,12 @@ from batchcast.policies.scheduling.backfill import Backfill, any_small_enough, s
 from batchcast.policies.scheduling.lineup import line_up
 from batchcast.policies.scheduling.order import SUBMISSION
 from batchcast.policies.scheduling.replanning import Plan, backfill_by_new_plan, empty_plan
-from batchcast.sim.kernels import (
-    WAITING,
-    Engine,
-    State,
-    Struct,
-    book,
-    cancel_all,
-    inlined,
-    kernel,
-    note_shape,
-    struct,
-)
+from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.compiled.struct import Struct, struct
+from batchcast.sim.kernels import WAITING, Engine, State, pass_at
+from batchcast.sim.kernels.planning import book, cancel_all, note_shape
+
+_ANY_NUMBER = 2**40  # of jobs
 
 
 @struct
@@ -37,19 +31,21 @@ class Conservative(Struct):
 
 def new_plan(engine: Engine, backfill: Backfill, depth: int, kept: int | None = None) -> Conservative:
     """Plan for the first `depth` jobs of the queue, and keep the bookings while at most `kept` jobs wait."""
-    depth = min(depth, 2**40)
+    depth = min(depth, _ANY_NUMBER)
     in_order = backfill.order.kind == SUBMISSION and not backfill.preempts
     plan = empty_plan(engine, backfill.order, depth)
     if not in_order:
         kept = 0
-    return Conservative(backfill=backfill, plan=plan, kept=2**40 if kept is None else min(kept, 2**40))
+    elif kept is None:
+        kept = _ANY_NUMBER
+    return Conservative(backfill=backfill, plan=plan, kept=min(kept, _ANY_NUMBER))
 
 
 @kernel
 def schedule(state: State, conservative: Conservative, _: int) -> int:
     """Make one pass."""
     plan = conservative.plan
-    state.next_pass = math.inf
+    pass_at(state, math.inf)
     conservative.longest_queue = max(conservative.longest_queue, state.queue.waiting)
     if state.queue.waiting <= conservative.kept:
         _book_in_order(state, plan)

@@ -7,26 +7,13 @@ with more jobs than are needed, and hooks note those that come and go.
 import math
 
 from batchcast.policies.scheduling.order import SHORTEST, SUBMISSION, Order, gives_way, head, rank
-from batchcast.sim.kernels import (
-    Array,
-    Engine,
-    Entry,
-    Int32,
-    Job,
-    State,
-    Struct,
-    behind,
-    front,
-    hide,
-    inlined,
-    is_in_line,
-    kernel,
-    move,
-    pop,
-    push,
-    show,
-    struct,
-)
+from batchcast.sim.compiled.heap import Entry, pop, push
+from batchcast.sim.compiled.intrinsics import move
+from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.compiled.struct import Array, Int32, Struct, struct
+from batchcast.sim.kernels import Engine, Job, State
+from batchcast.sim.kernels.planning import is_in_line
+from batchcast.sim.kernels.queue import active_lane, behind, front, hide, show
 
 GONE = 2**31 - 1  # as the cores of a job that has started, which therefore never fits
 
@@ -76,11 +63,14 @@ def line_up(state: State, lineup: Lineup) -> int:
     queue = state.queue
     lasts = lineup.order.kind == SUBMISSION and queue.arrival_decides
     enough = lineup.count - lineup.gone >= min(lineup.depth, queue.waiting)
-    if lasts and enough and lineup.changes == queue.changes:
+    if not lasts:
+        _merge_lanes(state, lineup, lineup.depth)
+        lineup.changes = -1
+    elif enough and lineup.changes == queue.changes:
         _close_gaps(lineup)
     else:
-        _merge_lanes(state, lineup, len(lineup.jobs) if lasts else lineup.depth)
-        lineup.changes = queue.changes if lasts else -1
+        _merge_lanes(state, lineup, len(lineup.jobs))
+        lineup.changes = queue.changes
     lineup.gone = 0
     lineup.last_gone = -1
     return min(lineup.count, lineup.depth)
@@ -117,8 +107,8 @@ def _merge_lanes(state: State, lineup: Lineup, most: int) -> None:
     size = 0
     lineup.head = -1 if queue.arrival_decides else head(state, lineup.order)
     for position in range(queue.active_count):
-        lane = queue.lanes[queue.active[position].lane]
-        if is_in_line(state, lane) and not gives_way(state, queue.jobs[lane.first]):
+        lane = active_lane(queue, position)
+        if is_in_line(state, lane) and not gives_way(state, lineup.order, queue.jobs[lane.first]):
             size = _offer(state, lineup, size, lane.first)
     lineup.count = 0
     while size and lineup.count < most:
@@ -128,8 +118,9 @@ def _merge_lanes(state: State, lineup: Lineup, most: int) -> None:
         if shortest:
             hide(queue, job)
         size = _offer(state, lineup, size, queue.lanes[job.lane].first if shortest else behind(queue, job))
-    for position in range(lineup.count * shortest):
-        show(queue, queue.jobs[lineup.jobs[position].handle])
+    if shortest:
+        for position in range(lineup.count):
+            show(queue, queue.jobs[lineup.jobs[position].handle])
 
 
 @kernel
@@ -157,7 +148,9 @@ def _append(lineup: Lineup, job: Job) -> None:
     if lineup.count:
         last = lineup.jobs[lineup.count - 1]
         same_needs = last.estimate == job.estimate and last.core_memory == job.core_memory
-        listed.batch = last.batch + (not same_needs or last.lane != job.lane)
+        listed.batch = last.batch
+        if not same_needs or last.lane != job.lane:
+            listed.batch += 1
     lineup.count += 1
 
 

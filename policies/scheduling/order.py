@@ -3,27 +3,26 @@
 import math
 
 from batchcast.policies.scheduling.priority.multifactor import Priorities, priority
-from batchcast.sim.kernels import (
-    READY,
-    Job,
-    State,
-    Struct,
-    check,
-    front,
-    inlined,
-    is_in_line,
-    kernel,
-    precedes,
-    reserved_job,
-    struct,
-    within_limits,
-)
+from batchcast.sim.compiled.heap import pair, precedes, unpair
+from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.compiled.struct import Array, Struct, struct
+from batchcast.sim.kernels import Allocation, Engine, Job, State, fits, new_allocation
+from batchcast.sim.kernels.planning import is_in_line, reserved_job
+from batchcast.sim.kernels.queue import Kinds, active_lane, front, within_limits
 
 ORDERS = ("submission", "shortest", "smallest", "multifactor")
 SUBMISSION, SHORTEST, SMALLEST, MULTIFACTOR = range(4)
 
 _OVERDUE = -(2.0**41)  # the rank of a job that shorter or smaller ones have kept waiting for max_age
 _PRECEDENCE = 2.0**43  # a step in a lane's precedence outweighs any other rank
+
+
+class LaneNotes:
+    """What keeps a lane's jobs from the head of the queue, or there."""
+
+    held_at: float  # when it was last passed over for a limit
+    gives_way_to: int  # a lane at a limit, whose jobs would take any room that was kept for this one's
+    wide: bool  # its jobs need over half of the nodes or cores that they may use
 
 
 @struct
@@ -33,6 +32,30 @@ class Order(Struct):
     kind: int
     max_age: float
     priorities: Priorities  # for MULTIFACTOR
+    lanes: Array[LaneNotes]
+    allocation: Allocation
+
+
+def new_order(engine: Engine, kind: int = SUBMISSION, max_age: float = math.inf) -> Order:
+    """An order of this kind. One by priority still needs its `priorities`."""
+    machine = engine.state.machine
+    order = Order(kind=kind, max_age=max_age, allocation=new_allocation(machine))
+
+    def describe(kinds: Kinds) -> None:
+        old = len(order.lanes)
+        order.resize(lanes=len(kinds["cores"]))
+        order.lanes["held_at"][old:] = -1
+        order.lanes["gives_way_to"][old:] = -1
+        groups = machine.groups
+        shapes = machine.shapes
+        allowed = machine.allowed.reshape(-1, len(groups))
+        nodes = (allowed @ groups["count"])[shapes["groups"]]
+        cores = (allowed @ (groups["count"] * groups["cores"]))[shapes["groups"]]
+        by_nodes = kinds["whole_nodes"] & (shapes["nodes"] > nodes / 2)
+        order.lanes["wide"] = by_nodes | (shapes["cores"] > cores / 2)
+
+    engine.lanes.watch(describe)
+    return order
 
 
 @inlined
@@ -60,14 +83,14 @@ def head(state: State, order: Order) -> int:
     if order.kind == SUBMISSION and queue.arrival_decides:
         return _earliest(state)
     first, first_wide = _first_but(state, order, -1, math.inf)
-    if first < 0 or queue.lanes[queue.jobs[first].lane].held_at < queue.jobs[first].arrival:
+    if first < 0 or order.lanes[queue.jobs[first].lane].held_at < queue.jobs[first].arrival:
         return first
     reserved = reserved_job(state)
-    if reserved >= 0 and _may_be_first(state, queue.jobs[reserved]):
-        since = min(state.reservation.held_since, _wide_since(state, queue.jobs[reserved]))
+    if reserved >= 0 and _may_be_first(state, order, queue.jobs[reserved]):
+        since = min(state.reservation.held_since, _wide_since(state, order, queue.jobs[reserved]))
         return _first_but(state, order, reserved, since)[0]
     if first_wide >= 0 and first_wide != first:
-        since = _wide_since(state, queue.jobs[first_wide])
+        since = _wide_since(state, order, queue.jobs[first_wide])
         if _first_but(state, order, first_wide, since)[0] == first_wide:
             return first_wide
     return first
@@ -87,13 +110,13 @@ def _first_but(state: State, order: Order, kept: int, since: float) -> tuple[int
     wide_rank = math.inf
     wide_place = 0
     for position in range(queue.active_count):
-        lane = queue.lanes[queue.active[position].lane]
+        lane = active_lane(queue, position)
         job = queue.jobs[lane.first]
-        if not _may_be_first(state, job):
+        if not _may_be_first(state, order, job):
             continue
         if order.kind == SHORTEST and state.now - job.arrival <= order.max_age:
             job = queue.jobs[front(queue, lane, True)]
-        if lane.held_at >= max(since, job.arrival):
+        if order.lanes[lane.index].held_at >= max(since, job.arrival):
             kept_lane = queue.lanes[queue.jobs[kept].lane]
             if lane.index != kept_lane.index and lane.precedence <= kept_lane.precedence:
                 continue
@@ -102,7 +125,7 @@ def _first_but(state: State, order: Order, kept: int, since: float) -> tuple[int
             best = job.handle
             best_rank = job_rank
             best_place = job.place
-        if lane.wide and precedes(job_rank, job.place, wide_rank, wide_place):
+        if order.lanes[lane.index].wide and precedes(job_rank, job.place, wide_rank, wide_place):
             wide = job.handle
             wide_rank = job_rank
             wide_place = job.place
@@ -110,47 +133,48 @@ def _first_but(state: State, order: Order, kept: int, since: float) -> tuple[int
 
 
 @inlined
-def _wide_since(state: State, job: Job) -> float:
+def _wide_since(state: State, order: Order, job: Job) -> float:
     """Since when a wide job has waited with no limit in its way. For any other job, infinity."""
-    lane = state.queue.lanes[job.lane]
-    return max(job.arrival, lane.held_at + 1) if lane.wide else math.inf
+    notes = order.lanes[job.lane]
+    return max(job.arrival, notes.held_at + 1) if notes.wide else math.inf
 
 
 @inlined
-def was_passed_over(state: State, job: Job) -> bool:
+def was_passed_over(state: State, order: Order, job: Job) -> bool:
     """Whether a limit has held a job back since the reservation last changed hands."""
-    held_at = state.queue.lanes[job.lane].held_at
+    held_at = order.lanes[job.lane].held_at
     return held_at >= state.reservation.held_since and held_at >= job.arrival
 
 
 @inlined
-def _may_be_first(state: State, job: Job) -> bool:
-    lane = state.queue.lanes[job.lane]
-    if not is_in_line(state, lane):
-        lane.held_at = state.now
+def _may_be_first(state: State, order: Order, job: Job) -> bool:
+    if not is_in_line(state, state.queue.lanes[job.lane]):
+        order.lanes[job.lane].held_at = state.now
         return False
-    return lane.gives_way_to < 0 or not gives_way(state, job)
+    return order.lanes[job.lane].gives_way_to < 0 or not gives_way(state, order, job)
 
 
 @kernel
-def gives_way(state: State, job: Job) -> bool:
+def gives_way(state: State, order: Order, job: Job) -> bool:
     """Whether a job can't start, and any room that was kept for it would go to jobs of a higher precedence.
 
     Those do go first when a limit lets them, since the site says so. It lasts until none of them is left.
     """
-    lane = state.queue.lanes[job.lane]
-    if lane.gives_way_to >= 0 and state.queue.lanes[lane.gives_way_to].waiting == 0:
-        lane.gives_way_to = -1
-    if lane.gives_way_to < 0 or within_limits(state.queue, state.queue.lanes[lane.gives_way_to]):
+    notes = order.lanes[job.lane]
+    if notes.gives_way_to >= 0 and state.queue.lanes[notes.gives_way_to].waiting == 0:
+        notes.gives_way_to = -1
+    if notes.gives_way_to < 0 or within_limits(state.queue, state.queue.lanes[notes.gives_way_to]):
         return False
-    return check(state, job) != READY
+    return not fits(state, job, order.allocation)
 
 
 @inlined
 def _earliest(state: State) -> int:
     queue = state.queue
+    if queue.active_count == 0:
+        return -1
     least = 2**62
     for position in range(queue.active_count):
-        active = queue.active[position]
-        least = min(least, (active.place << 32) + active.lane)
-    return queue.lanes[least & 0xFFFFFFFF].first if queue.active_count else -1
+        least = min(least, pair(queue.active[position].place, queue.active[position].lane))
+    _, lane = unpair(least)
+    return queue.lanes[lane].first

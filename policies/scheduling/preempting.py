@@ -3,23 +3,13 @@
 import math
 
 from batchcast.policies.scheduling.order import SHORTEST, Order, rank
-from batchcast.sim.kernels import (
-    Array,
-    Entry,
-    Job,
-    State,
-    behind,
-    call,
-    front,
-    inlined,
-    kernel,
-    may_use,
-    pop,
-    precedes,
-    push,
-    try_start,
-    within_limits,
-)
+from batchcast.sim.compiled.heap import Entry, pop, precedes, push
+from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.compiled.struct import Array
+from batchcast.sim.kernels import Job, State, pass_again, try_start
+from batchcast.sim.kernels.nodes import may_use
+from batchcast.sim.kernels.planning import claim_room, has_claimed
+from batchcast.sim.kernels.queue import active_lane, behind, front, within_limits
 
 
 @kernel
@@ -28,14 +18,14 @@ def claim_behind(state: State, order: Order, heap: Array[Entry]) -> None:
     queue = state.queue
     size = 0
     for position in range(queue.active_count):
-        lane = queue.lanes[queue.active[position].lane]
+        lane = active_lane(queue, position)
         if lane.preempts and within_limits(queue, lane):
             size = _offer(state, order, heap, size, lane.first)
     cores = 0
     while size and cores < state.machine.total_cores:
         job = queue.jobs[heap[0].item]
         size = pop(heap, size)
-        call(state.claim, state, job.handle)
+        claim_room(state, job)
         cores += job.cores
         size = _offer(state, order, heap, size, behind(queue, job))
 
@@ -61,8 +51,8 @@ def preempt_behind(state: State, order: Order, head: Job, grace_time: float, blo
         if handle < 0:
             return
         job = state.queue.jobs[handle]
-        if try_start(state, job):
-            state.changed = True  # its victims may have left room for the head
+        if try_start(state, job, order.allocation):
+            pass_again(state)  # its victims may have left room for the head
         else:
             _claim_for_like_jobs(state, job, head, grace_time, blocked)
             for group in range(len(blocked)):
@@ -72,13 +62,15 @@ def preempt_behind(state: State, order: Order, head: Job, grace_time: float, blo
 @inlined
 def _claim_for_like_jobs(state: State, job: Job, head: Job, grace_time: float, blocked: Array[bool]) -> None:
     """If a job now waits for a grace time, have those behind it in its lane give notice too."""
-    handle = behind(state.queue, job) if job.claimed_in == state.instants else -1
+    if not has_claimed(state, job):
+        return
+    handle = behind(state.queue, job)
     cores = 0
     while handle >= 0 and cores < state.machine.total_cores:
         job = state.queue.jobs[handle]
         if _is_in_the_way(state, job, head, grace_time, blocked):
             return
-        call(state.claim, state, handle)
+        claim_room(state, job)
         cores += job.cores
         handle = behind(state.queue, job)
 
@@ -90,7 +82,7 @@ def _next_to_try(state: State, order: Order, head: Job, grace_time: float, block
     best_rank = math.inf
     best_place = 0
     for position in range(queue.active_count):
-        lane = queue.lanes[queue.active[position].lane]
+        lane = active_lane(queue, position)
         if not lane.preempts or lane.index == head.lane or not within_limits(queue, lane):
             continue
         job = queue.jobs[front(queue, lane, order.kind == SHORTEST)]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from batchcast.policies.scheduling import backfill
-from batchcast.policies.scheduling.order import Order
+from batchcast.policies.scheduling.order import new_order
 from batchcast.sim import Cluster
 from batchcast.sim.kernels import engine_of, schedule_with
 
@@ -16,7 +16,8 @@ class Recorded:
     follows_log: ClassVar[bool] = True  # jobs enter the queue at their recorded starts
 
     def setup(self, cluster: Cluster) -> None:
-        context = backfill.new_backfill(engine_of(cluster), Order(), backfill.FIRST_FIT)
+        engine = engine_of(cluster)
+        context = backfill.new_backfill(engine, new_order(engine), backfill.FIRST_FIT)
         self._pass = schedule_with(cluster, Recorded.schedule, backfill.schedule, context)
 
     def schedule(self, cluster: Cluster) -> None:

@@ -1,41 +1,31 @@
 """Find the jobs that start now if the first of the queue are all booked anew, in order.
 
-Most of that plan is never worked out. A job is hopeful if the bookings so far would let it start now. A job
-ahead of it can prevent that only by beginning before its end, the horizon. The others are passed over, each
-with a time before which it can't begin. To book a job that runs past such a time, its own end becomes the
-horizon for a while. So the starts are those of the whole plan, at a cost that hardly depends on its depth.
+Most of that plan is never worked out. A job is a candidate if the bookings so far would let it start now. A
+job ahead of it can prevent that only by beginning before its end, the horizon. The others are passed over,
+each with a time before which it can't begin. To book a job that runs past such a time, its own end becomes
+the horizon for a while. So the starts are those of the whole plan, at a cost that hardly grows with depth.
 """
 
 import math
 
 from batchcast.policies.scheduling.lineup import Lineup, Listed, batch_end, line_up, new_lineup
 from batchcast.policies.scheduling.order import Order
-from batchcast.sim.kernels import (
-    READY,
-    WAITING,
-    Array,
+from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.compiled.struct import Array, Struct, struct
+from batchcast.sim.kernels import WAITING, Engine, Job, State, fits, spare_cores
+from batchcast.sim.kernels.planning import (
     Bookings,
-    Engine,
-    Job,
-    State,
-    Struct,
     catch_up,
-    check,
     copies_free,
     earliest,
     free_until,
-    inlined,
-    kernel,
-    new_bookings,
     not_before,
     note_shape,
-    spare_cores,
     start_due,
-    struct,
     take,
     want,
-    within_limits,
 )
+from batchcast.sim.kernels.queue import within_limits
 
 
 class Batch:
@@ -49,7 +39,7 @@ class Batch:
     outer_horizon: float
 
 
-class Lesson:
+class LaneBounds:
     """What this pass has found out about a lane. Room only shrinks, so it holds for the rest of the pass."""
 
     number: int  # of the pass
@@ -68,16 +58,16 @@ class Plan(Struct):
     bookings: Bookings
     number: int  # of the pass
     begun: bool  # the head of the queue is booked
-    lessons: Array[Lesson]  # by lane
+    bounds: Array[LaneBounds]  # by lane
     batches: Array[Batch]
     first_open: int  # the batches before this one are dealt with
 
 
 def empty_plan(engine: Engine, order: Order, depth: int) -> Plan:
     """Room to plan for so many jobs."""
-    plan = Plan(lineup=new_lineup(engine, order, depth), bookings=new_bookings(engine, depth))
+    plan = Plan(lineup=new_lineup(engine, order, depth), bookings=engine.new_bookings(depth))
     engine.watch_size(lambda jobs: plan.resize(batches=min(depth, jobs)))
-    engine.lanes.watch(lambda kinds: plan.resize(lessons=len(kinds["cores"])))
+    engine.lanes.watch(lambda kinds: plan.resize(bounds=len(kinds["cores"])))
     return plan
 
 
@@ -98,7 +88,7 @@ def backfill_by_new_plan(state: State, plan: Plan) -> None:
         batch.first = position
         position = batch_end(plan.lineup, position, count)
         batch.end = position
-        if listed.cores <= state.machine.free_cores and _is_hopeful(state, plan, listed):
+        if listed.cores <= state.machine.free_cores and _is_candidate(state, plan, listed):
             _decide(state, plan, index)
         index += 1
 
@@ -119,68 +109,68 @@ def _book_head(state: State, plan: Plan) -> None:
 
 
 @inlined
-def _lesson(plan: Plan, lane: int) -> Lesson:
-    lesson = plan.lessons[lane]
-    if lesson.number != plan.number:
-        lesson.number = plan.number
-        lesson.longest = math.inf
-        lesson.start = 0.0
-    return lesson
+def _bounds_of(plan: Plan, lane: int) -> LaneBounds:
+    bounds = plan.bounds[lane]
+    if bounds.number != plan.number:
+        bounds.number = plan.number
+        bounds.longest = math.inf
+        bounds.start = 0.0
+    return bounds
 
 
 @inlined
-def _is_hopeful(state: State, plan: Plan, listed: Listed) -> bool:
+def _is_candidate(state: State, plan: Plan, listed: Listed) -> bool:
     """Whether a job has the nodes to start now, and the bookings so far leave it the time."""
-    lesson = _lesson(plan, listed.lane)
-    if _is_refused(lesson, listed):
+    bounds = _bounds_of(plan, listed.lane)
+    if _is_refused(bounds, listed):
         return False
     job = state.queue.jobs[listed.handle]
     if job.status != WAITING:
         return False
     bookings = plan.bookings
     note_shape(state, bookings, job)
-    is_first_hope = not plan.begun  # until there is one, no plan is needed
-    if is_first_hope:
-        if bookings.by_nodes and check(state, job) != READY:
-            _refuse(lesson, state.allocation.longest, job.core_memory)
+    is_first = not plan.begun  # until there is one, no plan is needed
+    if is_first:
+        if bookings.by_nodes and not fits(state, job, bookings.allocation):
+            _refuse(bounds, plan.bookings.allocation.longest, job.core_memory)
             return False
         _book_head(state, plan)
     before_deadline = state.reservation.deadline - state.now
-    if bookings.guarding and job.cores > spare_cores(state) and job.estimate > before_deadline:
-        _refuse(lesson, before_deadline, 0)
+    if bookings.has_reservation and job.cores > spare_cores(state) and job.estimate > before_deadline:
+        _refuse(bounds, before_deadline, 0)
         return False
     want(bookings.supply, job)
     end = state.now + job.estimate
     until = free_until(bookings.supply.profile, state.now, end)
     if until < end:
-        _refuse(lesson, until - state.now, 0 if bookings.supply.cores_alone else job.core_memory)
+        _refuse(bounds, until - state.now, 0 if bookings.supply.cores_alone else job.core_memory)
         return False
-    if bookings.by_nodes and not is_first_hope and check(state, job) != READY:
-        _refuse(lesson, state.allocation.longest, job.core_memory)
+    if bookings.by_nodes and not is_first and not fits(state, job, bookings.allocation):
+        _refuse(bounds, plan.bookings.allocation.longest, job.core_memory)
         return False
     return True
 
 
 @inlined
-def _refuse(lesson: Lesson, longest: float, core_memory: int) -> None:
-    lesson.longest = longest
-    lesson.refused_memory = core_memory
+def _refuse(bounds: LaneBounds, longest: float, core_memory: int) -> None:
+    bounds.longest = longest
+    bounds.refused_memory = core_memory
 
 
 @inlined
-def _is_refused(lesson: Lesson, listed: Listed) -> bool:
-    return listed.estimate > lesson.longest and listed.core_memory >= lesson.refused_memory
+def _is_refused(bounds: LaneBounds, listed: Listed) -> bool:
+    return listed.estimate > bounds.longest and listed.core_memory >= bounds.refused_memory
 
 
 @kernel
-def _decide(state: State, plan: Plan, hopeful: int) -> None:
-    """Book the batches that could be in a hopeful one's way, until one is or its jobs have had their turn."""
-    hoped_end = state.now + _next_of(plan, plan.batches[hopeful]).estimate
-    target = hopeful + 1  # the batches before this one that begin before the horizon are to be booked
-    horizon = hoped_end
+def _decide(state: State, plan: Plan, candidate: int) -> None:
+    """Book the batches that could be in a candidate's way, until one is or its jobs have had their turn."""
+    candidate_end = state.now + _next_of(plan, plan.batches[candidate]).estimate
+    target = candidate + 1  # the batches before this one that begin before the horizon are to be booked
+    horizon = candidate_end
     index = plan.first_open
     known_until = math.inf  # none of the jobs that were passed over begins sooner
-    while index <= hopeful:
+    while index <= candidate:
         batch = plan.batches[index]
         if index == target:
             horizon = batch.outer_horizon
@@ -190,9 +180,10 @@ def _decide(state: State, plan: Plan, hopeful: int) -> None:
         start = batch.start
         if start >= horizon:
             known_until = min(known_until, start)
-            plan.first_open += start == math.inf and index == plan.first_open
+            if start == math.inf and index == plan.first_open:
+                plan.first_open += 1
             index += 1
-        elif index == hopeful and (start > state.now or batch.tried):
+        elif index == candidate and (start > state.now or batch.tried):
             return
         elif start + _next_of(plan, batch).estimate > known_until:
             batch.outer_horizon = horizon
@@ -202,9 +193,9 @@ def _decide(state: State, plan: Plan, hopeful: int) -> None:
             index = plan.first_open
             known_until = math.inf
         else:
-            end = min(start + _next_of(plan, batch).estimate, hoped_end)
+            end = min(start + _next_of(plan, batch).estimate, candidate_end)
             _settle(state, plan, batch)
-            if index < hopeful and start < end and _is_blocked(state, plan, hopeful, start, end):
+            if index < candidate and start < end and _is_blocked(state, plan, candidate, start, end):
                 return
 
 
@@ -218,11 +209,11 @@ def _find_start(state: State, plan: Plan, batch: Batch, horizon: float) -> float
     """A batch's next start beside the bookings so far. Past the horizon, it may be some time too early."""
     listed = _next_of(plan, batch)
     supply = plan.bookings.supply
-    lesson = _lesson(plan, listed.lane)
+    bounds = _bounds_of(plan, listed.lane)
     start = batch.start
-    needs_more = supply.cores_alone or listed.core_memory >= lesson.core_memory
-    if listed.estimate >= lesson.estimate and needs_more:
-        start = max(start, lesson.start)
+    needs_more = supply.cores_alone or listed.core_memory >= bounds.core_memory
+    if listed.estimate >= bounds.estimate and needs_more:
+        start = max(start, bounds.start)
     if start >= horizon:
         return start
     job = state.queue.jobs[listed.handle]
@@ -230,11 +221,11 @@ def _find_start(state: State, plan: Plan, batch: Batch, horizon: float) -> float
         return math.inf
     want(supply, job)
     start = earliest(supply.profile, start, listed.estimate, horizon)
-    tells_more = listed.estimate <= lesson.estimate or start > lesson.start
+    tells_more = listed.estimate <= bounds.estimate or start > bounds.start
     if tells_more and not batch.tried:
-        lesson.start = start
-        lesson.estimate = listed.estimate
-        lesson.core_memory = listed.core_memory
+        bounds.start = start
+        bounds.estimate = listed.estimate
+        bounds.core_memory = listed.core_memory
     return start
 
 
@@ -244,7 +235,7 @@ def _settle(state: State, plan: Plan, batch: Batch) -> None:
     listed = _next_of(plan, batch)
     job = state.queue.jobs[listed.handle]
     profile = plan.bookings.supply.profile
-    lesson = _lesson(plan, listed.lane)
+    bounds = _bounds_of(plan, listed.lane)
     note_shape(state, plan.bookings, job)
     if batch.start > state.now or batch.tried:
         end = batch.start + job.estimate
@@ -253,7 +244,7 @@ def _settle(state: State, plan: Plan, batch: Batch) -> None:
             copies = max(copies_free(profile, batch.start, end, copies), 1)
         take(profile, batch.start, end, copies)
         batch.first += copies
-    elif not _is_refused(lesson, listed) and _try(state, plan, lesson, job):
+    elif not _is_refused(bounds, listed) and _try(state, plan, bounds, job):
         batch.first += 1
     else:
         batch.tried = True
@@ -263,15 +254,15 @@ def _settle(state: State, plan: Plan, batch: Batch) -> None:
 
 
 @inlined
-def _try(state: State, plan: Plan, lesson: Lesson, job: Job) -> bool:
+def _try(state: State, plan: Plan, bounds: LaneBounds, job: Job) -> bool:
     started = start_due(state, plan.bookings, job)
     if not started:
-        _refuse(lesson, state.allocation.longest, job.core_memory)
+        _refuse(bounds, plan.bookings.allocation.longest, job.core_memory)
     return started
 
 
 @inlined
-def _is_blocked(state: State, plan: Plan, hopeful: int, start: float, end: float) -> bool:
-    """Whether a booking for this period has taken a hopeful job's room."""
-    want(plan.bookings.supply, state.queue.jobs[_next_of(plan, plan.batches[hopeful]).handle])
+def _is_blocked(state: State, plan: Plan, candidate: int, start: float, end: float) -> bool:
+    """Whether a booking for this period has taken a candidate's room."""
+    want(plan.bookings.supply, state.queue.jobs[_next_of(plan, plan.batches[candidate]).handle])
     return copies_free(plan.bookings.supply.profile, start, end, 1) < 1

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import NonNegativeInt, PositiveInt
 
 from batchcast.policies.scheduling import backfill
-from batchcast.policies.scheduling.order import ORDERS, Order
+from batchcast.policies.scheduling.order import ORDERS, new_order
 from batchcast.policies.scheduling.priority.install import install_priorities
 from batchcast.policies.scheduling.priority.parameters import Multifactor
 from batchcast.sim import Cluster, Report
@@ -34,7 +34,7 @@ class Easy(Multifactor):
     def setup(self, cluster: Cluster) -> None:
         """Lay out the compiled order and backfill rule."""
         engine = engine_of(cluster)
-        order = Order(kind=ORDERS.index(self.order), max_age=self.max_age)
+        order = new_order(engine, ORDERS.index(self.order), self.max_age)
         if self.order == "multifactor":
             order.priorities = install_priorities(self, cluster)
         self._notes = self.priority_notes(self.order, engine.rules.site, engine.lanes.kinds["partition"])

@@ -132,7 +132,7 @@ class Looking:
 
     @cached_property
     def _reason_for(self) -> Callable[[int], int]:
-        return bind(operations.reason_for, self._state, int)
+        return bind(operations.reason_for, self._state, self._loops.calls, int)
 
     @cached_property
     def _most_memory(self) -> Callable[[int], int]:

@@ -2,6 +2,7 @@
 
 from batchcast.sim.api.policy import PolicyError
 from batchcast.sim.compiled.struct import Struct, struct
+from batchcast.sim.machine.allocations import Allocation, Request, new_allocation, new_request
 from batchcast.sim.running.state import State
 
 # A policy is in a loop if it makes this many calls in one instant, beyond 100 for each job and node,
@@ -13,10 +14,12 @@ _TIMERS_PER_S = 10
 
 @struct
 class Calls(Struct):
-    """What the compiled operations check themselves, since that is quicker."""
+    """What the compiled operations work with. They check the first two themselves, since that is quicker."""
 
     left: int  # before the next look for a loop
     placing: bool  # the placement plug-in is being asked, from inside compiled code
+    named: Request  # for the nodes that a scheduler names
+    allocation: Allocation
 
 
 class LoopDetector:
@@ -24,7 +27,9 @@ class LoopDetector:
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self.calls = Calls(left=_SPIN_CALLS)
+        self.calls = Calls(
+            left=_SPIN_CALLS, named=new_request(state.machine), allocation=new_allocation(state.machine)
+        )
         self._last_seen = (-1.0, 0)
         self._changes = 0
         self._changes_at = 0.0

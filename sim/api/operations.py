@@ -5,21 +5,30 @@ import math
 from batchcast.sim.api.loops import Calls
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.machine.room import most_core_memory
-from batchcast.sim.queue.admission import per_core, set_reservation
-from batchcast.sim.queue.lanes import dequeue, enqueue, refuse, search
+from batchcast.sim.queue.admission import per_core, set_estimate, set_reservation, suppose_memory
+from batchcast.sim.queue.lanes import (
+    accept_all,
+    active_lane,
+    begin_refusals,
+    dequeue,
+    enqueue,
+    refuse,
+    search,
+)
 from batchcast.sim.queue.limits.counting import within_limits
 from batchcast.sim.queue.records import HELD, WAITING, Job
-from batchcast.sim.reasons import READY
 from batchcast.sim.running.arrivals import admit, arrive, next_row
 from batchcast.sim.running.attempts import stop
-from batchcast.sim.running.bookings import STARTED, Bookings, book, catch_up, start_beside
-from batchcast.sim.running.checks import check
+from batchcast.sim.running.bookings import STARTED, Bookings, book, heed_reservation, start_beside
+from batchcast.sim.running.checks import fits
 from batchcast.sim.running.explain import explain
+from batchcast.sim.running.instants import MANAGE
+from batchcast.sim.running.passes import pass_again
 from batchcast.sim.running.reservation import reserve, spare_cores
-from batchcast.sim.running.starting import may_backfill, try_backfill, try_start
+from batchcast.sim.running.starting import may_backfill, try_backfill, try_start, try_start_on
 from batchcast.sim.running.state import FINISHED, PREEMPTED, State
 
-START, FIT, RESERVE, BACKFILL, BOOK = range(5)
+START, START_ON_NAMED, FIT, RESERVE, BACKFILL, BOOK = range(6)
 
 # An operation's answer is a time, a yes or a no, or one of these.
 NOT_WAITING = -1
@@ -39,11 +48,17 @@ def operate(state: State, calls: Calls, row: int, operation: int) -> float:
     if operation == RESERVE:
         answer = reserve(state, job)
     elif operation == BACKFILL:
-        answer = try_backfill(state, job) if state.reservation.made_at == state.now else NO_RESERVATION
+        if state.reservation.made_at != state.now:
+            return NO_RESERVATION
+        answer = try_backfill(state, job, calls.allocation)
     elif operation == START:
-        answer = try_start(state, job)
+        answer = try_start(state, job, calls.allocation)
+    elif operation == START_ON_NAMED:
+        answer = try_start_on(state, job, calls.named, calls.allocation)
+        if answer and state.step != MANAGE:  # in a pass, the loop is already at that next step
+            pass_again(state)
     else:
-        answer = check(state, job) == READY
+        answer = fits(state, job, calls.allocation)
     return PLACEMENT_FAILED if state.interrupted else answer
 
 
@@ -54,8 +69,7 @@ def operate_with_bookings(state: State, calls: Calls, bookings: Bookings, row: i
     if operation != BOOK and not heeds_bookings:
         answer = operate(state, calls, row, operation)
         if operation == RESERVE and answer >= 0:
-            catch_up(state, bookings)
-            bookings.guarding = True
+            heed_reservation(state, bookings)
         return answer
     fault = _count(state, calls, row)
     if fault:
@@ -78,7 +92,7 @@ def _count(state: State, calls: Calls, row: int) -> int:
 
 
 @kernel
-def next_candidate(state: State, after: int) -> tuple[int, int]:
+def next_candidate(state: State, calls: Calls, after: int) -> tuple[int, int]:
     """The row and place of the first job after this place that may backfill, or -1 for both."""
     if state.reservation.made_at != state.now:
         return NO_RESERVATION, -1
@@ -86,36 +100,35 @@ def next_candidate(state: State, after: int) -> tuple[int, int]:
     row = -1
     place = 2**62
     for position in range(queue.active_count):
-        lane = queue.lanes[queue.active[position].lane]
+        lane = active_lane(queue, position)
         if lane.cores > state.machine.free_cores or not within_limits(queue, lane):
             continue
         longest = state.reservation.deadline - state.now if lane.cores > spare_cores(state) else math.inf
-        queue.refusal_count = 0
-        lane.refusal = -1
+        begin_refusals(queue)
+        accept_all(lane)
         handle = search(queue, lane, -1, after, longest)
         while handle >= 0 and queue.jobs[handle].place < place:
             job = queue.jobs[handle]
-            if may_backfill(state, job):
+            if may_backfill(state, job, calls.allocation):
                 row = job.row
                 place = job.place
                 break
-            refuse(queue, lane, state.allocation.longest, job.core_memory)
+            refuse(queue, lane, calls.allocation.longest, job.core_memory)
             handle = search(queue, lane, lane.refusal, job.place, longest)
     return row, place if row >= 0 else -1
 
 
 @kernel
-def reason_for(state: State, row: int) -> int:
+def reason_for(state: State, calls: Calls, row: int) -> int:
     """Why a job that waits, or is being admitted, can't start."""
-    if _has_status(state, row, WAITING):
-        return explain(state, _job(state, row))
-    if not _has_status(state, row, HELD):
+    if not (_has_status(state, row, WAITING) or _has_status(state, row, HELD)):
         return NOT_WAITING
     job = _job(state, row)
     reserved = job.core_memory
-    job.core_memory = reserved or per_core(state.machine, state.machine.shapes[job.lane], job.requested_mib)
-    reason = explain(state, job)
-    job.core_memory = reserved
+    if job.status == HELD and not reserved:
+        suppose_memory(job, per_core(state.machine, state.machine.shapes[job.lane], job.requested_mib))
+    reason = explain(state, job, state.any_nodes, calls.allocation)
+    suppose_memory(job, reserved)
     return reason
 
 
@@ -128,7 +141,7 @@ def resize(state: State, row: int, mib: float) -> float:
     dequeue(state.queue, job)
     set_reservation(state.machine, state.queue, job, mib)
     enqueue(state.queue, job)
-    state.changed = True
+    pass_again(state)
     return job.reserved_mib
 
 
@@ -136,17 +149,17 @@ def resize(state: State, row: int, mib: float) -> float:
 def preempt(state: State, row: int, requeue: bool) -> None:
     """Stop a running job."""
     stop(state, _job(state, row), PREEMPTED, requeue)
-    state.changed = True
+    pass_again(state)
 
 
 @kernel
 def most_memory(state: State, row: int) -> int:
     """The most bytes with which a job can be placed, or 0 if it is rejected anyway."""
     lane = _job(state, row).lane if state.queue.handles[row] > 0 else state.future.lanes[row]
+    if state.queue.lanes[lane].rejected:
+        return 0
     shape = state.machine.shapes[lane]
-    return (
-        0 if state.queue.lanes[lane].rejected else most_core_memory(state.machine, shape) * shape.memory_cores
-    )
+    return most_core_memory(state.machine, shape) * shape.memory_cores
 
 
 @kernel
@@ -156,7 +169,7 @@ def take_arrival(state: State, row: int) -> int:
         row = next_row(state)
     if row >= 0:
         arrive(state, row)
-        state.changed = True
+        pass_again(state)
     return row
 
 
@@ -164,7 +177,7 @@ def take_arrival(state: State, row: int) -> int:
 def admit_sized(state: State, row: int, estimate: float, reserved_mib: float) -> None:
     """Admit a job that has just arrived, with what policies made of it."""
     job = _job(state, row)
-    job.estimate = estimate
+    set_estimate(job, estimate)
     admit(state, job, reserved_mib)
 
 

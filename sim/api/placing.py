@@ -1,8 +1,4 @@
-"""How a choice of nodes reaches the engine: from a scheduler, or from a placement plug-in.
-
-The plug-in is one of the rules behind `check`. It is asked once a job is known to fit somewhere, and names
-the nodes from which the selection is then made again.
-"""
+"""Check the nodes that a policy names."""
 
 from collections.abc import Iterable
 from numbers import Integral
@@ -12,11 +8,7 @@ import numpy as np
 
 from batchcast.sim.api.policy import PolicyError
 from batchcast.sim.api.views import Node
-from batchcast.sim.compiled.kernel import inlined, kernel
-from batchcast.sim.machine.records import Allocation, Machine
-from batchcast.sim.reasons import FRAGMENTATION, READY
-from batchcast.sim.running.checks import select_for
-from batchcast.sim.running.state import State
+from batchcast.sim.machine.records import Machine
 
 
 def node_numbers(nodes: Any, machine: Machine) -> np.ndarray:
@@ -44,24 +36,3 @@ def _node_number(node: Any, count: int) -> int:
     if isinstance(node, Integral) and not isinstance(node, bool):
         return max(-1, min(int(node), count))
     raise PolicyError(f"passed {node!r:.40} in place of a node or its number")
-
-
-def name_candidates(allocation: Allocation, numbers: np.ndarray) -> None:
-    """Let the next selection take only these nodes, in this order."""
-    allocation.candidates[: len(numbers)] = numbers
-    allocation.candidate_count = len(numbers)
-
-
-@inlined
-def leaves_choice(allocation: Allocation) -> bool:
-    """Whether this check is one in which the placement plug-in has a say."""
-    return not (allocation.named or allocation.unplaced)
-
-
-@kernel
-def select_placed(state: State, handle: int) -> int:
-    """Select among the nodes that the plug-in has named, and return the rule's answer."""
-    job = state.queue.jobs[handle]
-    found = select_for(state, job)
-    state.queue.lanes[job.lane].declined = not found
-    return READY if found else FRAGMENTATION

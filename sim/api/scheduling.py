@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
 from batchcast.sim.api import operations
-from batchcast.sim.api.booking_arrays import new_bookings
 from batchcast.sim.api.looking import Looking
-from batchcast.sim.api.placing import name_candidates, node_numbers
+from batchcast.sim.api.placing import node_numbers
 from batchcast.sim.api.policy import PolicyError
 from batchcast.sim.api.views import Job, Node
 from batchcast.sim.compiled.kernel import bind
+from batchcast.sim.machine.allocations import name_nodes
 from batchcast.sim.running.bookings import Bookings, cancel_all
-from batchcast.sim.running.instants import MANAGE
 
 _VERBS = {operations.FIT: "fit", operations.RESERVE: "reserve for", operations.BOOK: "book"}
 
@@ -27,17 +26,8 @@ class Scheduling(Looking):
         if nodes is None:
             return bool(self._operate(job, operations.START))
         self._row(job)
-        allocation = self._state.allocation
-        name_candidates(allocation, node_numbers(nodes, self._machine))
-        allocation.named = True
-        try:
-            started = bool(self._operate(job, operations.START))
-        finally:
-            allocation.named = False
-            allocation.candidate_count = -1
-        in_a_pass = self._state.step == MANAGE  # which is the step after the pass
-        self._state.changed |= started and not in_a_pass
-        return started
+        name_nodes(self._loops.calls.named, node_numbers(nodes, self._machine))
+        return bool(self._operate(job, operations.START_ON_NAMED))
 
     def fits(self, job: Job) -> bool:
         """Whether a waiting job could start now, without preempting any other."""
@@ -118,8 +108,8 @@ class Scheduling(Looking):
 
     @cached_property
     def _bookings(self) -> Bookings:
-        return new_bookings(self._session.engine)
+        return self._session.engine.new_bookings()
 
     @cached_property
     def _next_candidate(self) -> Callable[[int], tuple[int, int]]:
-        return bind(operations.next_candidate, self._state, int)
+        return bind(operations.next_candidate, self._state, self._loops.calls, int)

@@ -7,10 +7,12 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from batchcast.sim.api import operations
 from batchcast.sim.api.loops import LoopDetector
 from batchcast.sim.api.outcomes import Outcomes
-from batchcast.sim.api.placing import name_candidates, node_numbers, select_placed
+from batchcast.sim.api.placing import node_numbers
 from batchcast.sim.api.policy import Policies, PolicyError, Report
 from batchcast.sim.api.processes import SharedClock
 from batchcast.sim.api.queue_tables import waiting_records
@@ -18,8 +20,9 @@ from batchcast.sim.api.submissions import SUBMISSION_COLUMNS, Submissions
 from batchcast.sim.api.views import Attempt, Job, Jobs, set_estimate, set_memory_mib
 from batchcast.sim.compiled.kernel import bind
 from batchcast.sim.engine import Engine
-from batchcast.sim.reasons import FRAGMENTATION, READY
+from batchcast.sim.machine.allocations import name_nodes
 from batchcast.sim.results.wait_causes import WaitCauses
+from batchcast.sim.running.passes import forget_endings, interrupt, involve_python
 from batchcast.sim.running.state import FINISHED, OUTCOMES
 from batchcast.workloads.limits import MAX_SPAN_S
 from batchcast.workloads.table.workload import Workload
@@ -49,9 +52,10 @@ class Session:
         self._outcomes = None if policies.users is None else Outcomes(engine)
         self._admits = bool(self._reserve or self._estimate or self._outcomes)
         self._history = self.state.history
-        self._history.lists_endings = bool(self._listeners or self._outcomes)
-        self.state.python_admits = self._admits
-        self.state.python_manages = bool(self.manage)
+        hears_endings = bool(self._listeners or self._outcomes)
+        involve_python(
+            self.state, admits=self._admits, manages=bool(self.manage), hears_endings=hears_endings
+        )
 
     def attach(self, cluster: "weakref.ref[Any]") -> None:
         """Finish the engine's rules, now that there is a cluster to show a placement plug-in."""
@@ -109,7 +113,7 @@ class Session:
             for listener in self._listeners:
                 listener(attempt, cluster)
         if told:
-            history.ending_count = 0
+            forget_endings(self.state)
         while self._admits and (row := self._take_arrival(-1)) >= 0:
             self._admit(self.jobs[row], cluster)
         if self._outcomes:
@@ -158,30 +162,28 @@ class Session:
         return states[row] if row < len(states) else self.submissions.rows[row - len(states)].get("state")
 
     def _place(self, handle: int, cluster: Any) -> int:
-        """The rule that asks the placement plug-in. It can't raise, so an error is kept for later."""
-        state = self.state
-        allocation = state.allocation
-        if allocation.named or allocation.unplaced:
-            return READY
-        if self.failure:
-            return FRAGMENTATION
+        """The hook that asks the placement plug-in. It can't raise, so an error is kept for later."""
+        numbers = np.empty(0, int)
         try:
-            record: Any = state.queue.jobs[handle]
-            job = self.jobs[int(record["row"])]
-            set_memory_mib(job, float(record["reserved_mib"]) if record["reserved_mib"] > 0 else None)
-            self.env.skip_to(state.now)
-            self.loops.calls.placing = True
-            nodes = self.policies.placement.place(job, cluster)  # type: ignore[union-attr]
-            name_candidates(allocation, node_numbers(() if nodes is None else nodes, state.machine))
-            return self._select_placed(handle)
+            if not self.failure:
+                numbers = self._ask_for_nodes(handle, cluster)
         except BaseException as error:
             if isinstance(error, PolicyError):
                 error.policy = self.policies.placement
             self.failure = error
-            state.interrupted = True
-            return FRAGMENTATION
-        finally:
-            self.loops.calls.placing = False
+            interrupt(self.state)
+        self.loops.calls.placing = False
+        name_nodes(self.engine.placement.shown.terms, numbers)
+        return 0
+
+    def _ask_for_nodes(self, handle: int, cluster: Any) -> np.ndarray:
+        record: Any = self.state.queue.jobs[handle]
+        job = self.jobs[int(record["row"])]
+        set_memory_mib(job, float(record["reserved_mib"]) if record["reserved_mib"] > 0 else None)
+        self.env.skip_to(self.state.now)
+        self.loops.calls.placing = True
+        nodes = self.policies.placement.place(job, cluster)  # type: ignore[union-attr]
+        return node_numbers(() if nodes is None else nodes, self.state.machine)
 
     @cached_property
     def _take_arrival(self) -> Callable[[int], int]:
@@ -194,10 +196,6 @@ class Session:
     @cached_property
     def _describe(self) -> Callable[[int], tuple]:
         return bind(operations.describe_ending, self.state, int)
-
-    @cached_property
-    def _select_placed(self) -> Callable[[int], int]:
-        return bind(select_placed, self.state, int)
 
     @cached_property
     def _logged_states(self) -> list[str | None]:

@@ -16,6 +16,7 @@ import pandas as pd
 from batchcast.sim.api.policy import PolicyError
 from batchcast.sim.engine import Engine
 from batchcast.sim.queue.limits.scopes import Scopes
+from batchcast.sim.running.arrivals import hold_back, set_arrival
 from batchcast.workloads.errors import suggest
 from batchcast.workloads.limits import MAX_CORES, MAX_JOBS, MAX_SPAN_S
 from batchcast.workloads.table.submission import Submission, submission_rows
@@ -54,10 +55,7 @@ class Submissions:
         held = jobs["job_id"].isin(wanted).to_numpy()
         self._held = {row[1]: row for row in submission_rows(jobs, np.flatnonzero(held))}
         self._submit_times = jobs["submit"].to_numpy().copy()
-        future = self._state.future
-        future.arrivals = future.arrivals[:].copy()
-        future.order = future.order[~held[future.order[:]]]
-        future.next_arrival = future.arrivals[future.order[0]] if len(future.order) else math.inf
+        hold_back(self._state, held)
 
     def never_submitted(self, users: Any) -> PolicyError:
         """The error for jobs that are still held back when nothing is left to happen."""
@@ -72,9 +70,7 @@ class Submissions:
         job = self._checked_job(columns)
         self._refuse_endless()
         row = self._engine.add_job(job)
-        future = self._state.future
-        future.resize(arrivals=len(future.lanes))
-        future.arrivals[row] = job["eligible"] + self._engine.rules.delay
+        set_arrival(self._state, row, job["eligible"] + self._engine.rules.delay)
         self._ids.add(job["job_id"])
         self.rows.append(job)
         return row, job
@@ -110,7 +106,7 @@ class Submissions:
         now = self._state.now
         job |= {"submit": now, "eligible": now + (job["eligible"] - job["submit"])}
         self._submit_times[row] = now  # type: ignore[index]
-        self._state.future.arrivals[row] = job["eligible"] + self._engine.rules.delay
+        set_arrival(self._state, row, job["eligible"] + self._engine.rules.delay)
         return row, job
 
     def _checked_job(self, columns: dict[str, Any]) -> dict[str, Any]:

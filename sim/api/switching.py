@@ -1,6 +1,5 @@
 """The part of the Cluster that switches nodes off and on."""
 
-import math
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
@@ -12,10 +11,11 @@ from batchcast.sim.api.looking import Looking
 from batchcast.sim.api.policy import PolicyError
 from batchcast.sim.api.views import Node
 from batchcast.sim.compiled.kernel import bind
-from batchcast.sim.machine.power_saving import allow_sleep, switch
-from batchcast.sim.machine.records import RESUME, SUSPEND
+from batchcast.sim.machine.power_saving import allow_sleep, set_knobs, set_rates, switch
 from batchcast.sim.running.holders import holds_node
 from batchcast.sim.running.instants import LOG_CHUNK
+
+_MOST = 2**31  # nodes, which is more than any cluster has
 
 
 class Switching(Looking):
@@ -48,7 +48,7 @@ class Switching(Looking):
         allow(0, count, True)
         for node in sorted(excluded):
             allow(int(node), int(node) + 1, False)
-        self._machine.rates["limit"][[SUSPEND, RESUME]] = min(suspend_rate, 2**31), min(resume_rate, 2**31)
+        set_rates(self._machine, min(suspend_rate, _MOST), min(resume_rate, _MOST))
         self._saves_power = True
 
     def save_power(self, idle_time: Any, spare_nodes: Any = 0, min_nodes: Any = 0) -> None:
@@ -56,18 +56,20 @@ class Switching(Looking):
         and so many in all. Each is one number for every group, or a number for each.
         """
         self._refuse_while_placing()
-        knobs = {"idle_time": idle_time, "spare_nodes": spare_nodes, "min_nodes": min_nodes}
-        for name, value in knobs.items():
-            numbers = np.asarray(value)
-            shaped = numbers.dtype.kind in "biuf" and numbers.shape in ((), (1,), (len(self.groups),))
-            if not (shaped and numbers.min() >= 0):
-                raise PolicyError(
-                    f"set {name} to {value!r:.40}; give a number from 0 up, or one for each group"
-                )
-            most = math.inf if name == "idle_time" else 2.0**31
-            self._machine.groups[name] = np.minimum(numbers, most, dtype=float)
+        idle_times = self._by_group("idle_time", idle_time)
+        spares = self._by_group("spare_nodes", spare_nodes)
+        minimums = self._by_group("min_nodes", min_nodes)
+        for group, (idle, spare, least) in enumerate(zip(idle_times, spares, minimums, strict=True)):
+            self._set_knobs(group, idle, int(min(spare, _MOST)), int(min(least, _MOST)))
         if not self._saves_power:
             self.start_power_saving()
+
+    def _by_group(self, name: str, value: Any) -> list[float]:
+        numbers = np.asarray(value)
+        shaped = numbers.dtype.kind in "biuf" and numbers.shape in ((), (1,), (len(self.groups),))
+        if not (shaped and numbers.min() >= 0):
+            raise PolicyError(f"set {name} to {value!r:.40}; give a number from 0 up, or one for each group")
+        return np.full(len(self.groups), numbers, float).tolist()
 
     def _switch(self, node: Node, on: bool) -> None:
         self._refuse_while_placing()
@@ -86,6 +88,10 @@ class Switching(Looking):
     @cached_property
     def _own_nodes(self) -> dict[Node, int]:
         return {node: index for index, node in enumerate(self.nodes)}
+
+    @cached_property
+    def _set_knobs(self) -> Callable[[int, float, int, int], None]:
+        return bind(set_knobs, self._machine, int, float, int, int)
 
     @cached_property
     def _switch_node(self) -> Callable[[int, bool], None]:

@@ -12,7 +12,7 @@ from batchcast.sim.api.policy import PolicyError
 from batchcast.sim.compiled.kernel import bind, kernel
 from batchcast.sim.machine.blocks import block_of
 from batchcast.sim.machine.records import MIB, ON_IDLE, POWER_STATES, UNLIMITED_MEMORY, Machine
-from batchcast.sim.running.arrivals import DEFAULT_ESTIMATE_S
+from batchcast.sim.queue.admission import DEFAULT_ESTIMATE_S
 from batchcast.sim.running.state import State
 from batchcast.workloads.table.submission import Submission, submission_rows
 

@@ -53,3 +53,15 @@ def pop(heap: Array[Entry], size: int) -> int:
 def precedes(key: float, tie: int, other_key: float, other_tie: int) -> bool:
     """Whether one key and tie come before another. It has no branch, which would often be mispredicted."""
     return (key < other_key) | ((key == other_key) & (tie < other_tie))
+
+
+@inlined
+def pair(first: int, second: int) -> int:
+    """Two numbers below 2**31 as one, which sorts by the first and then by the second."""
+    return (first << 32) + second
+
+
+@inlined
+def unpair(both: int) -> tuple[int, int]:
+    """The two numbers of a `pair`."""
+    return both >> 32, both & 0xFFFFFFFF

@@ -4,7 +4,8 @@ Whoever changes a block calls `refile`. Blocks are split when part of one is sin
 when a job takes idle neighbours together.
 """
 
-from batchcast.sim.compiled.bitset import toggle
+from batchcast.sim.compiled.bitset import following, toggle
+from batchcast.sim.compiled.hooks import call
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.compiled.masks import at_or_before, flip
 from batchcast.sim.machine.records import (
@@ -30,7 +31,6 @@ from batchcast.sim.machine.records import (
     Block,
     Group,
     Machine,
-    Share,
 )
 
 
@@ -44,6 +44,12 @@ def block_of(machine: Machine, node: int) -> Block:
 def block_at(machine: Machine, key: int) -> Block:
     """The block that has this key in the order of placement."""
     return machine.blocks[key & ((1 << machine.node_bits) - 1)]
+
+
+@inlined
+def next_free(machine: Machine, key: int) -> int:
+    """The first key from this one on of a block with free cores, or -1."""
+    return following(machine.free_blocks, machine.free_levels, key)
 
 
 @inlined
@@ -67,6 +73,7 @@ def split(machine: Machine, block: Block, count: int) -> None:
     rest.count -= count
     block.count = count
     flip(machine.block_starts, rest.first)
+    call(machine.on_split, machine, block.first, rest.first)
     if rest.key >= 0:
         rest.key += count
         _offer(machine, rest)
@@ -94,37 +101,6 @@ def join_idle(machine: Machine, block: Block, end: int) -> None:
         block.count += other.count
 
 
-@inlined
-def hold(machine: Machine, block: Block, share: Share, core_memory: int, sign: int) -> None:
-    """Give a share of each of a block's nodes to an attempt (1), or take it back (-1). Then `refile` it."""
-    held_cores = sign * share.held_cores
-    block.attempts += sign
-    block.free_cores -= held_cores
-    block.claimed_cores += sign * share.cores
-    block.free_memory -= sign * share.memory_cores * core_memory
-    block.free_gpus -= sign * share.gpus
-    machine.groups[block.group].free_cores -= held_cores * block.count
-    machine.free_cores -= held_cores * block.count
-
-
-@inlined
-def run(block: Block, share: Share, sign: int) -> None:
-    """Count a share as running on each of a block's nodes (1), or no longer (-1). Then `refile` it."""
-    block.running_cores += sign * share.cores
-    block.running_gpus += sign * share.gpus
-
-
-@kernel
-def try_holding(machine: Machine, share: Share, core_memory: int, sign: int) -> None:
-    """Take (1) or free (-1) a share to see what else would fit. The opposite call leaves no trace of it."""
-    node = share.first
-    while node < share.first + share.count:
-        block = block_from(machine, node, share.first + share.count)
-        hold(machine, block, share, core_memory, sign)
-        refile(machine, block)
-        node += block.count
-
-
 @kernel
 def refile(machine: Machine, block: Block) -> None:
     """Bring the census, the lines, the order of placement and the meters up to date with a block."""
@@ -143,6 +119,7 @@ def refile(machine: Machine, block: Block) -> None:
         block.key = placement_key(machine, block.group, tier, block.free_cores) + block.first
         _offer(machine, block)
     _meter(machine, block)
+    call(machine.on_refile, machine, block.first)
 
 
 @inlined
@@ -159,6 +136,15 @@ def placement_key(machine: Machine, group: int, tier: int, free_cores: int) -> i
 
 
 @inlined
+def power_and_weight_key(machine: Machine, block: Block) -> int:
+    """A block's rank in that order, with idle nodes and those in use together. Ranks are many cores apart."""
+    tier = block.tier
+    if tier in (ON_IN_USE, COMING_IN_USE):
+        tier += 1
+    return placement_key(machine, block.group, tier, 0)
+
+
+@inlined
 def _meter(machine: Machine, block: Block) -> None:
     group = machine.groups[block.group]
     old = machine.meters[block.meter]
@@ -166,38 +152,20 @@ def _meter(machine: Machine, block: Block) -> None:
     old.nanowatts -= block.count * block.nanowatts
     if block.running_cores:
         block.meter = BUSY
-        block.nanowatts = _running_nanowatts(machine, group, block.running_cores, block.running_gpus)
+        block.nanowatts = running_nanowatts(machine, group, block.running_cores, block.running_gpus)
     else:
         block.meter = block.power
         block.nanowatts = 0 if group.absent else machine.levels[group.first_level + block.power]
     new = machine.meters[block.meter]
     new.nodes += block.count
     new.nanowatts += block.count * block.nanowatts
-    if machine.capped:
-        most = ceiling(machine, block, 0, 0)
-        machine.ceiling += block.count * (most - block.ceiling)
-        block.ceiling = most
 
 
 @inlined
-def _running_nanowatts(machine: Machine, group: Group, cores: int, gpus: int) -> int:
+def running_nanowatts(machine: Machine, group: Group, cores: int, gpus: int) -> int:
+    """What a node that is on draws with so many cores and GPUs running."""
     level = DOWN + cores if cores else ON
     return machine.levels[group.first_level + level] + gpus * group.busy_gpu_nanowatts
-
-
-@kernel
-def ceiling(machine: Machine, block: Block, more_cores: int, more_gpus: int) -> int:
-    """The most that a node may draw until it next sleeps, with its present jobs and this much more."""
-    group = machine.groups[block.group]
-    cores = block.claimed_cores + more_cores
-    running = _running_nanowatts(machine, group, cores, group.gpus - block.free_gpus + more_gpus)
-    if block.sleeps:
-        running = max(running, machine.levels[group.first_level + SHUTTING_DOWN])
-    if block.power == ON or (block.power == DOWN and not group.absent):
-        return running
-    if cores == 0 and not block.wanted:
-        return block.nanowatts
-    return max(running, block.nanowatts, machine.levels[group.first_level + BOOTING])
 
 
 @inlined

@@ -8,18 +8,67 @@ import math
 
 import numpy as np
 
+from batchcast.sim.compiled import masks
 from batchcast.sim.compiled.intrinsics import move
-from batchcast.sim.compiled.kernel import kernel
-from batchcast.sim.machine.records import Allocation, Machine, Shape
+from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.machine.allocations import Allocation, note_longest
+from batchcast.sim.machine.node_sets import NodeSet, add_mask
+from batchcast.sim.machine.records import Machine, Shape
+from batchcast.sim.spec import Audience, Closure, Rules
 
 
-@kernel
-def bar_closed(machine: Machine, shape: Shape, start: float, end: float, allocation: Allocation) -> float:
-    """Add the nodes that are closed to a job with this start and end to those that the allocation bars.
+def set_closures(machine: Machine, rules: Rules) -> None:
+    """Give the machine the site's closures."""
+    audiences = {audience: index for index, audience in enumerate(rules.audiences())}
+    words = len(machine.block_starts)
+    records = []
+    for index, closure in enumerate(rules.closures):
+        audience = audiences[closure.audience]
+        for_nobody = closure.audience == Audience()
+        fields = (index * words, audience, for_nobody, closure.announced, closure.known_from)
+        records += [(*period, *fields) for period in closure.periods]
+    machine.closures = sorted(records)
+    machine.closure_masks = np.concatenate([node_mask(machine, closure) for closure in rules.closures])
+
+
+def set_welcome(machine: Machine, welcome: np.ndarray) -> None:
+    """Say for each shape and audience whether such jobs may use the nodes that are kept for the audience."""
+    machine.welcome = welcome.ravel()
+    machine.audiences = welcome.shape[1]
+
+
+def node_mask(machine: Machine, closure: Closure) -> np.ndarray:
+    """A closure's nodes."""
+    flags = np.zeros(len(machine.blocks), bool)
+    for nodes in closure.nodes:
+        flags[nodes.start : nodes.stop] = True
+    return masks.from_flags(flags)
+
+
+@inlined
+def bar_closed(machine: Machine, shape: Shape, start: float, end: float, barred: NodeSet) -> float:
+    """Add the nodes that are closed to a job with this start and end to a set.
 
     Return when the first of the announced closures among them ends.
     """
+    reopens, _ = _find_closed(machine, shape, start, end, barred)
+    return reopens
+
+
+@inlined
+def avoid_closed(machine: Machine, shape: Shape, start: float, end: float, allocation: Allocation) -> float:
+    """The same for an allocation's terms. It also notes how short a job would meet fewer closures."""
+    reopens, longest = _find_closed(machine, shape, start, end, allocation.terms.barred)
+    note_longest(allocation, longest)
+    return reopens
+
+
+@kernel
+def _find_closed(
+    machine: Machine, shape: Shape, start: float, end: float, barred: NodeSet
+) -> tuple[float, float]:
     reopens = math.inf
+    longest = -1.0
     for index in range(machine.closures_over, len(machine.closures)):
         closure = machine.closures[index]
         if closure.start >= end and closure.start > machine.now:
@@ -29,14 +78,11 @@ def bar_closed(machine: Machine, shape: Shape, start: float, end: float, allocat
         applies = closure.end > start if closure.announced else closure.start <= machine.now
         if not applies or machine.welcome[shape.index * machine.audiences + closure.audience]:
             continue
-        for word in range(len(allocation.barred)):
-            earlier = allocation.barred[word] if allocation.bars else np.uint64(0)
-            allocation.barred[word] = earlier | machine.closure_masks[closure.mask + word]
-        allocation.bars = True
+        add_mask(barred, machine.closure_masks, closure.mask)
         if closure.announced:
             reopens = min(reopens, closure.end)
-            allocation.longest = max(allocation.longest, closure.start - start)
-    return reopens
+            longest = max(longest, closure.start - start)
+    return reopens, longest
 
 
 @kernel

@@ -48,7 +48,8 @@ def _run_meters(machine: Machine, time: float) -> None:
         meter.node_s += meter.nodes * seconds
         meter.joules += meter.nanowatts * seconds * 1e-9
         nanowatts += meter.nanowatts
-    machine.peak = max(machine.peak, nanowatts if seconds > 0 else 0)
+    if seconds > 0:
+        machine.peak = max(machine.peak, nanowatts)
     machine.now = time
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from batchcast.sim.compiled import bitset, masks
 from batchcast.sim.compiled.kernel import kernel
+from batchcast.sim.machine.allocations import new_node_set
 from batchcast.sim.machine.blocks import refile
 from batchcast.sim.machine.records import (
     ASLEEP,
@@ -17,7 +18,6 @@ from batchcast.sim.machine.records import (
     ON_IN_USE,
     TIERS,
     UNLIMITED_MEMORY,
-    Allocation,
     Machine,
 )
 from batchcast.sim.spec import NodeGroup
@@ -31,10 +31,10 @@ _SAMPLED_NODES = 128
 _SAMPLED_TIMES = 400
 
 
-def build_machine(groups: Sequence[NodeGroup], window: tuple[float, float], capped: bool) -> Machine:
+def build_machine(groups: Sequence[NodeGroup], window: tuple[float, float], detail: bool) -> Machine:
     """A machine whose nodes are all on and idle, with meters for this measured window."""
     _check_size(groups)
-    machine = Machine(capped=capped, cap=2**62, last_outage=-math.inf)
+    machine = Machine(detail=detail, last_outage=-math.inf)
     _add_groups(machine, groups)
     _add_levels(machine, groups)
     _order_placement(machine, groups)
@@ -43,13 +43,10 @@ def build_machine(groups: Sequence[NodeGroup], window: tuple[float, float], capp
     return machine
 
 
-def new_allocation(machine: Machine) -> Allocation:
-    """An empty allocation with room for every node."""
-    words = len(machine.block_starts)
-    allocation = Allocation(candidate_count=-1)
-    allocation.resize(shares=len(machine.blocks) + 1, candidates=len(machine.blocks))
-    allocation.resize(barred=words, excluded=words)
-    return allocation
+def set_shapes(machine: Machine, shapes: np.ndarray, allowed: np.ndarray) -> None:
+    """Give the machine its records of `Shape`, and for each of their rows the groups that it may use."""
+    machine.shapes = shapes
+    machine.allowed = allowed.ravel()
 
 
 def _check_size(groups: Sequence[NodeGroup]) -> None:
@@ -124,7 +121,7 @@ def _add_blocks(machine: Machine) -> None:
     blocks["key"][first] = -1
     blocks["line"][first] = -1
     machine.block_starts = masks.from_flags(np.bincount(first, minlength=nodes) > 0)
-    machine.guard.resize(barred=len(machine.block_starts))
+    machine.kept_room.barred = new_node_set(machine)
     machine.census[ON_IN_USE::TIERS] = groups["count"]
     machine.meters["nodes"][ON] = nodes
     _file_groups(machine)

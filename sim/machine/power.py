@@ -1,7 +1,8 @@
 """Nodes' power states: shutting down, booting, failing and being repaired."""
 
-from batchcast.sim.compiled.kernel import kernel
+from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.machine.blocks import block_from, refile, split
+from batchcast.sim.machine.kept_room import recount
 from batchcast.sim.machine.records import (
     BOOTING,
     DOWN,
@@ -17,7 +18,6 @@ from batchcast.sim.machine.records import (
     Machine,
     Rate,
 )
-from batchcast.sim.machine.room import recount
 
 
 @kernel
@@ -79,6 +79,19 @@ def set_down(machine: Machine, node: int, down: bool) -> None:
         _set_power(machine, block, DOWN if down else ON)
     refile(machine, block)
     recount(machine, block)
+
+
+@inlined
+def set_presence(machine: Machine, group: int, absent: bool, retired: bool) -> None:
+    """Note that a group is added, not there yet, or retired. Then `set_down` its nodes."""
+    machine.groups[group].absent = absent
+    machine.groups[group].retired = retired
+
+
+@inlined
+def note_outage(machine: Machine) -> None:
+    """Note that nodes fail or are drained now."""
+    machine.last_outage = machine.now
 
 
 @kernel

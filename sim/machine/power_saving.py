@@ -2,23 +2,44 @@
 
 import math
 
-from batchcast.sim.compiled.bitset import following
-from batchcast.sim.compiled.kernel import kernel
-from batchcast.sim.machine.blocks import block_from, ceiling, placement_key, refile
+from batchcast.sim.compiled.hooks import call
+from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.machine.blocks import block_from, next_free, placement_key, refile
 from batchcast.sim.machine.power import book_slot, next_slot, shut_down, wake
 from batchcast.sim.machine.records import (
     ASLEEP,
     COMING_IDLE,
     COMING_IN_USE,
+    FAILED,
     FALLING_ASLEEP,
     IDLING,
     LINES,
     ON_IDLE,
     ON_IN_USE,
+    RESUME,
     SUSPEND,
     TIERS,
     Machine,
 )
+
+
+def set_rates(machine: Machine, suspend_rate: int, resume_rate: int) -> None:
+    """Limit how many nodes a minute are switched off and on. 0 is no limit."""
+    machine.rates["limit"][[SUSPEND, RESUME]] = suspend_rate, resume_rate
+
+
+@kernel
+def set_knobs(machine: Machine, group: int, idle_time: float, spare_nodes: int, min_nodes: int) -> None:
+    """Have a group's nodes switched off after so long idle, but for so many idle ones and so many in all."""
+    machine.groups[group].idle_time = idle_time
+    machine.groups[group].spare_nodes = spare_nodes
+    machine.groups[group].min_nodes = min_nodes
+
+
+@inlined
+def keep_on(machine: Machine, group: int, kept_on: bool) -> None:
+    """Keep all of a group's nodes on whatever its knobs say, or no longer."""
+    machine.groups[group].kept_on = kept_on
 
 
 @kernel
@@ -39,6 +60,18 @@ def save_power(machine: Machine) -> float:
 def nodes_in_use(machine: Machine, group: int) -> int:
     """How many of a group's nodes hold a job, those that boot for one included."""
     return machine.census[group * TIERS + ON_IN_USE] + machine.census[group * TIERS + COMING_IN_USE]
+
+
+@inlined
+def nodes_awake(machine: Machine, group: int) -> int:
+    """How many of a group's nodes hold no job, and are on or booting."""
+    return machine.census[group * TIERS + ON_IDLE] + machine.census[group * TIERS + COMING_IDLE]
+
+
+@inlined
+def nodes_down(machine: Machine, group: int) -> int:
+    """How many of a group's nodes are out of service."""
+    return machine.census[group * TIERS + FAILED]
 
 
 @kernel
@@ -62,7 +95,9 @@ def _switch_off_idle(machine: Machine, group: int) -> float:
         if due > machine.now:
             return due
         _, count = book_slot(rate, machine.now, min(surplus, oldest.count))
-        first = oldest.first + (oldest.count - count) * oldest.backwards
+        first = oldest.first
+        if oldest.backwards:
+            first += oldest.count - count
         shut_down(machine, block_from(machine, first, first + count))
         surplus -= count
     return math.inf
@@ -72,18 +107,15 @@ def _switch_off_idle(machine: Machine, group: int) -> float:
 def _wake_missing(machine: Machine, index: int) -> None:
     group = machine.groups[index]
     census = index * TIERS
-    awake = machine.census[census + ON_IDLE] + machine.census[census + COMING_IDLE]
     sleeping = machine.census[census + ASLEEP] + machine.census[census + FALLING_ASLEEP]
-    missing = min(_wanted_idle(machine, index) - awake, sleeping)
+    missing = min(_wanted_idle(machine, index) - nodes_awake(machine, index), sleeping)
     while missing > 0:
         tier = ASLEEP if machine.census[census + ASLEEP] else FALLING_ASLEEP
         key = placement_key(machine, index, tier, group.cores)
-        first = following(machine.free_blocks, machine.free_levels, key + group.first_node) - key
-        if machine.capped:
-            more = ceiling(machine, machine.blocks[first], 1, 0) - machine.blocks[first].ceiling
-            missing = min(missing, (machine.cap - machine.ceiling) // max(more, 1))
-            if missing <= 0:
-                return
+        first = next_free(machine, key + group.first_node) - key
+        missing -= call(machine.keeps_asleep, machine, first, missing)
+        if missing == 0:
+            return
         block = block_from(machine, first, first + missing)
         wake(machine, block)
         refile(machine, block)

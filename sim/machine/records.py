@@ -6,7 +6,9 @@ means none.
 
 import numpy as np
 
+from batchcast.sim.compiled.hooks import Hooks
 from batchcast.sim.compiled.struct import Array, Int8, Int32, Struct, struct
+from batchcast.sim.machine.node_sets import NodeSet
 
 POWER_STATES = ("on", "shutting_down", "off", "booting", "down")
 ON, SHUTTING_DOWN, OFF, BOOTING, DOWN = range(5)
@@ -63,7 +65,6 @@ class Block:
     due: float  # when its transition ends; for an idle node, when it fell idle
     boot_at: float
     nanowatts: int
-    ceiling: int  # the most that it draws until a job comes or goes; kept only under a power cap
     freed_memory: int  # by the attempts that the reservation counts on, like freed_cores and freed_gpus
     first: Int32
     count: Int32
@@ -80,7 +81,7 @@ class Block:
     freed_cores: Int32
     freed_gpus: Int32
     room: Int32  # for the job that holds the reservation, at its shadow time
-    big_room: Int8
+    extra_room: Int8  # 1 if it could also take one of that job's extra cores or GPUs
     power: Int8
     tier: Int8
     meter: Int8
@@ -93,7 +94,7 @@ class Shape:
     """What a kind of job needs of nodes, apart from its amount of memory.
 
     A job without a node count needs `need` cores anywhere. One with a node count needs `need` nodes with the
-    least cores and GPUs free, and `big_need` of those take what remains of an uneven division.
+    least cores and GPUs free. If they don't divide evenly, `extra_need` of those nodes take one extra each.
     """
 
     index: Int32
@@ -101,13 +102,13 @@ class Shape:
     cores: Int32
     nodes: Int32
     need: Int32
-    big_need: Int32
+    extra_need: Int32
     least_cores: Int32
-    odd_cores: Int32
+    extra_cores: Int32
     least_gpus: Int32
-    odd_gpus: Int32
+    extra_gpus: Int32
     memory_cores: Int32  # the cores that its memory is divided over
-    odd_core_has_memory: bool  # its memory was asked for per core, not per node
+    extra_core_has_memory: bool  # its memory was asked for per core, not per node
     exclusive: bool
     plain: bool  # it may spread over any nodes
 
@@ -162,13 +163,6 @@ class Rate:
     booked: int
 
 
-class Cap:
-    """The power cap from some time on."""
-
-    time: float
-    nanowatts: int
-
-
 class PowerChange:
     """A row in the log of power states."""
 
@@ -186,50 +180,17 @@ class Sample:
 
 
 @struct
-class Allocation(Struct):
-    """The nodes that were selected for a job, and the conditions of that selection."""
-
-    shares: Array[Share]
-    count: int
-    held_cores: int
-    ready: float  # when all its nodes will be on
-    woken: int  # how many of them it has to wake
-
-    job: int
-    lane: int  # the job's own, or that of another partition which it may use
-    version: int  # of the machine; the allocation is void once that changes
-    longest: float  # a job that was refused might have passed with an estimate up to this
-    excess_nanowatts: int  # by how much it would break the power cap
-    late_ready: float  # when its nodes would have been on, if that is what a closure ruled out
-
-    need: int  # what is still to be found, in the units of Shape
-    big_need: int
-    bars: bool  # the nodes in `barred` are not to be taken
-    barred: Array[np.uint64]
-    excludes: bool  # a scheduler has ruled out the nodes in `excluded`
-    excluded: Array[np.uint64]
-    candidates: Array[Int32]  # the only nodes to take, in order, unless candidate_count is -1
-    candidate_count: int
-    named: bool  # a scheduler gave the candidates, so no placement plug-in is asked
-    unplaced: bool  # nor is it asked only to explain a wait
-    guarded: bool  # it must leave the reservation its room
-    slack: int
-    big_slack: int
-
-
-@struct
-class Guard(Struct):
+class KeptRoom(Struct):
     """The room that the job with the reservation will have at its shadow time, counted block by block."""
 
     counts: bool  # if not, free cores alone decide what fits, and the rest is not kept up
     shape: int
     core_memory: int
-    bars: bool
-    barred: Array[np.uint64]
+    barred: NodeSet  # closed to that job
     room: int
-    big_room: int
+    extra_room: int
     need: int  # the room that backfilled jobs must leave
-    big_need: int
+    extra_need: int
 
 
 @struct
@@ -262,7 +223,8 @@ class Machine(Struct):
     shapes: Array[Shape]
     allowed: Array[bool]  # by a shape's row, and group
     spare_shape: Array[Shape]  # one, for asking what would fit
-    guard: Guard
+    no_nodes: NodeSet  # it stays empty
+    kept_room: KeptRoom
 
     closures: Array[Closure]  # those that are over, then the others in order of start
     closures_over: int
@@ -271,11 +233,9 @@ class Machine(Struct):
     audiences: int
     last_outage: float  # when the latest one began
 
-    capped: bool
-    caps: Array[Cap]  # in order of time
-    cap_index: int  # of the one in force
-    cap: int
-    ceiling: int  # the sum over the nodes
+    on_refile: Hooks  # given the first node of a block that has changed
+    on_split: Hooks  # given the first node of a block, and of the one that was split off it
+    keeps_asleep: Hooks  # given a block's first node and how many nodes power saving wants: how many may not
 
     levels: Array[int]  # a node's draw in each power state, then with each number of running cores
     meters: Array[Meter]

@@ -1,8 +1,8 @@
-"""What it means for a job to fit: on a node, on an empty cluster, and at the reservation's shadow time."""
+"""What it means for a job to fit: on a node, and on an empty cluster."""
 
 from batchcast.sim.compiled.kernel import inlined, kernel
-from batchcast.sim.compiled.masks import count_absent
-from batchcast.sim.machine.records import Block, Group, Machine, Shape, Share
+from batchcast.sim.machine.node_sets import NodeSet, count_outside
+from batchcast.sim.machine.records import Block, Group, Machine, Shape
 
 
 @inlined
@@ -13,34 +13,56 @@ def may_use(machine: Machine, shape: Shape, group: int) -> bool:
 
 @inlined
 def room(shape: Shape, core_memory: int, group: Group, cores: int, memory: int, gpus: int) -> tuple[int, int]:
-    """What a node with these free resources gives towards a shape's `need` and `big_need`."""
+    """What a node with these free resources gives towards a shape's `need` and `extra_need`."""
     if shape.exclusive and cores < group.cores:
         return 0, 0
     if shape.nodes == 0:
-        return cores if cores * core_memory <= memory else memory // core_memory, 0
+        if cores * core_memory <= memory:
+            return cores, 0
+        return memory // core_memory, 0
     least_memory = shape.least_cores * core_memory
     if cores < shape.least_cores or gpus < shape.least_gpus or memory < least_memory:
         return 0, 0
-    big = (
-        cores >= shape.least_cores + (shape.odd_cores > 0)
-        and gpus >= shape.least_gpus + (shape.odd_gpus > 0)
-        and memory >= least_memory + shape.odd_core_has_memory * core_memory
+    extra = (
+        cores >= shape.least_cores + (shape.extra_cores > 0)
+        and gpus >= shape.least_gpus + (shape.extra_gpus > 0)
+        and memory >= least_memory + shape.extra_core_has_memory * core_memory
     )
-    return 1, int(big)
+    return 1, int(extra)
+
+
+@inlined
+def room_now(machine: Machine, shape: Shape, core_memory: int, block: Block) -> tuple[int, int]:
+    """What each of a block's nodes gives as it is."""
+    group = machine.groups[block.group]
+    return room(shape, core_memory, group, block.free_cores, block.free_memory, block.free_gpus)
+
+
+@inlined
+def room_if_empty(shape: Shape, core_memory: int, group: Group) -> tuple[int, int]:
+    """What each of a group's nodes gives when nothing runs on it."""
+    return room(shape, core_memory, group, group.cores, group.memory, group.gpus)
+
+
+@inlined
+def could_fit(machine: Machine, shape: Shape, core_memory: int) -> bool:
+    """Whether a job with this memory a core would fit if the cluster were empty."""
+    return could_fit_beside(machine, shape, core_memory, machine.no_nodes)
 
 
 @kernel
-def could_fit(machine: Machine, shape: Shape, core_memory: int) -> bool:
-    """Whether a job with this memory a core would fit if the cluster were empty."""
+def could_fit_beside(machine: Machine, shape: Shape, core_memory: int, barred: NodeSet) -> bool:
+    """The same, without some of the nodes."""
     total = 0
-    big_total = 0
+    extra_total = 0
     for index in range(len(machine.groups)):
         group = machine.groups[index]
         if may_use(machine, shape, index) and not group.retired:
-            small, big = room(shape, core_memory, group, group.cores, group.memory, group.gpus)
-            total += small * group.count
-            big_total += big * group.count
-    return total >= shape.need and big_total >= shape.big_need
+            nodes = count_outside(barred, group.first_node, group.first_node + group.count)
+            basic, extra = room_if_empty(shape, core_memory, group)
+            total += basic * nodes
+            extra_total += extra * nodes
+    return total >= shape.need and extra_total >= shape.extra_need
 
 
 @kernel
@@ -57,59 +79,3 @@ def most_core_memory(machine: Machine, shape: Shape) -> int:
         else:
             high = middle
     return low
-
-
-@inlined
-def room_beside(machine: Machine, block: Block, cores: int, memory: int, gpus: int) -> tuple[int, int]:
-    """A node's room for the reservation at the shadow time, if this much more of it were taken."""
-    shape = machine.shapes[machine.guard.shape]
-    if not may_use(machine, shape, block.group):
-        return 0, 0
-    return room(
-        shape,
-        machine.guard.core_memory,
-        machine.groups[block.group],
-        block.free_cores + block.freed_cores - cores,
-        block.free_memory + block.freed_memory - memory,
-        block.free_gpus + block.freed_gpus - gpus,
-    )
-
-
-@inlined
-def recount(machine: Machine, block: Block) -> None:
-    """Bring the reservation's room up to date with a block."""
-    guard = machine.guard
-    if not guard.counts:
-        return
-    small, big = room_beside(machine, block, 0, 0, 0)
-    nodes = count_absent(guard.barred, block.first, block.first + block.count) if guard.bars else block.count
-    guard.room += nodes * (small - block.room)
-    guard.big_room += nodes * (big - block.big_room)
-    block.room = small
-    block.big_room = big
-
-
-@inlined
-def count_as_freed(block: Block, share: Share, core_memory: int, sign: int) -> None:
-    """Count a share as free by the shadow time (1), or no longer (-1). Then `recount` the block."""
-    block.freed_cores += sign * share.held_cores
-    block.freed_memory += sign * share.memory_cores * core_memory
-    block.freed_gpus += sign * share.gpus
-
-
-@kernel
-def recount_all(machine: Machine, forget_freed: bool) -> None:
-    """Count the reservation's room anew, as when another kind of job takes it."""
-    machine.guard.room = 0
-    machine.guard.big_room = 0
-    node = 0
-    while node < len(machine.blocks):
-        block = machine.blocks[node]
-        block.room = 0
-        block.big_room = 0
-        if forget_freed:
-            block.freed_cores = 0
-            block.freed_memory = 0
-            block.freed_gpus = 0
-        recount(machine, block)
-        node += block.count

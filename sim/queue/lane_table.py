@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from batchcast.sim.machine.closures import set_welcome
 from batchcast.sim.machine.records import Machine
 from batchcast.sim.queue.kinds import Distinctions, Kinds, distinct, matches
 from batchcast.sim.queue.limits.charges import Counters, limited_columns
 from batchcast.sim.queue.records import Queue
-from batchcast.sim.queue.shapes import set_shapes
+from batchcast.sim.queue.shapes import give_shapes
 from batchcast.sim.site import Partition, Qos
 from batchcast.sim.spec import NodeGroup, Rules
 
@@ -55,6 +56,12 @@ class LaneTable:
         self._watchers.append(watcher)
         watcher(self.kinds)
 
+    def link_parts(self) -> None:
+        """Put the lanes of each heterogeneous job in a ring."""
+        for (name,), members in distinct(self.kinds, ["het_job"]):
+            if name is not None:
+                self._queue.lanes["next_part"][members] = np.roll(members, -1)
+
     def _add(self, kinds: Kinds) -> None:
         queue = self._queue
         old = len(queue.lanes)
@@ -68,13 +75,12 @@ class LaneTable:
         queue.lanes["index"] = np.arange(count)
         queue.lanes["fallback"][old:] = np.where(fallbacks < 0, -1, old + fallbacks)
         queue.lanes["next_part"][old:] = np.arange(old, count)
-        for name in ("root", "first", "shortest", "held_at", "gives_way_to"):
+        for name in ("root", "first", "shortest"):
             queue.lanes[name][old:] = -1
 
-        set_shapes(self._machine, self.kinds, self._groups, self.rules.site)
+        give_shapes(self._machine, self.kinds, self._groups, self.rules.site)
         queue.lanes["cores"] = self._machine.shapes["cores"]
         self.counters.charge(queue, self.kinds)
-        self._set_wide()
         self._set_precedence()
         self._skip_rejected_fallbacks()
         self._set_welcome()
@@ -113,15 +119,6 @@ class LaneTable:
     def _partition(self, name: str | None) -> Partition:
         return self.rules.site.partitions.get(str(name), _PLAIN_PARTITION)
 
-    def _set_wide(self) -> None:
-        groups = self._machine.groups
-        shapes = self._machine.shapes
-        allowed = self._machine.allowed.reshape(-1, len(groups))
-        nodes = (allowed @ groups["count"])[shapes["groups"]]
-        cores = (allowed @ (groups["count"] * groups["cores"]))[shapes["groups"]]
-        by_nodes = self.kinds["whole_nodes"] & (shapes["nodes"] > nodes / 2)
-        self._queue.lanes["wide"] = by_nodes | (shapes["cores"] > cores / 2)
-
     def _set_precedence(self) -> None:
         """Put jobs that may preempt first, and then those of a higher tier, as Slurm does."""
         site = self.rules.site
@@ -151,8 +148,7 @@ class LaneTable:
         audiences = self.rules.audiences()
         if audiences:
             welcome = [matches(audience, self.kinds).any(axis=0) for audience in audiences]
-            self._machine.welcome = np.column_stack(welcome).ravel()
-            self._machine.audiences = len(audiences)
+            set_welcome(self._machine, np.column_stack(welcome))
 
 
 def _distinctions(groups: Sequence[NodeGroup], rules: Rules, by: Collection[str]) -> Distinctions:

@@ -8,7 +8,8 @@ import math
 
 from batchcast.sim.compiled.heap import precedes
 from batchcast.sim.compiled.kernel import inlined, kernel
-from batchcast.sim.queue.records import HELD, RECENT_CHANGES, WAITING, Job, Lane, Queue
+from batchcast.sim.machine.allocations import just_below
+from batchcast.sim.queue.records import HELD, RECENT_CHANGES, RUNNING, WAITING, Job, Lane, Queue
 
 
 @inlined
@@ -36,6 +37,34 @@ def dequeue(queue: Queue, job: Job) -> None:
         queue.active_count -= 1
         queue.active[lane.position] = queue.active[queue.active_count]
         queue.lanes[queue.active[lane.position].lane].position = lane.position
+
+
+@inlined
+def mark_running(job: Job, runs: bool) -> None:
+    """Note that a job which is out of the queue has got nodes, or has given them back."""
+    job.status = RUNNING if runs else HELD
+
+
+@inlined
+def send_to_back(queue: Queue, job: Job, now: float) -> None:
+    """Let a waiting job count as having just arrived."""
+    hide(queue, job)
+    job.arrival = now
+    job.place = queue.arrived
+    queue.arrived += 1
+    show(queue, job)
+
+
+@inlined
+def note_scattered(job: Job) -> None:
+    """Note that a job's room was on more nodes than a limit allows."""
+    job.scattered = True
+
+
+@inlined
+def note_declined(lane: Lane, declined: bool) -> None:
+    """Note whether the placement policy found no nodes for a lane's job."""
+    lane.declined = declined
 
 
 @inlined
@@ -145,6 +174,18 @@ def _summarise(queue: Queue, job: Job) -> bool:
 
 
 @inlined
+def active_lane(queue: Queue, position: int) -> Lane:
+    """One of the `queue.active_count` lanes in which jobs wait."""
+    return queue.lanes[queue.active[position].lane]
+
+
+@inlined
+def first_in_lane(queue: Queue, position: int) -> Job:
+    """The earliest job of such a lane."""
+    return queue.jobs[active_lane(queue, position).first]
+
+
+@inlined
 def front(queue: Queue, lane: Lane, shortest: bool) -> int:
     """The earliest or the shortest of a lane's waiting jobs, or -1."""
     if not shortest or lane.root < 0:
@@ -175,11 +216,20 @@ def _later_ancestor(queue: Queue, handle: int) -> int:
 
 
 @inlined
-def refuse(queue: Queue, lane: Lane, longer_than: float, core_memory: int) -> None:
-    """Keep `offer` from a lane's jobs that are longer than this and need at least this memory.
+def begin_refusals(queue: Queue) -> None:
+    """Begin a pass. Call `accept_all` on each lane before anything of it is refused or offered."""
+    queue.refusal_count = 0
 
-    A pass begins by setting `queue.refusal_count` to 0 and each lane's `refusal` to -1.
-    """
+
+@inlined
+def accept_all(lane: Lane) -> None:
+    """Forget what an earlier pass refused of a lane."""
+    lane.refusal = -1
+
+
+@inlined
+def refuse(queue: Queue, lane: Lane, longer_than: float, core_memory: int) -> None:
+    """Keep `offer` from a lane's jobs that are longer than this and need at least this memory."""
     refusal = queue.refusals[queue.refusal_count]
     refusal.longer_than = longer_than
     refusal.core_memory = core_memory
@@ -205,7 +255,7 @@ def offer(queue: Queue, lane: Lane, shortest: bool) -> int:
     while shortest and shorter >= 0:
         best = shorter
         job = queue.jobs[best]
-        shorter = search(queue, lane, lane.refusal, job.place, job.estimate * (1 - 1e-15))
+        shorter = search(queue, lane, lane.refusal, job.place, just_below(job.estimate))
     return best
 
 

@@ -13,8 +13,8 @@ HELD, WAITING, RUNNING, DONE = range(4)
 RECENT_CHANGES = 4_096
 
 
-class Job:
-    """A job that has arrived. The fields from `attempt` on describe its current attempt."""
+class Queued:
+    """The fields of a job that this folder writes."""
 
     estimate: float
     core_memory: int  # bytes reserved for each core
@@ -32,12 +32,17 @@ class Job:
     time_limit: float  # infinite if it has none
     requested_mib: float  # NaN if it has none, like reserved_mib
     reserved_mib: float
-    saved_s: float  # of its work, by checkpoints
     user: Int32  # users are numbered from 1 as they first appear; 0 is unknown
-    attempts: Int32
-    room_at: float  # when the grace times end that it waits for, if it preempts
-    claimed_in: int  # the last instant in which it claimed room from its victims
+    status: Int8
     scattered: bool  # enough cores were free for it, but on more nodes than a limit allows
+
+
+class Attempted:
+    """The fields of a job that sim/running writes. Those from `attempt` on describe its latest attempt."""
+
+    saved_s: float  # of its work, by checkpoints
+    attempts: Int32
+    node_failures: Int8
 
     attempt: Int32  # in the history
     running_lane: Int32  # differs from `lane` if it runs in a partition other than its first choice
@@ -46,14 +51,14 @@ class Job:
     allocated: float
     start: float  # later than `allocated` if its nodes have to boot
     expected_end: float
-    nanowatts: int  # that it adds to its nodes; kept only under a power cap
-    status: Int8
     extensions: Int8
-    node_failures: Int8
     begun: bool  # its nodes are on, and it runs
-    doomed: bool  # it will be preempted when its grace time is over
     yields: bool  # the job with the reservation may preempt it
     aside: bool  # its nodes count as free for a moment, to see what would fit then
+
+
+class Job(Attempted, Queued):
+    """A job that has arrived."""
 
 
 class Lane:
@@ -75,10 +80,7 @@ class Lane:
     last_counted: Int32  # the charges from last_charge up to this are counted, but hold no job back
     fallback: Int32  # the lane of the next partition that its jobs may use
     next_part: Int32  # the lane of the next part of its heterogeneous job, in a ring; or else itself
-    held_at: float  # when a scheduler last passed it over for a limit
-    gives_way_to: Int32  # a lane at a limit, whose jobs would take any room that was kept for this one's
     precedence: Int32  # jobs with a higher one come first in every order
-    wide: bool  # its jobs need over half of the nodes or cores that they may use
     preempts: bool
     requeues: bool  # after being preempted
     rejected: bool  # its jobs break a limit by themselves, or their partition is closed
@@ -101,7 +103,7 @@ class Refusal:
     next: int
 
 
-class Limit:
+class Counter:
     """How much of something a set of running jobs holds, and may hold."""
 
     used: int
@@ -135,7 +137,7 @@ class Queue(Struct):
     active_count: int
     refusals: Array[Refusal]
     refusal_count: int
-    limits: Array[Limit]
+    limits: Array[Counter]
     charges: Array[Charge]
     out_of_nodes: Hooks  # of the queue; given a lane and a limit on nodes, says whether that holds it
     arrival_decides: bool  # no lane has a limit or a precedence

@@ -6,20 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from batchcast.sim.machine.records import MIB, Machine
+from batchcast.sim.compiled.struct import dtype
+from batchcast.sim.machine.node_arrays import set_shapes
+from batchcast.sim.machine.records import MIB, Machine, Shape
 from batchcast.sim.queue.kinds import Kinds, distinct
 from batchcast.sim.site import Site
 from batchcast.sim.spec import NodeGroup
 
 
-def set_shapes(machine: Machine, kinds: Kinds, groups: Sequence[NodeGroup], site: Site) -> None:
+def give_shapes(machine: Machine, kinds: Kinds, groups: Sequence[NodeGroup], site: Site) -> None:
     """Give the machine a shape for each kind of job.
 
     The kinds gain the columns `node_cores` (of the largest node that they may use), `whole_nodes`, and
     `uneven` (whether they lose a node count that they can't divide over evenly).
     """
-    kinds["groups"] = _set_allowed(machine, kinds, groups)
-    allowed = machine.allowed.reshape(-1, len(groups))
+    allowed, kinds["groups"] = _allowed_groups(kinds, groups)
     exclusive = kinds["exclusive"] > 0
     for name in (name for name, partition in site.partitions.items() if partition.exclusive):
         exclusive |= kinds["partition"] == name
@@ -31,25 +32,25 @@ def set_shapes(machine: Machine, kinds: Kinds, groups: Sequence[NodeGroup], site
 
     cores = kinds["cores"].clip(max=2**31 - 1)
     need = np.where(nodes, nodes, cores)
-    machine.resize(shapes=len(cores))
-    shapes = machine.shapes
+    shapes = np.zeros(len(cores), dtype(Shape))
     shapes["index"] = np.arange(len(cores))
     shapes["groups"] = kinds["groups"]
     shapes["cores"] = cores
     shapes["nodes"] = nodes
     shapes["need"] = need
-    shapes["least_cores"], shapes["odd_cores"] = np.divmod(cores, need)
-    shapes["least_gpus"], shapes["odd_gpus"] = np.divmod(kinds["gpus"].clip(max=2**31 - 1), need)
-    shapes["big_need"] = np.maximum(shapes["odd_cores"], shapes["odd_gpus"])
+    shapes["least_cores"], shapes["extra_cores"] = np.divmod(cores, need)
+    shapes["least_gpus"], shapes["extra_gpus"] = np.divmod(kinds["gpus"].clip(max=2**31 - 1), need)
+    shapes["extra_need"] = np.maximum(shapes["extra_cores"], shapes["extra_gpus"])
     per_node = (kinds["nodes"] > 0) & (kinds["memory_per_core"] == 0)
-    shapes["memory_cores"] = cores - shapes["odd_cores"] * per_node
-    shapes["odd_core_has_memory"] = (shapes["odd_cores"] > 0) & ~per_node
+    shapes["memory_cores"] = cores - shapes["extra_cores"] * per_node
+    shapes["extra_core_has_memory"] = (shapes["extra_cores"] > 0) & ~per_node
     shapes["exclusive"] = exclusive
-    shapes["plain"] = (nodes == 0) & ~exclusive & allowed.all(axis=1)[kinds["groups"]]
+    shapes["plain"] = (nodes == 0) & ~exclusive & allowed[kinds["groups"]].all(axis=1)
+    set_shapes(machine, shapes, allowed)
 
 
-def _set_allowed(machine: Machine, kinds: Kinds, groups: Sequence[NodeGroup]) -> np.ndarray:
-    """Fill in the table of the groups that jobs may use, and return each kind's row in it.
+def _allowed_groups(kinds: Kinds, groups: Sequence[NodeGroup]) -> tuple[np.ndarray, np.ndarray]:
+    """A table of the groups that jobs may use, and each kind's row in it.
 
     A partition, type of GPU or feature that no group names rules nothing out.
     """
@@ -67,8 +68,7 @@ def _set_allowed(machine: Machine, kinds: Kinds, groups: Sequence[NodeGroup]) ->
             for index, group in enumerate(groups)
         )
         row_of[members] = rows.setdefault(row, len(rows))
-    machine.allowed = np.ravel(list(rows))
-    return row_of
+    return np.array(list(rows)), row_of
 
 
 def _words(constraint: str) -> Iterator[str]:
@@ -135,6 +135,6 @@ def _divides(groups: Any, counts: np.ndarray, cores: int, gpus: int, core_memory
     def holding(node_cores: np.ndarray, node_gpus: np.ndarray) -> np.ndarray:
         return ((usable >= node_cores[:, None]) & (groups["gpus"] >= node_gpus[:, None])) @ groups["count"]
 
-    small = holding(cores // counts, gpus // counts)
-    big = holding(-(-cores // counts), -(-gpus // counts))
-    return (small >= counts) & (big >= np.maximum(cores % counts, gpus % counts))
+    basic = holding(cores // counts, gpus // counts)
+    extra = holding(-(-cores // counts), -(-gpus // counts))
+    return (basic >= counts) & (extra >= np.maximum(cores % counts, gpus % counts))

@@ -16,7 +16,9 @@ from batchcast.sim.compiled.hooks import any_hooks
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.compiled.struct import Array, Int32, Struct, struct
 from batchcast.sim.engine import Engine
+from batchcast.sim.machine.allocations import Allocation, Request, new_allocation, new_request
 from batchcast.sim.queue.kinds import number_rows
+from batchcast.sim.queue.lanes import active_lane
 from batchcast.sim.queue.limits.counting import limit_reached
 from batchcast.sim.queue.records import Lane
 from batchcast.sim.reasons import CORES, FRAGMENTATION, LIMIT, PRIORITY, READY, SCHEDULER
@@ -52,6 +54,8 @@ class Clocks(Struct):
     updated: float
     row: int
     timeline: Array[float]  # by row of the timeline
+    request: Request
+    allocation: Allocation
 
 
 class WaitCauses:
@@ -62,7 +66,8 @@ class WaitCauses:
         self._window = window
         self.limits = engine.lanes.counters.labels
         width = LIMIT + len(self.limits)
-        clocks = self.clocks = Clocks(width=width)
+        clocks = self.clocks = Clocks(width=width, allocation=new_allocation(state.machine))
+        clocks.request = new_request(state.machine, skips_placement=True)
         owners = number_rows([jobs[name].array.codes.astype(np.int32) + 1 for name in ("user", "partition")])
         examples = np.empty(owners.max() + 1, np.int64)
         examples[owners] = np.arange(len(owners))
@@ -128,8 +133,8 @@ def _find_causes(state: State, clocks: Clocks, _: int) -> int:
     clocks.updated = state.now
     clocks.any_waiting = queue.waiting > 0
     for position in range(queue.active_count):
-        lane = queue.lanes[queue.active[position].lane]
-        cause = _cause(state, lane, clocks.lanes[lane.index])
+        lane = active_lane(queue, position)
+        cause = _cause(state, clocks, lane)
         if cause != clocks.lanes[lane.index].cause:
             _run_clock(clocks, lane.index, state.now)
             clocks.lanes[lane.index].cause = cause
@@ -138,7 +143,7 @@ def _find_causes(state: State, clocks: Clocks, _: int) -> int:
 
 
 @inlined
-def _cause(state: State, lane: Lane, known: LaneCause) -> int:
+def _cause(state: State, clocks: Clocks, lane: Lane) -> int:
     machine = state.machine
     reason = limit_reached(state.queue, lane)
     if reason != READY and lane.fallback < 0:
@@ -149,7 +154,7 @@ def _cause(state: State, lane: Lane, known: LaneCause) -> int:
         machine.shapes[lane.index].plain and state.queue.heavy_jobs == 0 and not any_hooks(state.rules)
     )
     if reason != READY or lane.cores > machine.free_cores or not cores_decide:
-        reason = _explained(state, lane, known)
+        reason = _explained(state, clocks, lane)
     if reason != READY:
         return reason
     if lane.declined:
@@ -159,17 +164,16 @@ def _cause(state: State, lane: Lane, known: LaneCause) -> int:
 
 
 @inlined
-def _explained(state: State, lane: Lane, known: LaneCause) -> int:
+def _explained(state: State, clocks: Clocks, lane: Lane) -> int:
     """Explain a lane's first job. That searches the nodes, so a deep queue reuses a recent answer."""
     job = state.queue.jobs[lane.first]
+    known = clocks.lanes[lane.index]
     future = state.future
     next_instant = min(future.next_arrival, future.events[0].key) if future.event_count else math.inf
     recent = next_instant - known.explained_at < _STALE_SHARE * (state.now - job.arrival)
     if not (recent and state.queue.waiting > _DEEP_QUEUE):
-        state.allocation.unplaced = True
-        known.explained = explain(state, job)
+        known.explained = explain(state, job, clocks.request, clocks.allocation)
         known.explained_at = state.now
-        state.allocation.unplaced = False
     return known.explained
 
 
@@ -183,6 +187,7 @@ def _add_to_timeline(state: State, clocks: Clocks) -> None:
         for cause in range(clocks.width):
             clocks.timeline[clocks.row * clocks.width + cause] += clocks.waiting[cause] * max(end - time, 0.0)
         time = max(time, end)
-        clocks.row += end == marks[clocks.row + 1]
+        if end == marks[clocks.row + 1]:
+            clocks.row += 1
     for cause in range(clocks.width):
         clocks.waiting[cause] = 0

@@ -9,18 +9,21 @@ from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.compiled.struct import Array, Struct, struct
 from batchcast.sim.machine.blocks import block_of
 from batchcast.sim.machine.closures import drop_ended
-from batchcast.sim.machine.power import set_down
+from batchcast.sim.machine.power import note_outage, set_down, set_presence
 from batchcast.sim.queue.limits.charges import counter_value
-from batchcast.sim.running.attempts import stop
-from batchcast.sim.running.holders import holds_node
-from batchcast.sim.running.state import NODE_FAILED, State
+from batchcast.sim.queue.limits.counting import set_timed_limit
+from batchcast.sim.running.attempts import lose_node
+from batchcast.sim.running.holders import holder_at, holds_node
+from batchcast.sim.running.passes import change_at, first_change_at, pass_again
+from batchcast.sim.running.reservation import note_upset
+from batchcast.sim.running.state import State
 from batchcast.sim.spec import Failures, Rules
 from batchcast.workloads.errors import InputError
 
 MAX_FAILURES = 2_000_000
 
 # In the order in which they apply at one time. A change to nodes is for `value` of them from `target` on.
-_CLOSURE_ENDS, _DRAIN_BEGINS, _REPAIR, _FAIL, _ADD, _LEAVE_OUT, _RETIRE, _LIMIT, _CAP = range(9)
+_CLOSURE_ENDS, _DRAIN_BEGINS, _REPAIR, _FAIL, _ADD, _LEAVE_OUT, _RETIRE, _LIMIT = range(8)
 
 _Row = tuple[float, int, int, int]
 
@@ -50,7 +53,7 @@ def install(state: State, rules: Rules, failures_end: float, seed: int) -> Chang
     changes = Changes(changes=rows)
     changes.resize(faults=nodes)
     if rows:
-        state.future.change_due = max(rows[0][0], 0.0)
+        first_change_at(state, rows[0][0])
         state.on_change_due.add(_apply_due, state, changes)
     return changes
 
@@ -76,8 +79,6 @@ def _planned(rules: Rules) -> Iterator[_Row]:
     for number, limit in enumerate(rules.timed_limits):
         for time, most in limit.steps:
             yield time, _LIMIT, number, counter_value(most)
-    for time, _ in rules.power_caps:
-        yield time, _CAP, 0, 0
 
 
 def _failures(failures: Failures, nodes: int, until: float, seed: int) -> Iterator[_Row]:
@@ -105,8 +106,8 @@ def _apply_due(state: State, changes: Changes, _: int) -> int:
     while changes.done < len(changes.changes) and changes.changes[changes.done].time <= state.now:
         _apply(state, changes, changes.changes[changes.done])
         changes.done += 1
-    more = changes.done < len(changes.changes)
-    state.future.change_due = changes.changes[changes.done].time if more else math.inf
+    if changes.done < len(changes.changes):
+        change_at(state, changes.changes[changes.done].time)
     return 0
 
 
@@ -118,19 +119,13 @@ def _apply(state: State, changes: Changes, change: Change) -> None:
     elif change.kind == _DRAIN_BEGINS:
         _note_outage(state)
     elif change.kind == _LIMIT:
-        for number in range(len(state.queue.limits)):
-            if state.queue.limits[number].timed_limit == change.target:
-                state.queue.limits[number].most = change.value
-    elif change.kind == _CAP:
-        machine.cap_index += 1
-        machine.cap = machine.caps[machine.cap_index].nanowatts
+        set_timed_limit(state.queue, change.target, change.value)
     elif change.kind == _FAIL or change.kind == _REPAIR:
         for node in range(change.target, change.target + change.value):
             set_failed(state, changes, node, change.kind == _FAIL)
     else:
         group = machine.groups[change.target]
-        group.absent = change.kind != _ADD
-        group.retired = change.kind == _RETIRE
+        set_presence(machine, change.target, change.kind != _ADD, change.kind == _RETIRE)
         for node in range(group.first_node, group.first_node + group.count):
             _count_fault(state, changes, node, group.absent)
 
@@ -141,13 +136,13 @@ def set_failed(state: State, changes: Changes, node: int, fails: bool) -> None:
     if fails:
         _note_outage(state)
     _count_fault(state, changes, node, fails)
-    state.changed = True
+    pass_again(state)
 
 
 @inlined
 def _note_outage(state: State) -> None:
-    state.machine.last_outage = state.now
-    state.reservation.upset = True
+    note_outage(state.machine)
+    note_upset(state)
 
 
 @kernel
@@ -156,8 +151,7 @@ def _count_fault(state: State, changes: Changes, node: int, fails: bool) -> None
     position = state.running.count
     while block_of(state.machine, node).attempts:
         position -= 1
-        job = state.queue.jobs[state.running.holders[position].job]
+        job = holder_at(state, position)
         if holds_node(state.running, job, node):
-            job.node_failures += 1
-            stop(state, job, NODE_FAILED, job.node_failures <= state.settings.failure_requeues)
+            lose_node(state, job)
     set_down(state.machine, node, changes.faults[node] > 0)

@@ -6,25 +6,41 @@ and as many empty nodes as the limit still allows, would not hold it. If it isn'
 
 import numpy as np
 
-from batchcast.sim.compiled.bitset import following
 from batchcast.sim.compiled.heap import Entry, pop, push
 from batchcast.sim.compiled.hooks import call
 from batchcast.sim.compiled.kernel import inlined, kernel
-from batchcast.sim.compiled.masks import count_absent, flip, has, next_number
+from batchcast.sim.compiled.masks import flip, has, next_number
 from batchcast.sim.compiled.struct import Array, Int32, Struct, struct
-from batchcast.sim.machine.blocks import block_at, block_of
+from batchcast.sim.machine.allocations import (
+    Allocation,
+    Request,
+    copy_request,
+    new_node_set,
+    new_request,
+    set_terms,
+)
+from batchcast.sim.machine.blocks import block_at, block_of, next_free
 from batchcast.sim.machine.closures import bar_closed
-from batchcast.sim.machine.node_arrays import new_allocation
-from batchcast.sim.machine.records import Allocation, Block, Machine, Shape
-from batchcast.sim.machine.room import may_use, room
+from batchcast.sim.machine.node_sets import (
+    NodeSet,
+    add_all_but,
+    add_mask,
+    add_range,
+    clear,
+    copy_set,
+    count_outside,
+)
+from batchcast.sim.machine.records import Block, Machine, Shape
+from batchcast.sim.machine.room import may_use, room_if_empty, room_now
 from batchcast.sim.queue.lane_table import LaneTable
-from batchcast.sim.queue.limits.counting import COUNTER_UNIT, NO_SET, charged, starts_with
-from batchcast.sim.queue.records import Job, Lane, Limit, Queue
+from batchcast.sim.queue.lanes import first_in_lane, note_scattered
+from batchcast.sim.queue.limits.counting import COUNTER_UNIT, NO_SET, charged, count_nodes, starts_with
+from batchcast.sim.queue.records import Counter, Job, Lane, Queue
 from batchcast.sim.reasons import FRAGMENTATION, OVER_LIMIT, READY
-from batchcast.sim.running.attempts import give_up
-from batchcast.sim.running.checks import clear_bars, select_for
+from batchcast.sim.running.attempts import give_up, lane_of_part
+from batchcast.sim.running.checks import select_again
 from batchcast.sim.running.holders import end_of_first, put_back, set_aside_first
-from batchcast.sim.running.reservation import keep_nodes
+from batchcast.sim.running.reservation import fits_no_sooner, keep_nodes
 from batchcast.sim.running.state import State
 
 _NEVER = 2**40  # as a number of nodes
@@ -32,7 +48,7 @@ _FEW_NODES = 32  # a larger set has more nodes than the cluster has partly used 
 
 
 @struct
-class NodeSets(Struct):
+class NodeLimits(Struct):
     """The nodes that count towards each limit, and room to work in. A limit for each job has NO_SET."""
 
     machine: Machine
@@ -42,12 +58,12 @@ class NodeSets(Struct):
     in_groups: Array[int]  # by set and group: how many of its nodes are there
 
     need: int  # what a job still lacks, in the units of its shape
-    big_need: int
+    extra_need: int
     spare_nodes: Array[int]  # by group
     best: Array[Entry]
-    closed: Allocation  # bars the nodes that are closed to a job
-    allowed: Array[np.uint64]
-    excluded: Array[np.uint64]  # the scheduler's own, while the choice is being narrowed
+    closed: NodeSet  # to a job
+    allowed: NodeSet
+    narrowed: Request  # the caller's, without the nodes that would break a limit
     narrowing: bool
 
 
@@ -56,8 +72,10 @@ def install(state: State, lanes: LaneTable) -> None:
     machine = state.machine
     nodes = len(machine.blocks)
     words = len(machine.block_starts)
-    sets = NodeSets(machine=machine, closed=new_allocation(machine))
-    sets.resize(spare_nodes=len(machine.groups), best=nodes + 1, allowed=words, excluded=words)
+    sets = NodeLimits(machine=machine, narrowed=new_request(machine))
+    sets.closed = new_node_set(machine)
+    sets.allowed = new_node_set(machine)
+    sets.resize(spare_nodes=len(machine.groups), best=nodes + 1)
 
     def fit(_: object) -> None:
         count = lanes.counters.node_sets
@@ -75,19 +93,19 @@ def install(state: State, lanes: LaneTable) -> None:
 
 
 @kernel
-def _count_start(state: State, sets: NodeSets, handle: int) -> int:
+def _count_start(state: State, sets: NodeLimits, handle: int) -> int:
     _count(state, sets, state.queue.jobs[handle], 1)
     return 0
 
 
 @kernel
-def _count_stop(state: State, sets: NodeSets, handle: int) -> int:
+def _count_stop(state: State, sets: NodeLimits, handle: int) -> int:
     _count(state, sets, state.queue.jobs[handle], -1)
     return 0
 
 
 @kernel
-def _count(state: State, sets: NodeSets, job: Job, sign: int) -> None:
+def _count(state: State, sets: NodeLimits, job: Job, sign: int) -> None:
     lane = state.queue.lanes[job.running_lane]
     for position in range(lane.first_charge, lane.last_counted):
         charge = state.queue.charges[position]
@@ -95,11 +113,11 @@ def _count(state: State, sets: NodeSets, job: Job, sign: int) -> None:
         if limit.node_set > NO_SET:
             _count_in_set(state, sets, job, limit.node_set, sign)
         if limit.node_set >= NO_SET:
-            limit.used = sets.sizes[limit.node_set] * COUNTER_UNIT
+            count_nodes(limit, sets.sizes[limit.node_set])
 
 
 @inlined
-def _count_in_set(state: State, sets: NodeSets, job: Job, number: int, sign: int) -> None:
+def _count_in_set(state: State, sets: NodeLimits, job: Job, number: int, sign: int) -> None:
     index = job.first_share
     while index >= 0:
         share = state.running.shares[index]
@@ -116,10 +134,9 @@ def _count_in_set(state: State, sets: NodeSets, job: Job, number: int, sign: int
 
 
 @kernel
-def _out_of_nodes(queue: Queue, sets: NodeSets, lane_and_limit: int) -> int:
+def _out_of_nodes(queue: Queue, sets: NodeLimits, lane_number: int, number: int) -> int:
     """Whether a lane's first job is at a limit on nodes."""
-    lane = queue.lanes[lane_and_limit >> 32]
-    number = lane_and_limit & 0xFFFFFFFF
+    lane = queue.lanes[lane_number]
     limit = queue.limits[number]
     spare = _spare(limit)
     if lane.next_part == lane.index and lane.cores <= spare:
@@ -128,10 +145,10 @@ def _out_of_nodes(queue: Queue, sets: NodeSets, lane_and_limit: int) -> int:
 
 
 @kernel
-def _always_too_many(state: State, sets: NodeSets, handle: int) -> int:
+def _always_too_many(state: State, sets: NodeLimits, handle: int) -> int:
     """OVER_LIMIT if a job needs more nodes than a limit allows at all, in each of its partitions."""
     queue = state.queue
-    index = queue.jobs[handle].lane + 0
+    index = queue.jobs[handle].lane
     while index >= 0:
         lane = queue.lanes[index]
         allowed = True
@@ -148,12 +165,12 @@ def _always_too_many(state: State, sets: NodeSets, handle: int) -> int:
 
 
 @kernel
-def _reject_outgrown(state: State, sets: NodeSets, _: int) -> int:
+def _reject_outgrown(state: State, sets: NodeLimits, _: int) -> int:
     """Give up a job that came to need too many nodes, since it got more memory or large nodes retired."""
     queue = state.queue
     any_down = state.machine.down_nodes > 0
     for position in range(queue.active_count):
-        job = queue.jobs[queue.lanes[queue.active[position].lane].first]
+        job = first_in_lane(queue, position)
         may_have_changed = any_down or job.attempts > 0 or state.running.count == 0
         if may_have_changed and _always_too_many(state, sets, job.handle):
             give_up(state, job, OVER_LIMIT)
@@ -162,7 +179,7 @@ def _reject_outgrown(state: State, sets: NodeSets, _: int) -> int:
 
 
 @kernel
-def _nodes_needed(queue: Queue, sets: NodeSets, lane: Lane, limit: int, number: int, handle: int) -> int:
+def _nodes_needed(queue: Queue, sets: NodeLimits, lane: Lane, limit: int, number: int, handle: int) -> int:
     """The fewest nodes that a job and its other parts need beside those of a set, if the rest were empty.
 
     With -1 as the handle, the job is the lane's first.
@@ -171,7 +188,7 @@ def _nodes_needed(queue: Queue, sets: NodeSets, lane: Lane, limit: int, number: 
     for index in range(len(machine.groups)):
         group = machine.groups[index]
         in_set = sets.in_groups[number * len(machine.groups) + index]
-        sets.spare_nodes[index] = (group.count - in_set) * (not group.retired)
+        sets.spare_nodes[index] = 0 if group.retired else group.count - in_set
     needed = 0
     part = lane
     while True:
@@ -189,7 +206,7 @@ def _nodes_needed(queue: Queue, sets: NodeSets, lane: Lane, limit: int, number: 
 
 
 @kernel
-def _use_set(sets: NodeSets, lane: Lane, core_memory: int, estimate: float, number: int) -> None:
+def _use_set(sets: NodeLimits, lane: Lane, core_memory: int, estimate: float, number: int) -> None:
     """Work out what a job still lacks once it has the free room on a set's open nodes.
 
     As in Slurm, each part of a heterogeneous job is taken to need nodes of its own.
@@ -197,10 +214,10 @@ def _use_set(sets: NodeSets, lane: Lane, core_memory: int, estimate: float, numb
     machine = sets.machine
     shape = machine.shapes[lane.index]
     sets.need = shape.need
-    sets.big_need = shape.big_need
+    sets.extra_need = shape.extra_need
     if sets.sizes[number] == 0 or lane.next_part != lane.index:
         return
-    sets.closed.bars = False
+    clear(sets.closed)
     bar_closed(machine, shape, machine.now, machine.now + estimate, sets.closed)
     if sets.sizes[number] <= _FEW_NODES:
         _look_through_set(sets, shape, core_memory, _first_bit(sets, number))
@@ -209,7 +226,7 @@ def _use_set(sets: NodeSets, lane: Lane, core_memory: int, estimate: float, numb
 
 
 @inlined
-def _look_through_set(sets: NodeSets, shape: Shape, core_memory: int, first_bit: int) -> None:
+def _look_through_set(sets: NodeLimits, shape: Shape, core_memory: int, first_bit: int) -> None:
     end = first_bit + len(sets.machine.blocks)
     bit = next_number(sets.masks, True, first_bit, end)
     while bit < end and _lacks(sets):
@@ -219,9 +236,9 @@ def _look_through_set(sets: NodeSets, shape: Shape, core_memory: int, first_bit:
 
 
 @inlined
-def _look_through_shared(sets: NodeSets, shape: Shape, core_memory: int, first_bit: int) -> None:
+def _look_through_shared(sets: NodeLimits, shape: Shape, core_memory: int, first_bit: int) -> None:
     machine = sets.machine
-    key = following(machine.free_blocks, machine.free_levels, 0)
+    key = next_free(machine, 0)
     while key >= 0 and _lacks(sets):
         block = block_at(machine, key)
         group = machine.groups[block.group]
@@ -229,38 +246,36 @@ def _look_through_shared(sets: NodeSets, shape: Shape, core_memory: int, first_b
             _use_block(sets, shape, core_memory, block)
         # The idle blocks of a group stand together, and none of them is in a set.
         key += 1 if block.attempts else group.first_node + group.count - block.first
-        key = following(machine.free_blocks, machine.free_levels, key)
+        key = next_free(machine, key)
 
 
 @inlined
-def _use_block(sets: NodeSets, shape: Shape, core_memory: int, block: Block) -> None:
+def _use_block(sets: NodeLimits, shape: Shape, core_memory: int, block: Block) -> None:
     if block.free_cores:
-        small, big = _room_on(sets.machine, shape, core_memory, block)
-        nodes = block.count + 0
-        if sets.closed.bars:
-            nodes = count_absent(sets.closed.barred, block.first, block.first + block.count)
-        sets.need -= small * nodes
-        sets.big_need -= big * nodes
+        basic, extra = _room_on(sets.machine, shape, core_memory, block)
+        nodes = count_outside(sets.closed, block.first, block.first + block.count)
+        sets.need -= basic * nodes
+        sets.extra_need -= extra * nodes
 
 
 @inlined
-def _use_empty_nodes(sets: NodeSets, shape: Shape, core_memory: int) -> int:
+def _use_empty_nodes(sets: NodeLimits, shape: Shape, core_memory: int) -> int:
     """Make up what a job lacks from the spare nodes with the most room, and return how many that takes."""
     machine = sets.machine
     count = 0
     while _lacks(sets):
         best = -1
-        best_small = 0
-        best_big = 0
+        best_basic = 0
+        best_extra = 0
         for index in range(len(machine.groups)):
             group = machine.groups[index]
-            small, big = room(shape, core_memory, group, group.cores, group.memory, group.gpus)
+            basic, extra = room_if_empty(shape, core_memory, group)
             is_usable = sets.spare_nodes[index] > 0 and may_use(machine, shape, index)
-            if is_usable and small + big > best_small + best_big:
+            if is_usable and basic + extra > best_basic + best_extra:
                 best = index
-                best_small = small
-                best_big = big
-        taken = _take(sets, best_small, best_big, sets.spare_nodes[best]) if best >= 0 else 0
+                best_basic = basic
+                best_extra = extra
+        taken = _take(sets, best_basic, best_extra, sets.spare_nodes[best]) if best >= 0 else 0
         if taken == 0:
             return _NEVER
         sets.spare_nodes[best] -= taken
@@ -269,84 +284,71 @@ def _use_empty_nodes(sets: NodeSets, shape: Shape, core_memory: int) -> int:
 
 
 @kernel
-def _keep_to_limits(state: State, sets: NodeSets, handle: int) -> int:
+def _keep_to_limits(state: State, sets: NodeLimits, request: Request, allocation: Allocation) -> int:
     """If the nodes that were selected break a limit, select again among fewer, by all the rules."""
-    allocation = state.allocation
     if sets.narrowing:
         return READY
-    limit = _first_broken(state, sets)
+    limit = _first_broken(state, sets, allocation)
     if limit < 0:
         return READY
-    excludes = allocation.excludes
-    unplaced = allocation.unplaced
-    for word in range(len(sets.excluded)):
-        sets.excluded[word] = allocation.excluded[word]
+    copy_request(sets.narrowed, request)
+    sets.narrowed.skips_placement = True  # a placement policy might insist on other nodes
     sets.narrowing = True
-    allocation.unplaced = True  # a placement plug-in might insist on other nodes
-
-    job = state.queue.jobs[handle]
-    reason = _narrow_until_kept(state, sets, job, limit)
-    job.scattered |= reason == FRAGMENTATION and not (unplaced or allocation.guarded)
-
+    reason = _narrow_until_kept(state, sets, allocation, limit)
     sets.narrowing = False
-    allocation.unplaced = unplaced
-    allocation.excludes = excludes
-    for word in range(len(sets.excluded)):
-        allocation.excluded[word] = sets.excluded[word]
+    yields_to_reservation = request.leaves_room and state.machine.kept_room.counts
+    if reason == FRAGMENTATION and not (request.skips_placement or yields_to_reservation):
+        note_scattered(state.queue.jobs[allocation.job])
     return reason
 
 
 @inlined
-def _narrow_until_kept(state: State, sets: NodeSets, job: Job, limit: int) -> int:
-    lane = state.queue.lanes[state.allocation.lane]
+def _narrow_until_kept(state: State, sets: NodeLimits, allocation: Allocation, limit: int) -> int:
+    job = state.queue.jobs[allocation.job]
+    lane = state.queue.lanes[allocation.lane]
     for _ in range(lane.first_charge, lane.last_charge):
-        if not _allow_fewest(state, sets, job, limit):
+        if not _allow_fewest(state, sets, job, lane, sets.narrowed, limit):
             break
-        _exclude_the_rest(state.allocation, sets)
-        clear_bars(state.allocation)
-        if not select_for(state, job):
+        add_all_but(sets.narrowed.barred, sets.allowed.words, 0)
+        set_terms(state.machine, allocation, lane.index, sets.narrowed)
+        if not select_again(state, allocation):
             break
-        reason = call(state.rules, state, job.handle)
+        reason = call(state.rules, state, sets.narrowed, allocation)
         if reason != READY:
             return reason
-        limit = _first_broken(state, sets)
+        limit = _first_broken(state, sets, allocation)
         if limit < 0:
             return READY
     return FRAGMENTATION
 
 
 @kernel
-def _first_broken(state: State, sets: NodeSets) -> int:
-    """The first limit that the allocation would break, or -1."""
+def _first_broken(state: State, sets: NodeLimits, allocation: Allocation) -> int:
+    """The first limit that an allocation would break, or -1."""
     queue = state.queue
-    lane = queue.lanes[state.allocation.lane]
+    lane = queue.lanes[allocation.lane]
     for position in range(lane.first_charge, lane.last_charge):
         number = queue.charges[position].limit
         limit = queue.limits[number]
-        if limit.node_set >= NO_SET and _nodes_added(state, sets, number) > _spare(limit):
+        if limit.node_set >= NO_SET and _nodes_added(queue, sets, allocation, number) > _spare(limit):
             return number
     return -1
 
 
 @inlined
-def _nodes_added(state: State, sets: NodeSets, limit: int) -> int:
-    queue = state.queue
-    allocation = state.allocation
+def _nodes_added(queue: Queue, sets: NodeLimits, allocation: Allocation, limit: int) -> int:
     _allow_set(sets, queue.limits[limit].node_set)
     added = 0
     for index in range(allocation.count):
         share = allocation.shares[index]
-        if charged(queue, _lane_of(state, queue.jobs[share.owner]), limit) == 0:
-            continue
-        for node in range(share.first, share.first + share.count):
-            if not has(sets.allowed, node):
-                flip(sets.allowed, node)  # since two parts may share it
-                added += 1
+        if charged(queue, queue.lanes[lane_of_part(allocation, queue.jobs[share.owner])], limit):
+            added += count_outside(sets.allowed, share.first, share.first + share.count)
+            add_range(sets.allowed, share.first, share.first + share.count)  # since two parts may share them
     return added
 
 
 @kernel
-def _reserve_few_nodes(state: State, sets: NodeSets, handle: int) -> int:
+def _reserve_few_nodes(state: State, sets: NodeLimits, handle: int) -> int:
     """For a job whose room is too scattered: put the reservation off until few enough nodes hold it."""
     job = state.queue.jobs[handle]
     enough = state.running.count
@@ -360,16 +362,16 @@ def _reserve_few_nodes(state: State, sets: NodeSets, handle: int) -> int:
         else:
             too_few = ended
     if _fits_after(state, sets, job, enough):
-        state.reservation.fits_at = max(state.reservation.fits_at, end_of_first(state, enough))
+        fits_no_sooner(state, end_of_first(state, enough))
         for node in range(len(state.machine.blocks)):
-            if has(sets.allowed, node):
+            if has(sets.allowed.words, node):
                 keep_nodes(state, node, 1)
     put_back(state)
     return 0
 
 
 @kernel
-def _fits_after(state: State, sets: NodeSets, job: Job, ended: int) -> bool:
+def _fits_after(state: State, sets: NodeLimits, job: Job, ended: int) -> bool:
     """Whether a job could keep to its tightest limit once so many others have ended. `allowed` says where."""
     queue = state.queue
     lane = queue.lanes[job.lane]
@@ -380,122 +382,104 @@ def _fits_after(state: State, sets: NodeSets, job: Job, ended: int) -> bool:
         if queue.limits[number].node_set >= NO_SET and is_tighter:
             tightest = number
     set_aside_first(state, ended)
-    state.allocation.job = -1
-    return tightest >= 0 and _allow_fewest(state, sets, job, tightest)
+    return tightest >= 0 and _allow_fewest(state, sets, job, lane, state.any_nodes, tightest)
 
 
 @inlined
-def _exclude_the_rest(allocation: Allocation, sets: NodeSets) -> None:
-    for word in range(len(sets.allowed)):
-        earlier = allocation.excluded[word] if allocation.excludes else np.uint64(0)
-        allocation.excluded[word] = earlier | ~sets.allowed[word]
-    allocation.excludes = True
-
-
-@inlined
-def _allow_set(sets: NodeSets, number: int) -> None:
-    for word in range(len(sets.allowed)):
-        sets.allowed[word] = sets.masks[number * len(sets.allowed) + word]
+def _allow_set(sets: NodeLimits, number: int) -> None:
+    clear(sets.allowed)
+    add_mask(sets.allowed, sets.masks, number * len(sets.allowed.words))
 
 
 @kernel
-def _allow_fewest(state: State, sets: NodeSets, job: Job, limit: int) -> bool:
+def _allow_fewest(state: State, sets: NodeLimits, job: Job, lane: Lane, request: Request, limit: int) -> bool:
     """Allow the nodes that count already, and the fewest others that hold the job's parts now.
 
-    Return False if there are no such nodes within the limit.
+    The job itself is tried in this lane. Return False if there are no such nodes within the limit.
     """
     queue = state.queue
     number = queue.limits[limit].node_set
     _allow_set(sets, number)
     spare = _spare(queue.limits[limit])
     ring = queue.lanes[job.lane]
-    handle = job.handle + 0
+    handle = job.handle
     while True:
         if handle >= 0:
             part = queue.jobs[handle]
-            lane = _lane_of(state, part)
-            shape = state.machine.shapes[lane.index]
             is_charged = charged(queue, lane, limit) > 0
             _use_set(sets, lane, part.core_memory, part.estimate, number)
             if _lacks(sets) and is_charged and spare == 0:
                 return False
-            spare -= _allow_best(state, sets, part, shape) * is_charged
+            added = _allow_best(state, sets, part, state.machine.shapes[lane.index], request)
+            if is_charged:
+                spare -= added
             if _lacks(sets) or spare < 0:
                 return False
         ring = queue.lanes[ring.next_part]
+        lane = ring
         handle = ring.first
         if ring.index == job.lane:
             return True
 
 
 @inlined
-def _allow_best(state: State, sets: NodeSets, job: Job, shape: Shape) -> int:
+def _allow_best(state: State, sets: NodeLimits, job: Job, shape: Shape, request: Request) -> int:
     """Make up what a job lacks from the open nodes with the most room now, and return how many it takes."""
     machine = state.machine
-    allocation = state.allocation
     if not _lacks(sets):
         return 0
-    clear_bars(allocation)
-    bar_closed(machine, shape, state.now, state.now + job.estimate, allocation)
+    copy_set(sets.closed, request.barred)
+    bar_closed(machine, shape, state.now, state.now + job.estimate, sets.closed)
     size = 0
-    key = following(machine.free_blocks, machine.free_levels, 0)
+    key = next_free(machine, 0)
     while key >= 0:
         block = block_at(machine, key)
-        small, big = _room_on(machine, shape, job.core_memory, block)
-        if small:
-            size = push(sets.best, size, float(-small - big), key, block.first)
-        key = following(machine.free_blocks, machine.free_levels, key + 1)
+        basic, extra = _room_on(machine, shape, job.core_memory, block)
+        if basic:
+            size = push(sets.best, size, float(-basic - extra), key, block.first)
+        key = next_free(machine, key + 1)
 
     count = 0
     while size and _lacks(sets):
         block = machine.blocks[sets.best[0].item]
         size = pop(sets.best, size)
-        small, big = _room_on(machine, shape, job.core_memory, block)
+        basic, extra = _room_on(machine, shape, job.core_memory, block)
         for node in range(block.first, block.first + block.count):
-            is_barred = allocation.bars and has(allocation.barred, node)
-            if not (is_barred or has(sets.allowed, node)) and _take(sets, small, big, 1):
-                flip(sets.allowed, node)
+            is_open = not (has(sets.closed.words, node) or has(sets.allowed.words, node))
+            if is_open and _take(sets, basic, extra, 1):
+                add_range(sets.allowed, node, node + 1)
                 count += 1
     return count
 
 
 @inlined
-def _take(sets: NodeSets, small: int, big: int, most: int) -> int:
+def _take(sets: NodeLimits, basic: int, extra: int, most: int) -> int:
     """Take as many nodes with this room as help the job, up to `most`, and return their number."""
-    wanted = max((sets.need + small - 1) // small, sets.big_need * big, 0)
+    wanted = max((sets.need + basic - 1) // basic, sets.extra_need * extra, 0)
     count = min(wanted, most)
-    sets.need -= count * small
-    sets.big_need -= count * big
+    sets.need -= count * basic
+    sets.extra_need -= count * extra
     return count
 
 
 @inlined
-def _lacks(sets: NodeSets) -> bool:
-    return sets.need > 0 or sets.big_need > 0
+def _lacks(sets: NodeLimits) -> bool:
+    return sets.need > 0 or sets.extra_need > 0
 
 
 @inlined
 def _room_on(machine: Machine, shape: Shape, core_memory: int, block: Block) -> tuple[int, int]:
     if not may_use(machine, shape, block.group):
         return 0, 0
-    group = machine.groups[block.group]
-    return room(shape, core_memory, group, block.free_cores, block.free_memory, block.free_gpus)
+    return room_now(machine, shape, core_memory, block)
 
 
 @inlined
-def _lane_of(state: State, job: Job) -> Lane:
-    """The lane in which a job is being checked, or that of another of its parts."""
-    if job.handle == state.allocation.job:
-        return state.queue.lanes[state.allocation.lane]
-    return state.queue.lanes[job.lane]
-
-
-@inlined
-def _spare(limit: Limit) -> int:
+def _spare(limit: Counter) -> int:
     return max(limit.most - limit.used, 0) // COUNTER_UNIT
 
 
 @inlined
-def _first_bit(sets: NodeSets, number: int) -> int:
+def _first_bit(sets: NodeLimits, number: int) -> int:
     """Where a set begins in `masks`."""
-    return 64 * number * len(sets.allowed)
+    return 64 * number * len(sets.allowed.words)

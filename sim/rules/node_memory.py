@@ -11,7 +11,9 @@ from batchcast.sim.queue.admission import per_core
 from batchcast.sim.queue.records import RUNNING, Job
 from batchcast.sim.running.attempts import stop
 from batchcast.sim.running.endings import LAST_PEAK, PEAK, expect, is_confined, time_to_peak
+from batchcast.sim.running.holders import holder_at
 from batchcast.sim.running.instants import is_retried
+from batchcast.sim.running.passes import pass_again
 from batchcast.sim.running.state import OUT_OF_MEMORY, State
 
 
@@ -114,7 +116,7 @@ def _relieve(state: State, memory: NodeMemory, node: int, excess: int) -> None:
         peak_at = job.start + time_to_peak(state, job)
         if peak_at <= state.now:
             stop(state, job, OUT_OF_MEMORY, is_retried(state, job, OUT_OF_MEMORY))
-            state.changed = True
+            pass_again(state)
         elif not use.watched:
             use.watched = True
             # A peak at the very end must be met before the job finishes.
@@ -128,13 +130,11 @@ def _newest_overrunning(state: State, memory: NodeMemory, node: int, before: int
     newest_attempt = -1
     cores = 0
     for position in range(state.running.count):
-        job = state.queue.jobs[state.running.holders[position].job]
+        job = holder_at(state, position)
         use = memory.uses[job.handle]
-        index = (
-            job.first_share
-            if use.overruns and use.core_peak and newest_attempt < job.attempt < before
-            else -1
-        )
+        if not (use.overruns and use.core_peak and newest_attempt < job.attempt < before):
+            continue
+        index = job.first_share
         while index >= 0:
             share = state.running.shares[index]
             if share.first <= node < share.first + share.count:

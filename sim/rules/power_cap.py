@@ -1,70 +1,283 @@
-"""A power cap: no job starts that would take the nodes above it. Jobs that run already carry on."""
+"""A power cap: no job starts that would take the nodes above it. Jobs that run already carry on.
+
+`check` counts exactly, with each node's ceiling: the most that it may draw until a job comes or goes.
+
+The reservation looks ahead with estimates. The cluster is taken to draw a floor, with every node at rest,
+plus a part for each job. A node rests off if there is power saving, and otherwise idle.
+"""
 
 import math
+from collections.abc import Callable
 
-from batchcast.sim.compiled.kernel import kernel
-from batchcast.sim.machine.blocks import block_of, ceiling
-from batchcast.sim.machine.draw import floor_draw, least_draw, next_cap_for, share_draw
-from batchcast.sim.machine.records import Machine
+from batchcast.sim.compiled.kernel import bind, inlined, kernel
+from batchcast.sim.compiled.struct import Array, Struct, struct
+from batchcast.sim.machine.allocations import Allocation, Request, new_allocation
+from batchcast.sim.machine.blocks import block_of, running_nanowatts
+from batchcast.sim.machine.records import BOOTING, DOWN, OFF, ON, SHUTTING_DOWN, Block, Group, Machine, Shape
+from batchcast.sim.machine.room import may_use, room_if_empty
+from batchcast.sim.queue.lanes import first_in_lane
 from batchcast.sim.reasons import OVER_CAP, POWER_CAP, READY
 from batchcast.sim.running.attempts import give_up
 from batchcast.sim.running.checks import check
+from batchcast.sim.running.holders import holder_at
+from batchcast.sim.running.passes import change_at, first_change_at, follow_power
+from batchcast.sim.running.reservation import find_shadow
 from batchcast.sim.running.state import State
-from batchcast.sim.running.watts import take_watts
 from batchcast.sim.spec import Rules
 
+_NO_CAP = 2**62
+_NANOWATTS_PER_KW = 1e12
+_ROUNDING = 1 + 1e-9  # an estimate may exceed a cap by this factor, and still be taken to meet it
 
-def install(state: State, rules: Rules) -> None:
-    """Have `check` keep to the cap, and reject the jobs that never could."""
+
+class Step:
+    """The cap from some time on."""
+
+    time: float
+    nanowatts: int
+
+
+@struct
+class PowerCap(Struct):
+    """The cap, and what counts against it. All power is in nanowatts."""
+
+    steps: Array[Step]  # in order of time
+    step: int  # the one in force
+    ceilings: Array[int]  # of each of a block's nodes, by its first node
+    ceiling: int  # their sum over all nodes
+    last_added: int  # to that, by the allocation that was checked last
+    draws: Array[int]  # by handle: about how much a running job's end will save
+    spare: int  # that backfilled jobs may take and still leave the reserved job its own
+    refused_in: int  # the reservation's `handovers` when the cap last refused its job
+    allocation: Allocation
+
+
+def install(state: State, rules: Rules, watch_size: Callable[[Callable[[int], None]], None]) -> None:
+    """Have `check`, the reservation and power saving keep to the cap, and reject jobs that never could."""
     machine = state.machine
-    caps = [(time, min(round(kilowatts * 1e12), 2**62)) for time, kilowatts in rules.power_caps]
-    machine.caps = [(-math.inf, machine.cap), *caps]  # there is none before the first
-    state.rules.add(_keep_to_cap, state, machine)
-    state.admissible.add(_always_too_much, state, machine)
-    state.on_start.add(_note_draw, state, machine)
-    state.on_settled.add(_reject_stuck, state, machine)
+    steps = [(time, min(round(kw * _NANOWATTS_PER_KW), _NO_CAP)) for time, kw in rules.power_caps]
+    cap = PowerCap(steps=[(-math.inf, _NO_CAP), *steps], refused_in=-1, allocation=new_allocation(machine))
+    cap.resize(ceilings=len(machine.blocks))
+    watch_size(lambda jobs: cap.resize(draws=jobs))
+    for first in machine.groups["first_node"].tolist():
+        bind(_count_block, machine, cap, int)(first)
+    first_change_at(state, steps[0][0])
+
+    follow_power(state)  # a node that is off leaves power for others
+    machine.on_refile.add(_count_block, machine, cap)
+    machine.on_split.add(_copy_ceiling, machine, cap)
+    machine.keeps_asleep.add(_keep_asleep, machine, cap)
+    state.on_change_due.add(_follow_steps, state, cap)
+    state.rules.add(_keep_to_cap, state, cap)
+    state.on_shadow.add(_reserve_watts, state, cap)
+    state.on_outlast.add(_takes_reserved_watts, state, cap)
+    state.on_start.add(_note_draw, state, cap)
+    state.admissible.add(_always_too_much, state, cap)
+    state.on_settled.add(_reject_stuck, state, cap)
 
 
 @kernel
-def _keep_to_cap(state: State, machine: Machine, handle: int) -> int:
-    allocation = state.allocation
-    total = machine.ceiling
+def _follow_steps(state: State, cap: PowerCap, _: int) -> int:
+    while cap.step + 1 < len(cap.steps):
+        if cap.steps[cap.step + 1].time > state.now:
+            change_at(state, cap.steps[cap.step + 1].time)
+            break
+        cap.step += 1
+    return 0
+
+
+@inlined
+def _headroom(cap: PowerCap) -> int:
+    return cap.steps[cap.step].nanowatts - cap.ceiling
+
+
+# Exact counts.
+
+
+@kernel
+def _ceiling(machine: Machine, block: Block, more_cores: int, more_gpus: int) -> int:
+    """The most that a node may draw until it next sleeps, with its present jobs and this much more."""
+    group = machine.groups[block.group]
+    cores = block.claimed_cores + more_cores
+    running = running_nanowatts(machine, group, cores, group.gpus - block.free_gpus + more_gpus)
+    if block.sleeps:
+        running = max(running, machine.levels[group.first_level + SHUTTING_DOWN])
+    if block.power == ON or (block.power == DOWN and not group.absent):
+        return running
+    if cores == 0 and not block.wanted:
+        return block.nanowatts
+    return max(running, block.nanowatts, machine.levels[group.first_level + BOOTING])
+
+
+@kernel
+def _count_block(machine: Machine, cap: PowerCap, first: int) -> int:
+    block = machine.blocks[first]
+    ceiling = _ceiling(machine, block, 0, 0)
+    cap.ceiling += block.count * (ceiling - cap.ceilings[first])
+    cap.ceilings[first] = ceiling
+    return 0
+
+
+@kernel
+def _copy_ceiling(machine: Machine, cap: PowerCap, first: int, rest: int) -> int:
+    cap.ceilings[rest] = cap.ceilings[first]
+    return 0
+
+
+@kernel
+def _keep_asleep(machine: Machine, cap: PowerCap, first: int, wanted: int) -> int:
+    """How many of the nodes that power saving wants to wake there is no power for."""
+    each = _ceiling(machine, machine.blocks[first], 1, 0) - cap.ceilings[first]
+    allowed = max(_headroom(cap) // max(each, 1), 0)
+    return max(wanted - allowed, 0)
+
+
+@kernel
+def _keep_to_cap(state: State, cap: PowerCap, request: Request, allocation: Allocation) -> int:
+    machine = state.machine
+    added = 0
     for index in range(allocation.count):
         share = allocation.shares[index]
         node = share.first
         while node < share.first + share.count:
             block = block_of(machine, node)
             count = min(block.first + block.count, share.first + share.count) - node
-            more = ceiling(machine, block, share.cores, share.gpus) - block.ceiling
-            if share.owner != handle:  # another part of the job may be on the same node
-                more = max(more, share_draw(machine, machine.groups[block.group], share.cores, share.gpus))
-            total += count * more
+            each = _ceiling(machine, block, share.cores, share.gpus) - cap.ceilings[block.first]
+            if share.owner != allocation.job:  # another part of the job may be on the same node
+                each = max(each, _share_draw(machine, machine.groups[block.group], share.cores, share.gpus))
+            added += count * each
             node += count
-    allocation.excess_nanowatts = total - machine.cap
-    return POWER_CAP if total > machine.cap else READY
+    cap.last_added = added
+    return POWER_CAP if added > _headroom(cap) else READY
+
+
+# Estimates.
+
+
+@inlined
+def _resting(machine: Machine, group: Group) -> int:
+    return machine.levels[group.first_level + (OFF if machine.switches else ON)]
+
+
+@inlined
+def _share_draw(machine: Machine, group: Group, cores: int, gpus: int) -> int:
+    """What so many cores and GPUs add to resting nodes, on a straight line to their peak."""
+    span = running_nanowatts(machine, group, group.cores, 0) - _resting(machine, group)
+    return int(span / group.cores * cores) + gpus * group.busy_gpu_nanowatts
 
 
 @kernel
-def _note_draw(state: State, machine: Machine, handle: int) -> int:
-    """Note about how much a job's end will save, so that a reservation can look ahead."""
+def _draw_alone(machine: Machine, shape: Shape) -> int:
+    """What the cluster draws if only this job runs, on the nodes that draw least."""
+    floor = 0
+    least = _NO_CAP
+    for index in range(len(machine.groups)):
+        group = machine.groups[index]
+        if not group.absent:
+            floor += group.count * _resting(machine, group)
+        holds, _ = room_if_empty(shape, 0, group)
+        if not (holds and may_use(machine, shape, index)):
+            continue
+        draw = _share_draw(machine, group, shape.cores, 0)
+        if shape.nodes:
+            each = running_nanowatts(machine, group, shape.least_cores, 0) - _resting(machine, group)
+            gpus = shape.nodes * shape.least_gpus + shape.extra_gpus
+            draw = shape.nodes * each + gpus * group.busy_gpu_nanowatts
+        least = min(least, draw)
+    return floor + least
+
+
+@kernel
+def _next_step_for(state: State, cap: PowerCap, nanowatts: int) -> tuple[float, int]:
+    """The first time from now on at which the cap allows this much, and that cap. It may be never."""
+    for index in range(cap.step, len(cap.steps)):
+        step = cap.steps[index]
+        if nanowatts <= step.nanowatts * _ROUNDING:
+            return max(step.time, state.now), step.nanowatts
+    return math.inf, cap.steps[cap.step].nanowatts
+
+
+@kernel
+def _note_draw(state: State, cap: PowerCap, handle: int) -> int:
+    """Note what a job that starts will draw. If it runs past the deadline, that comes out of the spare."""
+    machine = state.machine
     job = state.queue.jobs[handle]
-    job.nanowatts = 0
+    draw = 0
     index = job.first_share
     while index >= 0:
         share = state.running.shares[index]
         group = machine.groups[machine.blocks[share.first].group]
-        job.nanowatts += share.count * share_draw(machine, group, share.cores, share.gpus)
+        draw += share.count * _share_draw(machine, group, share.cores, share.gpus)
         index = share.next
-    take_watts(state, job)
+    cap.draws[handle] = draw
+    if job.expected_end > state.reservation.deadline:
+        cap.spare -= draw
+    return 0
+
+
+# The reservation.
+
+
+@kernel
+def _reserve_watts(state: State, cap: PowerCap, handle: int, reason: int) -> int:
+    """Put the shadow time off until there is power for the job, and work out how much is then to spare."""
+    reservation = state.reservation
+    job = state.queue.jobs[handle]
+    alone = _draw_alone(state.machine, state.machine.shapes[job.lane])
+    allowed_at, allowed = _next_step_for(state, cap, alone)
+    draw = alone + _draw_from(state, cap, 0)
+    if reason == POWER_CAP:
+        cap.refused_in = reservation.handovers
+        draw = cap.ceiling + cap.last_added - _draw_of_yielding(state, cap)
+    for position in range(state.running.count):
+        other = holder_at(state, position)
+        if draw > allowed and not other.yields:
+            draw -= cap.draws[other.handle]
+            allowed_at = max(allowed_at, other.expected_end)
+    find_shadow(state, job, max(reservation.shadow, allowed_at))
+
+    if cap.refused_in == reservation.handovers:
+        cap.spare = 0  # the estimates have proved too low for this job
+    else:
+        cap.spare = allowed - alone - _draw_from(state, cap, reservation.released)
     return 0
 
 
 @kernel
-def _always_too_much(state: State, machine: Machine, handle: int) -> int:
+def _draw_from(state: State, cap: PowerCap, first: int) -> int:
+    """The draw of the running jobs from this position on, but for those that would be preempted."""
+    total = 0
+    for position in range(first, state.running.count):
+        job = holder_at(state, position)
+        if not job.yields:
+            total += cap.draws[job.handle]
+    return total
+
+
+@inlined
+def _draw_of_yielding(state: State, cap: PowerCap) -> int:
+    total = 0
+    for position in range(state.running.count):
+        job = holder_at(state, position)
+        if job.yields:
+            total += cap.draws[job.handle]
+    return total
+
+
+@kernel
+def _takes_reserved_watts(state: State, cap: PowerCap, handle: int) -> int:
+    return int(cap.last_added > cap.spare)
+
+
+# Jobs that can never run.
+
+
+@kernel
+def _always_too_much(state: State, cap: PowerCap, handle: int) -> int:
     """OVER_CAP if a job would break every cap to come even alone, in each of its partitions."""
     lane = state.queue.jobs[handle].lane
     while lane >= 0:
-        allowed_at, _ = next_cap_for(machine, floor_draw(machine) + least_draw(machine, machine.shapes[lane]))
+        allowed_at, _ = _next_step_for(state, cap, _draw_alone(state.machine, state.machine.shapes[lane]))
         if allowed_at < math.inf:
             return 0
         lane = state.queue.lanes[lane].fallback
@@ -72,16 +285,16 @@ def _always_too_much(state: State, machine: Machine, handle: int) -> int:
 
 
 @kernel
-def _reject_stuck(state: State, machine: Machine, _: int) -> int:
+def _reject_stuck(state: State, cap: PowerCap, _: int) -> int:
     """Reject a waiting job once no cap to come allows it: by the estimate, or on an empty cluster."""
-    queue = state.queue
     at_rest = state.running.count == 0 and state.future.power_due == math.inf
-    is_final = at_rest and machine.cap_index == len(machine.caps) - 1
-    if not (is_final or machine.caps[machine.cap_index].time == state.now):
+    is_final = at_rest and cap.step == len(cap.steps) - 1
+    if not (is_final or cap.steps[cap.step].time == state.now):
         return 0
-    for position in range(queue.active_count):
-        job = queue.jobs[queue.lanes[queue.active[position].lane].first]
-        if _always_too_much(state, machine, job.handle) or (is_final and check(state, job) == POWER_CAP):
+    for position in range(state.queue.active_count):
+        job = first_in_lane(state.queue, position)
+        is_stuck = is_final and check(state, job, state.any_nodes, cap.allocation) == POWER_CAP
+        if is_stuck or _always_too_much(state, cap, job.handle):
             give_up(state, job, OVER_CAP)
             return 0
     return 0

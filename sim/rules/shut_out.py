@@ -9,17 +9,22 @@ import math
 import numpy as np
 
 from batchcast.sim.compiled.kernel import inlined, kernel
-from batchcast.sim.compiled.masks import count_absent
 from batchcast.sim.compiled.struct import Array, Struct, struct
+from batchcast.sim.machine.allocations import new_node_set
+from batchcast.sim.machine.closures import node_mask
+from batchcast.sim.machine.node_sets import NodeSet, add_mask, clear
+from batchcast.sim.machine.power_saving import keep_on
 from batchcast.sim.machine.records import RESUME, Machine
-from batchcast.sim.machine.room import may_use, room
+from batchcast.sim.machine.room import could_fit_beside, may_use
+from batchcast.sim.queue.admission import move_to_lane, set_estimate
 from batchcast.sim.queue.kinds import Kinds, matches
 from batchcast.sim.queue.lane_table import LaneTable
+from batchcast.sim.queue.lanes import first_in_lane
 from batchcast.sim.queue.limits.charges import meets_all
 from batchcast.sim.queue.records import Job
 from batchcast.sim.reasons import NO_GAP, RETIREMENT
-from batchcast.sim.rules.closures import node_mask
 from batchcast.sim.running.attempts import give_up
+from batchcast.sim.running.passes import pass_again
 from batchcast.sim.running.state import State
 from batchcast.sim.spec import Closure
 from batchcast.workloads.units import MINUTE
@@ -41,7 +46,7 @@ class Period:
     end: float
 
 
-class Verdict:
+class KnownGap:
     """The last job of a lane that was found to have a gap, and until when that holds."""
 
     row: int
@@ -59,8 +64,8 @@ class Walls(Struct):
     welcome: Array[bool]  # by lane and wall
     repeats_end: float
     longest_repeat: float
-    verdicts: Array[Verdict]  # by lane
-    barred: Array[np.uint64]
+    known_gaps: Array[KnownGap]  # by lane
+    barred: NodeSet
 
 
 def install(state: State, lanes: LaneTable) -> None:
@@ -74,12 +79,12 @@ def install(state: State, lanes: LaneTable) -> None:
     ]
     walls.periods = [period for wall in rules.walls for period in wall.periods]
     walls.masks = np.concatenate([node_mask(state.machine, wall) for wall in rules.walls])
-    walls.resize(barred=len(state.machine.block_starts))
+    walls.barred = new_node_set(state.machine)
 
     def describe(kinds: Kinds) -> None:
         welcome = [_is_welcome(wall, kinds) for wall in rules.walls]
         walls.welcome = np.column_stack(welcome).ravel()
-        walls.resize(verdicts=len(kinds["cores"]))
+        walls.resize(known_gaps=len(kinds["cores"]))
 
     lanes.watch(describe)
     state.admissible.add(_admit_to_gap, state, walls)
@@ -101,7 +106,7 @@ def _admit_to_gap(state: State, walls: Walls, handle: int) -> int:
         lane = _shorten_estimate(state, walls, job)
     if lane < 0:
         return _cause(state, walls, job)
-    job.lane = lane
+    move_to_lane(job, lane)
     return 0
 
 
@@ -116,7 +121,7 @@ def _shorten_estimate(state: State, walls: Walls, job: Job) -> int:
         lane = _lane_with_gap(state, walls, job, guess)
         guess /= 2
         if lane >= 0:
-            job.estimate = guess
+            set_estimate(job, guess)
             return lane
     return -1
 
@@ -127,14 +132,14 @@ def _look_after_waiting(state: State, walls: Walls, _: int) -> int:
     queue = state.queue
     kept_before = _keep_none_on(machine)
     for position in range(queue.active_count):
-        job = queue.jobs[queue.lanes[queue.active[position].lane].first]
-        verdict = walls.verdicts[job.lane]
-        if verdict.row == job.row and verdict.attempts == job.attempts and state.now < verdict.until:
+        job = first_in_lane(queue, position)
+        known = walls.known_gaps[job.lane]
+        if known.row == job.row and known.attempts == job.attempts and state.now < known.until:
             continue
-        verdict.row = job.row
-        verdict.attempts = job.attempts
-        verdict.until = _last_start(state, walls, job, job.lane, job.estimate + _longest_boot(machine, job))
-        if verdict.until >= state.now:
+        known.row = job.row
+        known.attempts = job.attempts
+        known.until = _last_start(state, walls, job, job.lane, job.estimate + _longest_boot(machine, job))
+        if known.until >= state.now:
             continue
         lane = _lane_with_gap(state, walls, job, job.estimate)
         if lane < 0:
@@ -142,8 +147,10 @@ def _look_after_waiting(state: State, walls: Walls, _: int) -> int:
             give_up(state, job, _cause(state, walls, job))
             return 0
         for index in range(len(machine.groups)):
-            machine.groups[index].kept_on |= may_use(machine, machine.shapes[lane], index)
-    state.changed |= _kept_on(machine) != kept_before  # power saving has yet to act on that
+            if may_use(machine, machine.shapes[lane], index):
+                keep_on(machine, index, True)
+    if _kept_on(machine) != kept_before:
+        pass_again(state)  # power saving has yet to act on that
     return 0
 
 
@@ -152,7 +159,7 @@ def _keep_none_on(machine: Machine) -> int:
     """Leave every group to power saving again, and return how many were kept on."""
     count = _kept_on(machine)
     for index in range(len(machine.groups)):
-        machine.groups[index].kept_on = False
+        keep_on(machine, index, False)
     return count
 
 
@@ -182,7 +189,7 @@ def _longest_boot(machine: Machine, job: Job) -> float:
 @inlined
 def _cause(state: State, walls: Walls, job: Job) -> int:
     """Why a job has no gap: RETIREMENT if that alone would shut it out."""
-    _bar_none(walls)
+    clear(walls.barred)
     for index in range(len(walls.walls)):
         period = walls.periods[walls.walls[index].first_period]
         if period.end == math.inf and period.start < state.now + job.estimate:
@@ -193,7 +200,7 @@ def _cause(state: State, walls: Walls, job: Job) -> int:
 @kernel
 def _lane_with_gap(state: State, walls: Walls, job: Job, seconds: float) -> int:
     """The lane of the first of a job's partitions in which there is a gap this long, or -1."""
-    lane = job.lane + 0
+    lane = job.lane
     while lane >= 0 and _last_start(state, walls, job, lane, seconds) < state.now:
         lane = state.queue.lanes[lane].fallback
     return lane
@@ -221,7 +228,7 @@ def _bar_walls(state: State, walls: Walls, lane: int, time: float, seconds: floa
 
     Return when the first of those walls ends, and how late the job could start without meeting another.
     """
-    _bar_none(walls)
+    clear(walls.barred)
     reopens = math.inf
     last_start = math.inf
     for index in range(len(walls.walls)):
@@ -237,7 +244,8 @@ def _bar_walls(state: State, walls: Walls, lane: int, time: float, seconds: floa
             reopens = min(reopens, period.end)
             _bar(walls, index)
         else:
-            last_start = min(last_start, max(period.start - seconds * wall.announced, time))
+            latest = period.start - seconds if wall.announced else period.start
+            last_start = min(last_start, max(latest, time))
     return reopens, last_start
 
 
@@ -256,27 +264,10 @@ def _next_period(walls: Walls, wall: Wall, time: float) -> int:
 
 
 @inlined
-def _bar_none(walls: Walls) -> None:
-    for word in range(len(walls.barred)):
-        walls.barred[word] = 0
+def _bar(walls: Walls, index: int) -> None:
+    add_mask(walls.barred, walls.masks, index * len(walls.barred.words))
 
 
 @inlined
-def _bar(walls: Walls, index: int) -> None:
-    for word in range(len(walls.barred)):
-        walls.barred[word] |= walls.masks[index * len(walls.barred) + word]
-
-
-@kernel
 def _fits_beside(machine: Machine, walls: Walls, job: Job, lane: int) -> bool:
-    shape = machine.shapes[lane]
-    total = 0
-    big_total = 0
-    for index in range(len(machine.groups)):
-        group = machine.groups[index]
-        if may_use(machine, shape, index) and not group.retired:
-            nodes = count_absent(walls.barred, group.first_node, group.first_node + group.count)
-            small, big = room(shape, job.core_memory, group, group.cores, group.memory, group.gpus)
-            total += small * nodes
-            big_total += big * nodes
-    return total >= shape.need and big_total >= shape.big_need
+    return could_fit_beside(machine, machine.shapes[lane], job.core_memory, walls.barred)

@@ -2,16 +2,36 @@
 
 import math
 
+import numpy as np
+
 from batchcast.sim.compiled.hooks import call
 from batchcast.sim.compiled.kernel import inlined, kernel
-from batchcast.sim.queue.admission import choose_lane, new_record, set_reservation
-from batchcast.sim.queue.records import HELD, Job
+from batchcast.sim.queue.admission import (
+    choose_lane,
+    close_lane,
+    new_record,
+    set_requests,
+    set_reservation,
+    unlink_parts,
+)
+from batchcast.sim.queue.records import Job
 from batchcast.sim.reasons import OVER_LIMIT, TOO_LARGE
 from batchcast.sim.running.attempts import give_up, join_queue, retire
 from batchcast.sim.running.state import REJECTED, State
-from batchcast.workloads.units import DAY
 
-DEFAULT_ESTIMATE_S = float(DAY)  # for a job with neither a time limit nor a prediction
+
+def hold_back(state: State, held: np.ndarray) -> None:
+    """Take the flagged rows out of the log's arrivals, since a policy will submit them."""
+    future = state.future
+    future.arrivals = future.arrivals[:].copy()
+    future.order = future.order[~held[future.order[:]]]
+    future.next_arrival = future.arrivals[future.order[0]] if len(future.order) else math.inf
+
+
+def set_arrival(state: State, row: int, time: float) -> None:
+    """Note when a job that a policy submits enters the queue."""
+    state.future.resize(arrivals=len(state.future.lanes))
+    state.future.arrivals[row] = time
 
 
 @inlined
@@ -20,8 +40,9 @@ def next_row(state: State) -> int:
     future = state.future
     row = future.order[future.arrived]
     future.arrived += 1
-    more = future.arrived < len(future.order)
-    future.next_arrival = future.arrivals[future.order[future.arrived]] if more else math.inf
+    future.next_arrival = math.inf
+    if future.arrived < len(future.order):
+        future.next_arrival = future.arrivals[future.order[future.arrived]]
     return row
 
 
@@ -29,23 +50,12 @@ def next_row(state: State) -> int:
 def arrive(state: State, row: int) -> int:
     """Make the record of a job that arrives now, with its own limit and request. Return its handle."""
     future = state.future
-    job = new_record(state.queue, row)
-    job.status = HELD
-    job.arrival = state.now
-    job.lane = future.lanes[row]
-    job.cores = state.queue.lanes[job.lane].cores
-    job.user = _user_number(state, future.users[row])
-    has_limit = future.time_limits[row] > 0
-    job.time_limit = future.time_limits[row] if has_limit else math.inf
-    job.estimate = job.time_limit if has_limit else DEFAULT_ESTIMATE_S
-    job.requested_mib = future.requests_mib[row] if future.requests_mib[row] > 0 else math.nan
-    job.core_memory = 0
+    user = _user_number(state, future.users[row])
+    job = new_record(state.queue, row, future.lanes[row], user, state.now)
+    set_requests(job, future.time_limits[row], future.requests_mib[row])
     job.saved_s = 0.0
     job.attempts = 0
     job.attempt = -1
-    job.room_at = 0.0
-    job.claimed_in = -1
-    job.scattered = False
     job.node_failures = 0
     return job.handle
 
@@ -88,7 +98,15 @@ def _reject_other_parts(state: State, job: Job) -> None:
     """A limit refuses a heterogeneous job as a whole, with the parts that have yet to arrive."""
     lane = state.queue.lanes[state.queue.lanes[job.lane].next_part]
     while lane.index != job.lane:
-        lane.rejected = True
+        close_lane(lane)
         while lane.first >= 0:
             give_up(state, state.queue.jobs[lane.first], OVER_LIMIT)
         lane = state.queue.lanes[lane.next_part]
+
+
+@inlined
+def separate_parts(state: State, job: Job) -> None:
+    """Make each part of a heterogeneous job a job of its own, and ask for a pass in which they are that."""
+    unlink_parts(state.queue, state.queue.lanes[job.lane])
+    state.history.separated += 1
+    state.changed = True

@@ -4,35 +4,34 @@ import math
 
 from batchcast.sim.compiled.hooks import call
 from batchcast.sim.compiled.kernel import inlined, kernel
-from batchcast.sim.machine.blocks import block_from, block_of, hold, join_idle, refile, run
-from batchcast.sim.machine.power import wake
-from batchcast.sim.machine.records import ON, Share
+from batchcast.sim.machine.allocations import Allocation
+from batchcast.sim.machine.holding import free_share, run_share, take_share
+from batchcast.sim.machine.records import Share
 from batchcast.sim.queue.admission import free_record, retry_mib, set_reservation
-from batchcast.sim.queue.lanes import dequeue, enqueue
+from batchcast.sim.queue.lanes import dequeue, enqueue, mark_running
 from batchcast.sim.queue.limits.counting import count_against_limits
-from batchcast.sim.queue.records import HELD, RUNNING, WAITING, Job
+from batchcast.sim.queue.records import WAITING, Job
 from batchcast.sim.running.endings import RETURN, expect, plan_ending
 from batchcast.sim.running.holders import add_holder, extend_once, remove_holder
-from batchcast.sim.running.state import OUT_OF_MEMORY, REJECTED, State
+from batchcast.sim.running.state import NODE_FAILED, OUT_OF_MEMORY, REJECTED, State
 
 
 @kernel
-def start(state: State, job: Job) -> bool:
+def start(state: State, job: Job, allocation: Allocation) -> bool:
     """Give a waiting job the nodes that `check` just found for it, and boot those that are off.
 
     Return False, and do nothing, if the allocation is another job's or the machine has changed since.
     The other parts of a heterogeneous job, which have shares in the same allocation, start with it.
     """
-    allocation = state.allocation
     if allocation.job != job.handle or allocation.version != state.machine.version or job.status != WAITING:
         return False
-    state.machine.version += 1
     position = 0
     while position < allocation.count:
         part = state.queue.jobs[allocation.shares[position].owner]
-        _open_attempt(state, part, allocation.lane if part.handle == job.handle else part.lane)
+        _open_attempt(state, part, lane_of_part(allocation, part), allocation.ready)
         while position < allocation.count and allocation.shares[position].owner == part.handle:
-            _take_nodes(state, part, allocation.shares[position])
+            _keep_share(state, part, allocation.shares[position])
+            take_share(state.machine, allocation.shares[position], part.core_memory, part.begun)
             position += 1
         add_holder(state, part)
         plan_ending(state, part)
@@ -43,20 +42,24 @@ def start(state: State, job: Job) -> bool:
 
 
 @inlined
-def _open_attempt(state: State, job: Job, lane: int) -> None:
+def lane_of_part(allocation: Allocation, part: Job) -> int:
+    """The lane in which a job is being checked, or the own lane of another of its parts."""
+    return allocation.lane if part.handle == allocation.job else part.lane
+
+
+@inlined
+def _open_attempt(state: State, job: Job, lane: int, ready: float) -> None:
     history = state.history
     dequeue(state.queue, job)
     count_against_limits(state.queue, state.queue.lanes[lane], 1)
-    job.status = RUNNING
+    mark_running(job, True)
     job.running_lane = lane
     job.attempts += 1
     job.attempt = history.count
     job.allocated = state.now
-    job.start = state.allocation.ready
+    job.start = ready
     job.expected_end = job.start + job.estimate
     job.begun = job.start <= state.now
-    job.doomed = False
-    job.room_at = 0.0
     job.extensions = 0
     job.first_share = -1
     job.held_cores = 0
@@ -69,24 +72,6 @@ def _open_attempt(state: State, job: Job, lane: int) -> None:
     history.ends[job.attempt] = math.nan
     history.reserved_mib[job.attempt] = job.reserved_mib
     history.outcomes[job.attempt] = -1
-
-
-@inlined
-def _take_nodes(state: State, job: Job, share: Share) -> None:
-    machine = state.machine
-    _keep_share(state, job, share)
-    node = share.first
-    end = share.first + share.count
-    while node < end:
-        block = block_from(machine, node, end)
-        join_idle(machine, block, end)
-        if block.power != ON and not block.wanted:
-            wake(machine, block)
-        hold(machine, block, share, job.core_memory, 1)
-        run(block, share, int(job.begun))
-        refile(machine, block)
-        machine.groups[block.group].used = True
-        node += block.count
 
 
 @inlined
@@ -116,12 +101,7 @@ def begin(state: State, job: Job) -> None:
     index = job.first_share
     while index >= 0:
         share = state.running.shares[index]
-        node = share.first
-        while node < share.first + share.count:
-            block = state.machine.blocks[node]
-            run(block, share, 1)
-            refile(state.machine, block)
-            node += block.count
+        run_share(state.machine, share)
         index = share.next
     call(state.on_begin, state, job.handle)
 
@@ -146,23 +126,19 @@ def stop(state: State, job: Job, outcome: int, requeue: bool) -> None:
 
 
 @inlined
+def lose_node(state: State, job: Job) -> None:
+    """End an attempt because one of its nodes has failed. The job is requeued, but not without end."""
+    job.node_failures += 1
+    stop(state, job, NODE_FAILED, job.node_failures <= state.settings.failure_requeues)
+
+
+@inlined
 def _free_nodes(state: State, job: Job) -> int:
     """Take back what a job holds, and return its last share."""
-    machine = state.machine
-    machine.version += 1
     index = job.first_share
     while True:
         share = state.running.shares[index]
-        end = share.first + share.count
-        while end > share.first:
-            block = block_of(machine, end - 1)
-            hold(machine, block, share, job.core_memory, -1)
-            run(block, share, -int(job.begun))
-            if block.power == ON:
-                block.due = state.now
-                block.backwards = True
-            refile(machine, block)
-            end = block.first
+        free_share(state.machine, share, job.core_memory, job.begun)
         if share.next < 0:
             return index
         index = share.next
@@ -171,7 +147,7 @@ def _free_nodes(state: State, job: Job) -> int:
 @inlined
 def _close_attempt(state: State, job: Job, outcome: int) -> None:
     history = state.history
-    job.status = HELD
+    mark_running(job, False)
     job.start = min(job.start, state.now)
     history.starts[job.attempt] = job.start
     history.ends[job.attempt] = state.now

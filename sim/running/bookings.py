@@ -10,19 +10,25 @@ import math
 from batchcast.sim.compiled.hooks import any_hooks
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.compiled.struct import Array, Struct, struct
+from batchcast.sim.machine.allocations import Allocation, new_allocation
+from batchcast.sim.queue.kinds import Kinds
 from batchcast.sim.queue.records import WAITING, Job
 from batchcast.sim.running.profile import earliest, earliest_move, free_until, take
 from batchcast.sim.running.reservation import is_in_line, reserve
 from batchcast.sim.running.starting import try_backfill, try_start
 from batchcast.sim.running.state import State
 from batchcast.sim.running.supply import (
+    NEAR_PERIODS,
     Supply,
+    new_supply,
+    note_held,
     refill,
+    set_demands,
     want,
 )
 
 STARTED = -1.0
-STEPS_FOR_A_JOB = 8  # more than one booking can add to the profile
+_STEPS_FOR_A_JOB = 8  # more than one booking can add to the profile
 
 
 class Booking:
@@ -40,6 +46,7 @@ class Bookings(Struct):
     """The booked jobs, and the profile that they leave."""
 
     supply: Supply
+    allocation: Allocation  # of the job that was last tried
     of_jobs: Array[Booking]  # by handle
     handles: Array[int]  # of the jobs that may have one
     count: int
@@ -57,9 +64,33 @@ class Bookings(Struct):
 
     # Of this pass.
     has_head: bool
-    guarding: bool  # a job holds the node-by-node reservation
+    has_reservation: bool  # a job holds the node-by-node reservation
     next_start: float
     moved: int  # the handle of the job that was moved up last, while nothing else has changed since; or -1
+
+
+def lay_out_bookings(state: State, by_nodes: bool) -> Bookings:
+    """Bookings without room for any job. `fit_lanes` and `fit_jobs` give them that."""
+    supply = new_supply(state.machine)
+    state.on_start.add(note_held, state, supply)
+    return Bookings(supply=supply, allocation=new_allocation(state.machine), by_nodes=by_nodes, instant=-1)
+
+
+def fit_lanes(state: State, bookings: Bookings, most: float, kinds: Kinds) -> None:
+    """Make room for these kinds of job."""
+    set_demands(bookings.supply, state, kinds)
+    fit_jobs(state, bookings, most, len(state.queue.jobs))
+
+
+def fit_jobs(state: State, bookings: Bookings, most: float, jobs: int) -> None:
+    """Make room for so many jobs, of which `most` may be booked at once."""
+    supply = bookings.supply
+    booked = int(min(most, jobs)) + 2
+    steps = len(state.running.holders) + _STEPS_FOR_A_JOB * booked + 2 * NEAR_PERIODS
+    bookings.resize(of_jobs=jobs, handles=jobs)
+    bookings.version = -1
+    supply.resize(held=jobs * (supply.sets + 2), holder_steps=len(state.running.holders))
+    supply.profile.resize(times=steps, free=steps * (supply.sets + 2))
 
 
 @kernel
@@ -69,8 +100,8 @@ def book(state: State, bookings: Bookings, job: Job) -> float:
     Return STARTED or that time, which is infinite if none is in sight.
     """
     booking = bookings.of_jobs[job.handle]
-    alone = bookings.count == 0 and not (bookings.instant == state.instants and bookings.guarding)
-    if alone and try_start(state, job):
+    alone = bookings.count == 0 and not (bookings.instant == state.instants and bookings.has_reservation)
+    if alone and try_start(state, job, bookings.allocation):
         return STARTED
     catch_up(state, bookings)
     if not is_in_line(state, state.queue.lanes[job.lane]):
@@ -89,7 +120,9 @@ def book(state: State, bookings: Bookings, job: Job) -> float:
     # A booking may begin when nothing else happens.
     bookings.next_start = min(bookings.next_start, booking.start)
     ends_first = state.running.count > 0 and state.running.holders[0].expected_end <= bookings.next_start
-    state.next_pass = math.inf if ends_first or bookings.next_start <= state.now else bookings.next_start
+    state.next_pass = bookings.next_start
+    if ends_first or bookings.next_start <= state.now:
+        state.next_pass = math.inf
     return booking.start
 
 
@@ -136,7 +169,7 @@ def _start_or_find_time(state: State, bookings: Bookings, job: Job, is_head: boo
     if due or is_head:
         shadow = not_before(state, bookings, job, due)
         if start > shadow and not state.queue.arrival_decides:
-            bookings.guarding = False  # it came to the head after others had booked, and they go first
+            bookings.has_reservation = False  # it came to the head after others had booked, and they go first
         start = earliest(profile, max(start, shadow), job.estimate, math.inf)
     return start
 
@@ -163,7 +196,11 @@ def start_due(state: State, bookings: Bookings, job: Job) -> bool:
     """Try to start the job whose demand the profile has, and has room for now."""
     waiting = state.queue.waiting
     changes = state.queue.changes
-    if not (try_backfill(state, job) if bookings.guarding else try_start(state, job)):
+    if bookings.has_reservation:
+        started = try_backfill(state, job, bookings.allocation)
+    else:
+        started = try_start(state, job, bookings.allocation)
+    if not started:
         return False
     take(bookings.supply.profile, state.now, job.expected_end, 1)
     only_this_job = state.queue.waiting == waiting - 1 and state.queue.changes == changes + 1
@@ -178,13 +215,20 @@ def not_before(state: State, bookings: Bookings, job: Job, due: bool) -> float:
     """When a job that is first, or that failed to start when due, might have the right nodes."""
     if not is_in_line(state, state.queue.lanes[job.lane]):
         return math.inf
-    if bookings.guarding:
+    if bookings.has_reservation:
         return state.running.holders[0].expected_end if state.running.count else math.inf
     shadow = reserve(state, job)
     # Where cores alone decide, its booking protects it, until overruns or failures keep putting it off.
     has_rules = any_hooks(state.rules) or len(state.queue.charges) > 0
-    bookings.guarding = due or bookings.by_nodes or state.reservation.upset or has_rules
+    bookings.has_reservation = due or bookings.by_nodes or state.reservation.upset or has_rules
     return shadow
+
+
+@inlined
+def heed_reservation(state: State, bookings: Bookings) -> None:
+    """Keep the jobs of this pass from delaying the one that has just been given the reservation."""
+    catch_up(state, bookings)
+    bookings.has_reservation = True
 
 
 @inlined
@@ -208,11 +252,11 @@ def catch_up(state: State, bookings: Bookings) -> None:
     profile = bookings.supply.profile
     same_pass = bookings.instant == state.instants
     unchanged = bookings.version == state.machine.version and bookings.changes == state.queue.changes
-    if same_pass and unchanged and profile.steps + STEPS_FOR_A_JOB < len(profile.times):
+    if same_pass and unchanged and profile.steps + _STEPS_FOR_A_JOB < len(profile.times):
         return
     if not same_pass:
         bookings.has_head = False
-        bookings.guarding = False
+        bookings.has_reservation = False
         bookings.next_start = math.inf
     bookings.moved = -1
     _count_gains(state, bookings)
@@ -230,7 +274,8 @@ def _count_gains(state: State, bookings: Bookings) -> None:
     machine = state.machine
     ended = state.history.count - state.running.count
     reopened = machine.down_nodes < bookings.down_nodes or machine.closures_over > bookings.closures_over
-    bookings.gains += ended > bookings.ended or reopened
+    if ended > bookings.ended or reopened:
+        bookings.gains += 1
     bookings.ended = ended
     bookings.down_nodes = machine.down_nodes
     bookings.closures_over = machine.closures_over

@@ -4,7 +4,7 @@ An event's key is its time. Its tie holds its kind and the attempt, and its item
 The events of an attempt that has ended in some other way stay in the heap, and are passed over.
 """
 
-from batchcast.sim.compiled.heap import Entry, push
+from batchcast.sim.compiled.heap import Entry, pair, push, unpair
 from batchcast.sim.compiled.kernel import inlined
 from batchcast.sim.queue.records import HELD, RUNNING, Job
 from batchcast.sim.running.state import FINISHED, OUT_OF_MEMORY, TIMED_OUT, State
@@ -45,19 +45,22 @@ def time_to_peak(state: State, job: Job) -> float:
 def expect(state: State, job: Job, time: float, kind: int, outcome: int) -> None:
     """Add an event for a job's current attempt."""
     future = state.future
-    tie = (kind << 32) + job.attempt
-    future.event_count = push(future.events, future.event_count, time, tie, (job.handle << 3) + outcome)
+    tie = pair(kind, job.attempt)
+    future.event_count = push(future.events, future.event_count, time, tie, pair(job.handle, outcome))
 
 
 @inlined
 def read_event(event: Entry) -> tuple[int, int, int]:
     """An event's handle, kind and outcome."""
-    return event.item >> 3, event.tie >> 32, event.item & 7
+    handle, outcome = unpair(event.item)
+    kind, _ = unpair(event.tie)
+    return handle, kind, outcome
 
 
 @inlined
 def is_void(state: State, event: Entry) -> bool:
     """Whether an event's attempt has ended already."""
-    handle, kind, _ = read_event(event)
+    handle, _ = unpair(event.item)
+    kind, attempt = unpair(event.tie)
     job = state.queue.jobs[handle]
-    return job.attempt != event.tie & 0xFFFFFFFF or job.status != (HELD if kind == RETURN else RUNNING)
+    return job.attempt != attempt or job.status != (HELD if kind == RETURN else RUNNING)

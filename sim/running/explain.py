@@ -1,34 +1,40 @@
 """Say more exactly than `check` why a job waits, by trying it with one need after another left out."""
 
 from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.machine.allocations import Allocation, Request, set_terms
 from batchcast.sim.machine.closures import bar_closed
-from batchcast.sim.machine.placement import select_nodes
-from batchcast.sim.machine.records import FAILED, TIERS, Machine, Shape
+from batchcast.sim.machine.placement import fits_without_gpus, select_nodes
+from batchcast.sim.machine.power_saving import nodes_down
+from batchcast.sim.machine.records import Machine, Shape
 from batchcast.sim.machine.room import may_use
 from batchcast.sim.queue.records import Job
 from batchcast.sim.reasons import CORES, FRAGMENTATION, GPUS, MEMORY, OUTAGE, RESERVATION
-from batchcast.sim.running.checks import check, clear_bars
+from batchcast.sim.running.checks import check
 from batchcast.sim.running.state import State
+
+_AFTER_EVERYTHING = 1e300  # no announced closure is in the way of a job that starts then
 
 
 @kernel
-def explain(state: State, job: Job) -> int:
+def explain(state: State, job: Job, request: Request, allocation: Allocation) -> int:
     """The reason why a job can't start now, or READY."""
-    reason = check(state, job)
-    if reason == RESERVATION:
-        return _closure_kind(state, job)
-    if reason != CORES and reason != FRAGMENTATION:
+    reason = check(state, job, request, allocation)
+    if reason != CORES and reason != FRAGMENTATION and reason != RESERVATION:
         return reason
     machine = state.machine
     shape = machine.shapes[job.lane]
+    set_terms(machine, allocation, job.lane, request)
+    if reason == RESERVATION:
+        bar_closed(machine, shape, _AFTER_EVERYTHING, state.now, allocation.terms.barred)
+        return RESERVATION if select_nodes(machine, shape, job.core_memory, allocation) else OUTAGE
     free, down = _cores(machine, shape)
     if free < shape.cores:
         return OUTAGE if free + down >= shape.cores else CORES
-    clear_bars(state.allocation)
-    if job.core_memory and select_nodes(machine, shape, 0, state.allocation):
-        fits = select_nodes(machine, shape, job.core_memory, state.allocation)
-        return FRAGMENTATION if fits else MEMORY
-    return GPUS if _lacks_gpus(state, shape) else FRAGMENTATION
+    if job.core_memory and select_nodes(machine, shape, 0, allocation):
+        return FRAGMENTATION if select_nodes(machine, shape, job.core_memory, allocation) else MEMORY
+    if shape.least_gpus + shape.extra_gpus and fits_without_gpus(machine, shape, allocation):
+        return GPUS
+    return FRAGMENTATION
 
 
 @inlined
@@ -38,31 +44,7 @@ def _cores(machine: Machine, shape: Shape) -> tuple[int, int]:
     down = 0
     for index in range(len(machine.groups)):
         group = machine.groups[index]
-        if may_use(machine, shape, index):
+        if may_use(machine, shape, index) and not group.absent:
             free += group.free_cores
-            down += machine.census[index * TIERS + FAILED] * group.cores * (not group.absent)
+            down += nodes_down(machine, index) * group.cores
     return free, down
-
-
-@inlined
-def _lacks_gpus(state: State, shape: Shape) -> bool:
-    """Whether a job that doesn't fit would, if it needed no GPUs."""
-    if shape.least_gpus + shape.odd_gpus == 0:
-        return False
-    without = state.machine.spare_shape[0]
-    state.machine.spare_shape[0] = shape
-    without.least_gpus = 0
-    without.odd_gpus = 0
-    without.big_need = shape.odd_cores
-    return select_nodes(state.machine, without, 0, state.allocation)
-
-
-@inlined
-def _closure_kind(state: State, job: Job) -> int:
-    """For a job that closures keep from its nodes: RESERVATION if one of them was announced, else OUTAGE."""
-    allocation = state.allocation
-    shape = state.machine.shapes[job.lane]
-    clear_bars(allocation)
-    # An announced closure is not in the way of a job that starts after everything.
-    bar_closed(state.machine, shape, 1e300, state.now, allocation)
-    return RESERVATION if select_nodes(state.machine, shape, job.core_memory, allocation) else OUTAGE

@@ -8,8 +8,8 @@ import math
 
 from batchcast.sim.compiled.intrinsics import move
 from batchcast.sim.compiled.kernel import inlined, kernel
-from batchcast.sim.machine.blocks import try_holding
-from batchcast.sim.machine.room import count_as_freed, recount
+from batchcast.sim.machine.holding import try_holding
+from batchcast.sim.machine.kept_room import count_as_freed
 from batchcast.sim.queue.records import Job
 from batchcast.sim.running.state import Running, State
 
@@ -17,6 +17,12 @@ from batchcast.sim.running.state import Running, State
 _EXTENSIONS_S = (60, 300, 900, 1_800, 3_600, 7_200, 18_000, 36_000, 72_000, 180_000, 360_000)
 # Predictions often fall short of the truth, so they upset a reservation only once it is this old.
 _PATIENCE_S = 7 * 86_400
+
+
+@inlined
+def holder_at(state: State, position: int) -> Job:
+    """The job at a position among those that hold nodes."""
+    return state.queue.jobs[state.running.holders[position].job]
 
 
 @kernel
@@ -55,14 +61,14 @@ def count_as_ended(state: State, position: int, sign: int) -> None:
     if state.reservation.yielding and state.queue.jobs[holder.job].yields:
         return  # it counts as ended either way
     state.reservation.released_cores += sign * holder.held_cores
-    if state.machine.guard.counts:
+    if state.machine.kept_room.counts:
         _recount_nodes(state, state.queue.jobs[holder.job], sign)
 
 
 @kernel
 def set_yielding(state: State, position: int, yields: bool) -> None:
     """Count a holder as ended whatever the shadow time, since it would be preempted, or no longer."""
-    job = state.queue.jobs[state.running.holders[position].job]
+    job = holder_at(state, position)
     if job.yields == yields:
         return
     job.yields = yields
@@ -75,8 +81,10 @@ def set_yielding(state: State, position: int, yields: bool) -> None:
 @kernel
 def count_yielding(state: State) -> None:
     """Count the holders that yield as ended again, after all counts were reset."""
-    for position in range(state.running.count if state.reservation.yielding else 0):
-        job = state.queue.jobs[state.running.holders[position].job]
+    if not state.reservation.yielding:
+        return
+    for position in range(state.running.count):
+        job = holder_at(state, position)
         if job.yields:
             _count_as_free(state, job, 1)
 
@@ -84,23 +92,24 @@ def count_yielding(state: State) -> None:
 @inlined
 def _count_as_free(state: State, job: Job, sign: int) -> None:
     state.reservation.released_cores += sign * job.held_cores
-    if state.machine.guard.counts:
+    if state.machine.kept_room.counts:
         _recount_nodes(state, job, sign)
 
 
 @kernel
 def _recount_nodes(state: State, job: Job, sign: int) -> None:
-    machine = state.machine
     index = job.first_share
     while index >= 0:
-        share = state.running.shares[index]
-        node = share.first
-        while node < share.first + share.count:
-            block = machine.blocks[node]
-            count_as_freed(block, share, job.core_memory, sign)
-            recount(machine, block)
-            node += block.count
-        index = share.next
+        count_as_freed(state.machine, state.running.shares[index], job.core_memory, sign)
+        index = state.running.shares[index].next
+
+
+@inlined
+def expect_end_by(state: State, job: Job, time: float) -> None:
+    """Expect a running job to end by this time at the latest."""
+    remove_holder(state, job)
+    job.expected_end = min(job.expected_end, time)
+    add_holder(state, job)
 
 
 @kernel
@@ -137,7 +146,7 @@ def set_aside(state: State, job: Job) -> None:
 def set_aside_first(state: State, count: int) -> None:
     """Set aside the first so many holders, and those that yield to the reservation, but no others."""
     for position in range(state.running.count):
-        job = state.queue.jobs[state.running.holders[position].job]
+        job = holder_at(state, position)
         if position < count or job.yields:
             set_aside(state, job)
         else:
@@ -154,7 +163,7 @@ def end_of_first(state: State, count: int) -> float:
 def put_back(state: State) -> None:
     """Give every job that was set aside its nodes again."""
     for position in range(state.running.count):
-        put_one_back(state, state.queue.jobs[state.running.holders[position].job])
+        put_one_back(state, holder_at(state, position))
 
 
 @inlined
@@ -197,6 +206,6 @@ def _position(state: State, job: Job) -> int:
         before = holder.expected_end < job.expected_end
         if holder.expected_end == job.expected_end:
             before = state.queue.jobs[holder.job].attempt < job.attempt
-        low += before * (length - half)
+        low += before * (length - half)  # a branch here would be mispredicted half the time
         length = half
     return low

@@ -18,7 +18,7 @@ from batchcast.sim.queue.records import Job
 from batchcast.sim.running.arrivals import admit, arrive, next_row
 from batchcast.sim.running.attempts import begin, join_queue, stop
 from batchcast.sim.running.endings import BEGIN, END, GRACE_ENDS, RETURN, is_void, read_event
-from batchcast.sim.running.holders import extend_estimate
+from batchcast.sim.running.holders import extend_estimate, holder_at
 from batchcast.sim.running.state import OUT_OF_MEMORY, PREEMPTED, State
 
 ADVANCE, SCHEDULE, MANAGE, SETTLE = range(4)  # the steps
@@ -55,7 +55,7 @@ def resume(state: State, until: float) -> int:
             needs_pass = state.changed and state.queue.waiting > 0
             state.changed = False
             if needs_pass and not any_hooks(state.scheduler):
-                call(state.keep_claims, state, 0)
+                call(state.preemption.keep_claims, state, 0)
                 return RUN_SCHEDULER
             if needs_pass:
                 call(state.scheduler, state, 0)
@@ -86,7 +86,7 @@ def _advance(state: State, time: float) -> None:
         move_clock(machine, step)
         if future.power_due == step:
             finish_transitions(machine)
-            state.changed |= machine.capped  # a node that is off leaves power for others
+            state.changed |= state.follows_power
         if step == time:
             break
         future.power_due = save_power(machine)
@@ -95,10 +95,11 @@ def _advance(state: State, time: float) -> None:
     while future.event_count and future.events[0].key <= time:
         _apply_event(state)
     if future.change_due <= time:
+        future.change_due = math.inf
         call(state.on_change_due, state, 0)
         state.changed = True
     while state.running.count and state.running.holders[0].expected_end <= time:
-        extend_estimate(state, state.queue.jobs[state.running.holders[0].job])
+        extend_estimate(state, holder_at(state, 0))
     if state.next_pass <= time:
         state.next_pass = math.inf
         state.changed = True
@@ -156,7 +157,9 @@ def _settle(state: State) -> None:
     if machine.mark < len(machine.marks):
         due = min(due, machine.marks[len(machine.marks) - 1])
     if state.queue.waiting:
-        due = min(due, state.next_pass, future.power_due if machine.capped else math.inf)
+        due = min(due, state.next_pass)
+        if state.follows_power:
+            due = min(due, future.power_due)
     if state.changed or state.history.ending_count:
         due = state.now
     state.due = max(due, state.now)

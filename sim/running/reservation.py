@@ -12,48 +12,71 @@ import math
 
 from batchcast.sim.compiled.hooks import call
 from batchcast.sim.compiled.kernel import inlined, kernel
-from batchcast.sim.compiled.masks import flip, has
+from batchcast.sim.machine.allocations import new_allocation, new_node_set, new_request
 from batchcast.sim.machine.closures import bar_closed
-from batchcast.sim.machine.room import recount_all
+from batchcast.sim.machine.kept_room import count_for, set_need, stop_counting
+from batchcast.sim.machine.node_sets import add_range, clear, differ
+from batchcast.sim.machine.records import Machine
 from batchcast.sim.queue.limits.counting import within_limits
 from batchcast.sim.queue.records import WAITING, Job, Lane
-from batchcast.sim.reasons import CORES, FRAGMENTATION, POWER_CAP, READY, RESERVATION
-from batchcast.sim.running.checks import check, clear_bars
-from batchcast.sim.running.holders import count_as_ended, count_yielding
-from batchcast.sim.running.state import State
-from batchcast.sim.running.watts import spare_watts, watts_free_at
+from batchcast.sim.reasons import CORES, FRAGMENTATION, READY, RESERVATION
+from batchcast.sim.running.checks import check
+from batchcast.sim.running.holders import count_as_ended, count_yielding, end_of_first
+from batchcast.sim.running.state import Reservation, State
 
 _ALL_CORES = 2**40
+
+
+def new_reservation(machine: Machine) -> Reservation:
+    """A reservation that no job has had yet."""
+    return Reservation(
+        row=-1,
+        made_at=-1.0,
+        held_since=math.inf,
+        beside=new_request(machine, leaves_room=True),
+        closed=new_node_set(machine),
+        request=new_request(machine, asks_when=True),
+        allocation=new_allocation(machine),
+    )
 
 
 @inlined
 def note_head(state: State, job: Job) -> bool:
     """Note which job is first in the queue. Say whether it needs `reserve` even if none may backfill."""
     reservation = state.reservation
-    holder = (job.attempts << 32) + job.row
-    if reservation.holder != holder:
-        reservation.holder = holder
+    if not _holds_reservation(state, job):
+        reservation.row = job.row
+        reservation.attempts = job.attempts
+        reservation.handovers += 1
         reservation.held_since = state.now
         reservation.upset = False
-        reservation.met_cap = False
         reservation.short_since = math.inf
         reservation.lent_until = 0.0
-    return (
-        state.machine.down_nodes > 0 or len(state.machine.closures) > 0 or reservation.short_since < math.inf
-    )
+    nodes_are_away = state.machine.down_nodes > 0 or len(state.machine.closures) > 0
+    return nodes_are_away or reservation.short_since < math.inf
+
+
+@inlined
+def _holds_reservation(state: State, job: Job) -> bool:
+    return job.row == state.reservation.row and job.attempts == state.reservation.attempts
 
 
 @inlined
 def reserved_job(state: State) -> int:
     """The handle of the job that last had the reservation, if it still waits, or else -1."""
-    holder = state.reservation.holder
-    if holder < 0:
+    if state.reservation.row < 0:
         return -1
-    handle = state.queue.handles[holder & 0xFFFFFFFF] - 1
+    handle = state.queue.handles[state.reservation.row] - 1
     if handle < 0:
         return -1
     job = state.queue.jobs[handle]
-    return handle if job.status == WAITING and job.attempts == holder >> 32 else -1
+    return handle if job.status == WAITING and _holds_reservation(state, job) else -1
+
+
+@inlined
+def note_upset(state: State) -> None:
+    """Note that a node has failed or is drained, which may put the shadow time off."""
+    state.reservation.upset = True
 
 
 @inlined
@@ -67,16 +90,19 @@ def is_in_line(state: State, lane: Lane) -> bool:
     return reserved >= 0 and state.queue.jobs[reserved].lane == lane.index
 
 
-@kernel
+@inlined
 def keep_nodes(state: State, first: int, count: int) -> None:
-    """While a job is getting the reservation: keep these nodes for it, whatever room is left elsewhere."""
-    reservation = state.reservation
-    for word in range(0 if reservation.keeps_nodes else len(reservation.kept)):
-        reservation.kept[word] = 0
-    reservation.keeps_nodes = True
-    for node in range(first, first + count):
-        if not has(reservation.kept, node):
-            flip(reservation.kept, node)
+    """For a hook `on_reserve`: keep these nodes for the job, whatever room is left elsewhere."""
+    add_range(state.reservation.beside.barred, first, first + count)
+
+
+@inlined
+def fits_no_sooner(state: State, time: float) -> None:
+    """For a hook `on_reserve`: the job won't fit before then. Infinity means until nodes come back."""
+    if time == math.inf:
+        state.reservation.parts_short = True
+    else:
+        state.reservation.fits_at = max(state.reservation.fits_at, time)
 
 
 @kernel
@@ -90,32 +116,40 @@ def reserve(state: State, job: Job) -> float:
     if state.now < reservation.lent_until and not within_limits(state.queue, state.queue.lanes[job.lane]):
         reservation.fits_at = reservation.lent_until
     reservation.parts_short = False
-    reservation.keeps_nodes = False
+    clear(reservation.beside.barred)
     call(state.on_reserve, state, job.handle)
 
-    # A job may have room by our counts and yet be unable to start.
-    shadow, short = _look_ahead(state, job, reservation.fits_at)
-    reason = check(state, job) if shadow <= state.now and not short else READY
-    if reason == RESERVATION:
-        shadow, short = _look_ahead(state, job, _after_boot(state, job))
-    elif reason == FRAGMENTATION and not reservation.upset:
-        shadow = max(shadow, reservation.not_before)  # a placement may have said when it will find nodes
-    if state.machine.capped:
-        reservation.met_cap |= reason == POWER_CAP
-        shadow, short = _look_ahead(state, job, max(shadow, watts_free_at(state, job, reason == POWER_CAP)))
-        reservation.spare_nanowatts = 0 if reservation.met_cap else spare_watts(state, job)
-    reservation.shadow = shadow
-    short |= reservation.parts_short
+    find_shadow(state, job, reservation.fits_at)
+    reason = READY
+    if reservation.shadow <= state.now and not reservation.short:
+        reason = _look_at_refusal(state, job)
+    call(state.on_shadow, state, job.handle, reason)
 
-    reservation.deadline = min(shadow, _promised(state)) if reservation.upset else shadow
-    put_off = shadow > reservation.deadline
+    reservation.deadline = reservation.shadow
+    if reservation.upset:
+        reservation.deadline = min(reservation.shadow, _promised(state))
+    put_off = reservation.shadow > reservation.deadline
+    short = reservation.short or reservation.parts_short
     if short:
         _wait_for_nodes(state)
     else:
         reservation.short_since = math.inf
     if short or reason in (CORES, FRAGMENTATION) or put_off:
         _keep_all_room(state)
-    return max(shadow, reservation.deadline)
+    return max(reservation.shadow, reservation.deadline)
+
+
+@inlined
+def _look_at_refusal(state: State, job: Job) -> int:
+    """A job may have room by our counts and yet be unable to start. Put the shadow time off if so."""
+    reservation = state.reservation
+    reason = check(state, job, reservation.request, reservation.allocation)
+    reservation.not_before = max(reservation.not_before, reservation.allocation.fits_at)
+    if reason == RESERVATION:
+        find_shadow(state, job, _after_boot(state, job))
+    elif reason == FRAGMENTATION and not reservation.upset:
+        reservation.shadow = max(reservation.shadow, reservation.not_before)
+    return reason
 
 
 @inlined
@@ -130,85 +164,63 @@ def _cores_by_shadow(state: State) -> int:
 
 
 @kernel
-def _look_ahead(state: State, job: Job, time: float) -> tuple[float, bool]:
-    """The shadow time, from `time` on, and whether the job is short of nodes even when all others have ended.
-
-    If it is, the shadow time is when it has all the room that it can get.
-    """
+def find_shadow(state: State, job: Job, time: float) -> None:
+    """Set the shadow time, from `time` on. If the job is short of nodes, it is when it has all it can get."""
+    reservation = state.reservation
     while True:
-        reopens = _bar_at(state, job, time)
+        reopens = _find_closed(state, job, time)
         _aim_at(state, job)
         shadow = max(time, _move_boundary(state))
         short = not _has_room(state)
         if reopens < math.inf and (short or shadow >= reopens):
             time = reopens
-            state.reservation.not_before = time
+            reservation.not_before = time
         elif not short and shadow > time and _closes_by(state, job, shadow):
             time = shadow
         else:
             break
     if short:
-        guard = state.machine.guard
-        guard.need = min(guard.need, guard.room)
-        guard.big_need = min(guard.big_need, guard.big_room)
-        state.reservation.cores = 0 if guard.counts else _cores_by_shadow(state)
+        kept = state.machine.kept_room
+        set_need(state.machine, min(kept.need, kept.room), min(kept.extra_need, kept.extra_room))
+        reservation.cores = 0 if kept.counts else _cores_by_shadow(state)
         shadow = max(time, _move_boundary(state))
     _release_until(state, shadow)
-    return shadow, short
+    reservation.shadow = shadow
+    reservation.short = short
 
 
 @inlined
-def _bar_at(state: State, job: Job, time: float) -> float:
-    """Bar the nodes that are closed to a job that starts then. Return when the first closure ends."""
-    clear_bars(state.allocation)
+def _find_closed(state: State, job: Job, time: float) -> float:
+    """Find the nodes that are closed to a job that starts then. Return when the first closure ends."""
     if len(state.machine.closures) == 0:
         return math.inf
+    clear(state.reservation.closed)
     shape = state.machine.shapes[job.lane]
-    return bar_closed(state.machine, shape, time, time + job.estimate, state.allocation)
+    return bar_closed(state.machine, shape, time, time + job.estimate, state.reservation.closed)
 
 
 @inlined
 def _closes_by(state: State, job: Job, time: float) -> bool:
-    """Whether other nodes are closed to a job that starts then than those that the guard bars."""
-    _bar_at(state, job, time)
-    return _bars_differ(state)
-
-
-@inlined
-def _bars_differ(state: State) -> bool:
-    guard = state.machine.guard
-    differ = guard.bars != state.allocation.bars
-    for word in range(len(guard.barred) * guard.bars):
-        differ |= guard.barred[word] != state.allocation.barred[word]
-    return differ
+    """Whether other nodes are closed to a job that starts then than those that the count leaves out."""
+    _find_closed(state, job, time)
+    return differ(state.machine.kept_room.barred, state.reservation.closed)
 
 
 @inlined
 def _aim_at(state: State, job: Job) -> None:
-    """Have the guard count the room for this job, unless free cores alone decide when it fits."""
+    """Have the machine count the room for this job, unless free cores alone decide when it fits."""
     machine = state.machine
-    guard = machine.guard
+    reservation = state.reservation
     shape = machine.shapes[job.lane]
-    counts = not shape.plain or state.queue.heavy_jobs > 0 or state.allocation.bars
-    counted = guard.counts
-    same_room = guard.shape == job.lane or (shape.plain and machine.shapes[guard.shape].plain)
-    stale = not (counted and same_room and guard.core_memory == job.core_memory) or _bars_differ(state)
-    guard.counts = counts
-    guard.shape = job.lane
-    guard.core_memory = job.core_memory
-    guard.need = shape.need
-    guard.big_need = shape.big_need
-    state.reservation.cores = job.cores
-    if not (counts and stale):
+    reservation.cores = job.cores
+    if shape.plain and state.queue.heavy_jobs == 0 and not reservation.closed.used:
+        stop_counting(machine)
         return
-    guard.bars = state.allocation.bars
-    for word in range(len(guard.barred) * guard.bars):
-        guard.barred[word] = state.allocation.barred[word]
-    if not counted:
-        state.reservation.released = 0
-        state.reservation.released_cores = 0
-    recount_all(machine, not counted)
-    if not counted:
+    was_counted = machine.kept_room.counts
+    count_for(machine, shape, job.core_memory, reservation.closed)
+    if not was_counted:
+        reservation.released = 0
+        reservation.released_cores = 0
         count_yielding(state)
 
 
@@ -220,7 +232,7 @@ def _move_boundary(state: State) -> float:
         count_as_ended(state, reservation.released - 1, -1)
     while reservation.released < state.running.count and not _has_room(state):
         count_as_ended(state, reservation.released, 1)
-    return state.running.holders[reservation.released - 1].expected_end if reservation.released else state.now
+    return end_of_first(state, reservation.released)
 
 
 @inlined
@@ -233,9 +245,9 @@ def _release_until(state: State, time: float) -> None:
 
 @inlined
 def _has_room(state: State) -> bool:
-    guard = state.machine.guard
-    if guard.counts:
-        return guard.room >= guard.need and guard.big_room >= guard.big_need
+    kept = state.machine.kept_room
+    if kept.counts:
+        return kept.room >= kept.need and kept.extra_room >= kept.extra_need
     return spare_cores(state) >= 0
 
 
@@ -253,8 +265,8 @@ def _promised(state: State) -> float:
 @inlined
 def _after_boot(state: State, job: Job) -> float:
     """For a job that only its boot pushes into a closure: when that closure ends."""
-    ready = max(state.allocation.late_ready, state.now)
-    reopens = _bar_at(state, job, ready)
+    ready = max(state.reservation.allocation.late_ready, state.now)
+    reopens = _find_closed(state, job, ready)
     state.reservation.not_before = reopens if reopens < math.inf else ready
     return state.reservation.not_before
 
@@ -270,9 +282,7 @@ def _wait_for_nodes(state: State) -> None:
 
 @inlined
 def _keep_all_room(state: State) -> None:
-    guard = state.machine.guard
-    if guard.counts:
-        guard.need = _ALL_CORES
-        guard.big_need = _ALL_CORES
+    if state.machine.kept_room.counts:
+        set_need(state.machine, _ALL_CORES, _ALL_CORES)
     else:
         state.reservation.cores = _ALL_CORES

@@ -1,86 +1,118 @@
-"""The two ways in which schedulers start jobs, both built on `check` and `start`."""
+"""The two ways in which schedulers start jobs, both built on `check` and `start`.
+
+Each takes the caller's allocation. After a refusal, its `longest` says which like jobs are worth a try.
+"""
 
 from batchcast.sim.compiled.hooks import call
 from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.machine.allocations import Allocation, Request, make_void, note_longest, open_allocation
 from batchcast.sim.queue.limits.counting import puts_at_limit
 from batchcast.sim.queue.records import Job
 from batchcast.sim.reasons import READY
 from batchcast.sim.running.attempts import start
-from batchcast.sim.running.checks import check
+from batchcast.sim.running.checks import check, fits
 from batchcast.sim.running.reservation import is_in_line, reserved_job, spare_cores
 from batchcast.sim.running.state import State
-from batchcast.sim.running.watts import leaves_watts
+
+
+@inlined
+def try_start(state: State, job: Job, allocation: Allocation) -> bool:
+    """Start a waiting job if it fits now, or once the jobs that it may preempt have made way."""
+    return try_start_on(state, job, state.any_nodes, allocation)
 
 
 @kernel
-def try_start(state: State, job: Job) -> bool:
-    """Start a waiting job if it fits now, or once the jobs that it may preempt have made way."""
-    if check(state, job) == READY:
-        return start(state, job)
-    if state.queue.lanes[job.lane].preempts and call(state.preempt, state, job.handle):
-        return start(state, job)
+def try_start_on(state: State, job: Job, request: Request, allocation: Allocation) -> bool:
+    """The same, on the terms of a request."""
+    if check(state, job, request, allocation) == READY or make_room(state, job, request, allocation):
+        return start(state, job, allocation)
     return False
 
 
-@kernel
-def try_backfill(state: State, job: Job) -> bool:
-    """Start a waiting job if it may backfill."""
-    if not may_backfill(state, job):
+@inlined
+def make_room(state: State, job: Job, request: Request, allocation: Allocation) -> bool:
+    """Preempt for a job that doesn't fit, if it may. Say whether it fits now, as the allocation has it."""
+    if not state.queue.lanes[job.lane].preempts:
         return False
-    borrows = len(state.queue.charges) > 0 and not _leaves_limits(state, job)
-    started = start(state, job)
+    return call(state.preemption.make_room, state, job.handle, request, allocation) != 0
+
+
+@inlined
+def claim_room(state: State, job: Job) -> None:
+    """Have a job's victims given notice at the end of this instant, though it is not its turn to start."""
+    call(state.preemption.claim, state, job.handle)
+
+
+@inlined
+def has_claimed(state: State, job: Job) -> bool:
+    """Whether a job has claimed room in this instant, as one does that has to wait for a grace time."""
+    return call(state.preemption.has_claimed, state, job.handle) != 0
+
+
+@kernel
+def try_backfill(state: State, job: Job, allocation: Allocation) -> bool:
+    """Start a waiting job if it may backfill."""
+    if not may_backfill(state, job, allocation):
+        return False
+    borrows = not _leaves_limits(state, job, allocation)
+    started = start(state, job, allocation)
     if started and borrows:
         state.reservation.lent_until = max(state.reservation.lent_until, job.expected_end)
     return started
 
 
 @inlined
-def may_backfill(state: State, job: Job) -> bool:
+def may_backfill(state: State, job: Job, allocation: Allocation) -> bool:
     """Whether a job fits now, and ends by the reservation's deadline or leaves it its room."""
-    allocation = state.allocation
     deadline = state.reservation.deadline
     if job.cores > spare_cores(state) and job.estimate > deadline - state.now:
-        allocation.longest = deadline - state.now
+        open_allocation(allocation, job.handle, job.estimate)
+        note_longest(allocation, deadline - state.now)
+        make_void(allocation)
         return False
-    if check(state, job) != READY:
+    if not fits(state, job, allocation):
         return False
     longest = deadline - allocation.ready
-    if job.estimate <= longest:
+    if job.estimate <= longest or _may_outlast(state, job, allocation):
         return True
-    if _leaves_room(state, job) and leaves_watts(state) and _leaves_limits(state, job):
-        return True
-    allocation.longest = max(allocation.longest, longest)
+    note_longest(allocation, longest)
     return False
 
 
 @kernel
-def _leaves_room(state: State, job: Job) -> bool:
-    """Whether a job that was just checked can have nodes that the reserved job doesn't need."""
-    allocation = state.allocation
-    reservation = state.reservation
-    counts = state.machine.guard.counts
-    if not (counts or reservation.keeps_nodes):
-        return allocation.held_cores <= spare_cores(state)
-    if job.cores > spare_cores(state):
+def _may_outlast(state: State, job: Job, allocation: Allocation) -> bool:
+    """Whether a job that was just checked leaves the reserved job all that it needs."""
+    if not _leaves_room(state, job, allocation):
         return False
-    for word in range(len(reservation.kept) if reservation.keeps_nodes else 0):
-        allocation.excluded[word] = reservation.kept[word]
-    allocation.excludes = reservation.keeps_nodes
-    allocation.guarded = counts
-    reason = check(state, job)
-    allocation.guarded = False
-    allocation.excludes = False
-    return reason == READY and (counts or allocation.held_cores <= spare_cores(state))
+    if call(state.on_outlast, state, job.handle):
+        return False
+    return _leaves_limits(state, job, allocation)
+
+
+@inlined
+def _leaves_room(state: State, job: Job, allocation: Allocation) -> bool:
+    """Whether it can have nodes that the reserved job doesn't need. It may get others for that."""
+    beside = state.reservation.beside
+    counts_nodes = state.machine.kept_room.counts
+    if counts_nodes or beside.barred.used:
+        if job.cores > spare_cores(state):
+            return False
+        if check(state, job, beside, allocation) != READY:
+            return False
+    return counts_nodes or allocation.held_cores <= spare_cores(state)
+
+
+@inlined
+def _leaves_limits(state: State, job: Job, allocation: Allocation) -> bool:
+    """Whether the reserved job stays within its limits. If not, its room would have been kept in vain."""
+    return len(state.queue.charges) == 0 or not _puts_reserved_at_limit(state, job, allocation.lane)
 
 
 @kernel
-def _leaves_limits(state: State, job: Job) -> bool:
-    """Whether the reserved job stays within its limits. If not, its room would have been kept in vain."""
+def _puts_reserved_at_limit(state: State, job: Job, lane: int) -> bool:
     queue = state.queue
     reserved = reserved_job(state)
-    if len(queue.charges) == 0 or reserved < 0 or reserved == job.handle:
-        return True
+    if reserved < 0 or reserved == job.handle:
+        return False
     reserved_lane = queue.lanes[queue.jobs[reserved].lane]
-    if not is_in_line(state, reserved_lane):
-        return True
-    return not puts_at_limit(queue, queue.lanes[state.allocation.lane], reserved_lane)
+    return is_in_line(state, reserved_lane) and puts_at_limit(queue, queue.lanes[lane], reserved_lane)

@@ -1,11 +1,11 @@
 """The whole state of a replay, by owner: the machine, the queue, and the parts that this folder writes."""
 
-import numpy as np
-
 from batchcast.sim.compiled.heap import Entry
 from batchcast.sim.compiled.hooks import Hooks
 from batchcast.sim.compiled.struct import Array, Int8, Int32, Struct, struct
-from batchcast.sim.machine.records import Allocation, Machine, Share
+from batchcast.sim.machine.allocations import Allocation, Request
+from batchcast.sim.machine.node_sets import NodeSet
+from batchcast.sim.machine.records import Machine, Share
 from batchcast.sim.queue.records import Queue
 
 OUTCOMES = ("finished", "out_of_memory", "timed_out", "node_failed", "rejected", "preempted")
@@ -42,29 +42,34 @@ class Running(Struct):
 class Reservation(Struct):
     """When the job at the head of the queue is expected to fit, and what may start before it."""
 
-    holder: int  # that job, and which of its attempts
+    row: int  # of that job
+    attempts: int  # that it had made when it got the reservation
+    handovers: int  # how often the reservation has changed hands
     made_at: float
     shadow: float
+    short: bool  # the job lacks nodes even when all others have ended, since some are away
     released: int  # so many of the holders are counted as ended by then
     released_cores: int  # theirs, and those of the holders that yield
     yielding: int  # so many of the holders would be preempted for it, and count as ended at any time
     cores: int  # that backfilled jobs must leave it
-    spare_nanowatts: int  # that they may take, under a power cap
     deadline: float  # a backfilled job that ends by then needn't leave it anything
+    beside: Request  # the terms for one that doesn't: it leaves the room, and the kept nodes are barred
 
     # For a job that the counts above don't describe: it has other parts, or a limit on its nodes.
     fits_at: float
     parts_short: bool  # its parts won't fit together while nodes are away
-    keeps_nodes: bool
-    kept: Array[np.uint64]  # the nodes that only jobs which end by the deadline may take
 
     # What keeps it from being put off again and again: see reservation.py.
     held_since: float
     not_before: float  # the end of the closures that are in its way
     upset: bool
-    met_cap: bool  # the power cap has refused it, so estimates of spare watts are no longer trusted
     short_since: float
     lent_until: float  # jobs that end by the deadline may keep it at a limit until then
+
+    # Room to work in.
+    closed: NodeSet
+    request: Request
+    allocation: Allocation
 
 
 @struct
@@ -115,7 +120,7 @@ class Future(Struct):
     events: Array[Entry]  # see endings.py
     event_count: int
     power_due: float  # the next transition or idle timeout
-    change_due: float  # the next outage, or change of a limit
+    change_due: float  # the next time at which a rule changes something
 
 
 @struct
@@ -132,8 +137,18 @@ class Settings(Struct):
 
 
 @struct
+class PreemptionHooks(Struct):
+    """What a site with preemption adds. Each but the last gets a job's handle."""
+
+    make_room: Hooks  # also gets a request and an allocation, and returns whether the job fits now
+    claim: Hooks  # has victims given notice for a job, behind one that waits for a grace time
+    has_claimed: Hooks  # returns whether a job has claimed room in this instant
+    keep_claims: Hooks  # starts the jobs whose victims have gone, before a pass in Python
+
+
+@struct
 class State(Struct):
-    """One replay. Each hook gets a job's handle, or 0 if there is no job to name."""
+    """One replay. Each hook gets a job's handle, or 0 if there is no job to name, unless more is said."""
 
     now: float
     machine: Machine
@@ -143,16 +158,15 @@ class State(Struct):
     history: History
     future: Future
     settings: Settings
-    allocation: Allocation  # where `check` puts the nodes that it found
+    any_nodes: Request  # it never changes
 
     scheduler: Hooks  # makes a pass; there is none if the scheduler is written in Python
-    next_pass: float  # a scheduler sets this to get a pass even if nothing happens
-    rules: Hooks  # each looks at the allocation, may select anew, and returns a reason or READY
-    preempt: Hooks  # makes room for a job, and returns whether it fits now
-    claim: Hooks  # has victims given notice for a job, behind one that waits for a grace time
-    keep_claims: Hooks  # starts the jobs whose victims have gone, before a pass in Python
-    on_reserve: Hooks  # a job is about to get the reservation
+    rules: Hooks  # given a request and an allocation, each may select anew, and returns a reason or READY
     admissible: Hooks  # returns why a job can never run, or 0
+    preemption: PreemptionHooks
+    on_reserve: Hooks  # a job is about to get the reservation
+    on_shadow: Hooks  # also given what `check` says of it now; may put its shadow time off
+    on_outlast: Hooks  # a job was just checked, and would run past the deadline; returns 1 to refuse it
     on_start: Hooks
     on_begin: Hooks  # its nodes are on, and it begins to run
     on_stop: Hooks  # its nodes are free again, and its shares can still be read
@@ -164,6 +178,8 @@ class State(Struct):
     step: int
     due: float
     changed: bool  # jobs or nodes came or went since the last pass
+    next_pass: float  # the scheduler has asked for a pass then, even if nothing happens
+    follows_power: bool  # a node that has booted or shut down is a change too
     instants: int
     python_admits: bool
     python_manages: bool

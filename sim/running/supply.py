@@ -5,11 +5,21 @@ import math
 import numpy as np
 
 from batchcast.sim.compiled.kernel import inlined, kernel
-from batchcast.sim.compiled.masks import count_absent, flip
 from batchcast.sim.compiled.struct import Array, Struct, struct
+from batchcast.sim.machine.allocations import new_node_set
+from batchcast.sim.machine.node_sets import (
+    NodeSet,
+    add_bits,
+    add_mask,
+    add_range,
+    clear,
+    copy_set,
+    count_outside,
+)
 from batchcast.sim.machine.records import DOWN, Machine
 from batchcast.sim.queue.kinds import Kinds
 from batchcast.sim.queue.records import Job
+from batchcast.sim.running.holders import holder_at
 from batchcast.sim.running.profile import Profile, take
 from batchcast.sim.running.state import State
 
@@ -41,8 +51,8 @@ class Supply(Struct):
     periods: Array[ClosedPeriod]
     periods_over: int
     masks: Array[np.uint64]
-    away: Array[np.uint64]  # the nodes that are down or drained, for nobody knows how long
-    closed: Array[np.uint64]  # the nodes that are being taken out
+    away: NodeSet  # the nodes that are down or drained, for nobody knows how long
+    closed: NodeSet  # the nodes that are being taken out
 
 
 def new_supply(machine: Machine) -> Supply:
@@ -51,8 +61,8 @@ def new_supply(machine: Machine) -> Supply:
     supply.has_memory_limit = bool(
         machine.groups["memory"] @ machine.groups["count"].astype(float) < _MOST_BYTES
     )
-    words = len(machine.block_starts)
-    supply.resize(away=words, closed=words)
+    supply.away = new_node_set(machine)
+    supply.closed = new_node_set(machine)
     _lay_out_maintenance(supply, machine)
     return supply
 
@@ -93,7 +103,7 @@ def set_demands(supply: Supply, state: State, kinds: Kinds) -> None:
     unit = np.gcd.reduce(usable * machine.groups["cores"], axis=1).clip(min=1)
     rounded_up = np.maximum(-(-shapes["cores"] // unit), shapes["nodes"]) * unit
     cores = np.where(kinds["whole_nodes"] & (fallbacks < 0), rounded_up, shapes["cores"])
-    gpus = shapes["least_gpus"] * shapes["nodes"] + shapes["odd_gpus"]
+    gpus = shapes["least_gpus"] * shapes["nodes"] + shapes["extra_gpus"]
     supply.held_known = supply.held_known and supply.sets == len(sets)
     supply.sets = len(sets)
     supply.demands = np.column_stack([contained * cores[:, None], shapes["memory_cores"], gpus]).ravel()
@@ -115,10 +125,9 @@ def refill(state: State, supply: Supply) -> None:
     """Begin the profile anew, with no bookings."""
     _choose_resources(state, supply)
     _add_running(state, supply)
-    any_away = _find_away(state.machine, supply)
-    if any_away:
-        for word in range(len(supply.away)):
-            supply.closed[word] = supply.away[word]
+    _find_away(state.machine, supply)
+    if supply.away.used:
+        copy_set(supply.closed, supply.away)
         _take_out(state, supply, state.now, math.inf)
 
     periods = supply.periods
@@ -126,8 +135,9 @@ def refill(state: State, supply: Supply) -> None:
         supply.periods_over += 1
     for index in range(supply.periods_over, min(len(periods), supply.periods_over + NEAR_PERIODS)):
         period = periods[index]
-        for word in range(len(supply.away)):
-            supply.closed[word] = supply.masks[period.mask + word] & ~supply.away[word]
+        clear(supply.closed)
+        for word in range(len(supply.away.words)):
+            add_bits(supply.closed, word, supply.masks[period.mask + word] & ~supply.away.words[word])
         _take_out(state, supply, max(period.start, state.now), period.end)
 
 
@@ -164,9 +174,10 @@ def _add_running(state: State, supply: Supply) -> None:
         overdue += step == 0
     profile.steps = step + 1
 
-    for position in range(0 if supply.held_known else count):
-        note_held(state, supply, holders[position].job)
-    supply.held_known = True
+    if not supply.held_known:
+        for position in range(count):
+            note_held(state, supply, holders[position].job)
+        supply.held_known = True
     _want_nothing(profile)
     for group in range(len(state.machine.groups)):
         _want_nodes(state, supply, group, state.machine.groups[group].count, True)
@@ -200,26 +211,21 @@ def note_held(state: State, supply: Supply, handle: int) -> int:
 
 
 @inlined
-def _find_away(machine: Machine, supply: Supply) -> bool:
-    """Mark the nodes that are down or drained, and say whether there are any."""
-    for word in range(len(supply.away)):
-        supply.away[word] = 0
-    found = machine.down_nodes > 0
+def _find_away(machine: Machine, supply: Supply) -> None:
+    """Find the nodes that are down or drained."""
+    clear(supply.away)
     node = 0
-    while found and node < len(machine.blocks):
+    while machine.down_nodes and node < len(machine.blocks):
         block = machine.blocks[node]
-        for down in range(node, node + block.count * (block.power == DOWN)):
-            flip(supply.away, down)
+        if block.power == DOWN:
+            add_range(supply.away, node, node + block.count)
         node += block.count
     for index in range(machine.closures_over, len(machine.closures)):
         closure = machine.closures[index]
         if closure.start > machine.now:
             break
         if not closure.announced:
-            found = True
-            for word in range(len(supply.away)):
-                supply.away[word] |= machine.closure_masks[closure.mask + word]
-    return found
+            add_mask(supply.away, machine.closure_masks, closure.mask)
 
 
 @kernel
@@ -229,11 +235,13 @@ def _take_out(state: State, supply: Supply, start: float, end: float) -> None:
     _want_nothing(profile)
     for index in range(len(state.machine.groups)):
         group = state.machine.groups[index]
-        still_open = count_absent(supply.closed, group.first_node, group.first_node + group.count)
+        still_open = count_outside(supply.closed, group.first_node, group.first_node + group.count)
         _want_nodes(state, supply, index, group.count - still_open, False)
     take(profile, start, end, 1)
-    for position in range(state.running.count if start == state.now else 0):
-        job = state.queue.jobs[state.running.holders[position].job]
+    if start > state.now:
+        return
+    for position in range(state.running.count):
+        job = holder_at(state, position)
         _want_nothing(profile)
         _want_held(state, supply, job, True)
         if profile.demand[0] and job.expected_end > start:
@@ -251,8 +259,9 @@ def _want_nodes(state: State, supply: Supply, group: int, count: int, whole: boo
     """Add the cores of so many nodes to the demand, and if `whole` their memory and GPUs."""
     node = state.machine.groups[group]
     _want_cores(state, supply, group, count * node.cores)
-    supply.profile.demand[supply.sets] += whole * count * node.memory
-    supply.profile.demand[supply.sets + 1] += whole * count * node.gpus
+    if whole:
+        supply.profile.demand[supply.sets] += count * node.memory
+        supply.profile.demand[supply.sets + 1] += count * node.gpus
 
 
 @kernel
@@ -262,9 +271,9 @@ def _want_held(state: State, supply: Supply, job: Job, closed_cores_only: bool) 
     index = job.first_share
     while index >= 0:
         share = state.running.shares[index]
-        nodes = share.count + 0
+        nodes = share.count
         if closed_cores_only:
-            nodes -= count_absent(supply.closed, share.first, share.first + share.count)
+            nodes -= count_outside(supply.closed, share.first, share.first + share.count)
         else:
             demand[supply.sets] += nodes * share.memory_cores * job.core_memory
             demand[supply.sets + 1] += nodes * share.gpus
@@ -276,4 +285,5 @@ def _want_held(state: State, supply: Supply, job: Job, closed_cores_only: bool) 
 def _want_cores(state: State, supply: Supply, group: int, cores: int) -> None:
     groups = len(state.machine.groups)
     for row in range(supply.sets):
-        supply.profile.demand[row] += cores * state.machine.allowed[row * groups + group]
+        if state.machine.allowed[row * groups + group]:
+            supply.profile.demand[row] += cores

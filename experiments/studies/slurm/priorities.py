@@ -18,7 +18,8 @@ from batchcast.policies.scheduling.priority.multifactor import Priorities, whole
 from batchcast.policies.scheduling.priority.tree import Associations
 from batchcast.policies.scheduling.slurm.policy import Slurm
 from batchcast.sim import Cluster, Report
-from batchcast.sim.kernels import State, engine_of, kernel
+from batchcast.sim.compiled.kernel import kernel
+from batchcast.sim.kernels import State, engine_of
 from batchcast.sim.site import Account, Site
 from batchcast.workloads.slurm.hostlist import expand
 from batchcast.workloads.slurm.snapshot import Snapshot

@@ -3,7 +3,7 @@
 import math
 
 from batchcast.policies.scheduling.priority.usage import Association, ShareTree, add_up
-from batchcast.sim.kernels import kernel
+from batchcast.sim.compiled.kernel import kernel
 
 ALGORITHMS = ("tree", "classic", "depth-oblivious")
 FAIR_TREE, CLASSIC, DEPTH_OBLIVIOUS = range(3)

@@ -17,7 +17,8 @@ from batchcast.policies.scheduling.priority.parameters import Multifactor
 from batchcast.policies.scheduling.priority.points import fixed_points, least_nodes, look_up
 from batchcast.policies.scheduling.priority.tree import Associations, association_keys
 from batchcast.sim import Cluster
-from batchcast.sim.kernels import Kinds, distinct, engine_of, job_table
+from batchcast.sim.kernels import engine_of, job_table
+from batchcast.sim.kernels.queue import Kinds, distinct
 from batchcast.sim.site import Site
 
 _RESET_DATES = {"daily": "D", "weekly": "W-SUN", "monthly": "MS", "quarterly": "QS", "yearly": "YS"}

@@ -4,20 +4,11 @@ import math
 
 from batchcast.policies.scheduling.priority.fair_share import renew_factors
 from batchcast.policies.scheduling.priority.usage import ShareTree, charge_end, charge_start, last_tick
-from batchcast.sim.kernels import (
-    OUT_OF_MEMORY,
-    Array,
-    Hooks,
-    Job,
-    State,
-    Struct,
-    call,
-    hide,
-    inlined,
-    kernel,
-    show,
-    struct,
-)
+from batchcast.sim.compiled.hooks import Hooks, call
+from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.compiled.struct import Array, Struct, struct
+from batchcast.sim.kernels import Job, State
+from batchcast.sim.kernels.queue import OUT_OF_MEMORY, send_to_back
 
 
 class LanePriority:
@@ -95,22 +86,13 @@ def note_submission(state: State, priorities: Priorities, handle: int) -> int:
     """
     job = state.queue.jobs[handle]
     if job.attempts and state.history.outcomes[job.attempt] != OUT_OF_MEMORY:
-        _send_to_back(state, job)
+        send_to_back(state.queue, job, state.now)
     index = priorities.lanes[job.lane].association
     while index >= 0 and not priorities.tree.associations[index].present:
         priorities.tree.associations[index].present = True
         priorities.factors_expire = -math.inf
         index = priorities.tree.associations[index].parent
     return 0
-
-
-@inlined
-def _send_to_back(state: State, job: Job) -> None:
-    hide(state.queue, job)
-    job.arrival = state.now
-    job.place = state.queue.arrived
-    state.queue.arrived += 1
-    show(state.queue, job)
 
 
 @kernel

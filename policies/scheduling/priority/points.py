@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from batchcast.policies.scheduling.priority.parameters import Multifactor, stated_priorities
-from batchcast.sim.kernels import Kinds, distinct
+from batchcast.sim.kernels.queue import Kinds, distinct
 from batchcast.sim.site import Site
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.units import DAY, MINUTE

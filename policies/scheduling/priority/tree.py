@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from batchcast.policies.scheduling.priority.usage import ShareTree
-from batchcast.sim.kernels import Kinds
+from batchcast.sim.kernels.queue import Kinds
 from batchcast.sim.site import ROOT_ACCOUNT, Account, Site, User
 
 # An account's name and a user's. For the account itself the user is None.

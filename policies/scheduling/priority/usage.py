@@ -6,7 +6,8 @@ an association is brought up to date only when it is looked at, so ticks at whic
 
 import math
 
-from batchcast.sim.kernels import Array, Struct, kernel, struct
+from batchcast.sim.compiled.kernel import kernel
+from batchcast.sim.compiled.struct import Array, Struct, struct
 
 
 class Association:

@@ -6,7 +6,6 @@ keeps one such job in view, and ends when there is none. That saves most of the 
 
 import math
 
-from batchcast.policies.scheduling.slurm.masks import add_all, add_range, clear, overlap
 from batchcast.policies.scheduling.slurm.node_choice import choose_nodes
 from batchcast.policies.scheduling.slurm.plan import bar_booked, book, is_full
 from batchcast.policies.scheduling.slurm.queue import (
@@ -23,25 +22,15 @@ from batchcast.policies.scheduling.slurm.records import Controller
 from batchcast.policies.scheduling.slurm.starting import (
     at_job_limit,
     bar_unusable,
-    fits_when_idle,
     try_in_lane,
 )
 from batchcast.policies.scheduling.slurm.will_run import will_run
-from batchcast.sim.kernels import (
-    FRAGMENTATION,
-    READY,
-    WAITING,
-    Job,
-    Lane,
-    State,
-    call,
-    inlined,
-    kernel,
-    limit_reached,
-    plan_parts,
-    reserve,
-    select_nodes,
-)
+from batchcast.sim.compiled.hooks import call
+from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.kernels import READY, WAITING, Job, Lane, State, reserve
+from batchcast.sim.kernels.nodes import add_range, clear, copy_set, could_fit_beside, has_room_beside, overlap
+from batchcast.sim.kernels.planning import plan_parts
+from batchcast.sim.kernels.queue import FRAGMENTATION, limit_reached
 
 
 @kernel
@@ -57,8 +46,8 @@ def backfill(state: State, controller: Controller) -> int:
     releases.count = -1
     tested = 0
     started = 0
-    hopeful = _find_hopeful(state, controller)
-    while hopeful >= 0 and tested < controller.bf_max_job_test and started < controller.bf_max_job_start:
+    candidate = _find_candidate(state, controller)
+    while candidate >= 0 and tested < controller.bf_max_job_test and started < controller.bf_max_job_start:
         job = cursor_job(state, controller, 0)
         lane = cursor_lane(state, controller, 0)
         drop_first(controller)
@@ -75,29 +64,29 @@ def backfill(state: State, controller: Controller) -> int:
             else:
                 tested += _plan(state, controller, job, lane)
         follow(state, controller, following, lane)
-        if is_full(plan, len(controller.trial.barred)):
+        if is_full(plan, len(controller.barred.words)):
             break
-        has_run_out = following < 0 and lane.index == hopeful
+        has_run_out = following < 0 and lane.index == candidate
         took_free_nodes = plan.count > bookings and overlap(releases.chosen, releases.free_now)
         if has_run_out or took_free_nodes or job.status != WAITING:
-            hopeful = _find_hopeful(state, controller)
+            candidate = _find_candidate(state, controller)
     return started
 
 
 @kernel
 def _give_up_on_deep_lanes(state: State, controller: Controller) -> None:
-    """Mark as hopeless, for the coming pass, the lanes that it can't reach within `bf_max_job_test`."""
+    """Rule out, for the coming pass, the lanes that it can't reach within `bf_max_job_test`."""
     begin_pass(state, controller)
     for position in range(controller.cursor_count):
-        controller.lanes[cursor_lane(state, controller, position).index].hopeless_in = controller.passes + 1
+        controller.lanes[cursor_lane(state, controller, position).index].ruled_out_in = controller.passes + 1
     unreached = controller.cursor_count
     tested = 0
     while unreached and controller.cursor_count and tested < controller.bf_max_job_test:
         job = cursor_job(state, controller, 0)
         lane = cursor_lane(state, controller, 0)
         drop_first(controller)
-        unreached -= controller.lanes[lane.index].hopeless_in > controller.passes
-        controller.lanes[lane.index].hopeless_in = 0
+        unreached -= controller.lanes[lane.index].ruled_out_in > controller.passes
+        controller.lanes[lane.index].ruled_out_in = 0
         if not at_job_limit(state, controller, lane) and _within_quotas(controller, lane):
             tested += controller.lanes[lane.index].one_node
             follow(state, controller, next_in_lane(state, job), lane)
@@ -119,12 +108,12 @@ def _within_quotas(controller: Controller, lane: Lane) -> bool:
 def _starts(state: State, controller: Controller, job: Job, lane: Lane) -> bool:
     """Start a job on nodes that nobody has booked before it is expected to end."""
     end = state.now + _longest_part(state, job)
-    if controller.lanes[lane.index].hopeless_in == controller.passes and job.lane == lane.index:
+    if controller.lanes[lane.index].ruled_out_in == controller.passes and job.lane == lane.index:
         return False
     if job.cores > state.machine.free_cores and not lane.preempts:
         return False
-    clear(state.allocation.excluded)
-    bar_booked(controller.plan, state.now, end, state.allocation.excluded)
+    clear(controller.request.barred)
+    bar_booked(controller.plan, state.now, end, controller.request.barred)
     reason = try_in_lane(state, controller, job, lane)
     if reason != FRAGMENTATION or lane.preempts:
         controller.releases.count = -1
@@ -163,10 +152,10 @@ def _plan(state: State, controller: Controller, job: Job, lane: Lane) -> bool:
 def _book_from(state: State, controller: Controller, job: Job, lane: Lane, time: float) -> float:
     """Book some of the nodes that are unbooked from this time on and return -1, or say when to retry."""
     releases = controller.releases
-    barred = controller.trial.barred
+    barred = controller.barred
     shape = state.machine.shapes[lane.index]
     more_nodes_at = _bar_taken(state, controller, job, lane, time)
-    if not fits_when_idle(state, shape, job.core_memory, barred):
+    if not could_fit_beside(state.machine, shape, job.core_memory, barred):
         return more_nodes_at
     controller.lanes[lane.index].planned_counts = True
     latest = min(more_nodes_at, state.now + controller.bf_window)
@@ -186,9 +175,9 @@ def _book_from(state: State, controller: Controller, job: Job, lane: Lane, time:
 def _book_few_nodes(state: State, controller: Controller, job: Job) -> None:
     """Book no more nodes than a limit allows, from when the job will fit on so few."""
     start = reserve(state, job)
-    if state.reservation.keeps_nodes and start <= state.now + controller.bf_window:
-        clear(controller.releases.chosen)
-        add_all(controller.releases.chosen, state.reservation.kept, 0)
+    kept = state.reservation.beside.barred
+    if kept.used and start <= state.now + controller.bf_window:
+        copy_set(controller.releases.chosen, kept)
         _book_chosen(controller, start, job.estimate)
 
 
@@ -196,7 +185,7 @@ def _book_few_nodes(state: State, controller: Controller, job: Job) -> None:
 def book_parts(state: State, controller: Controller, handle: int) -> int:
     """A hook: book all the parts of a heterogeneous job from one time, on nodes that nobody has booked."""
     job = state.queue.jobs[handle]
-    allocation = state.allocation
+    allocation = controller.allocation
     if controller.lanes[job.lane].planned_in == controller.passes:
         return 0
     lane = state.queue.lanes[job.lane]
@@ -204,10 +193,9 @@ def book_parts(state: State, controller: Controller, handle: int) -> int:
         controller.lanes[lane.index].planned_in = controller.passes
         lane = state.queue.lanes[lane.next_part]
 
-    clear(allocation.excluded)
-    allocation.excludes = bar_booked(controller.plan, state.now, math.inf, allocation.excluded) < math.inf
-    start = plan_parts(state, job)
-    allocation.excludes = False
+    clear(controller.parts.barred)
+    bar_booked(controller.plan, state.now, math.inf, controller.parts.barred)
+    start = plan_parts(state, job, controller.parts, allocation)
     if start <= state.now + controller.bf_window:
         clear(controller.releases.chosen)
         for index in range(allocation.count):
@@ -240,7 +228,7 @@ def _book_chosen(controller: Controller, start: float, seconds: float) -> None:
 def _bar_taken(state: State, controller: Controller, job: Job, lane: Lane, time: float) -> float:
     """Bar the nodes that a job can't have from this time to its end. Return when there may be more."""
     reopens = bar_unusable(state, controller, job, lane, time)
-    return min(reopens, bar_booked(controller.plan, time, time + job.estimate, controller.trial.barred))
+    return min(reopens, bar_booked(controller.plan, time, time + job.estimate, controller.barred))
 
 
 @inlined
@@ -249,19 +237,19 @@ def _round_down(controller: Controller, time: float) -> float:
 
 
 @kernel
-def _find_hopeful(state: State, controller: Controller) -> int:
+def _find_candidate(state: State, controller: Controller) -> int:
     """A lane with a cursor in which some job might yet start in this pass, or -1."""
     for position in range(controller.cursor_count):
         job = cursor_job(state, controller, position)
         lane = cursor_lane(state, controller, position)
         notes = controller.lanes[lane.index]
         is_own_lane = job.lane == lane.index
-        if is_own_lane and notes.hopeless_in == controller.passes:
+        if is_own_lane and notes.ruled_out_in == controller.passes:
             continue
         if _might_start(state, controller, state.queue.lanes[job.lane], lane):
             return lane.index
         if is_own_lane:
-            notes.hopeless_in = controller.passes
+            notes.ruled_out_in = controller.passes
     return -1
 
 
@@ -275,9 +263,7 @@ def _might_start(state: State, controller: Controller, own_lane: Lane, lane: Lan
     if lane.preempts:
         return True
     least = state.queue.jobs[own_lane.root]
-    trial = controller.trial
-    clear(trial.barred)
-    trial.bars = (
-        bar_booked(controller.plan, state.now, state.now + least.least_estimate, trial.barred) < math.inf
-    )
-    return select_nodes(state.machine, state.machine.shapes[lane.index], least.least_memory, trial)
+    clear(controller.barred)
+    bar_booked(controller.plan, state.now, state.now + least.least_estimate, controller.barred)
+    shape = state.machine.shapes[lane.index]
+    return has_room_beside(state.machine, shape, least.least_memory, controller.barred, controller.allocation)

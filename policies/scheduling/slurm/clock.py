@@ -11,7 +11,8 @@ from batchcast.policies.scheduling.priority.multifactor import next_renewal
 from batchcast.policies.scheduling.slurm.backfill import backfill
 from batchcast.policies.scheduling.slurm.main import schedule_in_order
 from batchcast.policies.scheduling.slurm.records import Clock, Controller
-from batchcast.sim.kernels import State, inlined, kernel
+from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.kernels import State, pass_at
 
 
 @kernel
@@ -46,7 +47,7 @@ def run_schedulers(state: State, controller: Controller, handle: int) -> int:
         clock.full_due = min(clock.full_due, _on_grid(renewal, 0.0, clock.sched_interval))
         clock.backfill_due = min(clock.backfill_due, _next_backfill(clock, renewal))
     clock.wake = min(clock.main_due, clock.full_due, clock.backfill_due, clock.next_change)
-    state.next_pass = clock.wake
+    pass_at(state, clock.wake)
     return 0
 
 

@@ -7,7 +7,9 @@ of that plan, and starts as soon as the limit lets it. If more such jobs follow,
 import math
 
 from batchcast.policies.scheduling.slurm.records import Controller, Jam
-from batchcast.sim.kernels import WAITING, Job, Lane, State, inlined, kernel, reserve, within_limits
+from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.kernels import WAITING, Job, Lane, State, reserve
+from batchcast.sim.kernels.queue import within_limits
 
 _IDLE_SHARE = 0.1  # of a group's cores; with less of it idle, there is no jam to speak of
 

@@ -7,7 +7,10 @@ import numpy as np
 
 from batchcast.policies.scheduling.priority.points import least_nodes, partition_groups
 from batchcast.policies.scheduling.slurm.records import NO_LIMIT, Controller, Plan, Releases
-from batchcast.sim.kernels import LIMIT, SCHEDULER, Engine, Kinds, distinct, from_flags, new_allocation
+from batchcast.sim.compiled.masks import from_flags
+from batchcast.sim.kernels import Engine, new_allocation, new_request
+from batchcast.sim.kernels.nodes import new_node_set
+from batchcast.sim.kernels.queue import LIMIT, SCHEDULER, Kinds, distinct
 
 Quotas = Mapping[tuple[str, ...], int]  # the most jobs to test with the same values in some columns
 
@@ -27,14 +30,23 @@ def new_controller(engine: Engine, bookings: int, partition_job_depth: int, quot
 
     releases = Releases(weights=[group.weight for group in engine.groups])
     most = nodes + machine.total_cores + 1
-    releases.resize(records=most, gains=most, open_gains=most, barred=words, offered=words)
-    releases.resize(free_now=words, chosen=words)
+    releases.resize(records=most, gains=most, open_gains=most)
+    for name in ("free_now", "barred", "offered", "chosen"):
+        setattr(releases, name, new_node_set(machine))
     releases.resize(latest=nodes, offers=nodes, stretches=nodes, runs=nodes, best_runs=nodes + 1)
 
     controller = Controller(
-        plan=plan, releases=releases, trial=new_allocation(machine), quota_count=len(quotas)
+        plan=plan,
+        releases=releases,
+        quota_count=len(quotas),
+        blocked_nodes=new_node_set(machine),
+        barred=new_node_set(machine),
+        request=new_request(machine, by_own_plan=True),
+        chosen=new_request(machine, by_own_plan=True),
+        parts=new_request(machine),
+        allocation=new_allocation(machine),
     )
-    controller.resize(blocked_groups=len(engine.groups), blocked_nodes=words, needed_at=len(engine.groups))
+    controller.resize(blocked_groups=len(engine.groups), needed_at=len(engine.groups))
     controller.jams = [(-1, -1, -1.0)] * len(engine.groups)
     controller.resize(blocked_reservations=len(engine.rules.audiences()))
     engine.lanes.watch(partial(_describe_lanes, controller, engine))

@@ -3,7 +3,6 @@
 import math
 
 from batchcast.policies.scheduling.slurm.jams import note_blocker
-from batchcast.policies.scheduling.slurm.masks import add_all, add_range, clear
 from batchcast.policies.scheduling.slurm.queue import (
     begin_pass,
     count_once,
@@ -18,21 +17,20 @@ from batchcast.policies.scheduling.slurm.records import Controller
 from batchcast.policies.scheduling.slurm.starting import (
     at_job_limit,
     bar_unusable,
-    fits_when_idle,
     try_in_lane,
 )
-from batchcast.sim.kernels import (
-    READY,
-    WAITING,
-    Job,
-    Lane,
-    State,
-    inlined,
-    kernel,
-    limit_reached,
+from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.kernels import READY, WAITING, Job, Lane, State
+from batchcast.sim.kernels.nodes import (
+    add_range,
+    add_set,
+    clear,
+    copy_set,
+    could_fit_beside,
+    has_room_beside,
     may_use,
-    select_nodes,
 )
+from batchcast.sim.kernels.queue import limit_reached
 
 
 @kernel
@@ -88,8 +86,7 @@ def _consider(state: State, controller: Controller, job: Job, lane: Lane) -> boo
 def _starts(state: State, controller: Controller, job: Job, lane: Lane) -> bool:
     if job.cores > state.machine.free_cores and not lane.preempts:
         return False
-    clear(state.allocation.excluded)
-    add_all(state.allocation.excluded, controller.blocked_nodes, 0)
+    copy_set(controller.request.barred, controller.blocked_nodes)
     return try_in_lane(state, controller, job, lane) == READY
 
 
@@ -98,17 +95,18 @@ def _waits_for_nodes(state: State, controller: Controller, job: Job, lane: Lane,
     """A job blocks no partition if it waits for maintenance, or if only a limit keeps it from free nodes."""
     if within_limits and len(state.machine.closures) == 0:
         return True
-    trial = controller.trial
     shape = state.machine.shapes[lane.index]
     reopens = bar_unusable(state, controller, job, lane, state.now)
-    if reopens < math.inf and not fits_when_idle(state, shape, job.core_memory, trial.barred):
+    if reopens < math.inf and not could_fit_beside(state.machine, shape, job.core_memory, controller.barred):
         if within_limits and may_reserve(state, controller, job, lane):
             _keep_next_gap(state, controller, job, lane, reopens)
         return False
     if within_limits:
         return True
-    add_all(trial.barred, controller.blocked_nodes, 0)
-    return not select_nodes(state.machine, shape, job.core_memory, trial)
+    add_set(controller.barred, controller.blocked_nodes)
+    return not has_room_beside(
+        state.machine, shape, job.core_memory, controller.barred, controller.allocation
+    )
 
 
 @inlined
@@ -120,7 +118,7 @@ def _keep_next_gap(state: State, controller: Controller, job: Job, lane: Lane, t
     shape = state.machine.shapes[lane.index]
     while time < math.inf:
         reopens = bar_unusable(state, controller, job, lane, time)
-        if fits_when_idle(state, shape, job.core_memory, controller.trial.barred):
+        if could_fit_beside(state.machine, shape, job.core_memory, controller.barred):
             break
         time = reopens
     for group in range(len(controller.needed_at)):

@@ -5,13 +5,14 @@ the smallest run that holds all that it still needs, or else the largest run, an
 is idle now plays no part.
 """
 
-from batchcast.policies.scheduling.slurm.masks import add_all, add_range, clear, range_bits
 from batchcast.policies.scheduling.slurm.records import Releases, Run
-from batchcast.sim.kernels import Mask, Shape, inlined, kernel, next_number, pop, push
+from batchcast.sim.compiled.heap import pair, pop, push
+from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.kernels.nodes import NodeSet, Shape, add_range, add_set, clear, next_inside, next_outside
 
 
 @kernel
-def choose_nodes(releases: Releases, shape: Shape, barred: Mask) -> None:
+def choose_nodes(releases: Releases, shape: Shape, barred: NodeSet) -> None:
     """Fill `releases.chosen` from the nodes that `will_run` has just found, and add them to `barred`."""
     clear(releases.chosen)
     clear(releases.offered)
@@ -19,46 +20,46 @@ def choose_nodes(releases: Releases, shape: Shape, barred: Mask) -> None:
         number = releases.open_gains[index].release
         first = releases.records[number].first
         releases.offers[first] = number
-        releases.offered[first >> 6] |= range_bits(first, 1)
-    if shape.big_need:
-        _choose(releases, shape.big_need, True, barred)
-    _choose(releases, shape.need - shape.big_need, False, barred)
+        add_range(releases.offered, first, first + 1)
+    if shape.extra_need:
+        _choose(releases, shape.extra_need, True, barred)
+    _choose(releases, shape.need - shape.extra_need, False, barred)
 
 
 @kernel
-def _choose(releases: Releases, need: int, big: bool, barred: Mask) -> None:
+def _choose(releases: Releases, need: int, extra: bool, barred: NodeSet) -> None:
     heap = releases.best_runs
     size = 0
-    for index in range(_list_runs(releases, big, barred)):
+    for index in range(_list_runs(releases, extra, barred)):
         run = releases.runs[index]
-        size = push(heap, size, run.weight, index - (run.cores << 24), index)
+        size = push(heap, size, run.weight, pair(-run.cores, index), index)
     while need > 0 and size:
         run = releases.runs[heap[0].item]
         if run.room >= need:
             run = _smallest_sufficient(releases, size, run, need)
         size = pop(heap, size)
         need = _take(releases, run, need)
-    add_all(barred, releases.chosen, 0)
+    add_set(barred, releases.chosen)
 
 
 @inlined
-def _list_runs(releases: Releases, big: bool, barred: Mask) -> int:
+def _list_runs(releases: Releases, extra: bool, barred: NodeSet) -> int:
     """Cut the offered nodes into stretches and runs, and return the number of runs."""
     nodes = len(releases.offers)
     runs = 0
     stretches = 0
     previous_end = -1
-    first = next_number(releases.offered, True, 0, nodes)
+    first = next_inside(releases.offered, 0, nodes)
     while first < nodes:
         release = releases.records[releases.offers[first]]
         weight = release.weight
-        room = release.big_room if big else release.room
+        room = release.extra_room if extra else release.room
         end = first + release.count
-        node = next_number(barred, False, first, end) if room else end
+        node = next_outside(barred, first, end) if room else end
         while node < end:
             stretch = releases.stretches[stretches]
             stretch.first = node
-            stretch.count = next_number(barred, True, node, end) - node
+            stretch.count = next_inside(barred, node, end) - node
             stretch.room = room
             stretch.cores = release.cores
             if node != previous_end or releases.runs[runs - 1].weight != weight:
@@ -70,8 +71,8 @@ def _list_runs(releases: Releases, big: bool, barred: Mask) -> int:
             run.room += room * stretch.count
             run.cores += stretch.cores * stretch.count
             previous_end = node + stretch.count
-            node = next_number(barred, False, previous_end, end)
-        first = next_number(releases.offered, True, end, nodes)
+            node = next_outside(barred, previous_end, end)
+        first = next_inside(releases.offered, end, nodes)
     return runs
 
 

@@ -8,10 +8,12 @@ import math
 
 from batchcast.policies.scheduling.priority.multifactor import whole_priority
 from batchcast.policies.scheduling.slurm.records import Controller
-from batchcast.sim.kernels import WAITING, Job, Lane, State, behind, inlined, kernel, pop, push, search
+from batchcast.sim.compiled.heap import pair, pop, push, unpair
+from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.kernels import WAITING, Job, Lane, State
+from batchcast.sim.kernels.queue import behind, search
 
 _PRIORITIES = 2.0**33  # a priority has 32 bits, and a sign if some weight is negative
-_HANDLE_BITS = 32
 
 
 @kernel
@@ -33,13 +35,15 @@ def begin_pass(state: State, controller: Controller) -> None:
 @inlined
 def cursor_job(state: State, controller: Controller, position: int) -> Job:
     """The job at a cursor. The first cursor is at position 0. Its job may have started by another cursor."""
-    return state.queue.jobs[controller.cursors[position].item & ((1 << _HANDLE_BITS) - 1)]
+    _, handle = unpair(controller.cursors[position].item)
+    return state.queue.jobs[handle]
 
 
 @inlined
 def cursor_lane(state: State, controller: Controller, position: int) -> Lane:
     """The lane of the partition for which a cursor stands."""
-    return state.queue.lanes[controller.cursors[position].item >> _HANDLE_BITS]
+    lane, _ = unpair(controller.cursors[position].item)
+    return state.queue.lanes[lane]
 
 
 @inlined
@@ -60,7 +64,7 @@ def follow(state: State, controller: Controller, handle: int, lane: Lane) -> Non
         key -= max(
             -_PRIORITIES, min(_PRIORITIES, whole_priority(state, controller.priorities, job, lane.index))
         )
-    item = (lane.index << _HANDLE_BITS) + handle
+    item = pair(lane.index, handle)
     controller.cursor_count = push(controller.cursors, controller.cursor_count, key, job.place, item)
 
 
@@ -90,5 +94,6 @@ def count_once(controller: Controller, number: int, counts: bool) -> bool:
         tally.counted_in = controller.passes
         tally.count = 0
     has_room = tally.count < tally.most
-    tally.count += counts
+    if counts:
+        tally.count += 1
     return has_room

@@ -1,9 +1,13 @@
-"""The state of the `slurm` policy. Times are seconds, a mask has one bit for each node, and -1 means none."""
+"""The state of the `slurm` policy. Times are seconds, and -1 means none."""
 
 import numpy as np
 
 from batchcast.policies.scheduling.priority.multifactor import Priorities
-from batchcast.sim.kernels import Allocation, Array, Entry, Hooks, Int32, Struct, struct
+from batchcast.sim.compiled.heap import Entry
+from batchcast.sim.compiled.hooks import Hooks
+from batchcast.sim.compiled.struct import Array, Int32, Struct, struct
+from batchcast.sim.kernels import Allocation, Request
+from batchcast.sim.kernels.nodes import NodeSet
 
 NO_LIMIT = 2**62
 
@@ -15,7 +19,7 @@ class LaneNotes:
     reservation: int  # the audience of the advance reservation that its jobs name
     one_node: bool  # its jobs fit on one, so they always count towards bf_max_job_test
 
-    hopeless_in: int  # the latest pass in which none of its jobs could start
+    ruled_out_in: int  # the latest pass in which none of its jobs could start
     # The job of this lane that was planned last. One that asks for as much can't be planned any sooner.
     planned_in: int
     planned_estimate: float
@@ -79,7 +83,7 @@ class Release:
     gpus: Int32
     previous: Int32  # the release before this one on the same nodes
     room: Int32  # for the job that is being planned, in the units of its shape
-    big_room: Int32
+    extra_room: Int32
 
 
 class Gain:
@@ -89,7 +93,7 @@ class Gain:
     word: Int32
     release: Int32
     room: Int32
-    big_room: Int32
+    extra_room: Int32
 
 
 class Stretch:
@@ -118,7 +122,7 @@ class Releases(Struct):
     records: Array[Release]  # in order of time, beginning with what is free now
     count: int  # -1 once the machine has changed
     holders: int  # so many of the running jobs are in it
-    free_now: Array[np.uint64]  # the nodes with a free core
+    free_now: NodeSet  # the nodes with a free core
     latest: Array[Int32]  # by a release's first node
 
     # For the job that is being planned. Much of it is kept for the next, which is often alike.
@@ -126,19 +130,19 @@ class Releases(Struct):
     core_memory: int
     gains: Array[Gain]  # by release
     rated: int  # so many releases have their room and gain
-    barred: Array[np.uint64]
+    barred: NodeSet
     open_gains: Array[Gain]  # the gains on the nodes that aren't barred
     open_count: int
     sifted: int  # so many of the gains were looked at for those
     counted: int  # so many of the open gains come by the time at which the job fits
 
-    offered: Array[np.uint64]  # the first nodes of the releases among those
+    offered: NodeSet  # the first nodes of the releases among those
     offers: Array[Int32]  # the latest of those releases, by first node
     stretches: Array[Stretch]
     runs: Array[Run]
     best_runs: Array[Entry]
     weights: Array[int]  # by group
-    chosen: Array[np.uint64]
+    chosen: NodeSet
 
 
 @struct
@@ -186,7 +190,7 @@ class Controller(Struct):
     quota_count: int
 
     blocked_groups: Array[bool]  # in a pass of the main scheduler
-    blocked_nodes: Array[np.uint64]
+    blocked_nodes: NodeSet
     blocked_partitions: Array[int]  # the latest pass in which each was blocked
     blocked_reservations: Array[int]
 
@@ -195,7 +199,11 @@ class Controller(Struct):
     watts_awaited: bool  # by some job of this pass
     plan_parts: Hooks  # books a heterogeneous job; other sites needn't compile that
     releases: Releases
-    trial: Allocation  # for looking at nodes without touching the engine's own allocation
+    barred: NodeSet  # from the job that is being planned
+    request: Request  # for the job that is being started: it bars the nodes that are kept for others
+    chosen: Request  # the same, narrowed to the nodes that Slurm would choose
+    parts: Request  # for planning a heterogeneous job
+    allocation: Allocation
 
     jams: Array[Jam]  # by group
     longest_jam: float

@@ -1,8 +1,10 @@
 """List what is free on the nodes now, and what the running jobs will free, in order of expected end."""
 
-from batchcast.policies.scheduling.slurm.masks import add_range, clear
 from batchcast.policies.scheduling.slurm.records import Release, Releases
-from batchcast.sim.kernels import Block, Job, State, block_at, following, inlined, kernel
+from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.kernels import Job, State
+from batchcast.sim.kernels.nodes import Block, add_range, block_at, clear, next_free
+from batchcast.sim.kernels.planning import holder_at
 
 _ASLEEP_WEIGHT = 2**40  # above that of any group: nodes that are on come first, and then those that boot
 
@@ -14,7 +16,7 @@ def list_until(state: State, releases: Releases, time: float) -> None:
         _list_free_nodes(state, releases)
     running = state.running
     while releases.holders < running.count and running.holders[releases.holders].expected_end <= time:
-        _list_end(state, releases, state.queue.jobs[running.holders[releases.holders].job])
+        _list_end(state, releases, holder_at(state, releases.holders))
         releases.holders += 1
 
 
@@ -24,14 +26,14 @@ def _list_free_nodes(state: State, releases: Releases) -> None:
     releases.count = 0
     releases.holders = 0
     clear(releases.free_now)
-    key = following(machine.free_blocks, machine.free_levels, 0)
+    key = next_free(machine, 0)
     while key >= 0:
         block = block_at(machine, key)
-        node = block.first + 0
+        node = block.first
         add_range(releases.free_now, node, node + block.count)
         while node < block.first + block.count:
             node += _add_release(releases, block, node, state.now).count
-        key = following(machine.free_blocks, machine.free_levels, key + 1)
+        key = next_free(machine, key + 1)
 
 
 @inlined
@@ -39,7 +41,7 @@ def _list_end(state: State, releases: Releases, job: Job) -> None:
     index = job.first_share
     while index >= 0:
         share = state.running.shares[index]
-        node = share.first + 0
+        node = share.first
         block = state.machine.blocks[node]
         while node < share.first + share.count:
             if node == block.first + block.count:

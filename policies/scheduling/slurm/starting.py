@@ -2,34 +2,25 @@
 
 import math
 
-import numpy as np
-
 from batchcast.policies.scheduling.slurm.jams import blocker_start, note_start
-from batchcast.policies.scheduling.slurm.masks import add_all, add_range, clear, count_in_range
 from batchcast.policies.scheduling.slurm.node_choice import choose_nodes
 from batchcast.policies.scheduling.slurm.records import Controller
 from batchcast.policies.scheduling.slurm.will_run import will_run
-from batchcast.sim.kernels import (
-    CORES,
-    POWER_CAP,
-    READY,
-    SCHEDULER,
-    Allocation,
-    Job,
-    Lane,
-    Mask,
-    Shape,
-    State,
+from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.kernels import READY, Job, Lane, State, check, reserve, start
+from batchcast.sim.kernels.nodes import (
+    ANY_NODES,
+    NodeSet,
+    add_all_but,
+    add_mask,
+    add_range,
     bar_closed,
     block_of,
-    call,
-    check,
-    inlined,
-    kernel,
-    reserve,
-    room,
-    start,
+    clear,
+    copy_set,
 )
+from batchcast.sim.kernels.planning import make_room
+from batchcast.sim.kernels.queue import CORES, POWER_CAP, SCHEDULER
 
 
 @kernel
@@ -45,40 +36,39 @@ def at_job_limit(state: State, controller: Controller, lane: Lane) -> bool:
 
 @kernel
 def try_in_lane(state: State, controller: Controller, job: Job, lane: Lane) -> int:
-    """Start a job in one of its partitions, but not on the nodes in `state.allocation.excluded`.
+    """Start a job in one of its partitions, but not on the nodes that `controller.request` bars.
 
     Return READY if it started, or else the reason. A job that preempts others starts in a later pass.
     """
-    allocation = state.allocation
+    request = controller.request
     has_several = job.lane != lane.index or lane.fallback >= 0
     if has_several and lane.next_part == lane.index:  # other parts may be in other partitions
-        _bar_foreign(state, controller, lane, allocation.excluded)
-    changes_at = _confine(state, controller, lane, state.now, allocation.excluded)
+        _bar_foreign(state, controller, lane, request.barred)
+    changes_at = _confine(state, controller, lane, state.now, request.barred)
     controller.clock.next_change = min(controller.clock.next_change, changes_at)
-    _bar_needed(state, controller, state.now + job.estimate, allocation.excluded)
-    allocation.excludes = True
-    reason = check(state, job)
-    group = 0
-    blocker_due = math.inf
+    _bar_needed(state, controller, state.now + job.estimate, request.barred)
+    reason = check(state, job, request, controller.allocation)
     if reason == READY:
-        group = block_of(state.machine, allocation.shares[0].first).group
-        allocation.excludes = False
-        blocker_due = blocker_start(state, controller, job, lane, group)
-        allocation.excludes = True
-    if blocker_due < math.inf:
-        check(state, job)  # looking ahead has used the allocation
-    if reason == READY and lane.next_part == lane.index:
-        _place_as_slurm(state, controller, job)
-    if reason == READY:
-        reason = READY if start(state, job) else SCHEDULER
-    elif lane.preempts and call(state.preempt, state, job.handle):
-        reason = CORES
-    allocation.excludes = False
-    if reason == READY and blocker_due < math.inf:
-        note_start(state, controller, job, group, blocker_due)
-    elif reason == POWER_CAP and not controller.watts_awaited:
+        return _start(state, controller, job, lane)
+    if make_room(state, job, request, controller.allocation):
+        return CORES
+    if reason == POWER_CAP and not controller.watts_awaited:
         _keep_watts(state, controller, job)
     return reason
+
+
+@inlined
+def _start(state: State, controller: Controller, job: Job, lane: Lane) -> int:
+    """Start a job that was just checked, and see whether that jams the queue."""
+    group = block_of(state.machine, controller.allocation.shares[0].first).group
+    blocker_due = blocker_start(state, controller, job, lane, group)
+    if lane.next_part == lane.index:
+        _place_as_slurm(state, controller, job)
+    if not start(state, job, controller.allocation):
+        return SCHEDULER
+    if blocker_due < math.inf:
+        note_start(state, controller, job, group, blocker_due)
+    return READY
 
 
 @inlined
@@ -91,7 +81,7 @@ def _keep_watts(state: State, controller: Controller, job: Job) -> None:
 
 
 @inlined
-def _bar_needed(state: State, controller: Controller, end: float, barred: Mask) -> None:
+def _bar_needed(state: State, controller: Controller, end: float, barred: NodeSet) -> None:
     """Bar the groups that an earlier job of this pass needs before this end."""
     for index in range(len(controller.needed_at)):
         group = state.machine.groups[index]
@@ -102,69 +92,43 @@ def _bar_needed(state: State, controller: Controller, end: float, barred: Mask) 
 @kernel
 def _place_as_slurm(state: State, controller: Controller, job: Job) -> None:
     """Move a job that was just checked to the nodes that Slurm would choose, unless a plug-in chose its."""
-    allocation = state.allocation
-    if allocation.candidate_count >= 0:
+    allocation = controller.allocation
+    if allocation.terms.named_count != ANY_NODES:
         return
     releases = controller.releases
-    barred = controller.trial.barred
+    barred = controller.barred
     shape = state.machine.shapes[allocation.lane]
-    clear(barred)
+    copy_set(barred, allocation.terms.barred)
     _bar_foreign(state, controller, state.queue.lanes[allocation.lane], barred)
-    if allocation.bars:
-        add_all(barred, allocation.barred, 0)
     releases.count = -1
     will_run(state, releases, shape, job.core_memory, barred, state.now)
     choose_nodes(releases, shape, barred)
-    _swap_excluded(allocation, releases.chosen)
-    if check(state, job) != READY:  # a boot or the power cap rules those nodes out
-        _swap_excluded(allocation, releases.chosen)
-        check(state, job)
-
-
-@inlined
-def _swap_excluded(allocation: Allocation, allowed: Mask) -> None:
-    """Exclude all but the allowed nodes. A second call undoes the first."""
-    for word in range(len(allowed)):
-        excluded = allocation.excluded[word]
-        allocation.excluded[word] = ~allowed[word]
-        allowed[word] = ~excluded
+    clear(controller.chosen.barred)
+    add_all_but(controller.chosen.barred, releases.chosen.words, 0)
+    if check(state, job, controller.chosen, allocation) != READY:  # a boot or the power cap rules them out
+        check(state, job, controller.request, allocation)
 
 
 @kernel
 def bar_unusable(state: State, controller: Controller, job: Job, lane: Lane, time: float) -> float:
-    """Set `controller.trial` to bar the nodes that a job could not have at a time, even if they were idle.
+    """Set `controller.barred` to the nodes that a job could not have at a time, even if they were idle.
 
     Return when that may next change for the better.
     """
-    trial = controller.trial
-    clear(trial.barred)
-    trial.bars = True
-    _bar_foreign(state, controller, lane, trial.barred)
-    reopens = bar_closed(state.machine, state.machine.shapes[lane.index], time, time + job.estimate, trial)
-    return min(reopens, _confine(state, controller, lane, time, trial.barred))
-
-
-@kernel
-def fits_when_idle(state: State, shape: Shape, core_memory: int, barred: Mask) -> bool:
-    """Whether a job would fit on the nodes that aren't barred, if nothing ran on them."""
-    total = 0
-    big_total = 0
-    for index in range(len(state.machine.groups)):
-        group = state.machine.groups[index]
-        nodes = group.count - count_in_range(barred, group.first_node, group.first_node + group.count)
-        small, big = room(shape, core_memory, group, group.cores, group.memory, group.gpus)
-        total += small * nodes
-        big_total += big * nodes
-    return total >= shape.need and big_total >= shape.big_need
+    barred = controller.barred
+    clear(barred)
+    _bar_foreign(state, controller, lane, barred)
+    reopens = bar_closed(state.machine, state.machine.shapes[lane.index], time, time + job.estimate, barred)
+    return min(reopens, _confine(state, controller, lane, time, barred))
 
 
 @inlined
-def _bar_foreign(state: State, controller: Controller, lane: Lane, barred: Mask) -> None:
-    add_all(barred, controller.foreign_nodes, state.machine.shapes[lane.index].groups * len(barred))
+def _bar_foreign(state: State, controller: Controller, lane: Lane, barred: NodeSet) -> None:
+    add_mask(barred, controller.foreign_nodes, state.machine.shapes[lane.index].groups * len(barred.words))
 
 
 @kernel
-def _confine(state: State, controller: Controller, lane: Lane, time: float, barred: Mask) -> float:
+def _confine(state: State, controller: Controller, lane: Lane, time: float, barred: NodeSet) -> float:
     """Keep a job that names an advance reservation within it, until it is over. Return when that changes."""
     machine = state.machine
     audience = controller.lanes[lane.index].reservation
@@ -174,8 +138,9 @@ def _confine(state: State, controller: Controller, lane: Lane, time: float, barr
         closure = machine.closures[index]
         if closure.audience != audience or closure.end <= time:
             continue
-        has_begun = closure.start <= time
-        for word in range(len(barred)):
-            barred[word] |= ~(machine.closure_masks[closure.mask + word] if has_begun else np.uint64(0))
-        return closure.end if has_begun else closure.start
+        if closure.start > time:
+            add_range(barred, 0, len(machine.blocks))
+            return closure.start
+        add_all_but(barred, machine.closure_masks, closure.mask)
+        return closure.end
     return math.inf

@@ -7,17 +7,20 @@ is followed here.
 
 import math
 
-from batchcast.policies.scheduling.slurm.masks import contains, count_bits, range_bits
 from batchcast.policies.scheduling.slurm.records import Gain, Releases
 from batchcast.policies.scheduling.slurm.releases import list_until
-from batchcast.sim.kernels import Array, Mask, Shape, State, inlined, kernel, room
+from batchcast.sim.compiled.intrinsics import count_bits
+from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.compiled.struct import Array
+from batchcast.sim.kernels import State
+from batchcast.sim.kernels.nodes import NodeSet, Shape, contains, copy_set, range_bits, room
 
 _FIRST_BATCH_S = 30.0
 
 
 @kernel
 def will_run(
-    state: State, releases: Releases, shape: Shape, core_memory: int, barred: Mask, latest: float
+    state: State, releases: Releases, shape: Shape, core_memory: int, barred: NodeSet, latest: float
 ) -> float:
     """When a job fits on the nodes that aren't barred, or infinity if it doesn't by `latest`."""
     _aim_at(state, releases, shape, core_memory, barred)
@@ -35,7 +38,7 @@ def will_run(
 
 
 @inlined
-def _aim_at(state: State, releases: Releases, shape: Shape, core_memory: int, barred: Mask) -> None:
+def _aim_at(state: State, releases: Releases, shape: Shape, core_memory: int, barred: NodeSet) -> None:
     """Keep what was worked out for the last job, as far as it holds for this one."""
     same_room = _has_same_room(state.machine.shapes[releases.shape], shape)
     if releases.count < 0 or not same_room or core_memory != releases.core_memory:
@@ -45,8 +48,7 @@ def _aim_at(state: State, releases: Releases, shape: Shape, core_memory: int, ba
     if releases.rated == 0 or not contains(barred, releases.barred):
         releases.open_count = 0
         releases.sifted = 0
-    for word in range(len(barred)):
-        releases.barred[word] = barred[word]
+    copy_set(releases.barred, barred)
     releases.open_count = _keep_open(releases.open_gains, 0, releases.open_count, releases, 0)
 
 
@@ -74,30 +76,30 @@ def _sift_until(state: State, releases: Releases, shape: Shape, time: float) -> 
 def _rate(state: State, releases: Releases, shape: Shape, index: int) -> None:
     release = releases.records[index]
     group = state.machine.groups[release.group]
-    small, big = room(shape, releases.core_memory, group, release.cores, release.memory, release.gpus)
-    release.room = small
-    release.big_room = big
+    basic, extra = room(shape, releases.core_memory, group, release.cores, release.memory, release.gpus)
+    release.room = basic
+    release.extra_room = extra
     gain = releases.gains[index]
     gain.word = release.first >> 6
     gain.bits = range_bits(release.first, release.count)
     gain.release = index
-    gain.room = small
-    gain.big_room = big
+    gain.room = basic
+    gain.extra_room = extra
     if release.previous >= 0:
         gain.room -= releases.records[release.previous].room
-        gain.big_room -= releases.records[release.previous].big_room
+        gain.extra_room -= releases.records[release.previous].extra_room
 
 
 @inlined
 def _keep_open(gains: Array[Gain], first: int, end: int, releases: Releases, kept: int) -> int:
     """Copy some gains, without their barred nodes, to the open gains from `kept` on. Return the new count."""
-    barred = releases.barred
+    barred = releases.barred.words
     open_gains = releases.open_gains
     for index in range(first, end):
         bits = gains[index].bits & ~barred[gains[index].word]
         open_gains[kept] = gains[index]
         open_gains[kept].bits = bits
-        kept += bits != 0
+        kept += bits != 0  # a branch here would often be mispredicted
     return kept
 
 
@@ -105,13 +107,13 @@ def _keep_open(gains: Array[Gain], first: int, end: int, releases: Releases, kep
 def _enough_at(releases: Releases, shape: Shape) -> int:
     """The open gain with which the job has all the room that it needs, or -1."""
     open_gains = releases.open_gains
-    lacking = shape.need + 0
-    big_lacking = shape.big_need + 0
+    lacking = shape.need
+    extra_lacking = shape.extra_need
     for index in range(releases.open_count):
         nodes = count_bits(open_gains[index].bits)
         lacking -= nodes * open_gains[index].room
-        big_lacking -= nodes * open_gains[index].big_room
-        if lacking <= 0 and big_lacking <= 0:
+        extra_lacking -= nodes * open_gains[index].extra_room
+        if lacking <= 0 and extra_lacking <= 0:
             return index
     return -1
 

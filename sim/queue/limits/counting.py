@@ -2,7 +2,7 @@
 
 from batchcast.sim.compiled.hooks import call
 from batchcast.sim.compiled.kernel import inlined, kernel
-from batchcast.sim.queue.records import Lane, Queue
+from batchcast.sim.queue.records import Counter, Lane, Queue
 from batchcast.sim.reasons import READY
 
 # Counters are whole numbers of these parts, so that the usual fractions of an hour add up exactly.
@@ -30,7 +30,7 @@ def _is_reached(queue: Queue, lane: Lane, number: int, amount: int) -> bool:
         return limit.most < NO_LIMIT  # it is not in force, or it began while jobs held more than it allows
     # A standing limit on each job's nodes has rejected the jobs that need more. One for a period holds them.
     if limit.node_set > NO_SET or (limit.node_set == NO_SET and limit.timed_limit >= 0):
-        return call(queue.out_of_nodes, queue, (lane.index << 32) + number) != 0
+        return call(queue.out_of_nodes, queue, lane.index, number) != 0
     return limit.used + amount > limit.most
 
 
@@ -42,7 +42,8 @@ def limit_for_parts(queue: Queue, lane: Lane, ever: bool) -> int:
     """
     part = lane
     while True:
-        for index in range(part.first_charge, part.last_charge if starts_with(queue, lane, part) else 0):
+        last_charge = part.last_charge if starts_with(queue, lane, part) else part.first_charge
+        for index in range(part.first_charge, last_charge):
             number = queue.charges[index].limit
             limit = queue.limits[number]
             amount = _amount_of_parts(queue, lane, number)
@@ -104,6 +105,20 @@ def count_against_limits(queue: Queue, lane: Lane, sign: int) -> None:
     for index in range(lane.first_charge, lane.last_counted):
         charge = queue.charges[index]
         queue.limits[charge.limit].used += sign * charge.amount
+
+
+@inlined
+def count_nodes(counter: Counter, nodes: int) -> None:
+    """Set the counter of a limit on nodes, since jobs that share a node don't add up."""
+    counter.used = nodes * COUNTER_UNIT
+
+
+@inlined
+def set_timed_limit(queue: Queue, timed_limit: int, most: int) -> None:
+    """Change what a limit allows, for each holder that it counts."""
+    for number in range(len(queue.limits)):
+        if queue.limits[number].timed_limit == timed_limit:
+            queue.limits[number].most = most
 
 
 @kernel
