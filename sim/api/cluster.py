@@ -10,4 +10,14 @@ class Cluster(Scheduling, Changing, Switching):
 
     Each method of a policy is handed this object. Times are seconds from the first submission. Its members
     are defined by subject, in looking.py, scheduling.py, changing.py, switching.py and timers.py.
+
+    Example:
+        >>> from batchcast.experiments import run
+        >>> class FirstFit:
+        ...     def schedule(self, cluster: Cluster) -> None:
+        ...         for job in cluster.queue:
+        ...             cluster.try_start(job)
+        >>> result = run(settings={"workload.days": 1, "scheduler.policy": FirstFit})
+        >>> set(result.jobs["outcome"])
+        {'finished'}
     """

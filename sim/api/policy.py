@@ -83,11 +83,30 @@ class Policies:
 
 @dataclass
 class Report:
-    """What a policy adds to the result."""
+    """What a policy adds to the result, by returning it from its method `report`.
+
+    Args:
+        metrics: a number for each name, which joins the result's metrics.
+        notes: sentences that the run prints.
+        series: times and values for each name, which becomes a column of the timeline.
+
+    Example:
+        >>> from batchcast.experiments import run
+        >>> class Counter:
+        ...     def setup(self, cluster):
+        ...         self.nodes = len(cluster.nodes)
+        ...
+        ...     def report(self):
+        ...         return Report(metrics={"my_nodes": self.nodes})
+        >>> nodes = [{"count": 500, "cores": 32}]
+        >>> result = run(settings={"workload.days": 1, "cluster.nodes": nodes, "power.policy": Counter})
+        >>> result.metrics["my_nodes"]
+        500
+    """
 
     metrics: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    series: dict[str, tuple[Any, Any]] = field(default_factory=dict)  # (times, values) for the timeline
+    series: dict[str, tuple[Any, Any]] = field(default_factory=dict)
 
     def check(self, policy: Any) -> None:
         """Make sure that a result can hold it."""
@@ -109,7 +128,23 @@ def _is_series(series: Any) -> bool:
 
 
 class PolicyError(RunError):
-    """A policy made a mistake. The simulation adds the policy's name and the time to the message."""
+    """A policy made a mistake. The simulation adds the policy's name and the time to the message.
+
+    Args:
+        message: what the policy did, to follow its name.
+        policy: the one at fault, if it is not the one that is running.
+
+    Example:
+        >>> from batchcast.experiments import run
+        >>> class Idle:
+        ...     def schedule(self, cluster):
+        ...         pass
+        >>> try:
+        ...     run(settings={"workload.days": 1, "scheduler.policy": Idle})
+        ... except PolicyError as error:
+        ...     print(error)
+        policy Idle at ... s: never started job ..., and nothing is left to happen
+    """
 
     def __init__(self, message: str, policy: Any = None) -> None:
         super().__init__(message)

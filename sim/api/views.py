@@ -19,7 +19,20 @@ from batchcast.workloads.table.submission import Submission, submission_rows
 
 @dataclass(slots=True, eq=False)
 class Job(Submission):
-    """A submission, with what the scheduler has made of it."""
+    """A job as its user submitted it, with what the scheduler has made of it. It is read-only and hashable.
+
+    What the log doesn't say is None. docs/reference/cluster-api.md lists the fields.
+
+    Example:
+        >>> from batchcast.experiments import run
+        >>> class SmallestFirst:
+        ...     def schedule(self, cluster):
+        ...         for job in sorted(cluster.queue, key=lambda job: job.cores * job.estimate):
+        ...             cluster.try_start(job)
+        >>> result = run(settings={"workload.days": 1, "scheduler.policy": SmallestFirst})
+        >>> set(result.jobs["outcome"])
+        {'finished'}
+    """
 
     estimate: float = 0.0  # the seconds that it is expected to run
     memory_mib: float | None = None  # its reservation
@@ -44,7 +57,21 @@ set_estimate, set_memory_mib = (vars(Job)[name].__set__ for name in ("estimate",
 
 @dataclass(slots=True, eq=False)
 class Attempt:
-    """One run of a job. The fields from `end` on are None until it has ended."""
+    """One run of a job. The fields from `end` on are None until it has ended.
+
+    Example:
+        >>> from batchcast.experiments import run
+        >>> outcomes = set()
+        >>> class Listener:
+        ...     def attempt_ended(self, attempt: Attempt, cluster):
+        ...         outcomes.add((attempt.number, attempt.outcome))
+        ...
+        ...     def manage(self, cluster):
+        ...         pass
+        >>> result = run(settings={"workload.days": 1, "power.policy": Listener})
+        >>> outcomes
+        {(1, 'finished')}
+    """
 
     job: Job
     number: int  # from 1
@@ -59,7 +86,18 @@ class Attempt:
 
 
 class Node:
-    """A live view of one node."""
+    """A live view of one node, with its number as `index` and the name of its `group`.
+
+    Example:
+        >>> from batchcast.experiments import run
+        >>> class AllOff:
+        ...     def setup(self, cluster):
+        ...         for node in cluster.nodes:
+        ...             cluster.switch_off(node)
+        ...         print(cluster.nodes[0].power)
+        >>> result = run(settings={"workload.days": 1, "power.policy": AllOff})
+        shutting_down
+    """
 
     __slots__ = ("_read", "group", "index")
 
@@ -148,10 +186,8 @@ class Jobs(dict[int, Job]):
     def forget_done(self) -> None:
         """Let go of the jobs that are done, once they are many."""
         state = self._state
-        if (
-            len(self) > 2 * (state.queue.waiting + state.running.count) + 10_000
-            and not state.history.ending_count
-        ):
+        many = len(self) > 2 * (state.queue.waiting + state.running.count) + 10_000
+        if many and not state.history.ending_count:
             handle_of = state.queue.handles.item
             for row in [row for row in self if handle_of(row) < 0]:
                 del self[row]
