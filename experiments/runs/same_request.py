@@ -8,32 +8,27 @@ import numpy as np
 import pandas as pd
 
 
-def most_needed_elsewhere(uses: pd.DataFrame, keys: list[str], fewest_jobs: int) -> np.ndarray:
-    """For each job, the most that its request needed where it was placed otherwise, or else NaN.
+def most_needed_elsewhere(sets: pd.DataFrame, owner: list[str], is_wanted: pd.Series) -> pd.Series:
+    """For each wanted set of jobs, the most that its request needed where it was placed otherwise, or NaN.
 
-    Jobs with the same keys are one set. The figure is for a whole job. A set with under `fewest_jobs` gets
-    none, since all pairs of sets would be too many for a user who asks for another amount each time.
+    `owner` names the columns that say whose jobs they are. The figure is for a whole job.
     """
-    by_set = uses.groupby(keys, observed=True)
-    sets = by_set.agg(most=("needed", "max"), spread=("spread", "max"), whole_nodes=("whole_nodes", "max"))
-    sets["is_wanted"] = by_set.size() >= fewest_jobs
-    sets = sets.reset_index().reset_index(names="row")
-    owner = [key for key in keys if key in ("user", "application")]
-    exclusive = sets[sets["whole_nodes"] > 0]
-    pairs = pd.concat(
-        [_pairs(sets, [*owner, "cores"]), _pairs(exclusive, [*owner, "whole_nodes"])], ignore_index=True
-    )
+    sets = sets.assign(row=sets.index, is_wanted=is_wanted)
+    pairs = _pairs(sets, [*owner, "cores"])
+    if sets["whole_nodes"].any():
+        on_whole_nodes = _pairs(sets[sets["whole_nodes"] > 0], [*owner, "whole_nodes"])
+        pairs = pd.concat([pairs, on_whole_nodes], ignore_index=True)
     pairs = pairs[_may_be_one_request(pairs)]
     # A figure for each node must hold what the other placement had on each of its fewer nodes.
     ratio = (pairs["nodes"] / pairs["nodes_other"].clip(lower=1)).clip(lower=1)
-    most = (pairs["most_other"] * ratio).groupby(pairs["row"]).max()
-    return most.reindex(by_set.ngroup()).to_numpy(float)
+    return (pairs["needed_other"] * ratio).groupby(pairs["row"]).max().reindex(sets.index)
 
 
 def _pairs(sets: pd.DataFrame, shared: list[str]) -> pd.DataFrame:
     """Every two sets that share these columns. Those that can't differ by placement alone aren't paired."""
     alike = sets.groupby(shared, observed=True)
-    varies = (alike[["cores", "nodes", "per_core"]].transform("nunique") > 1).any(axis=1)
+    shapes = alike[["cores", "nodes", "per_core"]]
+    varies = (shapes.transform("max") != shapes.transform("min")).any(axis=1)
     sets = sets[varies | alike["spread"].transform("any")]
     pairs = sets[sets["is_wanted"]].merge(sets, on=shared, suffixes=("", "_other"))
     return pairs[pairs["row"] != pairs["row_other"]]

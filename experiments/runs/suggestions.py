@@ -143,7 +143,9 @@ def _uses(jobs: pd.DataFrame, resource: Resource, node_cores: float) -> pd.DataF
         "requested": asked * weight,
         "unused": (asked - used).clip(lower=0).mask(ran_out, 0) * weight,
     }
-    return pd.DataFrame(columns)
+    uses = pd.DataFrame(columns)
+    uses["request"] = uses.groupby(_REQUEST, dropna=False, observed=True).ngroup()
+    return uses
 
 
 def _memory_option(jobs: pd.DataFrame, node_cores: float) -> tuple[pd.Series, pd.Series]:
@@ -165,47 +167,53 @@ def _round_size(mib: np.ndarray) -> np.ndarray:
 
 def _suggestions(uses: pd.DataFrame, resource: Resource) -> pd.DataFrame:
     uses = uses[uses["user"] != ""]
-    whole = _suggest(uses, _REQUEST, resource)
-    split = _suggest(uses, [*_REQUEST, "application"], resource)
-    freed_if_split = split.groupby(_REQUEST, observed=True)["freed"].transform("sum")
-    freed_if_whole = whole["freed"].reindex(split.index.droplevel("application"), fill_value=0).to_numpy()
+    whole = _suggest(uses, resource, by_application=False)
+    split = _suggest(uses, resource, by_application=True)
+    freed_if_split = split.groupby("request")["freed"].transform("sum")
+    freed_if_whole = split["request"].map(whole.set_index("request")["freed"]).fillna(0)
     split = split[freed_if_split > _WORTH_SPLITTING * freed_if_whole]
-    whole = whole[~whole.index.isin(split.index.droplevel("application"))]
+    whole = whole[~whole["request"].isin(split["request"])]
     # Without an application, a suggestion is for all the jobs of its request.
-    rows = pd.concat([whole.reset_index().assign(application=None), split.reset_index()], ignore_index=True)
+    rows = pd.concat([whole.assign(application=None), split], ignore_index=True)
     return rows.sort_values("freed", ascending=False, kind="stable", ignore_index=True)
 
 
-def _suggest(uses: pd.DataFrame, keys: list[str], resource: Resource) -> pd.DataFrame:
-    """A row for each set of jobs that could ask for much less."""
-    uses = uses.assign(covered=np.fmax(uses["needed"], most_needed_elsewhere(uses, keys, _FEWEST_JOBS)))
-    for_all = _covering(uses, keys, resource).assign(exceptions=0, ran_out=0)
+def _suggest(uses: pd.DataFrame, resource: Resource, by_application: bool) -> pd.DataFrame:
+    """A row for each set of jobs that could ask for much less. A set is a request, or its application."""
+    apart = ["application"] if by_application else []
+    set_of_job = uses.groupby(["request", *apart], observed=True).ngroup()
+    by_set = uses.groupby(set_of_job)
+    _, first_jobs = np.unique(set_of_job, return_index=True)
+    sets = uses[["request", *_REQUEST, *apart]].iloc[first_jobs].reset_index(drop=True)
+    sizes = by_set.size()
+    placed = sets.join(by_set[["needed", "spread", "whole_nodes"]].max())
+    sets["elsewhere"] = most_needed_elsewhere(placed, ["user", *apart], sizes >= _FEWEST_JOBS)
+
+    for_all = _covering(sets, uses, set_of_job, resource).assign(exceptions=0, ran_out=0)
     if resource is not MEMORY:  # users can seldom tell which of their jobs will run long
         return for_all
-    sets = uses.groupby(keys, observed=True)["needed"]
-    sizes = uses.groupby(keys, observed=True)["telling"].transform("sum")
-    is_usual = sets.rank(method="first", ascending=False) > _EXCEPTIONS * sizes
-    for_most = _covering(uses[is_usual], keys, resource).drop(for_all.index, errors="ignore")
-    exceptions = sets.size().reindex(for_most.index) - for_most["jobs"]
-    ran_out = uses.groupby(keys, observed=True)["ran_out"].sum().reindex(for_most.index)
-    return pd.concat([for_all, for_most.assign(exceptions=exceptions, ran_out=ran_out)])
+    rank = by_set["needed"].rank(method="first", ascending=False)
+    is_usual = rank > _EXCEPTIONS * by_set["telling"].transform("sum")
+    for_most = _covering(sets.drop(for_all.index), uses, set_of_job[is_usual], resource)
+    for_most["exceptions"] = sizes.loc[for_most.index] - for_most["jobs"]
+    for_most["ran_out"] = by_set["ran_out"].sum().loc[for_most.index]
+    return pd.concat([for_all, for_most])
 
 
-def _covering(uses: pd.DataFrame, keys: list[str], resource: Resource) -> pd.DataFrame:
-    """The sets whose jobs all fit in much less than they asked for. `suggested` is for a whole job."""
-    sets = uses.groupby(keys, observed=True).agg(
-        jobs=("asked", "size"),
-        telling=("telling", "sum"),
-        most=("needed", "max"),
-        covered=("covered", "max"),
-        most_shown=("shown", "max"),
-        weight=("weight", "sum"),
-    )
+def _covering(
+    sets: pd.DataFrame, uses: pd.DataFrame, set_of_job: pd.Series, resource: Resource
+) -> pd.DataFrame:
+    """The sets whose jobs in `set_of_job` fit in much less than they ask. `suggested` is for a whole job."""
+    by_set = uses[["telling", "weight", "needed", "shown"]].loc[set_of_job.index].groupby(set_of_job)
+    totals = by_set[["telling", "weight"]].sum()
+    totals = totals.assign(jobs=by_set.size(), most=by_set["needed"].max(), most_shown=by_set["shown"].max())
+    sets = sets.join(totals, how="inner")
+    sets["covered"] = np.fmax(sets["most"], sets.pop("elsewhere"))
     # A run that had used far more than the others when it was cut short may need any amount.
     is_bounded = sets["most"] <= _MARGIN * sets["most_shown"]
     sets = sets[(sets["telling"] >= _FEWEST_JOBS) & is_bounded & np.isfinite(sets["covered"])]
-    asked = sets.index.get_level_values("asked").to_numpy()
-    divisor = sets.index.get_level_values("divisor").to_numpy()
+    asked = sets["asked"].to_numpy()
+    divisor = sets["divisor"].to_numpy()
     enough = (sets["covered"] * (_MARGIN + _MARGIN_OF_FEW / sets["telling"])).to_numpy(float)
     if resource is MEMORY:
         # Peaks are sampled, so a tiny one may have missed the real peak.
@@ -219,7 +227,7 @@ def _covering(uses: pd.DataFrame, keys: list[str], resource: Resource) -> pd.Dat
 
 def _check(uses: pd.DataFrame, resource: Resource) -> tuple[int, int]:
     """Make suggestions from the earlier half of each request's jobs, and try them on the later half."""
-    requests = uses.groupby(_REQUEST, observed=True)
+    requests = uses.groupby("request")
     is_earlier = requests.cumcount() < requests["asked"].transform("size") / 2
     suggestions = _suggestions(uses[is_earlier], resource)
     later = uses[~is_earlier]
@@ -237,5 +245,5 @@ def _suggested_for(uses: pd.DataFrame, suggestions: pd.DataFrame) -> pd.Series:
         return found["suggested"].astype(float).set_axis(uses.index)
 
     is_split = suggestions["application"].notna()
-    for_request = matched(suggestions[~is_split], _REQUEST)
-    return for_request.fillna(matched(suggestions[is_split], [*_REQUEST, "application"]))
+    for_request = matched(suggestions[~is_split], ["request"])
+    return for_request.fillna(matched(suggestions[is_split], ["request", "application"]))
