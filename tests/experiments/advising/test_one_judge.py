@@ -36,4 +36,4 @@ def test_both_choose_the_same_timeout(quick_advise, tmp_path, busier_later):
     if busier_later:
         assert name == "plain timeout 4h" and f'"{name}" does best' in " ".join(swept.sentences)
     else:
-        assert name == swept.variant == "plain timeout 15min"
+        assert name == swept.variant == "plain timeout 30min"  # 15 min saves only 1% more
