@@ -1,5 +1,6 @@
 """The page of advice. It is made of the report's own pieces and styles."""
 
+from functools import partial
 from pathlib import Path
 
 from jinja2 import ChoiceLoader, FileSystemLoader
@@ -11,7 +12,6 @@ from batchcast.experiments.advising.study import Study
 from batchcast.experiments.comparing.thresholds import STARVING
 from batchcast.experiments.reporting.page import pictures, render
 from batchcast.experiments.reporting.sources import gather
-from batchcast.experiments.reporting.words.amounts import count
 from batchcast.experiments.reporting.words.verdicts import limit_in_words
 from batchcast.experiments.runs import doubts, fidelity
 from batchcast.workloads.units import format_duration
@@ -62,16 +62,12 @@ def page(study: Study, answers: dict[str, Answer], findings: list[Finding], note
     """The whole page, which loads nothing from elsewhere."""
     comparison = gather(study.result)
     summary = study.result.summary
-
-    def drawn(listed: list[pictures.Picture]) -> list[tuple[pictures.Picture, dict]]:
-        return [(picture, svgs) for picture in listed if (svgs := pictures.drawn(picture, comparison))]
-
+    drawn = partial(pictures.all_drawn, comparison=comparison)
     shared = render.environment()
     assert shared.loader
     environment = shared.overlay(
         loader=ChoiceLoader([FileSystemLoader(Path(__file__).parent), shared.loader])
     )
-    dropped = summary["workload"]["dropped"].items()
     return environment.get_template("advice.html").render(
         synthetic=comparison.synthetic,
         headline=headline(study, findings),
@@ -87,12 +83,7 @@ def page(study: Study, answers: dict[str, Answer], findings: list[Finding], note
         site=study.site,
         slurm_terms=SLURM_TERMS,
         limits=[] if study.obstacle else _limits(study),
-        notes=[
-            *summary["assumptions"],
-            *doubts.other_notes(study.result),
-            *(f"Left out of the log: {count(number, 'record')} ({why})." for why, number in dropped),
-            *notes,
-        ],
+        notes=[*summary["assumptions"], *render.notes(study.result), *notes],
         versions=summary["versions"],
     )
 

@@ -69,7 +69,8 @@ def finding(
     slurm = by_hand if steps else changes_between(before, dict(trial.runs[0].scenario))
     # Halving a wait of two minutes matters less than halving one of hours.
     weight = min(trial.effect(WAIT).before / HOUR, 1) if goal == WAIT else 1
-    percent = "over 99%" if trial.effect(goal).cut > 0.99 else f"{trial.effect(goal).cut:.0%}"
+    cut = trial.effect(goal).cut
+    percent = "over 99%" if cut > 0.99 else f"{cut:.0%}"
     return Finding(
         action=action,
         effect=f"cut the mean wait by {percent}" if goal == WAIT else f"save {percent} of the energy",
@@ -81,7 +82,7 @@ def finding(
         sureness=" ".join([*_sureness(study, trials, trial, goal), *doubts]),
         slurm=slurm,
         figures=_figures(study, trial, goal),
-        worth=trial.effect(goal).cut * weight,
+        worth=cut * weight,
         is_free=is_free,
     )
 

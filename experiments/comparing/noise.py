@@ -1,4 +1,4 @@
-"""Tell a real change in waits from luck.
+"""Tell a real change from luck. Waits need a method of their own; other metrics go by the repeats.
 
 Replays are chaotic: move one submission by a second, and some job misses a backfill hole, holds up others,
 and shifts the mean wait by several percent. Jobs are no independent samples of that, since one jam delays

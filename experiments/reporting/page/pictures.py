@@ -120,6 +120,11 @@ def drawn(picture: Picture, comparison: Comparison) -> dict[str, Markup]:
     return found
 
 
+def all_drawn(listed: list[Picture], comparison: Comparison) -> list[tuple[Picture, dict[str, Markup]]]:
+    """Each picture that has something to show, with its SVG."""
+    return [(picture, svgs) for picture in listed if (svgs := drawn(picture, comparison))]
+
+
 def _svg(figure: Figure, salt: str) -> Markup:
     """SVG to put inside a page. Matplotlib escapes the text, and `salt` keeps its ids apart from others'."""
     stream = io.StringIO()

@@ -33,10 +33,7 @@ def page(comparison: Comparison) -> str:
     several = len(comparison.variants) > 1
     summary = comparison.summary
     results = [variant.result for variant in comparison.variants if variant.result]
-    sections = {
-        title: [(picture, svgs) for picture in listed if (svgs := pictures.drawn(picture, comparison))]
-        for title, listed in pictures.SECTIONS.items()
-    }
+    sections = {title: pictures.all_drawn(listed, comparison) for title, listed in pictures.SECTIONS.items()}
     return _render(
         "page.html",
         comparison,
@@ -142,17 +139,18 @@ def setting(result: ResultTables, with_policies: bool) -> list[str]:
     return [*facts, describe_policies(result.summary["scenario"])] if with_policies else facts
 
 
+def notes(result: ResultTables) -> list[str]:
+    """What the end of a page says about a run."""
+    dropped = result.summary["workload"]["dropped"].items()
+    left_out = [f"Left out of the log: {count(number, 'record')} ({why})." for why, number in dropped]
+    return doubts.other_notes(result) + left_out
+
+
 def _remarks(comparison: Comparison, key: str) -> list[str]:
     """The results' assumptions or notes, each once. One that is a single variant's own says whose."""
     owners: dict[str, list[str]] = {}
     for variant, result in comparison.results.items():
-        lines = result.summary[key]
-        if key == "notes":
-            dropped = result.summary["workload"]["dropped"].items()
-            lines = [
-                *doubts.other_notes(result),
-                *(f"Left out of the log: {count(n, 'record')} ({why})." for why, n in dropped),
-            ]
+        lines = notes(result) if key == "notes" else result.summary[key]
         for line in lines:
             owners.setdefault(line, []).append(quoted(variant))
     several = len(comparison.results) > 1
