@@ -100,7 +100,7 @@ def forecast(comparison: Comparison, width: float = WIDE) -> Figure | None:
         >>> from batchcast.experiments import run
         >>> from batchcast.experiments.reporting import plots
         >>> power = {"policy": "forecast", "predictor": "persistence"}
-        >>> result = run({"workload": {"days": 2}, "power": power})
+        >>> result = run({"workload": {"days": 8}, "power": power})
         >>> plots.forecast(result).savefig("forecast.png")
     """
     title, result = pick_forecasts(comparison)
