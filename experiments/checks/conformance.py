@@ -56,7 +56,18 @@ _Start = Callable[[dict[str, Any], Workload], Replay]
 
 
 class CheckError(AssertionError):
-    """A plug-in failed a check."""
+    """A plug-in failed a check. It is an AssertionError, so a test that calls the check fails with it.
+
+    Examples:
+        >>> class Faulty:
+        ...     def schedule(self, cluster):
+        ...         raise ValueError("not written yet")
+        >>> try:
+        ...     check_policy(Faulty)
+        ... except CheckError as error:
+        ...     print(error)
+        Faulty as a scheduler, on ordinary jobs: ...not written yet...
+    """
 
 
 def check_policy(policy: Any, settings: Settings | None = None, *, kind: str | None = None) -> pd.DataFrame:
