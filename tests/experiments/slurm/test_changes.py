@@ -301,5 +301,5 @@ def test_a_sweep_keeps_the_sites_count_in_every_timeout_and_gives_a_diff(site):
     site.advise(SAVING + "SuspendExcNodes=a[1-6]:2\n", {})
     result = sweep(site.scenario(), out=site.folder / "out", settings={"advice.limits": {}}, workers=1)
     changed = [line for line in result.advice.slurm_conf if line.startswith(("+S", "-S"))]
-    assert changed == ["-SuspendTime=7200", "+SuspendTime=60"]
+    assert changed == ["-SuspendTime=7200", "+SuspendTime=900"]
     assert (site.folder / "out" / "report.html").exists()
