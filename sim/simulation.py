@@ -184,8 +184,8 @@ class Simulation:
             self._idle_calls = 0
             return
         self._idle_calls += 1
-        hopeless_since = max(self._idle_since, self._session.last_repair)
-        if state.now > hopeless_since + _PATIENCE_S or self._idle_calls > _PATIENCE_CALLS:
+        stalled_since = max(self._idle_since, self._session.last_repair)
+        if state.now > stalled_since + _PATIENCE_S or self._idle_calls > _PATIENCE_CALLS:
             raise self._session.stalled()
 
     @contextmanager

@@ -15,7 +15,7 @@ from batchcast.sim.kernels import Engine, Job, State
 from batchcast.sim.kernels.planning import is_in_line
 from batchcast.sim.kernels.queue import active_lane, behind, front, hide, show
 
-GONE = 2**31 - 1  # as the cores of a job that has started, which therefore never fits
+_GONE = 2**31 - 1  # as the cores of a job that has started, which therefore never fits
 
 
 class Listed:
@@ -95,7 +95,8 @@ def _close_gaps(lineup: Lineup) -> None:
     kept = 0
     for position in range(lineup.last_gone + 1):
         lineup.jobs[kept] = lineup.jobs[position]
-        kept += lineup.jobs[position].cores != GONE
+        if lineup.jobs[position].cores != _GONE:
+            kept += 1
     move(lineup.jobs, kept, lineup.last_gone + 1, lineup.count - lineup.last_gone - 1)
     lineup.count -= lineup.gone
 
@@ -117,7 +118,9 @@ def _merge_lanes(state: State, lineup: Lineup, most: int) -> None:
         _append(lineup, job)
         if shortest:
             hide(queue, job)
-        size = _offer(state, lineup, size, queue.lanes[job.lane].first if shortest else behind(queue, job))
+            size = _offer(state, lineup, size, queue.lanes[job.lane].first)
+        else:
+            size = _offer(state, lineup, size, behind(queue, job))
     if shortest:
         for position in range(lineup.count):
             show(queue, queue.jobs[lineup.jobs[position].handle])
@@ -178,10 +181,10 @@ def _note_start(state: State, lineup: Lineup, handle: int) -> int:
     length = lineup.count
     while length > 1:
         half = length >> 1
-        position += half * (lineup.jobs[position + half].place <= place)
+        position += half * (lineup.jobs[position + half].place <= place)  # quicker than a branch
         length -= half
     if length and lineup.jobs[position].place == place:
-        lineup.jobs[position].cores = GONE
+        lineup.jobs[position].cores = _GONE
         lineup.gone += 1
         lineup.last_gone = max(lineup.last_gone, position)
     return 0

@@ -17,7 +17,7 @@ _OVERDUE = -(2.0**41)  # the rank of a job that shorter or smaller ones have kep
 _PRECEDENCE = 2.0**43  # a step in a lane's precedence outweighs any other rank
 
 
-class LaneNotes:
+class _LaneNotes:
     """What keeps a lane's jobs from the head of the queue, or there."""
 
     held_at: float  # when it was last passed over for a limit
@@ -32,7 +32,7 @@ class Order(Struct):
     kind: int
     max_age: float
     priorities: Priorities  # for MULTIFACTOR
-    lanes: Array[LaneNotes]
+    lanes: Array[_LaneNotes]
     allocation: Allocation
 
 

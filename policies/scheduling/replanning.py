@@ -28,7 +28,7 @@ from batchcast.sim.kernels.planning import (
 from batchcast.sim.kernels.queue import within_limits
 
 
-class Batch:
+class _Batch:
     """Like jobs that stand together in the queue, and have yet to be booked."""
 
     start: float  # they can't begin sooner; infinite once all are dealt with
@@ -39,7 +39,7 @@ class Batch:
     outer_horizon: float
 
 
-class LaneBounds:
+class _LaneBounds:
     """What this pass has found out about a lane. Room only shrinks, so it holds for the rest of the pass."""
 
     number: int  # of the pass
@@ -58,8 +58,8 @@ class Plan(Struct):
     bookings: Bookings
     number: int  # of the pass
     begun: bool  # the head of the queue is booked
-    bounds: Array[LaneBounds]  # by lane
-    batches: Array[Batch]
+    bounds: Array[_LaneBounds]  # by lane
+    batches: Array[_Batch]
     first_open: int  # the batches before this one are dealt with
 
 
@@ -109,7 +109,7 @@ def _book_head(state: State, plan: Plan) -> None:
 
 
 @inlined
-def _bounds_of(plan: Plan, lane: int) -> LaneBounds:
+def _bounds_of(plan: Plan, lane: int) -> _LaneBounds:
     bounds = plan.bounds[lane]
     if bounds.number != plan.number:
         bounds.number = plan.number
@@ -152,13 +152,13 @@ def _is_candidate(state: State, plan: Plan, listed: Listed) -> bool:
 
 
 @inlined
-def _refuse(bounds: LaneBounds, longest: float, core_memory: int) -> None:
+def _refuse(bounds: _LaneBounds, longest: float, core_memory: int) -> None:
     bounds.longest = longest
     bounds.refused_memory = core_memory
 
 
 @inlined
-def _is_refused(bounds: LaneBounds, listed: Listed) -> bool:
+def _is_refused(bounds: _LaneBounds, listed: Listed) -> bool:
     return listed.estimate > bounds.longest and listed.core_memory >= bounds.refused_memory
 
 
@@ -200,12 +200,12 @@ def _decide(state: State, plan: Plan, candidate: int) -> None:
 
 
 @inlined
-def _next_of(plan: Plan, batch: Batch) -> Listed:
+def _next_of(plan: Plan, batch: _Batch) -> Listed:
     return plan.lineup.jobs[batch.first]
 
 
 @inlined
-def _find_start(state: State, plan: Plan, batch: Batch, horizon: float) -> float:
+def _find_start(state: State, plan: Plan, batch: _Batch, horizon: float) -> float:
     """A batch's next start beside the bookings so far. Past the horizon, it may be some time too early."""
     listed = _next_of(plan, batch)
     supply = plan.bookings.supply
@@ -230,7 +230,7 @@ def _find_start(state: State, plan: Plan, batch: Batch, horizon: float) -> float
 
 
 @inlined
-def _settle(state: State, plan: Plan, batch: Batch) -> None:
+def _settle(state: State, plan: Plan, batch: _Batch) -> None:
     """Use the start that was just found: book as many jobs as fit then, start one, or put them all off."""
     listed = _next_of(plan, batch)
     job = state.queue.jobs[listed.handle]
@@ -254,7 +254,7 @@ def _settle(state: State, plan: Plan, batch: Batch) -> None:
 
 
 @inlined
-def _try(state: State, plan: Plan, bounds: LaneBounds, job: Job) -> bool:
+def _try(state: State, plan: Plan, bounds: _LaneBounds, job: Job) -> bool:
     started = start_due(state, plan.bookings, job)
     if not started:
         _refuse(bounds, plan.bookings.allocation.longest, job.core_memory)

@@ -42,7 +42,7 @@ class Changing(Timers):
         reserved = self._resize(row, wanted or math.nan)
         if reserved == operations.NOT_WAITING:
             raise self._not_waiting(job, "resize")
-        set_memory_mib(job, reserved if reserved > 0 else None)
+        set_memory_mib(job, reserved)
         self._loops.count_change("resizing jobs")
 
     def stop(self, attempt: Attempt, requeue: bool = True) -> None:

@@ -11,7 +11,7 @@ class Cluster(Scheduling, Changing, Switching):
     Each method of a policy is handed this object. Times are seconds from the first submission. Its members
     are defined by subject, in looking.py, scheduling.py, changing.py, switching.py and timers.py.
 
-    Example:
+    Examples:
         >>> from batchcast.experiments import run
         >>> class FirstFit:
         ...     def schedule(self, cluster: Cluster) -> None:

@@ -61,7 +61,7 @@ class Looking:
         attempts = []
         for row, number, allocated, start, end, mib in records[_ATTEMPT_FIELDS].tolist():
             job = self._session.jobs[row]
-            set_memory_mib(job, mib if mib > 0 else None)
+            set_memory_mib(job, mib)
             attempts.append(Attempt(job, number, start, start - allocated, end, job.memory_mib))
         return attempts
 

@@ -33,8 +33,8 @@ START, START_ON_NAMED, FIT, RESERVE, BACKFILL, BOOK = range(6)
 # An operation's answer is a time, a yes or a no, or one of these.
 NOT_WAITING = -1
 NO_RESERVATION = -2
-NOT_DONE = -3  # Python must first look for a loop, or for a call from inside the placement plug-in
-PLACEMENT_FAILED = -4
+_NOT_DONE = -3  # Python must first look for a loop, or for a call from inside the placement plug-in
+_PLACEMENT_FAILED = -4
 STARTED_AT_ONCE = -5
 
 
@@ -59,7 +59,7 @@ def operate(state: State, calls: Calls, row: int, operation: int) -> float:
             pass_again(state)
     else:
         answer = fits(state, job, calls.allocation)
-    return PLACEMENT_FAILED if state.interrupted else answer
+    return _PLACEMENT_FAILED if state.interrupted else answer
 
 
 @kernel
@@ -76,24 +76,25 @@ def operate_with_bookings(state: State, calls: Calls, bookings: Bookings, row: i
         return fault
     if operation == BOOK:
         answer = book(state, bookings, _job(state, row))
-        answer = STARTED_AT_ONCE if answer == STARTED else answer
+        if answer == STARTED:
+            answer = STARTED_AT_ONCE
     else:
         answer = start_beside(state, bookings, _job(state, row))
-    return PLACEMENT_FAILED if state.interrupted else answer
+    return _PLACEMENT_FAILED if state.interrupted else answer
 
 
 @inlined
 def _count(state: State, calls: Calls, row: int) -> int:
     """Count a call on a job, and return what stands in its way, or 0."""
     if calls.placing or calls.left == 0:
-        return NOT_DONE
+        return _NOT_DONE
     calls.left -= 1
     return 0 if _has_status(state, row, WAITING) else NOT_WAITING
 
 
 @kernel
 def next_candidate(state: State, calls: Calls, after: int) -> tuple[int, int]:
-    """The row and place of the first job after this place that may backfill, or -1 for both."""
+    """The row and place of the first job after this place that may backfill. Without one, the row is -1."""
     if state.reservation.made_at != state.now:
         return NO_RESERVATION, -1
     queue = state.queue
@@ -103,7 +104,9 @@ def next_candidate(state: State, calls: Calls, after: int) -> tuple[int, int]:
         lane = active_lane(queue, position)
         if lane.cores > state.machine.free_cores or not within_limits(queue, lane):
             continue
-        longest = state.reservation.deadline - state.now if lane.cores > spare_cores(state) else math.inf
+        longest = math.inf
+        if lane.cores > spare_cores(state):
+            longest = state.reservation.deadline - state.now
         begin_refusals(queue)
         accept_all(lane)
         handle = search(queue, lane, -1, after, longest)
@@ -115,7 +118,7 @@ def next_candidate(state: State, calls: Calls, after: int) -> tuple[int, int]:
                 break
             refuse(queue, lane, calls.allocation.longest, job.core_memory)
             handle = search(queue, lane, lane.refusal, job.place, longest)
-    return row, place if row >= 0 else -1
+    return row, place
 
 
 @kernel

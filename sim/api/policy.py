@@ -90,7 +90,7 @@ class Report:
         notes: sentences that the run prints.
         series: times and values for each name, which becomes a column of the timeline.
 
-    Example:
+    Examples:
         >>> from batchcast.experiments import run
         >>> class Counter:
         ...     def setup(self, cluster):
@@ -134,7 +134,7 @@ class PolicyError(RunError):
         message: what the policy did, to follow its name.
         policy: the one at fault, if it is not the one that is running.
 
-    Example:
+    Examples:
         >>> from batchcast.experiments import run
         >>> class Idle:
         ...     def schedule(self, cluster):

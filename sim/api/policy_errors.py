@@ -91,7 +91,10 @@ def _whereabouts(frames: list[tuple[FrameType, int]]) -> str:
     job = next((value for value in values if isinstance(value, Submission)), None)
     own = [(frame, line) for frame, line in frames if not _is_library(frame)]
     frame, line = (own or frames)[0]
-    return f" ({f'job {job.job_id}; ' if job else ''}{Path(frame.f_code.co_filename).name}, line {line})"
+    place = f"{Path(frame.f_code.co_filename).name}, line {line}"
+    if job:
+        return f" (job {job.job_id}; {place})"
+    return f" ({place})"
 
 
 def _is_library(frame: FrameType) -> bool:

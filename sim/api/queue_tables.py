@@ -45,7 +45,7 @@ def waiting_jobs(state: State) -> np.ndarray:
     return _job_table(records, np.nan, records["estimate"])
 
 
-def blocks_by_node(machine: Machine) -> np.ndarray:
+def _blocks_by_node(machine: Machine) -> np.ndarray:
     """For each node, the number of its block's record."""
     starts = np.unpackbits(machine.block_starts.view(np.uint8), count=len(machine.blocks), bitorder="little")
     return np.maximum.accumulate(np.arange(len(starts)) * starts)
@@ -53,7 +53,7 @@ def blocks_by_node(machine: Machine) -> np.ndarray:
 
 def node_table(machine: Machine) -> np.ndarray:
     """What is free on each node."""
-    blocks = blocks_by_node(machine)
+    blocks = _blocks_by_node(machine)
     table = np.empty(len(blocks), _NODE_FIELDS)
     for name in ("group", "free_cores", "free_gpus"):
         table[name] = machine.blocks[name][blocks]

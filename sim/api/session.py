@@ -179,7 +179,7 @@ class Session:
     def _ask_for_nodes(self, handle: int, cluster: Any) -> np.ndarray:
         record: Any = self.state.queue.jobs[handle]
         job = self.jobs[int(record["row"])]
-        set_memory_mib(job, float(record["reserved_mib"]) if record["reserved_mib"] > 0 else None)
+        set_memory_mib(job, float(record["reserved_mib"]))
         self.env.skip_to(self.state.now)
         self.loops.calls.placing = True
         nodes = self.policies.placement.place(job, cluster)  # type: ignore[union-attr]
@@ -206,7 +206,7 @@ def positive(value: Any, job: Job, policy: Any, unit: str, most: float) -> float
     """A policy's figure for a job, which must be a positive number, cut to `most`."""
     try:
         if 0 < value < math.inf:
-            return float(value if value < most else most)
+            return float(min(value, most))
     except (TypeError, ValueError):
         pass
     raise PolicyError(f"gave job {job.job_id} {value!r} {unit}; it must be a positive number or None", policy)

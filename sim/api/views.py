@@ -23,7 +23,7 @@ class Job(Submission):
 
     What the log doesn't say is None. docs/reference/cluster-api.md lists the fields.
 
-    Example:
+    Examples:
         >>> from batchcast.experiments import run
         >>> class SmallestFirst:
         ...     def schedule(self, cluster):
@@ -52,14 +52,20 @@ class _NewJob(Job):
 
 
 # How the simulator itself changes a job.
-set_estimate, set_memory_mib = (vars(Job)[name].__set__ for name in ("estimate", "memory_mib"))
+set_estimate = vars(Job)["estimate"].__set__
+_set_memory_mib = vars(Job)["memory_mib"].__set__
+
+
+def set_memory_mib(job: Job, mib: float) -> None:
+    """Show a job's reservation. The engine has NaN for none."""
+    _set_memory_mib(job, mib if mib > 0 else None)
 
 
 @dataclass(slots=True, eq=False)
 class Attempt:
     """One run of a job. The fields from `end` on are None until it has ended.
 
-    Example:
+    Examples:
         >>> from batchcast.experiments import run
         >>> outcomes = set()
         >>> class Listener:
@@ -88,7 +94,7 @@ class Attempt:
 class Node:
     """A live view of one node, with its number as `index` and the name of its `group`.
 
-    Example:
+    Examples:
         >>> from batchcast.experiments import run
         >>> class AllOff:
         ...     def setup(self, cluster):

@@ -80,7 +80,7 @@ class WaitingJobs(Sequence[Job]):
         place, reserved_mib, estimate = self._look_up(row)
         if place != _NOT_WAITING:
             job = self._jobs[row]
-            set_memory_mib(job, reserved_mib if reserved_mib > 0 else None)
+            set_memory_mib(job, reserved_mib)
             set_estimate(job, estimate)
             position = bisect_left(self._places, place)
             self._places.insert(position, place)

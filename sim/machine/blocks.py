@@ -175,15 +175,21 @@ def _classify(block: Block) -> tuple[int, int]:
     if block.power == ON:
         if block.attempts:
             return ON_IN_USE, -1
-        return ON_IDLE, lines + IDLING if block.sleeps else -1
+        if block.sleeps:
+            return ON_IDLE, lines + IDLING
+        return ON_IDLE, -1
     coming = COMING_IN_USE if block.attempts else COMING_IDLE
     if block.power == BOOTING:
         return coming, lines + STARTING
+    if block.power == SHUTTING_DOWN and block.wanted:
+        return coming, lines + STOPPING
     if block.power == SHUTTING_DOWN:
-        return coming if block.wanted else FALLING_ASLEEP, lines + STOPPING
+        return FALLING_ASLEEP, lines + STOPPING
     if block.wanted:
         return coming, lines + WAKING
-    return ASLEEP if block.power == OFF else FAILED, -1
+    if block.power == OFF:
+        return ASLEEP, -1
+    return FAILED, -1
 
 
 @kernel

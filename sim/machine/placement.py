@@ -235,7 +235,7 @@ def _size_share(shape: Shape, allocation: Allocation, basic: int, takes_extra: b
     if basic == 0:
         return 0
     if shape.nodes == 0:
-        return 1 if allocation.need < 2 * basic else allocation.need // basic
+        return allocation.need // basic if allocation.need >= 2 * basic else 1  # dividing is slow
     if not takes_extra:
         return allocation.need - allocation.extra_need
     # The extra cores and the extra GPUs go to the last of the nodes that take any.

@@ -69,11 +69,11 @@ def set_down(machine: Machine, node: int, down: bool) -> None:
     block = block_from(machine, node, node + 1)
     group = machine.groups[block.group]
     if down != (block.power == DOWN):
-        change = -group.cores if down else group.cores
-        block.free_cores += change
-        group.free_cores += change
-        machine.free_cores += change
-        machine.down_nodes += 1 if down else -1
+        sign = 1 if down else -1
+        block.free_cores -= sign * group.cores
+        group.free_cores -= sign * group.cores
+        machine.free_cores -= sign * group.cores
+        machine.down_nodes += sign
         block.wanted = False
         block.due = machine.now
         _set_power(machine, block, DOWN if down else ON)

@@ -100,9 +100,9 @@ class LaneTable:
         for kind in [kind for kind, names in enumerate(partitions) if names and "," in names]:
             asked = partitions[kind].split(",")
             listed = [name for name in asked if name in self.rules.site.partitions]
-            names = [name for name in asked if name in with_nodes] or (
-                asked if listed else [partitions[kind]]
-            )
+            names = [name for name in asked if name in with_nodes]
+            if not names:
+                names = asked if listed else [partitions[kind]]
             names.sort(key=lambda name: -self._partition(name).tier)
             partitions[kind] = names[0]
             previous = kind

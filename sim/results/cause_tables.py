@@ -13,7 +13,7 @@ from batchcast.sim.results.wait_causes import WaitCauses
 from batchcast.sim.running.state import OUT_OF_MEMORY
 from batchcast.workloads.table.intervals import means
 
-CAUSES = (*REASONS[1:], "booting", "requeue")
+_CAUSES = (*REASONS[1:], "booting", "requeue")
 
 
 def cause_table(causes: WaitCauses, tables: Tables) -> pd.DataFrame:
@@ -39,7 +39,7 @@ def cause_table(causes: WaitCauses, tables: Tables) -> pd.DataFrame:
     users, partitions = np.array(list(causes.owners), object).T
     owner, cause = np.nonzero(totals > 1e-6)
     columns = {
-        "cause": pd.Categorical(names[cause], CAUSES),
+        "cause": pd.Categorical(names[cause], _CAUSES),
         "limit": pd.array(limits[cause], "str"),
         "user": pd.array(users[owner], "str"),
         "partition": pd.array(partitions[owner], "str"),

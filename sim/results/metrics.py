@@ -14,7 +14,7 @@ from batchcast.workloads.table.intervals import overlap
 from batchcast.workloads.table.workload import RUNNING
 from batchcast.workloads.units import DAY, GIB, HOUR
 
-SLOWDOWN_BOUND_S = 10
+_SLOWDOWN_BOUND_S = 10
 
 Window = tuple[float, float]
 
@@ -43,7 +43,7 @@ def bounded_slowdowns(jobs: Mapping[str, np.ndarray] | pd.DataFrame) -> np.ndarr
     run += jobs.get("saved_s", 0)
     slowdown = run + jobs["wait"]
     slowdown += jobs.get("lost_s", 0)
-    slowdown /= np.maximum(run, SLOWDOWN_BOUND_S)
+    slowdown /= np.maximum(run, _SLOWDOWN_BOUND_S)
     return np.asarray(np.maximum(slowdown, 1))
 
 

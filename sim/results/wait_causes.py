@@ -29,7 +29,7 @@ _DEEP_QUEUE = 50
 _STALE_SHARE = 0.02  # of the time that the job has waited
 
 
-class LaneCause:
+class _LaneCause:
     """Why a lane's jobs wait."""
 
     cause: int
@@ -39,11 +39,11 @@ class LaneCause:
 
 
 @struct
-class Clocks(Struct):
+class _Clocks(Struct):
     """The seconds waited, by cause. Each array has `width` numbers for each of its subjects."""
 
     width: int
-    lanes: Array[LaneCause]
+    lanes: Array[_LaneCause]
     of_lanes: Array[float]
     at_entry: Array[float]  # by handle
     entered: Array[float]  # one for each handle
@@ -66,7 +66,7 @@ class WaitCauses:
         self._window = window
         self.limits = engine.lanes.counters.labels
         width = LIMIT + len(self.limits)
-        clocks = self.clocks = Clocks(width=width, allocation=new_allocation(state.machine))
+        clocks = self.clocks = _Clocks(width=width, allocation=new_allocation(state.machine))
         clocks.request = new_request(state.machine, skips_placement=True)
         owners = number_rows([jobs[name].array.codes.astype(np.int32) + 1 for name in ("user", "partition")])
         examples = np.empty(owners.max() + 1, np.int64)
@@ -94,7 +94,7 @@ class WaitCauses:
 
 
 @kernel
-def _note_entry(state: State, clocks: Clocks, handle: int) -> int:
+def _note_entry(state: State, clocks: _Clocks, handle: int) -> int:
     lane = state.queue.jobs[handle].lane
     _run_clock(clocks, lane, state.now)
     clocks.entered[handle] = state.now
@@ -104,7 +104,7 @@ def _note_entry(state: State, clocks: Clocks, handle: int) -> int:
 
 
 @kernel
-def _add_to_totals(state: State, clocks: Clocks, handle: int) -> int:
+def _add_to_totals(state: State, clocks: _Clocks, handle: int) -> int:
     job = state.queue.jobs[handle]
     owner = clocks.owners[job.row]
     if owner < 0 or clocks.entered[handle] == state.now:
@@ -119,14 +119,14 @@ def _add_to_totals(state: State, clocks: Clocks, handle: int) -> int:
 
 
 @inlined
-def _run_clock(clocks: Clocks, lane: int, now: float) -> None:
+def _run_clock(clocks: _Clocks, lane: int, now: float) -> None:
     own = clocks.lanes[lane]
     clocks.of_lanes[lane * clocks.width + own.cause] += now - own.since
     own.since = now
 
 
 @kernel
-def _find_causes(state: State, clocks: Clocks, _: int) -> int:
+def _find_causes(state: State, clocks: _Clocks, _: int) -> int:
     queue = state.queue
     if clocks.any_waiting:
         _add_to_timeline(state, clocks)
@@ -143,7 +143,7 @@ def _find_causes(state: State, clocks: Clocks, _: int) -> int:
 
 
 @inlined
-def _cause(state: State, clocks: Clocks, lane: Lane) -> int:
+def _cause(state: State, clocks: _Clocks, lane: Lane) -> int:
     machine = state.machine
     reason = limit_reached(state.queue, lane)
     if reason != READY and lane.fallback < 0:
@@ -164,7 +164,7 @@ def _cause(state: State, clocks: Clocks, lane: Lane) -> int:
 
 
 @inlined
-def _explained(state: State, clocks: Clocks, lane: Lane) -> int:
+def _explained(state: State, clocks: _Clocks, lane: Lane) -> int:
     """Explain a lane's first job. That searches the nodes, so a deep queue reuses a recent answer."""
     job = state.queue.jobs[lane.first]
     known = clocks.lanes[lane.index]
@@ -178,7 +178,7 @@ def _explained(state: State, clocks: Clocks, lane: Lane) -> int:
 
 
 @inlined
-def _add_to_timeline(state: State, clocks: Clocks) -> None:
+def _add_to_timeline(state: State, clocks: _Clocks) -> None:
     """Add the jobs that have waited since the last instant to the rows that this time falls in."""
     marks = state.machine.marks
     time = max(clocks.updated, marks[0])

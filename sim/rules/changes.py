@@ -20,7 +20,7 @@ from batchcast.sim.running.state import State
 from batchcast.sim.spec import Failures, Rules
 from batchcast.workloads.errors import InputError
 
-MAX_FAILURES = 2_000_000
+_MAX_FAILURES = 2_000_000
 
 # In the order in which they apply at one time. A change to nodes is for `value` of them from `target` on.
 _CLOSURE_ENDS, _DRAIN_BEGINS, _REPAIR, _FAIL, _ADD, _LEAVE_OUT, _RETIRE, _LIMIT = range(8)
@@ -28,7 +28,7 @@ _CLOSURE_ENDS, _DRAIN_BEGINS, _REPAIR, _FAIL, _ADD, _LEAVE_OUT, _RETIRE, _LIMIT 
 _Row = tuple[float, int, int, int]
 
 
-class Change:
+class _Change:
     """Something that happens at a time."""
 
     time: float
@@ -41,7 +41,7 @@ class Change:
 class Changes(Struct):
     """The changes in order of time, and what they have left standing."""
 
-    changes: Array[Change]
+    changes: Array[_Change]
     done: int
     faults: Array[int]  # by node: how many outages it is in
 
@@ -86,9 +86,9 @@ def _failures(failures: Failures, nodes: int, until: float, seed: int) -> Iterat
     if not failures.mtbf:
         return
     expected = until * nodes / failures.mtbf
-    if expected > MAX_FAILURES:
+    if expected > _MAX_FAILURES:
         raise InputError(
-            f"events.failures.mtbf: gives {expected:,.0f} failures; the limit is {MAX_FAILURES:,}"
+            f"events.failures.mtbf: gives {expected:,.0f} failures; the limit is {_MAX_FAILURES:,}"
         )
     draws = np.random.default_rng([seed, 1]).random((int(expected + 6 * expected**0.5 + 10), 2))
     times = np.ceil(np.cumsum(-np.log1p(-draws[:, 0])) * failures.mtbf / nodes)
@@ -112,7 +112,7 @@ def _apply_due(state: State, changes: Changes, _: int) -> int:
 
 
 @inlined
-def _apply(state: State, changes: Changes, change: Change) -> None:
+def _apply(state: State, changes: Changes, change: _Change) -> None:
     machine = state.machine
     if change.kind == _CLOSURE_ENDS:
         drop_ended(machine)

@@ -48,7 +48,7 @@ _FEW_NODES = 32  # a larger set has more nodes than the cluster has partly used 
 
 
 @struct
-class NodeLimits(Struct):
+class _NodeLimits(Struct):
     """The nodes that count towards each limit, and room to work in. A limit for each job has NO_SET."""
 
     machine: Machine
@@ -72,7 +72,7 @@ def install(state: State, lanes: LaneTable) -> None:
     machine = state.machine
     nodes = len(machine.blocks)
     words = len(machine.block_starts)
-    sets = NodeLimits(machine=machine, narrowed=new_request(machine))
+    sets = _NodeLimits(machine=machine, narrowed=new_request(machine))
     sets.closed = new_node_set(machine)
     sets.allowed = new_node_set(machine)
     sets.resize(spare_nodes=len(machine.groups), best=nodes + 1)
@@ -93,19 +93,19 @@ def install(state: State, lanes: LaneTable) -> None:
 
 
 @kernel
-def _count_start(state: State, sets: NodeLimits, handle: int) -> int:
+def _count_start(state: State, sets: _NodeLimits, handle: int) -> int:
     _count(state, sets, state.queue.jobs[handle], 1)
     return 0
 
 
 @kernel
-def _count_stop(state: State, sets: NodeLimits, handle: int) -> int:
+def _count_stop(state: State, sets: _NodeLimits, handle: int) -> int:
     _count(state, sets, state.queue.jobs[handle], -1)
     return 0
 
 
 @kernel
-def _count(state: State, sets: NodeLimits, job: Job, sign: int) -> None:
+def _count(state: State, sets: _NodeLimits, job: Job, sign: int) -> None:
     lane = state.queue.lanes[job.running_lane]
     for position in range(lane.first_charge, lane.last_counted):
         charge = state.queue.charges[position]
@@ -117,7 +117,7 @@ def _count(state: State, sets: NodeLimits, job: Job, sign: int) -> None:
 
 
 @inlined
-def _count_in_set(state: State, sets: NodeLimits, job: Job, number: int, sign: int) -> None:
+def _count_in_set(state: State, sets: _NodeLimits, job: Job, number: int, sign: int) -> None:
     index = job.first_share
     while index >= 0:
         share = state.running.shares[index]
@@ -134,7 +134,7 @@ def _count_in_set(state: State, sets: NodeLimits, job: Job, number: int, sign: i
 
 
 @kernel
-def _out_of_nodes(queue: Queue, sets: NodeLimits, lane_number: int, number: int) -> int:
+def _out_of_nodes(queue: Queue, sets: _NodeLimits, lane_number: int, number: int) -> int:
     """Whether a lane's first job is at a limit on nodes."""
     lane = queue.lanes[lane_number]
     limit = queue.limits[number]
@@ -145,7 +145,7 @@ def _out_of_nodes(queue: Queue, sets: NodeLimits, lane_number: int, number: int)
 
 
 @kernel
-def _always_too_many(state: State, sets: NodeLimits, handle: int) -> int:
+def _always_too_many(state: State, sets: _NodeLimits, handle: int) -> int:
     """OVER_LIMIT if a job needs more nodes than a limit allows at all, in each of its partitions."""
     queue = state.queue
     index = queue.jobs[handle].lane
@@ -165,7 +165,7 @@ def _always_too_many(state: State, sets: NodeLimits, handle: int) -> int:
 
 
 @kernel
-def _reject_outgrown(state: State, sets: NodeLimits, _: int) -> int:
+def _reject_outgrown(state: State, sets: _NodeLimits, _: int) -> int:
     """Give up a job that came to need too many nodes, since it got more memory or large nodes retired."""
     queue = state.queue
     any_down = state.machine.down_nodes > 0
@@ -179,7 +179,7 @@ def _reject_outgrown(state: State, sets: NodeLimits, _: int) -> int:
 
 
 @kernel
-def _nodes_needed(queue: Queue, sets: NodeLimits, lane: Lane, limit: int, number: int, handle: int) -> int:
+def _nodes_needed(queue: Queue, sets: _NodeLimits, lane: Lane, limit: int, number: int, handle: int) -> int:
     """The fewest nodes that a job and its other parts need beside those of a set, if the rest were empty.
 
     With -1 as the handle, the job is the lane's first.
@@ -196,8 +196,11 @@ def _nodes_needed(queue: Queue, sets: NodeLimits, lane: Lane, limit: int, number
             handle = part.first
         if starts_with(queue, lane, part) and charged(queue, part, limit) > 0:
             shape = machine.shapes[part.index]
-            core_memory = queue.jobs[handle].core_memory if handle >= 0 else 0
-            estimate = queue.jobs[handle].estimate if handle >= 0 else 0.0
+            core_memory = 0
+            estimate = 0.0
+            if handle >= 0:
+                core_memory = queue.jobs[handle].core_memory
+                estimate = queue.jobs[handle].estimate
             _use_set(sets, part, core_memory, estimate, number)
             needed += _use_empty_nodes(sets, shape, core_memory)
         part = queue.lanes[part.next_part]
@@ -206,7 +209,7 @@ def _nodes_needed(queue: Queue, sets: NodeLimits, lane: Lane, limit: int, number
 
 
 @kernel
-def _use_set(sets: NodeLimits, lane: Lane, core_memory: int, estimate: float, number: int) -> None:
+def _use_set(sets: _NodeLimits, lane: Lane, core_memory: int, estimate: float, number: int) -> None:
     """Work out what a job still lacks once it has the free room on a set's open nodes.
 
     As in Slurm, each part of a heterogeneous job is taken to need nodes of its own.
@@ -226,7 +229,7 @@ def _use_set(sets: NodeLimits, lane: Lane, core_memory: int, estimate: float, nu
 
 
 @inlined
-def _look_through_set(sets: NodeLimits, shape: Shape, core_memory: int, first_bit: int) -> None:
+def _look_through_set(sets: _NodeLimits, shape: Shape, core_memory: int, first_bit: int) -> None:
     end = first_bit + len(sets.machine.blocks)
     bit = next_number(sets.masks, True, first_bit, end)
     while bit < end and _lacks(sets):
@@ -236,7 +239,7 @@ def _look_through_set(sets: NodeLimits, shape: Shape, core_memory: int, first_bi
 
 
 @inlined
-def _look_through_shared(sets: NodeLimits, shape: Shape, core_memory: int, first_bit: int) -> None:
+def _look_through_shared(sets: _NodeLimits, shape: Shape, core_memory: int, first_bit: int) -> None:
     machine = sets.machine
     key = next_free(machine, 0)
     while key >= 0 and _lacks(sets):
@@ -250,7 +253,7 @@ def _look_through_shared(sets: NodeLimits, shape: Shape, core_memory: int, first
 
 
 @inlined
-def _use_block(sets: NodeLimits, shape: Shape, core_memory: int, block: Block) -> None:
+def _use_block(sets: _NodeLimits, shape: Shape, core_memory: int, block: Block) -> None:
     if block.free_cores:
         basic, extra = _room_on(sets.machine, shape, core_memory, block)
         nodes = count_outside(sets.closed, block.first, block.first + block.count)
@@ -259,7 +262,7 @@ def _use_block(sets: NodeLimits, shape: Shape, core_memory: int, block: Block) -
 
 
 @inlined
-def _use_empty_nodes(sets: NodeLimits, shape: Shape, core_memory: int) -> int:
+def _use_empty_nodes(sets: _NodeLimits, shape: Shape, core_memory: int) -> int:
     """Make up what a job lacks from the spare nodes with the most room, and return how many that takes."""
     machine = sets.machine
     count = 0
@@ -275,7 +278,9 @@ def _use_empty_nodes(sets: NodeLimits, shape: Shape, core_memory: int) -> int:
                 best = index
                 best_basic = basic
                 best_extra = extra
-        taken = _take(sets, best_basic, best_extra, sets.spare_nodes[best]) if best >= 0 else 0
+        if best < 0:
+            return _NEVER
+        taken = _take(sets, best_basic, best_extra, sets.spare_nodes[best])
         if taken == 0:
             return _NEVER
         sets.spare_nodes[best] -= taken
@@ -284,7 +289,7 @@ def _use_empty_nodes(sets: NodeLimits, shape: Shape, core_memory: int) -> int:
 
 
 @kernel
-def _keep_to_limits(state: State, sets: NodeLimits, request: Request, allocation: Allocation) -> int:
+def _keep_to_limits(state: State, sets: _NodeLimits, request: Request, allocation: Allocation) -> int:
     """If the nodes that were selected break a limit, select again among fewer, by all the rules."""
     if sets.narrowing:
         return READY
@@ -303,7 +308,7 @@ def _keep_to_limits(state: State, sets: NodeLimits, request: Request, allocation
 
 
 @inlined
-def _narrow_until_kept(state: State, sets: NodeLimits, allocation: Allocation, limit: int) -> int:
+def _narrow_until_kept(state: State, sets: _NodeLimits, allocation: Allocation, limit: int) -> int:
     job = state.queue.jobs[allocation.job]
     lane = state.queue.lanes[allocation.lane]
     for _ in range(lane.first_charge, lane.last_charge):
@@ -323,7 +328,7 @@ def _narrow_until_kept(state: State, sets: NodeLimits, allocation: Allocation, l
 
 
 @kernel
-def _first_broken(state: State, sets: NodeLimits, allocation: Allocation) -> int:
+def _first_broken(state: State, sets: _NodeLimits, allocation: Allocation) -> int:
     """The first limit that an allocation would break, or -1."""
     queue = state.queue
     lane = queue.lanes[allocation.lane]
@@ -336,7 +341,7 @@ def _first_broken(state: State, sets: NodeLimits, allocation: Allocation) -> int
 
 
 @inlined
-def _nodes_added(queue: Queue, sets: NodeLimits, allocation: Allocation, limit: int) -> int:
+def _nodes_added(queue: Queue, sets: _NodeLimits, allocation: Allocation, limit: int) -> int:
     _allow_set(sets, queue.limits[limit].node_set)
     added = 0
     for index in range(allocation.count):
@@ -348,7 +353,7 @@ def _nodes_added(queue: Queue, sets: NodeLimits, allocation: Allocation, limit: 
 
 
 @kernel
-def _reserve_few_nodes(state: State, sets: NodeLimits, handle: int) -> int:
+def _reserve_few_nodes(state: State, sets: _NodeLimits, handle: int) -> int:
     """For a job whose room is too scattered: put the reservation off until few enough nodes hold it."""
     job = state.queue.jobs[handle]
     enough = state.running.count
@@ -371,7 +376,7 @@ def _reserve_few_nodes(state: State, sets: NodeLimits, handle: int) -> int:
 
 
 @kernel
-def _fits_after(state: State, sets: NodeLimits, job: Job, ended: int) -> bool:
+def _fits_after(state: State, sets: _NodeLimits, job: Job, ended: int) -> bool:
     """Whether a job could keep to its tightest limit once so many others have ended. `allowed` says where."""
     queue = state.queue
     lane = queue.lanes[job.lane]
@@ -386,13 +391,15 @@ def _fits_after(state: State, sets: NodeLimits, job: Job, ended: int) -> bool:
 
 
 @inlined
-def _allow_set(sets: NodeLimits, number: int) -> None:
+def _allow_set(sets: _NodeLimits, number: int) -> None:
     clear(sets.allowed)
     add_mask(sets.allowed, sets.masks, number * len(sets.allowed.words))
 
 
 @kernel
-def _allow_fewest(state: State, sets: NodeLimits, job: Job, lane: Lane, request: Request, limit: int) -> bool:
+def _allow_fewest(
+    state: State, sets: _NodeLimits, job: Job, lane: Lane, request: Request, limit: int
+) -> bool:
     """Allow the nodes that count already, and the fewest others that hold the job's parts now.
 
     The job itself is tried in this lane. Return False if there are no such nodes within the limit.
@@ -423,7 +430,7 @@ def _allow_fewest(state: State, sets: NodeLimits, job: Job, lane: Lane, request:
 
 
 @inlined
-def _allow_best(state: State, sets: NodeLimits, job: Job, shape: Shape, request: Request) -> int:
+def _allow_best(state: State, sets: _NodeLimits, job: Job, shape: Shape, request: Request) -> int:
     """Make up what a job lacks from the open nodes with the most room now, and return how many it takes."""
     machine = state.machine
     if not _lacks(sets):
@@ -453,7 +460,7 @@ def _allow_best(state: State, sets: NodeLimits, job: Job, shape: Shape, request:
 
 
 @inlined
-def _take(sets: NodeLimits, basic: int, extra: int, most: int) -> int:
+def _take(sets: _NodeLimits, basic: int, extra: int, most: int) -> int:
     """Take as many nodes with this room as help the job, up to `most`, and return their number."""
     wanted = max((sets.need + basic - 1) // basic, sets.extra_need * extra, 0)
     count = min(wanted, most)
@@ -463,7 +470,7 @@ def _take(sets: NodeLimits, basic: int, extra: int, most: int) -> int:
 
 
 @inlined
-def _lacks(sets: NodeLimits) -> bool:
+def _lacks(sets: _NodeLimits) -> bool:
     return sets.need > 0 or sets.extra_need > 0
 
 
@@ -480,6 +487,6 @@ def _spare(limit: Counter) -> int:
 
 
 @inlined
-def _first_bit(sets: NodeLimits, number: int) -> int:
+def _first_bit(sets: _NodeLimits, number: int) -> int:
     """Where a set begins in `masks`."""
     return 64 * number * len(sets.allowed.words)

@@ -30,7 +30,7 @@ _NANOWATTS_PER_KW = 1e12
 _ROUNDING = 1 + 1e-9  # an estimate may exceed a cap by this factor, and still be taken to meet it
 
 
-class Step:
+class _Step:
     """The cap from some time on."""
 
     time: float
@@ -38,10 +38,10 @@ class Step:
 
 
 @struct
-class PowerCap(Struct):
+class _PowerCap(Struct):
     """The cap, and what counts against it. All power is in nanowatts."""
 
-    steps: Array[Step]  # in order of time
+    steps: Array[_Step]  # in order of time
     step: int  # the one in force
     ceilings: Array[int]  # of each of a block's nodes, by its first node
     ceiling: int  # their sum over all nodes
@@ -56,7 +56,7 @@ def install(state: State, rules: Rules, watch_size: Callable[[Callable[[int], No
     """Have `check`, the reservation and power saving keep to the cap, and reject jobs that never could."""
     machine = state.machine
     steps = [(time, min(round(kw * _NANOWATTS_PER_KW), _NO_CAP)) for time, kw in rules.power_caps]
-    cap = PowerCap(steps=[(-math.inf, _NO_CAP), *steps], refused_in=-1, allocation=new_allocation(machine))
+    cap = _PowerCap(steps=[(-math.inf, _NO_CAP), *steps], refused_in=-1, allocation=new_allocation(machine))
     cap.resize(ceilings=len(machine.blocks))
     watch_size(lambda jobs: cap.resize(draws=jobs))
     for first in machine.groups["first_node"].tolist():
@@ -77,7 +77,7 @@ def install(state: State, rules: Rules, watch_size: Callable[[Callable[[int], No
 
 
 @kernel
-def _follow_steps(state: State, cap: PowerCap, _: int) -> int:
+def _follow_steps(state: State, cap: _PowerCap, _: int) -> int:
     while cap.step + 1 < len(cap.steps):
         if cap.steps[cap.step + 1].time > state.now:
             change_at(state, cap.steps[cap.step + 1].time)
@@ -87,7 +87,7 @@ def _follow_steps(state: State, cap: PowerCap, _: int) -> int:
 
 
 @inlined
-def _headroom(cap: PowerCap) -> int:
+def _headroom(cap: _PowerCap) -> int:
     return cap.steps[cap.step].nanowatts - cap.ceiling
 
 
@@ -110,7 +110,7 @@ def _ceiling(machine: Machine, block: Block, more_cores: int, more_gpus: int) ->
 
 
 @kernel
-def _count_block(machine: Machine, cap: PowerCap, first: int) -> int:
+def _count_block(machine: Machine, cap: _PowerCap, first: int) -> int:
     block = machine.blocks[first]
     ceiling = _ceiling(machine, block, 0, 0)
     cap.ceiling += block.count * (ceiling - cap.ceilings[first])
@@ -119,13 +119,13 @@ def _count_block(machine: Machine, cap: PowerCap, first: int) -> int:
 
 
 @kernel
-def _copy_ceiling(machine: Machine, cap: PowerCap, first: int, rest: int) -> int:
+def _copy_ceiling(machine: Machine, cap: _PowerCap, first: int, rest: int) -> int:
     cap.ceilings[rest] = cap.ceilings[first]
     return 0
 
 
 @kernel
-def _keep_asleep(machine: Machine, cap: PowerCap, first: int, wanted: int) -> int:
+def _keep_asleep(machine: Machine, cap: _PowerCap, first: int, wanted: int) -> int:
     """How many of the nodes that power saving wants to wake there is no power for."""
     each = _ceiling(machine, machine.blocks[first], 1, 0) - cap.ceilings[first]
     allowed = max(_headroom(cap) // max(each, 1), 0)
@@ -133,7 +133,7 @@ def _keep_asleep(machine: Machine, cap: PowerCap, first: int, wanted: int) -> in
 
 
 @kernel
-def _keep_to_cap(state: State, cap: PowerCap, request: Request, allocation: Allocation) -> int:
+def _keep_to_cap(state: State, cap: _PowerCap, request: Request, allocation: Allocation) -> int:
     machine = state.machine
     added = 0
     for index in range(allocation.count):
@@ -188,7 +188,7 @@ def _draw_alone(machine: Machine, shape: Shape) -> int:
 
 
 @kernel
-def _next_step_for(state: State, cap: PowerCap, nanowatts: int) -> tuple[float, int]:
+def _next_step_for(state: State, cap: _PowerCap, nanowatts: int) -> tuple[float, int]:
     """The first time from now on at which the cap allows this much, and that cap. It may be never."""
     for index in range(cap.step, len(cap.steps)):
         step = cap.steps[index]
@@ -198,7 +198,7 @@ def _next_step_for(state: State, cap: PowerCap, nanowatts: int) -> tuple[float, 
 
 
 @kernel
-def _note_draw(state: State, cap: PowerCap, handle: int) -> int:
+def _note_draw(state: State, cap: _PowerCap, handle: int) -> int:
     """Note what a job that starts will draw. If it runs past the deadline, that comes out of the spare."""
     machine = state.machine
     job = state.queue.jobs[handle]
@@ -219,7 +219,7 @@ def _note_draw(state: State, cap: PowerCap, handle: int) -> int:
 
 
 @kernel
-def _reserve_watts(state: State, cap: PowerCap, handle: int, reason: int) -> int:
+def _reserve_watts(state: State, cap: _PowerCap, handle: int, reason: int) -> int:
     """Put the shadow time off until there is power for the job, and work out how much is then to spare."""
     reservation = state.reservation
     job = state.queue.jobs[handle]
@@ -244,7 +244,7 @@ def _reserve_watts(state: State, cap: PowerCap, handle: int, reason: int) -> int
 
 
 @kernel
-def _draw_from(state: State, cap: PowerCap, first: int) -> int:
+def _draw_from(state: State, cap: _PowerCap, first: int) -> int:
     """The draw of the running jobs from this position on, but for those that would be preempted."""
     total = 0
     for position in range(first, state.running.count):
@@ -255,7 +255,7 @@ def _draw_from(state: State, cap: PowerCap, first: int) -> int:
 
 
 @inlined
-def _draw_of_yielding(state: State, cap: PowerCap) -> int:
+def _draw_of_yielding(state: State, cap: _PowerCap) -> int:
     total = 0
     for position in range(state.running.count):
         job = holder_at(state, position)
@@ -265,7 +265,7 @@ def _draw_of_yielding(state: State, cap: PowerCap) -> int:
 
 
 @kernel
-def _takes_reserved_watts(state: State, cap: PowerCap, handle: int) -> int:
+def _takes_reserved_watts(state: State, cap: _PowerCap, handle: int) -> int:
     return int(cap.last_added > cap.spare)
 
 
@@ -273,7 +273,7 @@ def _takes_reserved_watts(state: State, cap: PowerCap, handle: int) -> int:
 
 
 @kernel
-def _always_too_much(state: State, cap: PowerCap, handle: int) -> int:
+def _always_too_much(state: State, cap: _PowerCap, handle: int) -> int:
     """OVER_CAP if a job would break every cap to come even alone, in each of its partitions."""
     lane = state.queue.jobs[handle].lane
     while lane >= 0:
@@ -285,7 +285,7 @@ def _always_too_much(state: State, cap: PowerCap, handle: int) -> int:
 
 
 @kernel
-def _reject_stuck(state: State, cap: PowerCap, _: int) -> int:
+def _reject_stuck(state: State, cap: _PowerCap, _: int) -> int:
     """Reject a waiting job once no cap to come allows it: by the estimate, or on an empty cluster."""
     at_rest = state.running.count == 0 and state.future.power_due == math.inf
     is_final = at_rest and cap.step == len(cap.steps) - 1

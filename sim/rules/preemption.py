@@ -43,7 +43,7 @@ from batchcast.sim.site import Partition, Qos
 _TIERS = 65_536  # more than a partition's tier can be
 
 
-class Rank:
+class _Rank:
     """What decides whom a lane's jobs may preempt, and who may preempt them."""
 
     qos: int  # 0 for none that the site lists
@@ -53,7 +53,7 @@ class Rank:
     yields_to_tiers: bool
 
 
-class Note:
+class _Note:
     """A job's part in preemption."""
 
     room_at: float  # when the grace times end that it waits for
@@ -62,13 +62,13 @@ class Note:
 
 
 @struct
-class Preemption(Struct):
+class _Preemption(Struct):
     """Who may preempt whom, and room to choose victims in."""
 
-    ranks: Array[Rank]  # by lane
+    ranks: Array[_Rank]  # by lane
     preempts: Array[bool]  # by the QOS of the job and of the victim
     qos_count: int
-    notes: Array[Note]  # by handle
+    notes: Array[_Note]  # by handle
     allocation: Allocation
     candidates: Array[Entry]
     victims: Array[int]
@@ -87,7 +87,7 @@ def install(state: State, lanes: LaneTable, watch_size: Callable[[Callable[[int]
     preempts = np.zeros((len(numbers) + 1, len(numbers) + 1), bool)
     for name, qos in site.qos.items():
         preempts[numbers[name], [numbers[victim] for victim in qos.preempt]] = True
-    preemption = Preemption(preempts=preempts.ravel(), qos_count=len(preempts))
+    preemption = _Preemption(preempts=preempts.ravel(), qos_count=len(preempts))
     preemption.allocation = new_allocation(state.machine)
     cores = state.machine.total_cores
     preemption.resize(candidates=cores + 1, victims=cores, claimed=cores, blocked=len(state.machine.groups))
@@ -120,14 +120,14 @@ def install(state: State, lanes: LaneTable, watch_size: Callable[[Callable[[int]
 
 
 @kernel
-def _note_arrival(state: State, preemption: Preemption, handle: int) -> int:
+def _note_arrival(state: State, preemption: _Preemption, handle: int) -> int:
     preemption.notes[handle].room_at = 0.0
     preemption.notes[handle].claimed_in = -1
     return 0
 
 
 @kernel
-def _note_start(state: State, preemption: Preemption, handle: int) -> int:
+def _note_start(state: State, preemption: _Preemption, handle: int) -> int:
     preemption.notes[handle].room_at = 0.0
     preemption.notes[handle].has_notice = False
     return 0
@@ -135,7 +135,7 @@ def _note_start(state: State, preemption: Preemption, handle: int) -> int:
 
 @kernel
 def _make_room(
-    state: State, preemption: Preemption, handle: int, request: Request, allocation: Allocation
+    state: State, preemption: _Preemption, handle: int, request: Request, allocation: Allocation
 ) -> int:
     job = state.queue.jobs[handle]
     note = preemption.notes[handle]
@@ -169,7 +169,7 @@ def _make_room(
 
 
 @kernel
-def _claim(state: State, preemption: Preemption, handle: int) -> int:
+def _claim(state: State, preemption: _Preemption, handle: int) -> int:
     if not _has_claimed(state, preemption, handle):
         preemption.notes[handle].claimed_in = state.instants
         preemption.claims[preemption.claim_count] = handle
@@ -178,12 +178,12 @@ def _claim(state: State, preemption: Preemption, handle: int) -> int:
 
 
 @kernel
-def _has_claimed(state: State, preemption: Preemption, handle: int) -> int:
+def _has_claimed(state: State, preemption: _Preemption, handle: int) -> int:
     return int(preemption.notes[handle].claimed_in == state.instants)
 
 
 @kernel
-def _start_claimants(state: State, preemption: Preemption, _: int) -> int:
+def _start_claimants(state: State, preemption: _Preemption, _: int) -> int:
     """Start the jobs whose victims have gone. A policy might put those back first, again and again."""
     queue = state.queue
     for position in range(queue.active_count - 1, -1, -1):
@@ -200,7 +200,7 @@ def _start_claimants(state: State, preemption: Preemption, _: int) -> int:
 
 
 @kernel
-def _meet_claims(state: State, preemption: Preemption, _: int) -> int:
+def _meet_claims(state: State, preemption: _Preemption, _: int) -> int:
     """Give notice to the further victims that this instant's claims need."""
     claims = preemption.claim_count
     preemption.claim_count = 0
@@ -231,7 +231,7 @@ def _meet_claims(state: State, preemption: Preemption, _: int) -> int:
 
 
 @inlined
-def _plan_claim(state: State, preemption: Preemption, job: Job) -> None:
+def _plan_claim(state: State, preemption: _Preemption, job: Job) -> None:
     """Hold room for a job, beside that of the claims before it."""
     shape = state.machine.shapes[job.lane]
     if not within_limits(state.queue, state.queue.lanes[job.lane]):
@@ -255,7 +255,7 @@ def _plan_claim(state: State, preemption: Preemption, job: Job) -> None:
 
 
 @kernel
-def _hold_claimed(state: State, preemption: Preemption, first: int, sign: int) -> None:
+def _hold_claimed(state: State, preemption: _Preemption, first: int, sign: int) -> None:
     """Take (1) or free (-1) the claimed shares from this one on, and what their jobs count towards limits."""
     owner = -1
     for index in range(first, preemption.claimed_count):
@@ -276,7 +276,7 @@ def _set_aside_until(state: State, time: float) -> None:
 
 
 @kernel
-def _count_on_victims(state: State, preemption: Preemption, handle: int) -> int:
+def _count_on_victims(state: State, preemption: _Preemption, handle: int) -> int:
     """Have a job's reservation wait only for the jobs that it can't preempt, or for grace times that run."""
     job = state.queue.jobs[handle]
     preempts = state.queue.lanes[job.lane].preempts
@@ -294,7 +294,7 @@ def _count_on_victims(state: State, preemption: Preemption, handle: int) -> int:
 
 @kernel
 def _choose_victims(
-    state: State, preemption: Preemption, job: Job, request: Request, allocation: Allocation
+    state: State, preemption: _Preemption, job: Job, request: Request, allocation: Allocation
 ) -> bool:
     """Add the jobs that must make way to the victims, and set them aside. Return False if that is no help."""
     candidates = _list_candidates(state, preemption, job)
@@ -340,7 +340,7 @@ def _fits_after(state: State, job: Job, request: Request, allocation: Allocation
 
 
 @inlined
-def _list_candidates(state: State, preemption: Preemption, job: Job) -> int:
+def _list_candidates(state: State, preemption: _Preemption, job: Job) -> int:
     """Put the jobs that this one may preempt in a heap. Return their number, or 0 if they are too few."""
     count = 0
     cores = state.machine.free_cores
@@ -358,7 +358,7 @@ def _list_candidates(state: State, preemption: Preemption, job: Job) -> int:
 
 
 @inlined
-def _may_preempt(state: State, preemption: Preemption, job: Job, other: Job) -> bool:
+def _may_preempt(state: State, preemption: _Preemption, job: Job, other: Job) -> bool:
     own = preemption.ranks[job.lane]
     rank = preemption.ranks[other.running_lane]
     by_qos = preemption.preempts[own.qos * preemption.qos_count + rank.qos]
@@ -380,12 +380,12 @@ def _shares_groups(state: State, job: Job, other: Job) -> bool:
 
 
 @inlined
-def _grace_time(preemption: Preemption, job: Job) -> float:
+def _grace_time(preemption: _Preemption, job: Job) -> float:
     return preemption.ranks[job.running_lane].grace_time
 
 
 @kernel
-def _give_notice(state: State, preemption: Preemption, victim: Job) -> None:
+def _give_notice(state: State, preemption: _Preemption, victim: Job) -> None:
     """Give a victim notice, unless it has had that."""
     note = preemption.notes[victim.handle]
     if note.has_notice:

@@ -30,7 +30,7 @@ from batchcast.sim.spec import Closure
 from batchcast.workloads.units import MINUTE
 
 
-class Wall:
+class _Wall:
     """A closure that never ends."""
 
     first_period: int  # its periods are Walls.periods[first_period:last_period]
@@ -39,14 +39,14 @@ class Wall:
     announced: bool  # if not, it only keeps jobs from starting
 
 
-class Period:
+class _Period:
     """A time in which a wall stands."""
 
     start: float
     end: float
 
 
-class KnownGap:
+class _KnownGap:
     """The last job of a lane that was found to have a gap, and until when that holds."""
 
     row: int
@@ -55,16 +55,16 @@ class KnownGap:
 
 
 @struct
-class Walls(Struct):
+class _Walls(Struct):
     """All the walls, and room to work in."""
 
-    walls: Array[Wall]
-    periods: Array[Period]
+    walls: Array[_Wall]
+    periods: Array[_Period]
     masks: Array[np.uint64]  # each wall's nodes
     welcome: Array[bool]  # by lane and wall
     repeats_end: float
     longest_repeat: float
-    known_gaps: Array[KnownGap]  # by lane
+    known_gaps: Array[_KnownGap]  # by lane
     barred: NodeSet
 
 
@@ -72,7 +72,7 @@ def install(state: State, lanes: LaneTable) -> None:
     """Look at each job that arrives, and again at each lane's first as time goes by."""
     rules = lanes.rules
     ends = np.cumsum([len(wall.periods) for wall in rules.walls]).tolist()
-    walls = Walls(repeats_end=rules.repeats_end, longest_repeat=rules.longest_repeat)
+    walls = _Walls(repeats_end=rules.repeats_end, longest_repeat=rules.longest_repeat)
     walls.walls = [
         (end - len(wall.periods), end, wall.known_from, wall.announced)
         for wall, end in zip(rules.walls, ends, strict=True)
@@ -98,7 +98,7 @@ def _is_welcome(wall: Closure, kinds: Kinds) -> np.ndarray:
 
 
 @kernel
-def _admit_to_gap(state: State, walls: Walls, handle: int) -> int:
+def _admit_to_gap(state: State, walls: _Walls, handle: int) -> int:
     """Move a job on to the first of its partitions that has a gap for it, or say why it is rejected."""
     job = state.queue.jobs[handle]
     lane = _lane_with_gap(state, walls, job, job.estimate)
@@ -111,7 +111,7 @@ def _admit_to_gap(state: State, walls: Walls, handle: int) -> int:
 
 
 @inlined
-def _shorten_estimate(state: State, walls: Walls, job: Job) -> int:
+def _shorten_estimate(state: State, walls: _Walls, job: Job) -> int:
     """Halve the guess for a job without a limit until it takes half a gap at most. Return its lane, or -1.
 
     A guess that filled the gap would let the job start only in the gap's first moment.
@@ -127,7 +127,7 @@ def _shorten_estimate(state: State, walls: Walls, job: Job) -> int:
 
 
 @kernel
-def _look_after_waiting(state: State, walls: Walls, _: int) -> int:
+def _look_after_waiting(state: State, walls: _Walls, _: int) -> int:
     machine = state.machine
     queue = state.queue
     kept_before = _keep_none_on(machine)
@@ -187,7 +187,7 @@ def _longest_boot(machine: Machine, job: Job) -> float:
 
 
 @inlined
-def _cause(state: State, walls: Walls, job: Job) -> int:
+def _cause(state: State, walls: _Walls, job: Job) -> int:
     """Why a job has no gap: RETIREMENT if that alone would shut it out."""
     clear(walls.barred)
     for index in range(len(walls.walls)):
@@ -198,7 +198,7 @@ def _cause(state: State, walls: Walls, job: Job) -> int:
 
 
 @kernel
-def _lane_with_gap(state: State, walls: Walls, job: Job, seconds: float) -> int:
+def _lane_with_gap(state: State, walls: _Walls, job: Job, seconds: float) -> int:
     """The lane of the first of a job's partitions in which there is a gap this long, or -1."""
     lane = job.lane
     while lane >= 0 and _last_start(state, walls, job, lane, seconds) < state.now:
@@ -207,7 +207,7 @@ def _lane_with_gap(state: State, walls: Walls, job: Job, seconds: float) -> int:
 
 
 @kernel
-def _last_start(state: State, walls: Walls, job: Job, lane: int, seconds: float) -> float:
+def _last_start(state: State, walls: _Walls, job: Job, lane: int, seconds: float) -> float:
     """How late a job could start in the first gap that holds it on an empty cluster, or -1 without one."""
     # The last repeats are followed by none, which is no gap. Once the run is that far, it is one after all.
     search_end = walls.repeats_end - walls.longest_repeat
@@ -223,7 +223,7 @@ def _last_start(state: State, walls: Walls, job: Job, lane: int, seconds: float)
 
 
 @inlined
-def _bar_walls(state: State, walls: Walls, lane: int, time: float, seconds: float) -> tuple[float, float]:
+def _bar_walls(state: State, walls: _Walls, lane: int, time: float, seconds: float) -> tuple[float, float]:
     """Bar the nodes of the walls that a job would meet from this time on.
 
     Return when the first of those walls ends, and how late the job could start without meeting another.
@@ -250,7 +250,7 @@ def _bar_walls(state: State, walls: Walls, lane: int, time: float, seconds: floa
 
 
 @inlined
-def _next_period(walls: Walls, wall: Wall, time: float) -> int:
+def _next_period(walls: _Walls, wall: _Wall, time: float) -> int:
     """The first of a wall's periods that ends after a time."""
     low = wall.first_period
     high = wall.last_period
@@ -264,10 +264,10 @@ def _next_period(walls: Walls, wall: Wall, time: float) -> int:
 
 
 @inlined
-def _bar(walls: Walls, index: int) -> None:
+def _bar(walls: _Walls, index: int) -> None:
     add_mask(walls.barred, walls.masks, index * len(walls.barred.words))
 
 
 @inlined
-def _fits_beside(machine: Machine, walls: Walls, job: Job, lane: int) -> bool:
+def _fits_beside(machine: Machine, walls: _Walls, job: Job, lane: int) -> bool:
     return could_fit_beside(machine, machine.shapes[lane], job.core_memory, walls.barred)

@@ -21,7 +21,7 @@ from batchcast.sim.running.endings import BEGIN, END, GRACE_ENDS, RETURN, is_voi
 from batchcast.sim.running.holders import extend_estimate, holder_at
 from batchcast.sim.running.state import OUT_OF_MEMORY, PREEMPTED, State
 
-ADVANCE, SCHEDULE, MANAGE, SETTLE = range(4)  # the steps
+_ADVANCE, _SCHEDULE, MANAGE, _SETTLE = range(4)  # the steps
 
 # What the loop may ask of Python.
 CAUGHT_UP = 0  # everything up to `until` has happened
@@ -39,18 +39,18 @@ _TIDY_INSTANTS = 16_384
 def resume(state: State, until: float) -> int:
     """Go on through the instants up to this time, and return what Python must do."""
     while True:
-        if state.step == ADVANCE:
+        if state.step == _ADVANCE:
             time = min(state.due, until)
             if time == math.inf or is_over(state):
                 return IDLE
             _advance(state, time)
             if time < state.due:
-                state.step = SETTLE  # Python is about to act, and may change anything
+                state.step = _SETTLE  # Python is about to act, and may change anything
                 return CAUGHT_UP
-            state.step = SCHEDULE
+            state.step = _SCHEDULE
             if state.history.ending_count or state.future.next_arrival <= time:
                 return NOTIFY
-        if state.step == SCHEDULE:
+        if state.step == _SCHEDULE:
             state.step = MANAGE
             needs_pass = state.changed and state.queue.waiting > 0
             state.changed = False
@@ -60,11 +60,11 @@ def resume(state: State, until: float) -> int:
             if needs_pass:
                 call(state.scheduler, state, 0)
         if state.step == MANAGE:
-            state.step = SETTLE
+            state.step = _SETTLE
             if state.python_manages:
                 return RUN_POWER_POLICY
         _settle(state)
-        state.step = ADVANCE
+        state.step = _ADVANCE
         if _needs_tidying(state):
             return TIDY_UP
 

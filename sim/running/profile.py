@@ -33,8 +33,10 @@ def take(profile: Profile, start: float, end: float, copies: int) -> bool:
     for index in range(profile.resource_count):
         resource = profile.resources[index]
         wanted = copies * profile.demand[resource]
+        if wanted == 0:
+            continue
         row = resource * len(profile.times)
-        for cell in range(row + first, row + (last if wanted else first)):
+        for cell in range(row + first, row + last):
             free[cell] -= wanted
             least = min(least, free[cell])
     return least == 0
@@ -101,8 +103,10 @@ def free_until(profile: Profile, start: float, end: float) -> float:
     for index in range(profile.resource_count):
         resource = profile.resources[index]
         wanted = profile.demand[resource]
+        if wanted == 0:
+            continue
         row = resource * len(profile.times)
-        for step in range(first, profile.steps if wanted else first):
+        for step in range(first, profile.steps):
             if profile.times[step] >= end:
                 break
             if profile.free[row + step] < wanted:
@@ -116,7 +120,8 @@ def copies_free(profile: Profile, start: float, end: float, most: int) -> int:
     """How many times the demand is free throughout a period, up to `most`."""
     first = _step_of(profile, start)
     last = _step_of(profile, end)
-    last += profile.times[last] < end
+    if profile.times[last] < end:
+        last += 1
     for index in range(profile.resource_count):
         resource = profile.resources[index]
         wanted = profile.demand[resource]
@@ -136,7 +141,7 @@ def _step_of(profile: Profile, time: float) -> int:
     length = profile.steps
     while length > 1:
         half = length >> 1
-        low += half * (profile.times[low + half] <= time)
+        low += half * (profile.times[low + half] <= time)  # quicker than a branch
         length -= half
     return low
 

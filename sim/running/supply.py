@@ -27,7 +27,7 @@ NEAR_PERIODS = 32  # of maintenance. A repeated one may have thousands, and late
 _MOST_BYTES = 2**53  # more memory than this, as where none is stated, is taken never to run out
 
 
-class ClosedPeriod:
+class _ClosedPeriod:
     """A time in which the same nodes are in maintenance, however many closures overlap in it."""
 
     start: float
@@ -48,7 +48,7 @@ class Supply(Struct):
     held: Array[int]  # by handle and resource: what a running job holds
     held_known: bool  # for every running job, in the present layout
     holder_steps: Array[int]  # by position among the holders: the step that begins at its expected end
-    periods: Array[ClosedPeriod]
+    periods: Array[_ClosedPeriod]
     periods_over: int
     masks: Array[np.uint64]
     away: NodeSet  # the nodes that are down or drained, for nobody knows how long
@@ -147,9 +147,12 @@ def _choose_resources(state: State, supply: Supply) -> None:
     memory_binds = supply.has_memory_limit and state.queue.heavy_jobs > 0
     profile.resource_count = 0
     for resource in range(supply.sets + 2):
-        if resource < supply.sets or (memory_binds if resource == supply.sets else supply.has_gpus):
-            profile.resources[profile.resource_count] = resource
-            profile.resource_count += 1
+        if resource == supply.sets and not memory_binds:
+            continue
+        if resource == supply.sets + 1 and not supply.has_gpus:
+            continue
+        profile.resources[profile.resource_count] = resource
+        profile.resource_count += 1
     supply.cores_alone = profile.resource_count == 1
 
 
@@ -167,11 +170,13 @@ def _add_running(state: State, supply: Supply) -> None:
     overdue = 0
     for position in range(count):
         end = max(holders[position].expected_end, time)
-        step += end > time
+        if end > time:
+            step += 1
         time = end
         times[step] = time
         steps[position] = step
-        overdue += step == 0
+        if step == 0:
+            overdue += 1
     profile.steps = step + 1
 
     if not supply.held_known:

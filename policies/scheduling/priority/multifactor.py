@@ -11,7 +11,7 @@ from batchcast.sim.kernels import Job, State
 from batchcast.sim.kernels.queue import OUT_OF_MEMORY, send_to_back
 
 
-class LanePriority:
+class _LanePriority:
     """What the jobs of one lane have in common."""
 
     points: float
@@ -27,7 +27,7 @@ class LanePriority:
 class Priorities(Struct):
     """Multifactor priority, as compiled code needs it."""
 
-    lanes: Array[LanePriority]
+    lanes: Array[_LanePriority]
     age_weight: float
     max_age: float
     submits: Array[float]  # by row, with accrue_always: age then counts from these, not from being eligible

@@ -85,7 +85,8 @@ def _give_up_on_deep_lanes(state: State, controller: Controller) -> None:
         job = cursor_job(state, controller, 0)
         lane = cursor_lane(state, controller, 0)
         drop_first(controller)
-        unreached -= controller.lanes[lane.index].ruled_out_in > controller.passes
+        if controller.lanes[lane.index].ruled_out_in > controller.passes:
+            unreached -= 1
         controller.lanes[lane.index].ruled_out_in = 0
         if not at_job_limit(state, controller, lane) and _within_quotas(controller, lane):
             tested += controller.lanes[lane.index].one_node

@@ -12,13 +12,13 @@ from batchcast.sim.kernels import Engine, new_allocation, new_request
 from batchcast.sim.kernels.nodes import new_node_set
 from batchcast.sim.kernels.queue import LIMIT, SCHEDULER, Kinds, distinct
 
-Quotas = Mapping[tuple[str, ...], int]  # the most jobs to test with the same values in some columns
+_Quotas = Mapping[tuple[str, ...], int]  # the most jobs to test with the same values in some columns
 
 _MOST_BOOKINGS = 100_000
 _MOST_BOOKED_WORDS = 10_000_000
 
 
-def new_controller(engine: Engine, bookings: int, partition_job_depth: int, quotas: Quotas) -> Controller:
+def new_controller(engine: Engine, bookings: int, partition_job_depth: int, quotas: _Quotas) -> Controller:
     """A controller whose arrays follow the engine's lanes, with room for so many bookings in a pass."""
     machine = engine.state.machine
     nodes = len(machine.blocks)
@@ -92,7 +92,7 @@ def _most_partitions(fallbacks: np.ndarray) -> int:
     return count
 
 
-def _set_tallies(controller: Controller, partition_job_depth: int, quotas: Quotas, kinds: Kinds) -> None:
+def _set_tallies(controller: Controller, partition_job_depth: int, quotas: _Quotas, kinds: Kinds) -> None:
     limits = [partition_job_depth or NO_LIMIT] * len(controller.blocked_partitions)
     lane_tallies = np.zeros((len(kinds["cores"]), len(quotas)), np.int64)
     for column, (holders, most) in enumerate(quotas.items()):

@@ -57,9 +57,12 @@ class Slurm(Multifactor):
     @property
     def lanes_by(self) -> tuple[str, ...]:
         """The columns of the job table that set jobs apart for this scheduler."""
-        columns = ["partition", *(self.priority_columns() if self.order == "multifactor" else ())]
+        columns = ["partition"]
+        if self.order == "multifactor":
+            columns += self.priority_columns()
         for key, holders in _QUOTAS.items():
-            columns += holders if getattr(self, key) else ()
+            if getattr(self, key):
+                columns += holders
         return tuple(columns)
 
     def setup(self, cluster: Cluster) -> None:

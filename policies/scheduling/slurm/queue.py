@@ -58,8 +58,10 @@ def follow(state: State, controller: Controller, handle: int, lane: Lane) -> Non
     if handle < 0:
         return
     job = state.queue.jobs[handle]
-    standing = 2 * lane.precedence + (controller.lanes[lane.index].reservation >= 0)
-    key = -standing * 2 * _PRIORITIES
+    level = 2 * lane.precedence
+    if controller.lanes[lane.index].reservation >= 0:
+        level += 1
+    key = -level * 2 * _PRIORITIES
     if controller.multifactor:
         key -= max(
             -_PRIORITIES, min(_PRIORITIES, whole_priority(state, controller.priorities, job, lane.index))

@@ -63,8 +63,8 @@ def _breaks_alone(key: str, most: float, kinds: Kinds) -> np.ndarray:
 
 
 def _stated_keys(rules: Rules) -> set[str]:
-    standing = {key for _, limits in rules.site.everything() for key in limits.stated_limits()}
-    return standing | {limit.key for limit in rules.timed_limits}
+    undated = {key for _, limits in rules.site.everything() for key in limits.stated_limits()}
+    return undated | {limit.key for limit in rules.timed_limits}
 
 
 class Counters:
@@ -84,7 +84,7 @@ class Counters:
         self.node_sets = NO_SET + 1
 
     def charge(self, queue: Queue, kinds: Kinds) -> None:
-        """Give every lane its charges, and reject those that break a standing limit by themselves."""
+        """Give every lane its charges, and reject those that break an undated limit by themselves."""
         known = len(queue.limits)
         found = [*self._standing_charges(queue, kinds), *self._timed_charges(kinds)]
         queue.resize(limits=len(self._records))
@@ -186,7 +186,7 @@ def _holders(key: str, kinds: Kinds, chosen: np.ndarray) -> Iterator[tuple[objec
 
 
 def _labels(rules: Rules) -> list[str]:
-    """The limits that a job may wait for. A standing limit on each job only rejects."""
+    """The limits that a job may wait for. An undated limit on each job only rejects."""
     labels = {"array.max_jobs", *(f"events.limits.{limit.key}" for limit in rules.timed_limits)}
     for table, limits in rules.site.everything():
         labels.update(f"{table}.{key}" for key in limits.stated_limits() if not is_per_job(key))
