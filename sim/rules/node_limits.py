@@ -34,7 +34,14 @@ from batchcast.sim.machine.records import Block, Machine, Shape
 from batchcast.sim.machine.room import may_use, room_if_empty, room_now
 from batchcast.sim.queue.lane_table import LaneTable
 from batchcast.sim.queue.lanes import first_in_lane, note_scattered
-from batchcast.sim.queue.limits.counting import COUNTER_UNIT, NO_SET, charged, count_nodes, starts_with
+from batchcast.sim.queue.limits.counting import (
+    COUNTER_UNIT,
+    NO_LIMIT,
+    NO_SET,
+    charged,
+    count_nodes,
+    starts_with,
+)
 from batchcast.sim.queue.records import Counter, Job, Lane, Queue
 from batchcast.sim.reasons import FRAGMENTATION, OVER_LIMIT, READY
 from batchcast.sim.running.attempts import give_up, lane_of_part
@@ -335,7 +342,8 @@ def _first_broken(state: State, sets: _NodeLimits, allocation: Allocation) -> in
     for position in range(lane.first_charge, lane.last_charge):
         number = queue.charges[position].limit
         limit = queue.limits[number]
-        if limit.node_set >= NO_SET and _nodes_added(queue, sets, allocation, number) > _spare(limit):
+        in_force = limit.node_set >= NO_SET and limit.most < NO_LIMIT
+        if in_force and _nodes_added(queue, sets, allocation, number) > _spare(limit):
             return number
     return -1
 

@@ -194,3 +194,17 @@ def test_random_limits_lose_no_job_and_start_none_that_breaks_them(seed):
 def test_an_event_without_a_limit_is_a_clear_error():
     with pytest.raises(InputError, match=r"events\.limits.*give a limit, such as"):
         limited([small(0)], {})
+
+
+@every_scheduler
+@pytest.mark.parametrize("each", ["", "_per_user"])
+@pytest.mark.parametrize(("resource", "most"), [("gpus", 1), ("memory", 500), ("core_hours", 1)])
+def test_an_exceeded_total_holds_no_job_that_uses_none_of_it(scheduler, resource, most, each):
+    jobs = [small(0), small(0), job(200, 50, 1, user="ann") | {"time_limit": None}]
+    assert starts(limited(jobs, scheduler, **{f"max_{resource}{each}": most})) == [0, 0, 200]
+
+
+def test_under_slurm_a_job_that_is_too_long_for_the_period_blocks_no_partition():
+    jobs = [job(0, 1_000, 4, limit=1_000), job(200, 50, 16, limit=HOUR), job(205, 50, 1, limit=50)]
+    result = limited(jobs, {"policy": "slurm", "backfill": False}, max_time=1_000)
+    assert starts(result) == [0, 1_000, 205]

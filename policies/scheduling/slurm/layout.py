@@ -78,8 +78,9 @@ def _describe_lanes(controller: Controller, engine: Engine, kinds: Kinds) -> Non
         [from_flags(~row.repeat(machine.groups["count"])) for row in rows]
     )
     # A pause is a limit whose reason is SCHEDULER.
-    limits_jobs = [reason == SCHEDULER for reason in range(LIMIT)]
-    controller.limits_jobs = limits_jobs + ["max_jobs" in label for label in engine.lanes.counters.labels]
+    tested_first = [reason == SCHEDULER for reason in range(LIMIT)]
+    tested_first += ["max_jobs" in label or "max_time" in label for label in engine.lanes.counters.labels]
+    controller.tested_first = tested_first
 
 
 def _most_partitions(fallbacks: np.ndarray) -> int:

@@ -178,7 +178,7 @@ class Controller(Struct):
     multifactor: bool
     priorities: Priorities
     lanes: Array[LaneNotes]
-    limits_jobs: Array[bool]  # by reason: the limit counts jobs, not resources
+    tested_first: Array[bool]  # by reason: the limit is on jobs or their time, not on resources
     foreign_nodes: Array[np.uint64]  # masks by a shape's row: the nodes that its jobs can't use
     partition_groups: Array[bool]  # by partition and group
 

@@ -25,11 +25,11 @@ from batchcast.sim.kernels.queue import CORES, POWER_CAP, SCHEDULER
 
 @kernel
 def at_job_limit(state: State, controller: Controller, lane: Lane) -> bool:
-    """Whether a limit on the number of jobs holds a lane. Slurm tests those first, and the others last."""
+    """Whether a limit on jobs or their time holds a lane. Slurm tests those first, and the others last."""
     for index in range(lane.first_charge, lane.last_charge):
         charge = state.queue.charges[index]
         limit = state.queue.limits[charge.limit]
-        if controller.limits_jobs[limit.reason] and limit.used + charge.amount > limit.most:
+        if controller.tested_first[limit.reason] and limit.used + charge.amount > limit.most:
             return True
     return False
 

@@ -151,6 +151,7 @@ class Counters:
                 chosen = meets_all(limit.audience, kinds)
                 reason = self._reason(f"events.limits.{limit.key}")
             amounts = _amounts("jobs" if limit.audience.breaks else resource_of(limit.key), kinds)
+            chosen &= amounts > 0  # a limit on GPUs holds no job without any, even while it is exceeded
             for holder, lanes in _holders(limit.key, kinds, chosen):
                 counter = self._counter(limit.key, ("events", number, holder), math.inf, reason, number)
                 yield lanes, counter, amounts[lanes], True

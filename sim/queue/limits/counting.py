@@ -26,8 +26,10 @@ def limit_reached(queue: Queue, lane: Lane) -> int:
 @inlined
 def _is_reached(queue: Queue, lane: Lane, number: int, amount: int) -> bool:
     limit = queue.limits[number]
-    if limit.timed_limit >= 0 and (limit.most == NO_LIMIT or limit.used > limit.most):
-        return limit.most < NO_LIMIT  # it is not in force, or it began while jobs held more than it allows
+    if limit.most == NO_LIMIT:  # it is for another period
+        return False
+    if limit.timed_limit >= 0 and limit.used > limit.most:  # it began while jobs held more than it allows
+        return True
     # An undated limit on each job's nodes has rejected the jobs that need more. One for a period holds them.
     if limit.node_set > NO_SET or (limit.node_set == NO_SET and limit.timed_limit >= 0):
         return call(queue.out_of_nodes, queue, lane.index, number) != 0
