@@ -97,7 +97,7 @@ class Engine:
         self.changes = changes.install(self.state, rules, self.failures_end, seed)
         self._watch_peaks(slice(None))
 
-    def install_rules(self, name_nodes: Callable[[int], int] | None) -> None:
+    def install_rules(self, ask_placement: Callable[[int], int] | None) -> None:
         """Put the site's rules behind `check`, with a placement plug-in's hook if there is one."""
         state = self.state
         if self.rules.closures:
@@ -105,9 +105,9 @@ class Engine:
             closures.install(state)
         if self.rules.walls:
             shut_out.install(state, self.lanes)
-        if name_nodes:
-            self.placement = placement.install(state, name_nodes)
-        if name_nodes and self.rules.closures:
+        if ask_placement:
+            self.placement = placement.install(state, ask_placement)
+        if ask_placement and self.rules.closures:
             closures.install(state)  # its nodes may need a longer boot
         if self.rules.site.preempts():
             preemption.install(state, self.lanes, self.watch_size)
@@ -161,6 +161,11 @@ class Engine:
         if state.machine.power_change_count:
             self.power_changes.append(state.machine.power_changes[: state.machine.power_change_count].copy())
             state.machine.power_change_count = 0
+
+    def close(self) -> None:
+        """Let go of the watchers, once no job can be submitted any more."""
+        self._watchers.clear()
+        self.lanes.close()
 
     def let_go(self) -> None:
         """After the run, free the arrays by job that no table needs."""

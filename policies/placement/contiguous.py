@@ -11,9 +11,9 @@ from batchcast.sim.kernels.nodes import (
     NodeSet,
     Shape,
     bar_closed,
+    begin_naming,
     clear,
     may_use,
-    name_none,
     name_range,
     new_node_set,
     next_inside,
@@ -76,7 +76,7 @@ def _place(state: State, search: _Search, allocation: Allocation) -> int:
 
 @kernel
 def _select_among(state: State, allocation: Allocation, first: int, end: int) -> bool:
-    name_none(allocation)
+    begin_naming(allocation)
     name_range(allocation, first, end)
     return select_again(state, allocation)
 

@@ -7,7 +7,7 @@ from batchcast.sim.compiled.heap import Entry, pop, push
 from batchcast.sim.compiled.kernel import kernel
 from batchcast.sim.compiled.struct import Array, Struct, struct
 from batchcast.sim.kernels import Allocation, State, place_with
-from batchcast.sim.kernels.nodes import may_use, name_none, name_range, power_and_weight_key, select_again
+from batchcast.sim.kernels.nodes import begin_naming, may_use, name_range, power_and_weight_key, select_again
 
 
 class Spread:
@@ -42,7 +42,7 @@ def _place(state: State, blocks: _Blocks, allocation: Allocation) -> int:
             size = push(blocks.heap, size, float(key), node, block.count)
         node += block.count
 
-    name_none(allocation)
+    begin_naming(allocation)
     while size:
         first = blocks.heap[0].tie
         name_range(allocation, first, first + blocks.heap[0].item)

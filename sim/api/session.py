@@ -97,6 +97,7 @@ class Session:
     def close(self) -> None:
         """Let go of the policies. One that holds the cluster would keep the arrays alive, in a circle."""
         self.env.close()
+        self.engine.close()
         self._listeners = []
         for name in ("policies", "schedule", "manage", "failure", "_reserve", "_estimate"):
             setattr(self, name, None)

@@ -59,14 +59,3 @@ def next_number(mask: Mask, member: bool, number: int, end: int) -> int:
             return min(number + lowest_bit(word), end)
         number = (number | 63) + 1
     return end
-
-
-@kernel
-def count_absent(mask: Mask, number: int, end: int) -> int:
-    """How many of the numbers from `number` up to `end` are not members."""
-    count = 0
-    while number < end:
-        first = next_number(mask, False, number, end)
-        number = next_number(mask, True, first, end)
-        count += number - first
-    return count

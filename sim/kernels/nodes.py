@@ -5,7 +5,7 @@ A `Block` is consecutive nodes in one state, and a `Shape` what a job needs of n
 node goes towards that. A request bars the nodes of a `NodeSet`, and a placement lists nodes by `name_range`.
 """
 
-from batchcast.sim.machine.allocations import ANY_NODES, name_none, name_range, new_node_set, note_fits_at
+from batchcast.sim.machine.allocations import ANY_NODES, begin_naming, name_range, new_node_set, note_fits_at
 from batchcast.sim.machine.blocks import block_at, block_of, next_free, power_and_weight_key
 from batchcast.sim.machine.closures import bar_closed
 from batchcast.sim.machine.node_sets import (

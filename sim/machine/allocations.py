@@ -77,7 +77,7 @@ def name_nodes(request: Request, numbers: np.ndarray) -> None:
 
 
 @inlined
-def name_none(allocation: Allocation) -> None:
+def begin_naming(allocation: Allocation) -> None:
     """Begin a list of the only nodes to select from."""
     allocation.terms.named_count = 0
 
@@ -92,7 +92,7 @@ def name_range(allocation: Allocation, first: int, end: int) -> None:
 
 
 @inlined
-def forget_names(allocation: Allocation) -> None:
+def allow_any_nodes(allocation: Allocation) -> None:
     """Select from any nodes that are not barred."""
     allocation.terms.named_count = ANY_NODES
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from batchcast.sim.compiled.intrinsics import lowest_bit
 from batchcast.sim.compiled.kernel import inlined, kernel
-from batchcast.sim.machine.allocations import ANY_NODES, Allocation, forget_names, make_void
+from batchcast.sim.machine.allocations import ANY_NODES, Allocation, allow_any_nodes, make_void
 from batchcast.sim.machine.blocks import block_at, block_of, next_free, placement_key
 from batchcast.sim.machine.kept_room import room_beside
 from batchcast.sim.machine.node_sets import NodeSet, copy_set, count_outside, next_inside, next_outside
@@ -80,7 +80,7 @@ def has_room_beside(
 ) -> bool:
     """Whether the nodes that aren't barred would hold a job now, if the site had no rules."""
     make_void(allocation)
-    forget_names(allocation)
+    allow_any_nodes(allocation)
     copy_set(allocation.terms.barred, barred)
     allocation.terms.leaves_room = False
     return select_nodes(machine, shape, core_memory, allocation)

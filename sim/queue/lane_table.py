@@ -56,6 +56,10 @@ class LaneTable:
         self._watchers.append(watcher)
         watcher(self.kinds)
 
+    def close(self) -> None:
+        """Let go of the watchers. Some hold this table, which would keep the arrays alive, in a circle."""
+        self._watchers.clear()
+
     def link_parts(self) -> None:
         """Put the lanes of each heterogeneous job in a ring."""
         for (name,), members in distinct(self.kinds, ["het_job"]):

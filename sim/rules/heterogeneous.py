@@ -4,10 +4,9 @@ import math
 
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.machine.allocations import (
-    ANY_NODES,
     Allocation,
     Request,
-    forget_names,
+    allow_any_nodes,
     is_narrow,
     make_void,
     new_allocation,
@@ -54,7 +53,7 @@ def _place_other_parts(state: State, machine: Machine, request: Request, allocat
     if not _has_parts(state, job):
         return READY
     fit, reopens = _add_parts(state, request, allocation, job.lane, state.now)
-    if not fit and request.named_count == ANY_NODES:
+    if not fit:
         fit, reopens = _select_in_any_order(state, request, allocation, state.now)
     if fit:
         return RESERVATION if _runs_into_closure(state, allocation) else READY
@@ -220,7 +219,8 @@ def _add_part(
     machine = state.machine
     shape = machine.shapes[lane_of_part(allocation, part)]
     set_terms(machine, allocation, allocation.lane, request)
-    forget_names(allocation)
+    if part.handle != allocation.job:  # nodes that were named are for that part alone
+        allow_any_nodes(allocation)
     reopens = avoid_closed(machine, shape, time, max(time, allocation.ready) + part.estimate, allocation)
     return add_nodes(machine, shape, part.core_memory, allocation, part.handle), reopens
 

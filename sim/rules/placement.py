@@ -24,10 +24,10 @@ class Placement(Struct):
     shown: Allocation
 
 
-def install(state: State, name_nodes: Callable[[int], int]) -> Placement:
+def install(state: State, ask_python: Callable[[int], int]) -> Placement:
     """Have `check` ask a policy in Python, unless that adds a compiled hook of its own."""
     placement = Placement(shown=new_allocation(state.machine))
-    placement.python.add_python(name_nodes)
+    placement.python.add_python(ask_python)
     state.rules.add(_place, state, placement)
     return placement
 

@@ -1,4 +1,8 @@
-"""`check`: whether a waiting job could start now, and if so on which nodes. It changes no node or job."""
+"""`check`: whether a waiting job could start now, and if so on which nodes.
+
+It starts nothing and takes no node. The site's rules come last, as hooks. Each reads and narrows
+`allocation.terms`, and looks at the request only to begin again from what the caller asked.
+"""
 
 from batchcast.sim.compiled.hooks import call
 from batchcast.sim.compiled.kernel import inlined, kernel

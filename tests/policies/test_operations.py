@@ -270,3 +270,13 @@ def test_no_order_of_changes_corrupts_a_result(seed):
     check_result(result)
     jobs = result.jobs[result.jobs["submit"].between(*result.summary["window"])]
     assert result.wait_causes["wait_s"].sum() == pytest.approx(jobs["wait"].sum())
+
+
+def test_parts_start_together_on_named_nodes_though_the_first_would_take_the_others():
+    class Named:
+        def schedule(self, cluster):
+            cluster.try_start(cluster.queue[0], nodes=cluster.nodes)
+
+    parts = [job(0, 100, 4, het_job="h"), job(0, 100, 4, het_job="h", gpus=1)]
+    result = replay(parts, [{"name": "gpu", "gpus": 1}, {"name": "plain"}], scheduler={"policy": Named})
+    assert starts(result) == [0, 0]

@@ -189,7 +189,13 @@ def test_one_command_does_not_replace_the_output_of_another(result, tmp_path):
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"scheduler.policy": "conservative"}, {"power.policy": "forecast", "memory.policy": "predicted"}],
+    [
+        {},
+        {"scheduler.policy": "conservative"},
+        {"scheduler.policy": "slurm", "scheduler.placement": "spread"},
+        {"scheduler.max_nodes_per_user": 100, "cluster.power_cap_kw": 1_000},
+        {"power.policy": "forecast", "memory.policy": "predicted"},
+    ],
 )
 def test_a_finished_run_lets_go_of_its_arrays_at_once(settings):
     prepared = prepare(settings={"workload.days": 1, **settings})

@@ -54,7 +54,6 @@ def test_a_mask_answers_as_its_flags_do(size, density):
         for member in (True, False):
             expected = next((each for each in range(number, size) if flags[each] == member), size)
             assert masks.next_number(mask, member, number, size) == expected
-        assert masks.count_absent(mask, number, size) == (~flags[number:]).sum()
         if flags[: number + 1].any():
             assert masks.at_or_before(mask, number) == flags[: number + 1].nonzero()[0][-1]
     for number in range(size):
