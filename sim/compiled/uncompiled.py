@@ -49,6 +49,8 @@ def _as_kernels_see(argument: Any) -> Any:
         return argument._view
     if isinstance(argument, np.ndarray) and argument.ndim == 1:
         return ArrayView(argument)
+    if isinstance(argument, np.void):  # a record, which stays where it is
+        return ArrayView(np.frombuffer(argument.data, argument.dtype))[0]
     if isinstance(argument, np.signedinteger | np.floating | np.bool_):
         return argument.item()
     return argument

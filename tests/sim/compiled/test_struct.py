@@ -100,6 +100,18 @@ def test_reading_a_record_gives_the_original_and_storing_it_makes_a_copy():
     assert outer.rows["narrow"].tolist() == [11, 10]
 
 
+@kernel
+def grow(row: Row) -> None:
+    row.size += 1
+
+
+def test_a_record_that_python_passes_is_the_original():
+    outer = Outer()
+    outer.resize(rows=2)
+    grow(outer.rows[1])
+    assert outer.rows["size"].tolist() == [0, 1]
+
+
 @inlined
 def shifted(number: int) -> int:
     return number << 32
