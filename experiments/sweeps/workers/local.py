@@ -30,6 +30,7 @@ _TRIES = 3
 _DIED = f"its worker died {_TRIES} times; it may have run out of memory, or a plug-in crashed"
 _PARENT_CHECK_S = 0.5
 
+_PYTHON = (sys.executable, "-u", "-c")  # unbuffered, or what a plug-in prints is lost when its worker stops
 _PROGRAM = f"""
 import sys
 handle, parent, *sys.path = sys.argv[1:]
@@ -107,11 +108,11 @@ class _Worker:
         self._has_shared = False
         with far_end:
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _PROGRAM, str(far_end.fileno()), str(os.getpid()), *sys.path],
+                [*_PYTHON, _PROGRAM, str(far_end.fileno()), str(os.getpid()), *sys.path],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[far_end.fileno()],
                 env=os.environ | _ONE_THREAD,
-                process_group=0,  # so Ctrl-C reaches only us, and `stop` all that a plug-in has started
+                start_new_session=True,  # so Ctrl-C reaches only us, and `stop` all that a plug-in started
             )
 
     def send(self, function: Function, item: Any, shared: Any) -> None:
@@ -165,7 +166,14 @@ def _answer(pipe: Connection, call: dict[str, Any]) -> bytes:
         return cloudpickle.dumps(call["function"](call["shared"], call["item"]))
     except (Exception, SystemExit) as error:
         error.add_note("".join(traceback.format_tb(error.__traceback__)))  # pickling drops the traceback
+        return _pickled(error)
+
+
+def _pickled(error: BaseException) -> bytes:
+    try:
         return cloudpickle.dumps(error)
+    except Exception:  # it holds something such as a lock
+        return cloudpickle.dumps(RunError(f"{type(error).__name__}: {error}"))
 
 
 def _end_with(parent: int) -> None:

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from batchcast.experiments.sweeps.workers import open_workers
+from batchcast.workloads.errors import RunError
 
 
 @pytest.mark.parametrize("options", [{"workers": 2}, {"workers": 1, "in_process": True}])
@@ -70,3 +71,13 @@ def test_no_worker_outlives_an_interruption():
         assert len(set(psutil.Process().children()) - before) == 2
         pool.map(lambda shared, seconds: time.sleep(seconds), [0, 600], interrupt)
     assert set(psutil.Process().children()) <= before
+
+
+def test_an_error_that_cant_be_pickled_is_no_dead_worker(capfd):
+    def fail(_, word):
+        print(word)
+        raise ValueError("locked out", threading.Lock())
+
+    with open_workers(None, workers=1) as pool, pytest.raises(RunError, match=r"ValueError.*locked out"):
+        pool.map(fail, ["once"])
+    assert capfd.readouterr().out == "once\n"
