@@ -39,6 +39,7 @@ TAIL = "wait_p95_s"
 
 _GROUP_ROWS = 4  # of the losers, and as many of the gainers
 _USUAL_SPAN = 4 * WEEK
+_HINDSIGHT = "It is the best only in hindsight, with the whole log in view, so check it on a later one."
 _YEARLY = {
     ENERGY: "saved_kwh_per_year",
     "facility_energy_kwh": "saved_facility_kwh_per_year",
@@ -54,13 +55,20 @@ def finding(
     action: str,
     gain: str,
     *,
+    choice: Choice[Trial] | None = None,
     doubts: Sequence[str] = (),
     steps: Sequence[str] = (),
     is_free: bool = True,
 ) -> Finding:
-    """A finding from one of these trials. `steps` says what to do, where that is no setting of Slurm."""
+    """A finding from one of these trials, which a `choice` may have picked among several.
+
+    `steps` says what to do, where that is no setting of Slurm.
+    """
     goal = trial.rules.goal
     clear = trial.holds_up
+    if choice and not (choice.confirmed and trial is choice.pick):
+        clear = False
+        doubts = [_HINDSIGHT, *doubts]
     if study.doubt_about_demand:
         clear = False
         doubts = [study.doubt_about_demand, *doubts]
@@ -122,13 +130,6 @@ def yearly_saving(study: Study, trial: Trial) -> str:
 def wait_change(trial: Trial, metric: str = WAIT) -> str:
     """Such as "the mean wait falls from 3 h to 2 h"."""
     return f"the {words(metric)} {from_to(trial.effect(metric))}"
-
-
-def hindsight(choice: Choice[Trial], trial: Trial) -> list[str]:
-    """A doubt about a change that is not the confirmed pick, as a sentence or none."""
-    if choice.confirmed and trial is choice.pick:
-        return []
-    return ["It is the best only in hindsight, with the whole log in view, so check it on a later one."]
 
 
 def wait_gain(study: Study, trial: Trial) -> str:

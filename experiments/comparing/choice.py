@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from batchcast.experiments.comparing.verdict import EARLIER, WHOLE, Verdict
+from batchcast.experiments.comparing.verdict import EARLIER, LATER, WHOLE, Verdict
 
 Judged = TypeVar("Judged", bound=Verdict)
 
@@ -31,7 +31,7 @@ class Choice(Generic[Judged]):
 def choose(verdicts: Sequence[Judged], price: Callable[[Judged], float] = lambda _: 1) -> Choice[Judged]:
     """Choose among variants, which are listed with the milder changes first. Gains count for each `price`."""
     pick = best(verdicts, EARLIER, price)
-    needs_change = any(verdict.is_baseline and verdict.breaches() for verdict in verdicts)
+    needs_change = any(verdict.is_baseline and verdict.breaches(LATER) for verdict in verdicts)
     confirmed = False
     if pick and not pick.breaches():
         confirmed = pick.holds_up or pick.is_baseline or needs_change
@@ -53,7 +53,8 @@ def best(
 
     The mildest is the first that is listed. To save energy, it is the first of those with the fewest boots.
     """
-    tied = _nearly_best([verdict for verdict in verdicts if not verdict.breaches(part)], part, price)
+    measured = [each for each in verdicts if not math.isnan(each.effect(each.rules.goal, part).after)]
+    tied = _nearly_best([verdict for verdict in measured if not verdict.breaches(part)], part, price)
     if not tied:
         return None
     if tied[0].rules.saves_energy and tied[0].gain(part) > 0:

@@ -96,8 +96,11 @@ class Verdict:
         return -effect.rise
 
     def _cost_of_boots(self, part: str) -> float:
-        """That of the added boots, in the goal's unit. Each counts as `boot_cost` of a mean node's idling."""
-        boots = self.effect("boots", part).rise
+        """That of the added boots, in the goal's unit. Each counts as `boot_cost` of a mean node's idling.
+
+        Boots that are avoided earn nothing, or a change that uses more energy could pass for a saving.
+        """
+        boots = max(self.effect("boots", part).rise, 0)
         energy = self.effect("energy_kwh", part).after
         if not (boots and energy):
             return 0.0

@@ -60,7 +60,7 @@ def answer(study: Study) -> Answer:
     if not can_advise:
         answer.sentences.append("These figures are too unsure to buy or retire by.")
     elif chosen := purchases.advised:
-        answer.findings.append(_purchase_finding(study, chosen, verdicts.hindsight(purchases, chosen)))
+        answer.findings.append(_purchase_finding(study, chosen, purchases))
         answer.sentences.append(
             f"The purchase that helps most for its size: {chosen.name}. "
             f"With it, {verdicts.wait_change(chosen)}."
@@ -73,7 +73,7 @@ def answer(study: Study) -> Answer:
             "ones may be needed once those rules change."
         )
     elif chosen := retirements.advised:
-        answer.findings.append(_retirement_finding(study, chosen, verdicts.hindsight(retirements, chosen)))
+        answer.findings.append(_retirement_finding(study, chosen, retirements))
         answer.sentences.append(f"There is room to spare. {chosen.name}, and waits keep the limits.")
     else:
         answer.sentences.append(
@@ -272,25 +272,25 @@ def _hardware_table(study: Study, tried: list[Trial], marked: Trial | None) -> T
     return table
 
 
-def _purchase_finding(study: Study, trial: Trial, doubts: list[str]) -> Finding:
+def _purchase_finding(study: Study, trial: Trial, choice: Choice[Trial]) -> Finding:
     gain = verdicts.wait_gain(study, trial)
     if (cost := _cost_of_an_hour(study, trial)) is not None:
         gain += f" Each hour saved costs {amount('cost', cost, study.site.scenario.energy.currency)}."
-    doubts.append("It takes the jobs as they were. Users often submit more once waits are shorter.")
+    doubts = ["It takes the jobs as they were. Users often submit more once waits are shorter."]
     for_outages = _share_of_waiting(study, "outage")
     rests_on_outages = for_outages >= _MANY_OUTAGES
     if rests_on_outages:
         doubts.insert(0, f"But {for_outages:.0%} of waiting is for outages, which new nodes may not escape.")
     steps = ["Buy the hardware, then change the NodeName and PartitionName lines of slurm.conf to match."]
     finding = verdicts.finding(
-        study, study.trials, trial, trial.name, gain, doubts=doubts, steps=steps, is_free=False
+        study, study.trials, trial, trial.name, gain, choice=choice, doubts=doubts, steps=steps, is_free=False
     )
     return replace(finding, clear=False) if rests_on_outages else finding
 
 
-def _retirement_finding(study: Study, trial: Trial, doubts: list[str]) -> Finding:
+def _retirement_finding(study: Study, trial: Trial, choice: Choice[Trial]) -> Finding:
     gain = f"{verdicts.yearly_saving(study, trial)}. Letting idle nodes sleep saves this same energy."
-    doubts.append("It takes the load as it was, and leaves less room for growth.")
+    doubts = ["It takes the load as it was, and leaves less room for growth."]
     if study.still_waiting:
         jobs = counted(study.still_waiting, "job")
         doubts.append(f"It leaves out {jobs} that still waited, so check that none needs these nodes.")
@@ -298,5 +298,5 @@ def _retirement_finding(study: Study, trial: Trial, doubts: list[str]) -> Findin
         "Drain the nodes for some weeks first: scontrol update nodename=NAMES state=drain reason=retiring"
     ]
     return verdicts.finding(
-        study, study.trials, trial, trial.name, gain, doubts=doubts, steps=steps, is_free=False
+        study, study.trials, trial, trial.name, gain, choice=choice, doubts=doubts, steps=steps, is_free=False
     )

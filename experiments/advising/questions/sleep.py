@@ -9,7 +9,7 @@ from batchcast.experiments.advising.findings import Answer, Finding
 from batchcast.experiments.advising.study import Study
 from batchcast.experiments.advising.trials import Change, Trial
 from batchcast.experiments.advising.verdicts import ENERGY
-from batchcast.experiments.comparing.choice import choose
+from batchcast.experiments.comparing.choice import Choice, choose
 from batchcast.experiments.comparing.rules import BOOTS
 from batchcast.experiments.comparing.thresholds import IDLE_TIMEOUTS, NOTABLE_CHANGE
 from batchcast.experiments.reporting.words.amounts import CO2, MAX_NAME, amount, shortened, signed
@@ -73,7 +73,7 @@ def answer(study: Study) -> Answer:
             answer.tables["By partition"] = _pools_table(study, chosen, len(pools))
 
     if best := choice.advised:
-        answer.findings.append(_finding(study, best, verdicts.hindsight(choice, best)))
+        answer.findings.append(_finding(study, best, choice))
         answer.sentences.append(f"{best.name} saves {verdicts.yearly_saving(study, best)}.")
         answer.tables |= verdicts.groups_table(best)
     else:
@@ -170,19 +170,20 @@ def _pool_boots(study: Study, pool: _Pool, trial: Trial) -> float:
     return trial.effect("boots").after / pool.nodes / (study.span / DAY)
 
 
-def _finding(study: Study, trial: Trial, doubts: list[str]) -> Finding:
+def _finding(study: Study, trial: Trial, choice: Choice[Trial]) -> Finding:
     when = f"after {_spelled(trial.change.settings['power.idle_time'])}"
     if not trial.change.size:
         when = "after a timeout for each partition"
     action = f"Switch idle nodes off {when}"
     saving = verdicts.yearly_saving(study, trial)
     gain = f"{saving}. A node boots {trial.effect(BOOTS).after:.2g} times a day on average."
+    doubts = []
     if study.doubt_about_nodes:
         doubts.append(study.doubt_about_nodes)
         action = f"If the nodes are as inferred, switch idle ones off {when}"
     elif not study.knows_nodes:
         doubts.append("The nodes are inferred from the log, and larger ones would be idle less often.")
-    finding = verdicts.finding(study, study.energy_trials, trial, action, gain, doubts=doubts)
+    finding = verdicts.finding(study, study.energy_trials, trial, action, gain, choice=choice, doubts=doubts)
     return replace(finding, clear=False) if study.doubt_about_nodes else finding
 
 

@@ -103,13 +103,13 @@ def _finding(study: Study, choice: Choice[Trial], trial: Trial) -> Finding:
     is_known = study.site.states("slurm", "conf") or all(
         study.site.states(*key.split(".")) for key in trial.change.settings
     )
-    doubts = verdicts.hindsight(choice, trial)
+    doubts = []
     if not is_known:
         doubts.append(
             "Today's setting is inferred from the log, so check it against your own before you change it."
         )
     return verdicts.finding(
-        study, study.trials, trial, trial.name, verdicts.wait_gain(study, trial), doubts=doubts
+        study, study.trials, trial, trial.name, verdicts.wait_gain(study, trial), choice=choice, doubts=doubts
     )
 
 

@@ -32,8 +32,18 @@ def test_both_choose_the_same_timeout(quick_advise, tmp_path, busier_later):
     (finding,) = quick_advise(site).answers[sleep.QUESTION].findings
     swept = sweep(site | {"advice": {}}, out=tmp_path / "sweep", workers=1).advice
     name = f"plain timeout {finding.settings['power.idle_time']}"
-    assert swept.confirmed == ("hindsight" not in finding.sureness) == (not busier_later)
+    assert swept.confirmed == finding.clear == ("hindsight" not in finding.sureness) == (not busier_later)
     if busier_later:
         assert name == "plain timeout 4h" and f'"{name}" does best' in " ".join(swept.sentences)
     else:
         assert name == swept.variant == "plain timeout 30min"  # 15 min saves only 1% more
+
+
+def test_fewer_boots_are_no_saving_of_energy(quick_advise):
+    """Today's short timeout boots for each job, and any longer one uses more energy."""
+    jobs = pd.DataFrame({"submit": np.arange(400) * 1_920.0, "runtime": 900, "cores": 4})
+    site = {
+        "cluster": {"nodes": [{"cores": 4}], "boot_time": "1min"},
+        "power": {"policy": "timeout", "idle_time": "1min"},
+    }
+    assert quick_advise(site, trace=jobs).answers[sleep.QUESTION].findings == []

@@ -155,3 +155,15 @@ def test_intervals_are_paired():
 
 def test_repeats_that_are_all_alike_give_no_interval():
     assert runs_table(baseline=[1, 1], new=[2, 2])["x_diff_low"].isna().all()
+
+
+def test_a_limit_that_the_baseline_broke_only_early_confirms_no_later_loss():
+    rules = {"limits": {"wait_p95_s": {"max": 150}}, "boot_cost": 0}
+    found = advice({"baseline": (100, 160, 100, 100, 100), "pick": (90, 100, 140, 140, 100)}, rules)
+    assert (found.variant, found.confirmed) == ("pick", False)
+
+
+def test_a_variant_whose_goal_is_unknown_cant_win():
+    rules = {"limits": {"wait_p95_s": {"max": 150}}, "boot_cost": 0}
+    variants = {"unknown": (None, 100, None, 100, 100), "known": (110, 100, 110, 100, 100)}
+    assert advice({"baseline": (100, 160, 100, 160, 100)} | variants, rules).variant == "known"
