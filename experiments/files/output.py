@@ -42,7 +42,8 @@ def check_replaceable(folder: Path, kind: str) -> None:
     for name in _contents(folder):
         if not manifest.lists(folder / name):
             raise InputError(
-                f"{folder} holds {name}, which is not part of a batchcast result; choose another folder"
+                f"{folder} holds {name}, which is not part of a batchcast result; "
+                "move it away, or choose another folder"
             )
         if manifest.has_changed(folder / name):
             raise InputError(

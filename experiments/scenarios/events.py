@@ -184,7 +184,9 @@ class _Calendar:
         start = self._seconds(key, event.start)
         end = self._seconds(key, event.end)
         if start >= end:
-            raise InputError(f"{key}: `to` must be after `from`")
+            raise InputError(
+                f"{key}: `to` must be after `from`; for a night, go on past 24 h, as from 18h to 32h"
+            )
         if event.every is None:
             return ((max(start, 0.0), end),) if end > 0 else ()
         if end - start >= event.every:
@@ -192,6 +194,8 @@ class _Calendar:
         until = self.repeats_end
         if event.until is not None:
             until = min(self._seconds(key, event.until), until)
+            if self._seconds(key, event.until) <= start:
+                return ()
         skipped = max(math.floor(-end / event.every), 0)
         times = max(math.ceil((until - start) / event.every), 1) - skipped
         self._repeats[id(event)] = max(times, 0)

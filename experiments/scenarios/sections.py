@@ -185,7 +185,7 @@ class PeriodSection(Section):
     every: Annotated[Seconds, Field(ge=60, allow_inf_nan=False)] | None = Field(
         None, description="it comes again at this interval"
     )
-    until: Moment | None = Field(None, description="but not from this moment on")
+    until: Moment | None = Field(None, description="no repeat begins from this moment on")
 
 
 class AudienceSection(Section):

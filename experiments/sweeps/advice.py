@@ -95,6 +95,7 @@ def _about_pick(choice: Choice[Verdict], verdicts: Sequence[Verdict]) -> Iterato
     elif not pick.is_baseline:
         yield "It is confirmed: it keeps the limits on the later half, which had no part in the choice."
     if pick.is_baseline:
+        yield from _ruled_out(pick, verdicts)
         return
     if pick.holds_up and not pick.is_worthwhile:
         least = threshold_in_words(pick.rules.notable_gain)
@@ -102,6 +103,15 @@ def _about_pick(choice: Choice[Verdict], verdicts: Sequence[Verdict]) -> Iterato
     yield f"Over the whole log, against the baseline: {_changes(pick, WHOLE)}."
     yield f"On the later half alone: {_changes(pick, LATER)}."
     yield from winners_and_losers(pick.groups)
+    yield from _ruled_out(pick, verdicts)
+
+
+def _ruled_out(pick: Verdict, verdicts: Sequence[Verdict]) -> Iterator[str]:
+    """Why the variant with the largest gain was not picked, if a limit is the reason."""
+    top = max(verdicts, key=lambda verdict: verdict.gain())
+    is_better = top.gain() > pick.gain() and top.gains_at_least(top.rules.notable_gain)
+    if is_better and top.breaches(EARLIER):
+        yield f'"{top.name}" gains more, but breaks the limits: {", and ".join(objections(top, EARLIER))}.'
 
 
 def _why_picked(pick: Verdict, verdicts: Sequence[Verdict]) -> Iterator[str]:

@@ -208,3 +208,12 @@ def test_under_slurm_a_job_that_is_too_long_for_the_period_blocks_no_partition()
     jobs = [job(0, 1_000, 4, limit=1_000), job(200, 50, 16, limit=HOUR), job(205, 50, 1, limit=50)]
     result = limited(jobs, {"policy": "slurm", "backfill": False}, max_time=1_000)
     assert starts(result) == [0, 1_000, 205]
+
+
+@pytest.mark.parametrize(
+    ("until", "expected"), [(50, [200, 1_200]), (1_000, [500, 1_200]), (1_101, [500, 1_500])]
+)
+def test_no_repeat_begins_from_until_on(until, expected):
+    jobs = [job(0, 10, 1), large(200), large(1_200)]
+    result = limited(jobs, {}, every=1_000, until=until, max_cores_per_job=2)
+    assert starts(result)[1:] == expected

@@ -12,6 +12,8 @@ from batchcast.experiments.reporting.words.amounts import MAX_NAME, UNKNOWN, amo
 from batchcast.experiments.reporting.words.tables import Cell, Table
 from batchcast.experiments.runs.suggestions import MEMORY, TIME, Resource, Waste, waste
 from batchcast.workloads.table.needs import shows_need
+from batchcast.workloads.transforms.filters import matches
+from batchcast.workloads.transforms.routing import Route
 from batchcast.workloads.units import counted
 
 QUESTION = "Do requests waste memory or time?"
@@ -78,8 +80,16 @@ def _top_users(found: Waste) -> str:
     return counted(len({row["user"] for row in _top_suggestions(found)}), "user")
 
 
-def _freed_share(found: Waste) -> float:
-    return sum(row["freed"] for row in _top_suggestions(found)) / found.users["requested"].sum()
+def _freed_share(study: Study, found: Waste) -> float:
+    """Of what all the jobs ask for, including those that show nothing of their need."""
+    jobs = study.jobs
+    weights = jobs["runtime"] if found.resource is MEMORY else jobs["cores"]
+    freed = 0.0
+    for row in _top_suggestions(found):
+        own = jobs[jobs["user"] == row["user"]]
+        chosen = own.index[matches(own, Route(**_route(row, found.resource)).match)]
+        freed += (row["asked"] - row["suggested"]) * weights[chosen].sum()
+    return freed / (jobs[found.resource.asked] * weights).sum()
 
 
 def _if_followed(study: Study, found: Waste) -> Change:
@@ -106,12 +116,13 @@ def _summary(study: Study, found: Waste, trial: Trial | None) -> str:
     users = found.users
     unused = users["unused"].sum()
     of_requests = share(unused / users["requested"].sum())
-    text = f"Jobs leave {of_requests} of the {found.resource.name} that they ask for unused."
+    which = "Jobs" if users["jobs"].sum() == len(study.jobs) else "The jobs that show their need"
+    text = f"{which} leave {of_requests} of the {found.resource.name} that they ask for unused."
     if unused and len(users) > 1:
         text += f" The user {_name(users.index[0])} alone has {users['unused'].iloc[0] / unused:.0%} of that."
     if found.suggestions.empty:
         return f"{text} No user has enough like jobs that surely need much less, so there is no suggestion."
-    freed = share(_freed_share(found))
+    freed = share(_freed_share(study, found))
     text += f" With the suggestions below, {_top_users(found)} would give back {freed} of all that is asked."
     if trial and not study.doubt_about_waits:
         text += f" Then {verdicts.wait_change(trial)}."
@@ -139,7 +150,7 @@ def _tables(found: Waste) -> dict[str, Table]:
     head = [
         "User",
         "Jobs that show their need",
-        "Share of all that is unused",
+        "Their share of what such jobs leave unused",
         "A usual job uses",
         "Suggestions would free",
     ]
@@ -178,7 +189,7 @@ def _risk(found: Waste) -> str:
 def _finding(study: Study, found: Waste, trial: Trial) -> Finding | None:
     """Unused time does no harm unless it lengthens waits. Unused memory is worth telling users of anyway."""
     resource = found.resource
-    freed = _freed_share(found)
+    freed = _freed_share(study, found)
     helps = trial.is_worthwhile and not study.doubt_about_waits
     frees_much = resource is MEMORY and freed >= _WORTH_A_FINDING and not trial.breaches()
     if not (helps or frees_much):

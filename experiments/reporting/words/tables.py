@@ -136,9 +136,9 @@ def cell(variant: Variant, metric: str, comparison: Comparison) -> Cell:
     effect = comparison.effect(metric, variant)
     if effect.is_noise and effect.rise:
         return Cell(text, NO_CLEAR_DIFFERENCE)
-    low, high = effect.interval or (0, 0)
     change = variant.change(metric, baseline)
-    spread = (high - low) / 2
+    # An interval may be lopsided, since no wait falls by over 100%. Its longer side then counts.
+    spread = max((abs(end - effect.rise) for end in effect.interval or ()), default=0)
     if change is None or metric not in _TOTALS + _WAITS:
         return Cell(text, f"±{amount(metric, spread)}" if spread else "")
     moved = signed(change)

@@ -235,3 +235,13 @@ def test_the_command_prints_the_findings_and_refuses_a_folder_of_other_files(sit
     assert waiting.QUESTION in done.stderr
     refused = batchcast("advise", *options, "--out", tmp_path)
     assert refused.returncode == 2 and "choose another folder" in refused.stderr
+
+
+def test_the_freed_share_is_of_all_requests_even_where_few_jobs_have_peaks(quick_advise):
+    """Ann asks for half of all the memory. Only half of her jobs have a peak, and none of Bo's."""
+    jobs = pd.DataFrame({"submit": np.arange(80) * 7_200, "user": ["ann", "bo"] * 40, "runtime": 3_600})
+    jobs = jobs.assign(cores=1, memory_requested_mib=8_192, memory_peak_mib=[700, None, None, None] * 20)
+    advice = quick_advise({"cluster": {"nodes": [{"cores": 4, "memory": "64G"}]}}, trace=jobs)
+    (finding,) = (each for each in advice.findings if "freed_share" in each.figures)
+    (route,) = finding.settings["workload.route"]
+    assert finding.figures["freed_share"] == pytest.approx((1 - route["memory"] / 8_192) / 2, abs=0.001)

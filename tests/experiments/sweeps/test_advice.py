@@ -167,3 +167,9 @@ def test_a_variant_whose_goal_is_unknown_cant_win():
     rules = {"limits": {"wait_p95_s": {"max": 150}}, "boot_cost": 0}
     variants = {"unknown": (None, 100, None, 100, 100), "known": (110, 100, 110, 100, 100)}
     assert advice({"baseline": (100, 160, 100, 160, 100)} | variants, rules).variant == "known"
+
+
+def test_it_says_which_limit_rules_out_a_larger_gain():
+    found = advice({"fast": (50, 120, 50, 120, 100)})
+    assert found.variant == "baseline"
+    assert '"fast" gains more, but breaks the limits: 95% wait is' in said(found)
