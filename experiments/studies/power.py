@@ -32,19 +32,16 @@ def replay(log: str, policy: str, idle_min: int = IDLE_MIN, seed: int = 0, **key
     scenario, workload = _shipped(log)
     settings = {f"power.{key}": value for key, value in (keys | {"policy": policy}).items()}
     settings |= {"seed": seed, "workload.jitter": JITTER_S if seed else 0, "workload.until": YEAR_S}
-    if policy != "always-on":
-        settings["power.idle_time"] = 60 * idle_min
+    settings["power.idle_time"] = 60 * idle_min
     prepared = prepare(scenario, trace=workload, settings=settings, workers=1, causes=False)
     prepared.simulate()
     metrics = prepared.metrics()
     row = {"log": log, "policy": policy, "idle_min": idle_min, "seed": seed, "spare_nodes": 0}
-    row["years"] = min((workload.period[1] - workload.period[0]) / YEAR_S, 1)
     return row | {"predictor": policy} | keys | {name: metrics.get(name) for name in METRICS}
 
 
 def baselines(log: str) -> Iterator[dict[str, Any]]:
-    """Always-on, plain timeouts, and ever more spare nodes until they cost more than the default timeout."""
-    yield replay(log, "always-on")
+    """Plain timeouts, and ever more spare nodes until they cost more than the default timeout."""
     curve = {
         (minutes, seed): replay(log, "timeout", minutes, seed) for minutes in CURVE_IDLE_MIN for seed in SEEDS
     }
@@ -102,13 +99,9 @@ def at_equal_wait(runs: pd.DataFrame) -> pd.DataFrame:
         minutes, energy_kwh = timeout_with_wait(
             group.query("policy == 'timeout'"), forecast["boot_wait_mean_s"]
         )
-        saved_kwh = energy_kwh - forecast["energy_kwh"]
-        row = {"log": log, "wait_s": forecast["boot_wait_mean_s"], "timeout_min": minutes}
-        saved = {
-            "saved_pct": 100 * saved_kwh / energy_kwh,
-            "mwh_a_year": saved_kwh / 1000 / forecast["years"],
-        }
-        rows.append(row | saved)
+        saved_pct = 100 * (1 - forecast["energy_kwh"] / energy_kwh)
+        wait_s = forecast["boot_wait_mean_s"]
+        rows.append({"log": log, "wait_s": wait_s, "timeout_min": minutes, "saved_pct": saved_pct})
     by_log = pd.DataFrame(rows).groupby("log", sort=False)
     return by_log.mean().join(by_log["saved_pct"].agg(["min", "max", "count"]))
 
@@ -154,19 +147,23 @@ def plot(runs: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(11, 0.5 + 2.9 * rows), layout="constrained")
     panels = figure.subplots(rows, 3).flatten()
     lines = {
-        "timeout, 0 to 120 min": ("policy == 'timeout' and spare_nodes == 0", "ks:"),
+        "timeout, up to 120 min": ("policy == 'timeout' and spare_nodes == 0", "ks:"),
         "with spare nodes": ("spare_nodes > 0", "C7x"),
-        "forecast: lstm2d, 15 and 60 min": ("predictor == 'lstm2d'", "C0o-"),
+        "forecast: lstm2d": ("predictor == 'lstm2d'", "C0o-"),
         "forecast: current": ("predictor == 'current'", "C1^"),
         "forecast: oracle": ("predictor == 'oracle'", "C2v"),
     }
     for axes, (log, group) in zip(panels, logs, strict=False):
-        always_on = group.query("policy == 'always-on'")["energy_kwh"].item()
-        group = group.assign(energy=100 * group["energy_kwh"] / always_on).sort_values("idle_min")
+        plain = group.query(f"policy == 'timeout' and idle_min == {IDLE_MIN} and spare_nodes == 0")
+        energy = 100 * group["energy_kwh"] / plain["energy_kwh"].item()
+        group = group.assign(energy=energy).sort_values("idle_min")
         for label, (query, style) in lines.items():
             points = group.query(query)
-            axes.plot(points["energy"], points["boot_wait_mean_s"], style, label=label, markersize=5)
-        axes.set(title=log, xlabel="energy, % of always-on", ylabel="mean boot wait (s)", ylim=0)
+            if len(points):
+                axes.plot(points["energy"], points["boot_wait_mean_s"], style, label=label, markersize=5)
+        axes.set(
+            title=log, xlabel="energy, % of the 15-minute timeout's", ylabel="mean boot wait (s)", ylim=0
+        )
         axes.locator_params(nbins=5)
     for axes in panels[len(logs) :]:
         axes.axis("off")

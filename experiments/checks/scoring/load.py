@@ -79,7 +79,7 @@ def score_load(
     Returns:
         The `scores`, `predictions` and `upper` bounds as tables. `write(folder)` saves them.
 
-    Example:
+    Examples:
         >>> from batchcast.workloads.synthetic import generate
         >>> scores = score_load(generate(days=10, seed=0), ["current", "ridge"]).scores
         >>> scores["log_loss"].idxmin()
