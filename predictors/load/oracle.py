@@ -32,7 +32,7 @@ class Oracle(Untrained):
         self._arrivals = self._eligible[self._by_arrival]
 
     def follow(self, cluster: Any) -> None:
-        """Take the cluster whose `running_jobs()` and `waiting_jobs()` each plan starts from."""
+        """Take the cluster whose running and waiting jobs each plan starts from."""
         self._cluster = cluster
 
     def close(self) -> None:
@@ -41,7 +41,7 @@ class Oracle(Untrained):
     def predict(self, history: History) -> float:
         edges = np.array([history.time, history.time + HORIZON * history.slot_s])
         running = self._cluster.running_jobs()
-        waiting = self._cluster.waiting_jobs()["index"]
+        waiting = np.array([job.index for job in self._cluster.queue[:DEPTH]], int)
         # A job that a policy submitted during the run is not in the log, so its run time is unknown.
         waiting = waiting[waiting < len(self._runtime)]
         logged = running["index"] < len(self._runtime)
@@ -49,7 +49,7 @@ class Oracle(Untrained):
         ends[logged] = running["start"][logged] + self._runtime[running["index"][logged]]
 
         arriving = self._by_arrival[slice(*np.searchsorted(self._arrivals, edges, side="right"))]
-        later = np.concatenate([waiting[:DEPTH], arriving])
+        later = np.concatenate([waiting, arriving])
         plan = self._plan(history, ends.clip(min=history.time + 1), running["cores"], later, edges[1])
         _, peak = slot_loads(plan[0], plan[1], plan[2], history.cores, edges)
         # Jobs may hold more cores than they asked for, so only the plan's rise is taken.
