@@ -81,7 +81,7 @@ def score_load(
 
     Examples:
         >>> from batchcast.workloads.synthetic import generate
-        >>> scores = score_load(generate(days=10, seed=0), ["current", "ridge"]).scores
+        >>> scores = score_load(generate(days=14, seed=0), ["current", "ridge"]).scores
         >>> scores["log_loss"].idxmin()
         'ridge'
     """
