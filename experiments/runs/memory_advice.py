@@ -6,9 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from batchcast.experiments.runs.columns import Groups, take
 from batchcast.experiments.runs.suggestions import memory_suggestions
-from batchcast.workloads.table.applications import applications
-from batchcast.workloads.table.needs import memory_to_ask_for
 from batchcast.workloads.units import GIB, HOUR
 
 _BATCH = 250_000  # jobs at a time, so that a huge log is never copied whole
@@ -64,41 +63,40 @@ def _batches(users: pd.Series, counted: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _rows(jobs: pd.DataFrame, lost_by_job: pd.Series, node_cores: float) -> pd.DataFrame:
-    hours = jobs["runtime"] / HOUR
-    peak = jobs["memory_peak_mib"]
-    request = jobs["memory_requested_mib"]
-    need = memory_to_ask_for(jobs, node_cores)
-    suggestions = memory_suggestions(jobs, node_cores)
-    suggested = suggestions["suggested"]
-    named = applications(jobs["name"]).where(jobs["name"].notna())
-    kinds = (
-        jobs[["user"]].assign(application=named, cores=jobs["cores"], nodes=jobs["nodes"]).join(suggestions)
-    )
-    kind = kinds.groupby(list(kinds), dropna=False, observed=True).ngroup()
-    table = kinds.groupby(kind).first()
+    uses = memory_suggestions(jobs, node_cores)
+    hours = jobs["runtime"].to_numpy() / HOUR
+    peak = jobs["memory_peak_mib"].to_numpy()
+    request = uses["asked"]
+    suggested = uses["suggested"]
+    oom_kills = jobs["oom_kills"].to_numpy()
+    lost = np.zeros(len(jobs))
+    lost[oom_kills > 0] = lost_by_job.reindex(jobs["job_id"][oom_kills > 0])
 
-    victims = jobs["job_id"][jobs["oom_kills"] > 0]
-    sums = {
-        "jobs": 1,
-        "requested_gib_h": request * hours / GIB,
-        "unused_gib_h": (request - peak).clip(lower=0) * hours / GIB,
-        "freed_gib_h": (request - suggested).where(need <= suggested) * hours / GIB,
-        "jobs_over_suggestion": need > suggested,
-        "oom_kills": jobs["oom_kills"],
-        "lost_core_h": victims.map(lost_by_job).astype(float).reindex(jobs.index, fill_value=0),
+    keys = {
+        "user": jobs["user"].array,
+        "application": pd.Series(uses["application"]).where(jobs["name"].notna().to_numpy()).array,
+        "cores": uses["cores"],
+        "nodes": jobs["nodes"].array,
     }
-    options = [
-        None if np.isnan(mib) else spelled_option(mib, per_core)
-        for mib, per_core in zip(table["suggested"] / table["divisor"], table["per_core"], strict=True)
+    option = {name: uses[name] for name in ("per_core", "divisor", "suggested")}
+    kinds = Groups(*keys.values(), *option.values())
+    option = take(option, kinds.first_rows)
+    spelled = [
+        None if math.isnan(mib) else spelled_option(mib / divisor, per_core)
+        for per_core, divisor, mib in zip(*(column.tolist() for column in option.values()), strict=True)
     ]
-    totals = pd.DataFrame(sums).groupby(kind).sum()
-    return (
-        table.drop(columns=suggestions.columns)
-        .join(totals)
-        .assign(
-            median_request_mib=request.groupby(kind).median(),
-            largest_peak_mib=peak.groupby(kind).max(),
-            suggested_request_mib=table["suggested"],
-            suggested_option=pd.array(options, "str"),
-        )
-    )
+    freed = np.where(uses["enough"] <= suggested, request - suggested, 0)
+    figures = {
+        "jobs": kinds.sizes,
+        "requested_gib_h": kinds.sum(request * hours / GIB),
+        "unused_gib_h": kinds.sum((request - peak).clip(min=0) * hours / GIB),
+        "freed_gib_h": kinds.sum(freed * hours / GIB),
+        "jobs_over_suggestion": kinds.count(uses["enough"] > suggested),
+        "oom_kills": kinds.count(oom_kills),
+        "lost_core_h": kinds.sum(lost),
+        "median_request_mib": pd.Series(request).groupby(kinds.of_row).median().to_numpy(),
+        "largest_peak_mib": kinds.max(peak),
+        "suggested_request_mib": option["suggested"],
+        "suggested_option": pd.array(spelled, "str"),
+    }
+    return pd.DataFrame(take(keys, kinds.first_rows) | figures)

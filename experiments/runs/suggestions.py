@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from batchcast.experiments.runs.columns import Columns, Groups, take
 from batchcast.experiments.runs.same_request import most_needed_elsewhere
 from batchcast.workloads.table.applications import applications
 from batchcast.workloads.table.needs import memory_to_ask_for, ran_out_of_memory, shows_need
@@ -70,12 +71,15 @@ def waste(jobs: pd.DataFrame, resource: Resource, node_cores: float) -> Waste | 
     """From a result's jobs. None if no job that shows its need has both a request and a use."""
     is_measured = (jobs[resource.asked] > 0) & jobs[resource.used].notna()
     uses = _uses(jobs[is_measured], resource, node_cores)
-    counted = uses[uses["weight"] > 0]
+    counted = pd.DataFrame(take(uses, uses["weight"] > 0))
     if counted.empty:
         return None
-    suggestions = _suggestions(uses, resource)
-    by_user = counted.assign(share=counted["used"] / counted["asked"]).groupby("user", observed=True)
-    users = by_user.agg(
+    suggestions = _as_table(_suggestions(uses, resource))
+    unused = (counted["asked"] - counted["used"]).clip(lower=0).mask(counted["ran_out"], 0)
+    counted["requested"] = counted["asked"] * counted["weight"]
+    counted["unused"] = unused * counted["weight"]
+    counted["share"] = counted["used"] / counted["asked"]
+    users = counted.groupby("user", observed=True).agg(
         jobs=("asked", "size"),
         ran_out=("ran_out", "sum"),
         requested=("requested", "sum"),
@@ -90,11 +94,11 @@ def waste(jobs: pd.DataFrame, resource: Resource, node_cores: float) -> Waste | 
     return Waste(resource, users, suggestions, *_check(uses, resource))
 
 
-def memory_suggestions(jobs: pd.DataFrame, node_cores: float) -> pd.DataFrame:
-    """For each job with a peak: what is `suggested`, or NaN, and its option's `per_core` and `divisor`."""
+def memory_suggestions(jobs: pd.DataFrame, node_cores: float) -> Columns:
+    """The columns of `_uses` for jobs with a peak, and what is `suggested` for each job, or NaN."""
     uses = _uses(jobs, MEMORY, node_cores)
-    suggestions = _suggestions(uses[uses["asked"] > 0], MEMORY)
-    return uses[["per_core", "divisor"]].assign(suggested=_suggested_for(uses, suggestions))
+    suggestions = _suggestions(uses, MEMORY)
+    return uses | {"suggested": _suggested_for(uses, suggestions)}
 
 
 def _users(jobs: pd.DataFrame) -> pd.Series:
@@ -102,61 +106,49 @@ def _users(jobs: pd.DataFrame) -> pd.Series:
     return users if "" in users.cat.categories else users.cat.add_categories("").fillna("")
 
 
-def _uses(jobs: pd.DataFrame, resource: Resource, node_cores: float) -> pd.DataFrame:
+def _uses(jobs: pd.DataFrame, resource: Resource, node_cores: float) -> Columns:
     """A row for each job. `asked` over `divisor` is the figure that its user typed."""
-    asked = jobs[resource.asked]
-    used = jobs[resource.used]
-    telling = shows_need(jobs)
-    nodes = jobs["nodes"].fillna(0).astype(int)
+    used = jobs[resource.used].to_numpy()
+    cores = jobs["cores"].to_numpy()
+    nodes = jobs["nodes"].to_numpy(int, na_value=0)
+    telling = shows_need(jobs).to_numpy()
     if resource is MEMORY:
-        ran_out = ran_out_of_memory(jobs)
-        weight = jobs["runtime"] / HOUR / GIB
-        per_core, divisor = _memory_option(jobs, node_cores)
-        needed = memory_to_ask_for(jobs, node_cores)
-        used = used.mask(nodes == 1, needed)  # which adds the batch script to its steps
-        is_per_node = ~jobs["memory_per_core"].fillna(False).astype(bool)
-        spread = is_per_node & (nodes == 0) & jobs["memory_needed_mib"].notna()
+        ran_out = ran_out_of_memory(jobs).to_numpy()
+        weight = jobs["runtime"].to_numpy() / HOUR / GIB
+        enough = memory_to_ask_for(jobs, node_cores).to_numpy()
+        used = np.where(nodes == 1, enough, used)  # which adds the batch script to its steps
+        is_per_node = ~jobs["memory_per_core"].to_numpy(bool, na_value=False)
+        spread = is_per_node & (nodes == 0) & jobs["memory_needed_mib"].notna().to_numpy()
+        # --mem is for each node. So a job with an unknown number of nodes, which may not fit on one of
+        # `node_cores`, is advised by the core.
+        per_core = ~is_per_node | ((nodes == 0) & (cores > node_cores))
+        divisor = np.where(per_core, cores, nodes.clip(min=1))
     else:
-        ran_out = jobs["recorded_state"] == "timed_out"
-        weight = jobs["cores"] / HOUR
-        per_core = pd.Series(False, jobs.index)
-        divisor = pd.Series(1, jobs.index)
-        needed = used
-        is_per_node = spread = pd.Series(False, jobs.index)
-    weight = weight.where(telling | ran_out, 0)
-    columns = {
-        "user": _users(jobs),
-        "application": applications(jobs["name"]),
-        "cores": jobs["cores"],
-        "nodes": nodes.where(is_per_node, 0),  # the nodes that it got matter only to a figure for each
-        "whole_nodes": nodes.where(jobs["exclusive"].fillna(False).astype(bool), 0),
+        ran_out = (jobs["recorded_state"] == "timed_out").to_numpy()
+        weight = cores / HOUR
+        enough = used
+        is_per_node = spread = per_core = np.zeros(len(jobs), bool)
+        divisor = np.ones(len(jobs), int)
+    uses: Columns = {
+        "user": _users(jobs).array,
+        "application": applications(jobs["name"]).array,
+        "cores": cores,
+        "nodes": np.where(is_per_node, nodes, 0),  # the nodes that it got matter only to a figure for each
+        "whole_nodes": np.where(jobs["exclusive"].to_numpy(bool, na_value=False), nodes, 0),
         "spread": spread,
         "per_core": per_core,
         "divisor": divisor,
-        "asked": asked,
+        "asked": jobs[resource.asked].to_numpy(),
         "used": used,
-        "needed": needed.mask(ran_out, np.inf),
-        "shown": needed.where(telling),
+        "enough": enough,  # for as far as it ran
+        "needed": np.where(ran_out, np.inf, enough),
         "telling": telling,
         "ran_out": ran_out,
-        "weight": weight,
-        "requested": asked * weight,
-        "unused": (asked - used).clip(lower=0).mask(ran_out, 0) * weight,
+        "weight": np.where(telling | ran_out, weight, 0),
     }
-    uses = pd.DataFrame(columns)
-    uses["request"] = uses.groupby(_REQUEST, dropna=False, observed=True).ngroup()
+    uses["request"] = Groups(*(uses[key] for key in _REQUEST)).of_row
+    uses["request_and_application"] = Groups(uses["request"], uses["application"]).of_row
     return uses
-
-
-def _memory_option(jobs: pd.DataFrame, node_cores: float) -> tuple[pd.Series, pd.Series]:
-    """Whether each job's memory is typed as --mem-per-cpu, and what to divide the whole job's by for that.
-
-    --mem is for each node. So a job with an unknown number of nodes, which may not fit on one of
-    `node_cores`, is advised by the core.
-    """
-    may_spread = jobs["nodes"].isna() & (jobs["cores"] > node_cores)
-    per_core = (jobs["memory_per_core"].fillna(False) | may_spread).astype(bool)
-    return per_core, jobs["cores"].where(per_core, jobs["nodes"].fillna(1)).astype(int)
 
 
 def _round_size(mib: np.ndarray) -> np.ndarray:
@@ -165,85 +157,107 @@ def _round_size(mib: np.ndarray) -> np.ndarray:
     return np.ceil(mib / step) * step
 
 
-def _suggestions(uses: pd.DataFrame, resource: Resource) -> pd.DataFrame:
-    uses = uses[uses["user"] != ""]
-    whole = _suggest(uses, resource, by_application=False)
-    split = _suggest(uses, resource, by_application=True)
-    freed_if_split = split.groupby("request")["freed"].transform("sum")
-    freed_if_whole = split["request"].map(whole.set_index("request")["freed"]).fillna(0)
-    split = split[freed_if_split > _WORTH_SPLITTING * freed_if_whole]
-    whole = whole[~whole["request"].isin(split["request"])]
+def _suggestions(uses: Columns, resource: Resource) -> tuple[Columns, Columns]:
+    """Those that are for all the jobs of a request, and those that are for one of its applications."""
+    uses = take(uses, (uses["user"] != "") & (uses["asked"] > 0))
+    whole = _suggest(uses, resource, "request", owner=["user"])
+    split = _suggest(uses, resource, "request_and_application", owner=["user", "application"])
+    requests = Groups(split["request"])
+    freed_if_split = requests.sum(split["freed"])[requests.of_row]
+    freed_if_whole = np.nan_to_num(_look_up(whole, "freed", split, by="request"))
+    split = take(split, freed_if_split > _WORTH_SPLITTING * freed_if_whole)
+    return take(whole, ~np.isin(whole["request"], split["request"])), split
+
+
+def _as_table(suggestions: tuple[Columns, Columns]) -> pd.DataFrame:
+    whole, split = map(pd.DataFrame, suggestions)
     # Without an application, a suggestion is for all the jobs of its request.
     rows = pd.concat([whole.assign(application=None), split], ignore_index=True)
     return rows.sort_values("freed", ascending=False, kind="stable", ignore_index=True)
 
 
-def _suggest(uses: pd.DataFrame, resource: Resource, by_application: bool) -> pd.DataFrame:
-    """A row for each set of jobs that could ask for much less. A set is a request, or its application."""
-    apart = ["application"] if by_application else []
-    set_of_job = uses.groupby(["request", *apart], observed=True).ngroup()
-    by_set = uses.groupby(set_of_job)
-    _, first_jobs = np.unique(set_of_job, return_index=True)
-    sets = uses[["request", *_REQUEST, *apart]].iloc[first_jobs].reset_index(drop=True)
-    sizes = by_set.size()
-    placed = sets.join(by_set[["needed", "spread", "whole_nodes"]].max())
-    sets["elsewhere"] = most_needed_elsewhere(placed, ["user", *apart], sizes >= _FEWEST_JOBS)
+def _suggest(uses: Columns, resource: Resource, key: str, owner: list[str]) -> Columns:
+    """A row for each set of jobs that could ask for much less. A set's jobs have the same `key`."""
+    by_set = Groups(uses[key])
+    sets = {name: uses[name][by_set.first_rows] for name in (key, "request", *owner, *_REQUEST)}
+    placed = {name: sets[name] for name in ("cores", "nodes", "per_core", "asked")}
+    placed |= {name: by_set.max(uses[name]) for name in ("needed", "whole_nodes")}
+    placed["spread"] = by_set.any(uses["spread"])
+    owners = Groups(*(sets[name] for name in owner)).of_row
+    sets["elsewhere"] = most_needed_elsewhere(placed, owners, by_set.sizes >= _FEWEST_JOBS)
 
-    for_all = _covering(sets, uses, set_of_job, resource).assign(exceptions=0, ran_out=0)
-    if resource is not MEMORY:  # users can seldom tell which of their jobs will run long
-        return for_all
-    rank = by_set["needed"].rank(method="first", ascending=False)
-    is_usual = rank > _EXCEPTIONS * by_set["telling"].transform("sum")
-    for_most = _covering(sets.drop(for_all.index), uses, set_of_job[is_usual], resource)
-    for_most["exceptions"] = sizes.loc[for_most.index] - for_most["jobs"]
-    for_most["ran_out"] = by_set["ran_out"].sum().loc[for_most.index]
-    return pd.concat([for_all, for_most])
+    is_covered = np.ones(len(by_set.of_row), bool)
+    sets |= _covering(sets, uses, by_set, is_covered, resource)
+    if resource is MEMORY:  # users can seldom tell which of their jobs will run long
+        most_exceptions = np.where(sets["is_worthwhile"], 0, _EXCEPTIONS * sets["telling"])
+        is_covered = ~_are_largest(uses["needed"], by_set, most_exceptions)
+        sets |= _covering(sets, uses, by_set, is_covered, resource)
+    sets["exceptions"] = by_set.sizes - sets["jobs"]
+    sets["ran_out"] = by_set.count(uses["ran_out"])
+    # Unlike a plain sum, pandas' gathers no rounding errors, which would decide between equal gains.
+    sets["weight"] = pd.Series(uses["weight"][is_covered]).groupby(by_set.of_row[is_covered]).sum().to_numpy()
+    sets = take(sets, sets["is_worthwhile"])
+    return sets | {"freed": (sets["asked"] - sets["suggested"]) * sets["weight"]}
+
+
+def _are_largest(needs: np.ndarray, by_set: Groups, counts: np.ndarray) -> np.ndarray:
+    """Whether each job is among the so many of its set that need the most."""
+    rows = np.flatnonzero(counts[by_set.of_row] >= 1)
+    set_of_row = by_set.of_row[rows]
+    ranks = pd.Series(needs[rows]).groupby(set_of_row).rank(method="first", ascending=False).to_numpy()
+    are_largest = np.zeros(len(needs), bool)
+    are_largest[rows] = ranks <= counts[set_of_row]
+    return are_largest
 
 
 def _covering(
-    sets: pd.DataFrame, uses: pd.DataFrame, set_of_job: pd.Series, resource: Resource
-) -> pd.DataFrame:
-    """The sets whose jobs in `set_of_job` fit in much less than they ask. `suggested` is for a whole job."""
-    by_set = uses[["telling", "weight", "needed", "shown"]].loc[set_of_job.index].groupby(set_of_job)
-    totals = by_set[["telling", "weight"]].sum()
-    totals = totals.assign(jobs=by_set.size(), most=by_set["needed"].max(), most_shown=by_set["shown"].max())
-    sets = sets.join(totals, how="inner")
-    sets["covered"] = np.fmax(sets["most"], sets.pop("elsewhere"))
+    sets: Columns, uses: Columns, by_set: Groups, is_covered: np.ndarray, resource: Resource
+) -> Columns:
+    """What is `suggested` for a whole job to hold each set's covered jobs, and whether that is worthwhile."""
+    is_telling = is_covered & uses["telling"]
+    telling = by_set.count(is_telling)
+    most = by_set.max(np.where(is_covered, uses["needed"], np.nan))
+    most_shown = by_set.max(np.where(is_telling, uses["enough"], np.nan))
+    covered = np.fmax(most, sets["elsewhere"])
     # A run that had used far more than the others when it was cut short may need any amount.
-    is_bounded = sets["most"] <= _MARGIN * sets["most_shown"]
-    sets = sets[(sets["telling"] >= _FEWEST_JOBS) & is_bounded & np.isfinite(sets["covered"])]
-    asked = sets["asked"].to_numpy()
-    divisor = sets["divisor"].to_numpy()
-    enough = (sets["covered"] * (_MARGIN + _MARGIN_OF_FEW / sets["telling"])).to_numpy(float)
+    has_grounds = (telling >= _FEWEST_JOBS) & (most <= _MARGIN * most_shown) & np.isfinite(covered)
+    margin = _MARGIN + _MARGIN_OF_FEW / telling.clip(min=1)
+    enough = np.where(has_grounds, covered * margin, sets["asked"])
     if resource is MEMORY:
         # Peaks are sampled, so a tiny one may have missed the real peak.
-        least = np.minimum(_LEAST_MEMORY_MIB, asked / 4)
-        suggested = _round_size(np.maximum(enough, least) / divisor) * divisor
+        least = np.minimum(_LEAST_MEMORY_MIB, sets["asked"] / 4)
+        suggested = _round_size(np.maximum(enough, least) / sets["divisor"]) * sets["divisor"]
     else:
         suggested = _ROUND_TIMES[np.searchsorted(_ROUND_TIMES, enough)]
-    sets = sets.assign(suggested=suggested, freed=(asked - suggested) * sets["weight"])
-    return sets[suggested <= _WORTH_ASKING * asked]
+    return {
+        "jobs": by_set.count(is_covered),
+        "telling": telling,
+        "most": most,
+        "suggested": suggested,
+        "is_worthwhile": has_grounds & (suggested <= _WORTH_ASKING * sets["asked"]),
+    }
 
 
-def _check(uses: pd.DataFrame, resource: Resource) -> tuple[int, int]:
+def _check(uses: Columns, resource: Resource) -> tuple[int, int]:
     """Make suggestions from the earlier half of each request's jobs, and try them on the later half."""
-    requests = uses.groupby("request")
-    is_earlier = requests.cumcount() < requests["asked"].transform("size") / 2
-    suggestions = _suggestions(uses[is_earlier], resource)
-    later = uses[~is_earlier]
+    requests = pd.Series(uses["request"]).groupby(uses["request"])
+    is_earlier = (requests.cumcount() < requests.transform("size") / 2).to_numpy()
+    suggestions = _suggestions(take(uses, is_earlier), resource)
+    later = take(uses, ~is_earlier)
     suggested = _suggested_for(later, suggestions)
     is_over = later["needed"] > suggested
-    is_checked = (later["telling"] & suggested.notna()) | is_over
+    is_checked = (later["telling"] & ~np.isnan(suggested)) | is_over
     return int(is_checked.sum()), int(is_over.sum())
 
 
-def _suggested_for(uses: pd.DataFrame, suggestions: pd.DataFrame) -> pd.Series:
+def _suggested_for(uses: Columns, suggestions: tuple[Columns, Columns]) -> np.ndarray:
     """For each job, the suggestion for its request or else for its application, or NaN."""
+    whole, split = suggestions
+    for_request = _look_up(whole, "suggested", uses, by="request")
+    for_application = _look_up(split, "suggested", uses, by="request_and_application")
+    return np.where(np.isnan(for_request), for_application, for_request)
 
-    def matched(rows: pd.DataFrame, keys: list[str]) -> pd.Series:
-        found = uses[keys].merge(rows[[*keys, "suggested"]], on=keys, how="left")
-        return found["suggested"].astype(float).set_axis(uses.index)
 
-    is_split = suggestions["application"].notna()
-    for_request = matched(suggestions[~is_split], ["request"])
-    return for_request.fillna(matched(suggestions[is_split], ["request", "application"]))
+def _look_up(table: Columns, column: str, rows: Columns, by: str) -> np.ndarray:
+    """For each of the rows, a column of the table's row with the same key, or NaN."""
+    return pd.Series(table[column], table[by]).reindex(rows[by]).to_numpy()
