@@ -4,8 +4,7 @@ import shlex
 from dataclasses import dataclass, field
 from typing import Any
 
-import tomlkit
-
+from batchcast.experiments.files.toml_text import toml_value
 from batchcast.experiments.reporting.page.pictures import Picture
 from batchcast.experiments.reporting.words.tables import Table
 from batchcast.experiments.scenarios.settings import parse_settings
@@ -81,6 +80,4 @@ def _assignment(key: str, value: Any) -> str:
     bare = f"{key}={value}"
     if isinstance(value, str) and value.isprintable() and parse_settings([bare]) == {key: value}:
         return bare
-    holder = tomlkit.array()
-    holder.append(value)  # tables in an array are written on one line
-    return f"{key}={holder[0].as_string() if isinstance(value, dict | list) else holder.as_string()[1:-1]}"
+    return f"{key}={toml_value(value)}"

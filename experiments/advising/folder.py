@@ -1,14 +1,13 @@
 """The output folder: the page, advice.json, and what it takes to act on them and to resume."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 
 from batchcast.experiments.advising.findings import Answer, Finding
 from batchcast.experiments.advising.site import as_toml
 from batchcast.experiments.advising.study import Study
-from batchcast.experiments.files.output import output_folder
+from batchcast.experiments.files.output import folder_name, output_folder
 from batchcast.experiments.sweeps.journal import Journal
 from batchcast.workloads.hidden_paths import names_anonymised_log
 
@@ -23,7 +22,7 @@ _INPUTS = "inputs.json"
 
 def default_folder(name: str) -> Path:
     """The same for each run on one log or scenario, so that a second run resumes."""
-    plain = re.sub(r"[^\w.-]+", "-", name).strip(".-")[:80] or "log"
+    plain = folder_name(name) or "log"
     return Path("results", f"{plain}-advice")
 
 

@@ -12,9 +12,10 @@ from typing import Any
 import tomlkit
 
 from batchcast.experiments.calibration import calibrate
-from batchcast.experiments.calibration.rules import Tables, states
+from batchcast.experiments.calibration.rules import states
 from batchcast.experiments.files.output import output_file
 from batchcast.experiments.runs.runner import Progress
+from batchcast.experiments.scenarios.dotted import Tables, table_at, with_value
 from batchcast.experiments.scenarios.inferred import stated_tables
 from batchcast.experiments.scenarios.scenario import Scenario, load_scenario
 from batchcast.experiments.sweeps.inputs import Inputs
@@ -54,10 +55,8 @@ class CalibratedSite:
         """The dotted key that sets a value. A name that can't be part of a key goes inside a table."""
         for place, name in enumerate(path):
             if not name.replace("-", "_").isidentifier() and not name.isalnum():
-                table = _given(self.scenario)
-                for key in path[:place]:
-                    table = table.get(key, {})
-                return {".".join(path[:place]): _with_value(table, path[place:], value)}
+                table = table_at(_given(self.scenario), path[:place])
+                return {".".join(path[:place]): with_value(table, path[place:], value)}
         return {".".join(path): value}
 
 
@@ -109,8 +108,3 @@ def _is_calibrated(scenario: Scenario) -> bool:
         if scenario.file and scenario.file.read_text("utf-8-sig").startswith(_CALIBRATED):
             return load_scenario(scenario.file).workload.trace == scenario.workload.trace
     return False
-
-
-def _with_value(table: Tables, path: Sequence[str], value: Any) -> Tables:
-    name, *rest = path
-    return table | {name: _with_value(table.get(name, {}), rest, value) if rest else value}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from batchcast.experiments import Result, run
 from batchcast.experiments.benchmarks.timing import Row, bare_simpy, least_time, process, row, shipped
-from batchcast.experiments.scenarios.scenario import LOG_SCENARIOS
+from batchcast.experiments.studies import LOG_SCENARIOS
 from batchcast.workloads.readers import read
 
 

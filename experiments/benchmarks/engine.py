@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from batchcast.experiments.benchmarks.timing import Row, bare_simpy, row, shipped, simulation
-from batchcast.experiments.scenarios.scenario import LOG_SCENARIOS
+from batchcast.experiments.studies import LOG_SCENARIOS
 
 
 def measure(data: Path) -> Iterator[Row]:

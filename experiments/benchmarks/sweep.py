@@ -10,7 +10,8 @@ from pathlib import Path
 
 from batchcast.experiments.benchmarks import accasim
 from batchcast.experiments.benchmarks.timing import Row, least_time, process, row
-from batchcast.experiments.scenarios.scenario import LOG_SCENARIOS, load_scenario
+from batchcast.experiments.scenarios.scenario import load_scenario
+from batchcast.experiments.studies import LOG_SCENARIOS
 from batchcast.experiments.sweeps.inputs import Inputs
 from batchcast.experiments.sweeps.journal import FILE
 from batchcast.experiments.sweeps.work import Task, perform

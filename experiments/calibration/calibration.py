@@ -11,7 +11,7 @@ import numpy as np
 
 from batchcast.experiments.calibration.machine import node_tables
 from batchcast.experiments.calibration.replays import Distance, Replays
-from batchcast.experiments.calibration.rules import Rule, Tables, duration, merged, paths
+from batchcast.experiments.calibration.rules import Rule, duration, merged, paths
 from batchcast.experiments.calibration.schedule import Schedule
 from batchcast.experiments.calibration.search import Search
 from batchcast.experiments.calibration.site import given_scenario, recorded_workload
@@ -20,6 +20,7 @@ from batchcast.experiments.files.output import check_file, output_file
 from batchcast.experiments.runs.fidelity import NEAR_MOVING_WAIT, moving_wait_error
 from batchcast.experiments.runs.runner import Source, Trace
 from batchcast.experiments.scenarios import assembly
+from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.experiments.scenarios.inferred import NODES, infers_nodes
 from batchcast.experiments.scenarios.scenario import Scenario, Settings, load_scenario
 from batchcast.experiments.sweeps.workers import open_workers

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from batchcast.experiments.calibration.plateaus import Plateaus, amount
-from batchcast.experiments.calibration.rules import Finding, Rule, Tables, clashes, merged, nested, percent
+from batchcast.experiments.calibration.rules import Finding, Rule, clashes, merged, percent
 from batchcast.experiments.calibration.schedule import Schedule, Scope
 from batchcast.experiments.calibration.waiting import Waiting
+from batchcast.experiments.scenarios.dotted import Tables, with_value
 
 # Of limits that explain the same waiting, the one with the earlier scope and measure is taken.
 _SCOPES: list[Scope] = [
@@ -110,7 +111,7 @@ def _limits(waiting: Waiting, scope: Scope, measure: str) -> Iterator[_ShownLimi
     for group, (value, handovers) in ceilings.items():
         if handovers >= _FEWEST_HANDOVERS:
             (name,) = plateaus.names[group]
-            settings = nested((_TABLES[scope[0]], name, f"max_{measure}"), int(value))
+            settings = with_value({}, (_TABLES[scope[0]], name, f"max_{measure}"), int(value))
             subject = f"{'QOS' if scope == ('qos',) else scope[0].capitalize()} {name}"
             claim = f"{subject} ran at most {amount(value, measure)} at once"
             if value == 1 and measure == "jobs":
@@ -177,9 +178,9 @@ def _shared_words(
         return {"accounts": accounts}, f"No account {more_than}"
     if len(scope) > 1:
         place = names[groups[0]][0]
-        settings = nested((_TABLES[scope[0]], place, f"{key}_per_user"), value)
+        settings = with_value({}, (_TABLES[scope[0]], place, f"{key}_per_user"), value)
         return settings, f"No user {more_than} in {'QOS' if scope[0] == 'qos' else scope[0]} {place}"
-    settings = nested(("scheduler", f"{key}_per_user"), value)
+    settings = with_value({}, ("scheduler", f"{key}_per_user"), value)
     if not len(exempt):
         return settings, f"No user {more_than}"
     # An exempt user who met no plateau either gets a limit that can't bind.

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from batchcast.experiments.calibration.rules import Rule, Tables
+from batchcast.experiments.calibration.rules import Rule
 from batchcast.experiments.calibration.schedule import MACHINE, Schedule
+from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.records.machine import peak_load
 from batchcast.workloads.units import GIB, format_size

@@ -7,9 +7,10 @@ from itertools import pairwise
 import numpy as np
 
 from batchcast.experiments.calibration.plateaus import Plateaus, amount
-from batchcast.experiments.calibration.rules import Finding, Rule, Tables, percent
+from batchcast.experiments.calibration.rules import Finding, Rule, percent
 from batchcast.experiments.calibration.schedule import INSTANT, MACHINE, Schedule
 from batchcast.experiments.calibration.waiting import Waiting, held
+from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.workloads.units import counted
 
 _LEAST_SHARE = 0.001  # of all waiting

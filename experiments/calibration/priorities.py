@@ -14,9 +14,10 @@ from scipy.optimize import Bounds, minimize
 from scipy.special import expit
 
 from batchcast.experiments.calibration.fair_share import FairShares
-from batchcast.experiments.calibration.rules import Finding, Rule, Tables, duration, merged, nested
+from batchcast.experiments.calibration.rules import Finding, Rule, duration, merged
 from batchcast.experiments.calibration.schedule import INSTANT, Schedule, cells
 from batchcast.experiments.calibration.waiting import held
+from batchcast.experiments.scenarios.dotted import Tables, with_value
 from batchcast.workloads.units import DAY, MINUTE, WEEK
 
 WEIGHTS = ("age_weight", "size_weight", "fair_share_weight", "time_limit_weight")
@@ -232,7 +233,7 @@ def _settings(factors: list[_Factor], fitted: np.ndarray) -> Tables:
             continue
         table, key, flag = _POINTS[factor.column]
         scheduler |= {key: 1, "priority_flags": [*scheduler.get("priority_flags", []), flag]}
-        parts += [Rule("", nested((table, name, "priority"), next(points))) for name in factor.names]
+        parts += [Rule("", with_value({}, (table, name, "priority"), next(points))) for name in factor.names]
     return merged({"scheduler": scheduler}, parts)
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from batchcast.experiments.calibration.rules import Tables
 from batchcast.experiments.calibration.schedule import Schedule, cells
 from batchcast.experiments.runs.fidelity import size_classes
 from batchcast.experiments.runs.runner import prepare
+from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.errors import InputError, RunError
 from batchcast.workloads.table.workload import Workload
@@ -19,12 +19,8 @@ _MOST_JOBS_TIMES_NODES = 200_000_000
 _AS_GIVEN = {"workload": {"join_preempted": False, "join_node_failed": False}}
 
 
-def replayed_starts(workload: Workload, tables: Tables) -> np.ndarray:
-    """Each job's start, by row of the job table. NaN for a job that is rejected."""
-    return _replayed_jobs(workload, tables)["start"]
-
-
-def _replayed_jobs(workload: Workload, tables: Tables) -> dict[str, np.ndarray]:
+def replayed_jobs(workload: Workload, tables: Tables) -> dict[str, np.ndarray]:
+    """Columns such as "start" and "wait", by row of the job table. They are NaN for a rejected job."""
     replay = prepare(tables | _AS_GIVEN, trace=workload, workers=1, causes=False)
     replay.simulate()
     return replay.tables.job_columns
@@ -32,7 +28,7 @@ def _replayed_jobs(workload: Workload, tables: Tables) -> dict[str, np.ndarray]:
 
 def _try_replay(workload: Workload, tables: Tables) -> np.ndarray | str:
     try:
-        return _replayed_jobs(workload, tables)["wait"]
+        return replayed_jobs(workload, tables)["wait"]
     except (InputError, RunError) as error:
         return str(error)
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-Tables = dict[str, Any]  # a scenario or part of one, as nested dicts
+from batchcast.experiments.scenarios.dotted import Tables
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +38,6 @@ class Finding:
     @property
     def dated(self) -> bool:
         return any(rule.dated for rule in self.rules)
-
-
-def nested(path: Iterable[str], value: Any) -> Tables:
-    """Tables that hold one value, under these keys."""
-    first, *rest = path
-    return {first: nested(rest, value) if rest else value}
 
 
 def paths(tables: Tables, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:

@@ -1,8 +1,9 @@
 """The scheduler's settings that a schedule hints at but doesn't show, so that replays must try them."""
 
 from batchcast.experiments.calibration.priorities import WEIGHTS, rounded
-from batchcast.experiments.calibration.rules import Rule, Tables, duration, merged, states
+from batchcast.experiments.calibration.rules import Rule, duration, merged, states
 from batchcast.experiments.calibration.schedule import Schedule
+from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.workloads.units import DAY, format_duration
 
 _BUILT_IN = ("easy", "fcfs", "conservative", "slurm")

@@ -12,7 +12,7 @@ from batchcast.experiments.calibration.limits import find_limits
 from batchcast.experiments.calibration.outages import find_outages, find_shortfalls
 from batchcast.experiments.calibration.priorities import find_priorities
 from batchcast.experiments.calibration.replays import Replays
-from batchcast.experiments.calibration.rules import Finding, Rule, Tables, clashes
+from batchcast.experiments.calibration.rules import Finding, Rule, clashes
 from batchcast.experiments.calibration.schedule import Schedule
 from batchcast.experiments.calibration.selection import Selection
 from batchcast.experiments.calibration.stoppages import find_stoppages
@@ -20,6 +20,7 @@ from batchcast.experiments.calibration.throttles import find_throttles
 from batchcast.experiments.calibration.waiting import Waiting
 from batchcast.experiments.calibration.windows import find_windows
 from batchcast.experiments.scenarios.assembly import node_groups
+from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.experiments.scenarios.scenario import load_scenario
 
 _Finder = Callable[[Waiting, np.ndarray, int], list[Finding]]

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from batchcast.experiments.calibration.replays import Distance, Replays, local_distance
-from batchcast.experiments.calibration.rules import Finding, Rule, Tables, merged
+from batchcast.experiments.calibration.rules import Finding, Rule, merged
 from batchcast.experiments.calibration.schedule import Schedule
+from batchcast.experiments.scenarios.dotted import Tables
 
 _Chosen = dict[Finding, Rule | None]
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import pandas as pd
 
-from batchcast.experiments.calibration.rules import Tables
 from batchcast.experiments.runs.runner import Source, Trace, given_workload, with_trace
 from batchcast.experiments.scenarios import assembly
+from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.experiments.scenarios.scenario import Scenario, Settings, load_scenario
 from batchcast.workloads.slurm.snapshot import is_snapshot
 from batchcast.workloads.table.workload import Workload

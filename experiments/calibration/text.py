@@ -4,9 +4,10 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from batchcast.experiments.calibration.rules import Rule, Tables, merged, paths
+from batchcast.experiments.calibration.rules import Rule, merged, paths
 from batchcast.experiments.files.text import printable
 from batchcast.experiments.files.toml_text import toml_key, toml_value
+from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.workloads.units import parse_duration
 
 Path = tuple[str, ...]

@@ -6,9 +6,10 @@ from itertools import product
 
 import numpy as np
 
-from batchcast.experiments.calibration.rules import Finding, Rule, Tables, duration, percent
+from batchcast.experiments.calibration.rules import Finding, Rule, duration, percent
 from batchcast.experiments.calibration.schedule import Schedule
 from batchcast.experiments.calibration.waiting import Waiting
+from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.workloads.units import DAY, HOUR, WEEK, format_duration
 
 _SLOT = HOUR // 4  # a burst of jobs is one witness, so a slot counts once however many arrive or start in it

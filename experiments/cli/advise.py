@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from batchcast.experiments.cli.app import app, note, printable, progress_bar
-from batchcast.experiments.cli.workers import Dask, Workers
+from batchcast.experiments.cli.app import app, note, printable, progress_bar, short_path
+from batchcast.experiments.cli.options import Dask, Trace, Workers, set_option
 from batchcast.experiments.scenarios.settings import parse_settings
 
 if TYPE_CHECKING:
@@ -16,14 +16,9 @@ if TYPE_CHECKING:
 @app.command()
 def advise(
     scenario: Annotated[Path | None, typer.Argument(help="A TOML scenario, or a snapshot.")] = None,
-    trace: Annotated[
-        list[str] | None, typer.Option(metavar="PATH", help="A log, in place of the scenario's.")
-    ] = None,
+    trace: Trace = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default, results/NAME-advice.")] = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Set a key, as in energy.price_per_kwh=0.2."),
-    ] = None,
+    settings: Annotated[list[str] | None, set_option("energy.price_per_kwh=0.2")] = None,
     workers: Workers = None,
     dask: Dask = None,
 ) -> None:
@@ -56,9 +51,7 @@ def _show(result: "AdviceResult") -> None:
     for rank, finding in enumerate(result.findings, 1):
         lines.append(f"{rank}. {finding.title}{'' if finding.clear else ' (unsure)'}")
         lines += [f"   {finding.gain}", f"   {finding.cost}", ""]
-    folder = result.folder
-    if folder.is_relative_to(Path.cwd()):
-        folder = folder.relative_to(Path.cwd())
+    folder = short_path(result.folder)
     lines += [result.trust, "", f"Report  {folder / result.report.name}", f"Advice  {folder / ADVICE}"]
     for line in lines:
         typer.echo(printable(plain(line)))

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -51,6 +52,11 @@ def console(stderr: bool = False) -> "Console":
 def note(text: str) -> None:
     """Tell the user something on stderr, in one line."""
     typer.echo(printable(text), err=True)
+
+
+def short_path(path: Path) -> Path:
+    """A path from the working folder, if it lies within that."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 @contextmanager

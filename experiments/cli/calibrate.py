@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from batchcast.experiments.cli.app import app, printable, progress_bar
-from batchcast.experiments.cli.workers import Dask, Workers
+from batchcast.experiments.cli.options import Dask, Workers, set_option
 from batchcast.experiments.scenarios.settings import parse_settings
 from batchcast.workloads.errors import InputError
 
@@ -20,9 +20,7 @@ def calibrate(
     trace: Annotated[
         list[str] | None, typer.Option(metavar="PATH", help="A log with recorded starts.")
     ] = None,
-    settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="State a key, as in seed=1.")
-    ] = None,
+    settings: Annotated[list[str] | None, set_option("seed=1")] = None,
     effort: Annotated[float, typer.Option(metavar="X", help="Scales the number of replays.")] = 1.0,
     workers: Workers = None,
     dask: Dask = None,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from batchcast.experiments.cli.app import app, note, printable, progress_bar
+from batchcast.experiments.cli.options import Trace, set_option
 from batchcast.experiments.scenarios.settings import parse_settings
 
 if TYPE_CHECKING:
@@ -15,13 +16,8 @@ if TYPE_CHECKING:
 @app.command()
 def run(
     scenario: Annotated[Path | None, typer.Argument(help="A TOML scenario. Every key has a default.")] = None,
-    trace: Annotated[
-        list[str] | None, typer.Option(metavar="PATH", help='A log: file, folder, glob or "archive:NAME".')
-    ] = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Set a key, as in power.policy=timeout."),
-    ] = None,
+    trace: Trace = None,
+    settings: Annotated[list[str] | None, set_option("power.policy=timeout")] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="By default, a new folder under results/.")
     ] = None,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from batchcast.experiments.cli.app import console, note, printable, score
+from batchcast.experiments.cli.options import set_option
 from batchcast.experiments.scenarios.settings import parse_settings
 
 if TYPE_CHECKING:
@@ -15,10 +16,7 @@ Trace = Annotated[list[str], typer.Option(metavar="PATH", help="A log file, fold
 More = Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")]
 Models = Annotated[list[str] | None, typer.Option("--model", metavar="NAME...", help="Predictors to score.")]
 WarmUp = Annotated[float, typer.Option(help="The share of the jobs, from the first, that is not scored.")]
-Keys = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Set a scenario key, as in workload.memory=resident."),
-]
+Keys = Annotated[list[str] | None, set_option("workload.memory=resident")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="A folder for the predictions and scores.")]
 
 _ROWS = {

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from batchcast.experiments.cli.app import app, console, note, printable, progress_bar
-from batchcast.experiments.cli.workers import Dask, Workers
+from batchcast.experiments.cli.app import app, console, note, printable, progress_bar, short_path
+from batchcast.experiments.cli.options import Dask, Trace, Workers, set_option
 from batchcast.experiments.scenarios.settings import parse_settings
 
 if TYPE_CHECKING:
@@ -23,12 +23,8 @@ _UNCLEAR = "unclear"
 @app.command()
 def sweep(
     scenario: Annotated[Path, typer.Argument(help="A TOML scenario with variants, a grid or repeats.")],
-    settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a key, as in sweep.repeats=5.")
-    ] = None,
-    trace: Annotated[
-        list[str] | None, typer.Option(metavar="PATH", help="A log, in place of the scenario's.")
-    ] = None,
+    settings: Annotated[list[str] | None, set_option("sweep.repeats=5")] = None,
+    trace: Trace = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default, results/NAME-sweep.")] = None,
     workers: Workers = None,
     dask: Dask = None,
@@ -62,9 +58,7 @@ def show(result: "SweepResult") -> None:
             typer.echo(printable(plain(line)))
         for line in result.advice.slurm_conf:  # a diff applies only with its tabs
             typer.echo("\t".join(map(printable, line.split("\t"))))
-    folder = (
-        result.folder.relative_to(Path.cwd()) if result.folder.is_relative_to(Path.cwd()) else result.folder
-    )
+    folder = short_path(result.folder)
     typer.echo(f"\nTable   {printable(folder / 'runs.parquet')}")
     for label, name in (("Report", "report.html"), ("Diff", "slurm.conf.diff")):
         if (folder / name).exists():

@@ -150,13 +150,18 @@ def claim_folder(folder: Path, kind: str, journal: str) -> None:
         raise InputError(f"cannot write {folder}: {error.strerror}") from error
 
 
+def folder_name(text: str) -> str:
+    """Text as the name of one folder that isn't hidden. It is "" if nothing of the text can stay."""
+    return re.sub(r"[^\w.-]+", "-", text).strip(".-")[:80]
+
+
 @contextmanager
 def place(out: Path | None, name: str) -> Iterator[Path]:
     """Yield `out`, or else claim a new folder under ./results, which goes again if it stays empty."""
     if out is not None:
         yield out
         return
-    name = re.sub(r"[^\w.-]+", "-", name).strip(".-")[:80] or "run"
+    name = folder_name(name) or "run"
     for ending in endings():
         folder = Path("results", name + ending)
         with suppress(FileExistsError):

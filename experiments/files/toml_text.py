@@ -1,9 +1,11 @@
-"""Keys and values as TOML, for the scenarios that `init` and `calibrate` lay out with their comments."""
+"""Keys and values as TOML, for scenarios that are laid out with comments, and for --set."""
 
 import re
 from datetime import date
 from numbers import Real
 from typing import Any
+
+from batchcast.workloads.units import DAY, GIB, HOUR, MINUTE
 
 
 def toml_key(*path: str) -> str:
@@ -29,6 +31,19 @@ def toml_value(value: Any) -> str:
     # What is left is a plug-in that was given as a class or an object.
     kind = value if isinstance(value, type) else type(value)
     return _quoted(f"{kind.__module__}:{kind.__qualname__}")
+
+
+def exact_duration(seconds: float) -> str:
+    """A duration for a scenario, in the largest unit that keeps it exact."""
+    for unit, name in ((DAY, "d"), (HOUR, "h"), (MINUTE, "min")):
+        if seconds and seconds % unit == 0:
+            return f"{seconds / unit:.0f}{name}"
+    return f"{seconds:.0f}s"
+
+
+def exact_size(mib: float) -> str:
+    """A size for a scenario."""
+    return f"{mib / GIB:.0f}GiB" if mib % GIB == 0 else f"{mib:.10g}MiB"
 
 
 def _quoted(text: str) -> str:

@@ -47,7 +47,7 @@ def main_causes(result: ResultTables) -> str:
 def _which_limit(causes: pd.DataFrame) -> str:
     """What is limited is only said if one kind of limit causes most of that waiting."""
     waits = causes.groupby("limit", observed=True)["wait_s"].sum()
-    waits = waits.groupby([_limited(str(key)) for key in waits.index]).sum()
+    waits = waits.groupby([limited(str(key)) for key in waits.index]).sum()
     share = waits.max() / waits.sum()
     if share > 1 - _LEAST_SHARE:
         return f"a limit on {waits.idxmax()}"
@@ -56,7 +56,7 @@ def _which_limit(causes: pd.DataFrame) -> str:
     return "a limit"
 
 
-def _limited(key: str) -> str:
+def limited(key: str) -> str:
     """Such as "running jobs for each user" for qos.max_jobs_per_user."""
     name = key.rpartition(".")[2]
     resource = resource_of(name)

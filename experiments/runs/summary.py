@@ -16,9 +16,7 @@ def figures(result: ResultTables) -> Iterator[tuple[str, str]]:
     summary = result.summary
     metrics = result.metrics
     scenario = summary["scenario"]
-    groups = scenario["cluster"]["nodes"]
-    nodes = sum(group["count"] for group in groups)
-    cores = sum(group["count"] * group["cores"] for group in groups)
+    nodes, cores = cluster_size(result)
     topics = {
         "Workload": _workload(summary),
         "Cluster": [f"{counted(nodes, 'node')}, {counted(cores, 'core')}"],
@@ -35,6 +33,12 @@ def figures(result: ResultTables) -> Iterator[tuple[str, str]]:
     for label, parts in topics.items():
         if text := "; ".join(parts):
             yield label, text
+
+
+def cluster_size(result: ResultTables) -> tuple[int, int]:
+    """Nodes and cores."""
+    groups = result.summary["scenario"]["cluster"]["nodes"]
+    return sum(group["count"] for group in groups), sum(group["count"] * group["cores"] for group in groups)
 
 
 def describe_policies(scenario: dict[str, Any]) -> str:

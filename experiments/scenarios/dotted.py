@@ -1,13 +1,40 @@
-"""Set a dotted key, such as power.idle_time, in a scenario's tables."""
+"""Read and set values in a scenario's tables, by a dotted key such as power.idle_time or its parts."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from batchcast.experiments.scenarios.sections import PRESETS
 from batchcast.sim.spec import NodeTraits
 from batchcast.workloads.errors import InputError, suggest
 
+Tables = dict[str, Any]  # a scenario or part of one, as nested dicts
 
-def set_key(keys: dict[str, Any], dotted: str, value: Any) -> None:
+
+def table_at(tables: Tables, path: Sequence[str]) -> Tables:
+    """A table within others. It is empty if there is none."""
+    for name in path:
+        tables = tables.get(name) or {}
+    return tables
+
+
+def with_value(tables: Tables, path: Sequence[str], value: Any) -> Tables:
+    """A copy of the tables that has this value under these keys."""
+    name, *rest = path
+    if rest:
+        value = with_value(tables.get(name, {}), rest, value)
+    return tables | {name: value}
+
+
+def lineage(accounts: Tables, name: str | None) -> list[str]:
+    """An account and those above it, nearest first, as far as they have tables."""
+    names = []
+    while name in accounts and name not in names:
+        names.append(name)
+        name = accounts[name].get("parent")
+    return names
+
+
+def set_key(keys: Tables, dotted: str, value: Any) -> None:
     """A group of nodes is picked by its number or name: cluster.nodes.compute.count."""
     *path, last = dotted.split(".")
     # Keys may be in any letter case, but the names of a site's own things may not.
@@ -28,7 +55,7 @@ def set_key(keys: dict[str, Any], dotted: str, value: Any) -> None:
     table[last.lower() if last.lower() in table else last] = value
 
 
-def _list_groups(cluster: dict[str, Any], dotted: str) -> None:
+def _list_groups(cluster: Tables, dotted: str) -> None:
     """Spell out a preset's groups, so that one of them can be changed."""
     if (preset := str(cluster.get("preset")).lower()) in PRESETS:
         del cluster["preset"]
@@ -41,7 +68,7 @@ def _list_groups(cluster: dict[str, Any], dotted: str) -> None:
         raise InputError(f"{dotted}: the scenario lists no [[cluster.nodes]]; `batchcast init` prints them")
 
 
-def _make_way(cluster: dict[str, Any], key: str) -> None:
+def _make_way(cluster: Tables, key: str) -> None:
     """Remove what would contradict a new key of the whole cluster."""
     if key in ("preset", "nodes"):
         cluster.pop("nodes" if key == "preset" else "preset", None)

@@ -9,17 +9,17 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import pandas as pd
 
+from batchcast.experiments.files.toml_text import exact_duration, exact_size
 from batchcast.policies import plugins
 from batchcast.policies.parameters import parameters
 from batchcast.workloads.errors import InputError, suggest
-from batchcast.workloads.units import DAY, GIB, HOUR, MINUTE, parse_duration, parse_size
+from batchcast.workloads.units import GIB, MINUTE, parse_duration, parse_size
 
 _COLUMNS = ["kind", "name", "summary", "parameter", "default", "type"]
 _NOUNS: dict[Any, str] = {
     **{bool: "true or false", int: "integer", float: "number", str: "text", Any: "any value"},
     **{list: "list", tuple: "list", dict: "table", parse_duration: "duration", parse_size: "size"},
 }
-_UNITS = {"duration": {"d": DAY, "h": HOUR, "min": MINUTE}, "size": {"GiB": GIB}}
 _BOUNDS = {"gt": "above", "ge": "from", "lt": "below", "le": "to"}
 
 
@@ -84,7 +84,7 @@ def _rows(kind: str, name: str) -> Iterator[tuple[str | None, ...]]:
     known = parameters(cls)
     for key, (hint, default) in known.items():
         noun = "a predictor's name" if key == "predictor" else _describe(hint)
-        yield kind, name, summary, key, _as_toml(default, noun), noun
+        yield kind, name, summary, key, default_as_toml(default, hint), noun
     if not known:
         yield kind, name, summary, None, None, None
 
@@ -110,17 +110,16 @@ def _describe(hint: Any) -> str:
 
 def default_as_toml(default: Any, hint: Any) -> str:
     """A default as a scenario would write it, such as "5min"."""
-    return _as_toml(default, _describe(hint))
-
-
-def _as_toml(default: Any, noun: str) -> str:
     if default is ...:
         return "(required)"
     if default is None:
         return "(none)"
     if isinstance(default, int | float) and not math.isfinite(default):
         return str(default)
-    for unit, size in _UNITS.get(noun, {}).items():
-        if isinstance(default, int | float) and default and default % size == 0:
-            return f'"{default // size:g}{unit}"'
+    if isinstance(default, int | float) and default:
+        noun = _describe(hint)
+        if noun == "duration" and default % MINUTE == 0:
+            default = exact_duration(default)
+        elif noun == "size" and default % GIB == 0:
+            default = exact_size(default)
     return json.dumps(default, default=repr)

@@ -16,15 +16,15 @@ def resolved_tables(choices: Choices, nodes: list[dict[str, Any]]) -> dict[str, 
         section = getattr(scenario, name)
         tables[name] = {key: getattr(section, key) for key in type(section).model_fields} | chosen
     tables["cluster"] = {"nodes": nodes, "power_cap_kw": scenario.cluster.power_cap_kw}
-    return _as_json(tables)
+    return as_json(tables)
 
 
-def _as_json(value: Any) -> Any:
+def as_json(value: Any) -> Any:
     """A value as JSON and TOML can hold it, without the keys that are None."""
     if isinstance(value, dict):
-        return {str(key): _as_json(item) for key, item in value.items() if item is not None}
+        return {str(key): as_json(item) for key, item in value.items() if item is not None}
     if isinstance(value, list | tuple):
-        return [_as_json(item) for item in value]
+        return [as_json(item) for item in value]
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):

@@ -16,7 +16,6 @@ from batchcast.workloads.errors import InputError
 from batchcast.workloads.privacy import note_source
 
 _MAX_BYTES = 4 * 2**20
-LOG_SCENARIOS = Path(__file__).parents[1] / "logs"  # one for each public log
 
 Settings = Mapping[str, Any]
 
@@ -71,12 +70,12 @@ class Scenario(sections.Section):
         """An error about one of its keys, which names its file."""
         return InputError(f"{self._file}: {message}" if self._file else str(message))
 
-    def with_settings(self, settings: Settings, base: Path | None = None) -> "Scenario":
-        """A copy with these dotted keys set. Paths in them are relative to `base`, or the working folder."""
+    def with_settings(self, settings: Settings) -> "Scenario":
+        """A copy with these dotted keys set. Paths in them are relative to the working folder."""
         keys = _given(self)
         for key, value in settings.items():
             _check_section(key, value)
-            set_key(keys, key, _anchored(key.lower().rpartition(".")[2], value, base or Path()))
+            set_key(keys, key, _anchored(key.lower().rpartition(".")[2], value, Path()))
         return _validate(keys, self._file)
 
 

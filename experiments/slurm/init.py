@@ -10,13 +10,13 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from batchcast.experiments.files.text import printable
-from batchcast.experiments.files.toml_text import toml_key, toml_value
+from batchcast.experiments.files.toml_text import exact_size, toml_key, toml_value
 from batchcast.experiments.scenarios.assembly import read_workload
 from batchcast.experiments.scenarios.inferred import NODES
 from batchcast.experiments.scenarios.scenario import Settings, load_scenario
 from batchcast.experiments.slurm.database import latest_snapshot
 from batchcast.experiments.slurm.importing import Imported, import_site
-from batchcast.experiments.slurm.importing.source import size, stated
+from batchcast.experiments.slurm.importing.source import stated
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers import Paths
@@ -94,7 +94,7 @@ def _from_log(workload: Workload) -> Imported:
             "name": shape.name,
             "count": shape.count,
             "cores": shape.cores,
-            "memory": shape.memory_mib and size(shape.memory_mib),
+            "memory": shape.memory_mib and exact_size(shape.memory_mib),
             "gpus": shape.gpus,
             "partitions": shape.partitions,
         }

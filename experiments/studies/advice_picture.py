@@ -14,7 +14,7 @@ from pathlib import Path
 from PIL import Image
 
 from batchcast.experiments import advise
-from batchcast.experiments.scenarios.scenario import LOG_SCENARIOS
+from batchcast.experiments.studies import LOG_SCENARIOS
 
 _SIZE = (1_000, 1_102)  # pixels: the headline and two findings
 _COLOURS = 64

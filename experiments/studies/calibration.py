@@ -20,11 +20,12 @@ import typer
 
 from batchcast.experiments import load_scenario
 from batchcast.experiments.calibration import Calibration, calibrate
-from batchcast.experiments.calibration.replays import replayed_starts
-from batchcast.experiments.calibration.rules import Tables, merged
+from batchcast.experiments.calibration.replays import replayed_jobs
+from batchcast.experiments.calibration.rules import merged
 from batchcast.experiments.files.output import output_folder
 from batchcast.experiments.scenarios.assembly import read_workload
-from batchcast.experiments.scenarios.scenario import LOG_SCENARIOS
+from batchcast.experiments.scenarios.dotted import Tables
+from batchcast.experiments.studies import LOG_SCENARIOS
 from batchcast.experiments.studies.hidden_sites import HiddenSite, make_site
 from batchcast.workloads.readers import read
 from batchcast.workloads.table.workload import Workload
@@ -118,7 +119,8 @@ def _grown(tables: Tables) -> Tables:
 
 
 def _mean_wait(workload: Workload, tables: Tables) -> float:
-    return float(np.nanmean(replayed_starts(workload, tables) - workload.jobs["eligible"].to_numpy()))
+    starts = replayed_jobs(workload, tables)["start"]
+    return float(np.nanmean(starts - workload.jobs["eligible"].to_numpy()))
 
 
 def main(

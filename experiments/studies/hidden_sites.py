@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from batchcast.experiments.calibration.replays import replayed_starts
-from batchcast.experiments.calibration.rules import Rule, Tables, merged, nested
+from batchcast.experiments.calibration.replays import replayed_jobs
+from batchcast.experiments.calibration.rules import Rule, merged
+from batchcast.experiments.scenarios.dotted import Tables, with_value
 from batchcast.workloads.table.workload import Workload
 from batchcast.workloads.units import DAY, HOUR, WEEK
 
@@ -69,7 +70,7 @@ def make_site(log: Workload, node_cores: int, seed: int) -> HiddenSite:
     kinds = [_LIMITS, _ORDERS, _EVENTS, *([_OTHERS] if rng.random() < 0.6 else [])]
     hidden = [kind[rng.integers(len(kind))](draw) for kind in kinds]
     cluster = {"cluster": {"nodes": [{"name": "compute", "count": nodes, "cores": node_cores}]}}
-    starts = replayed_starts(workload, merged(cluster, hidden))
+    starts = replayed_jobs(workload, merged(cluster, hidden))["start"]
     ran = jobs.assign(start=starts)[~np.isnan(starts)].reset_index(drop=True)
     return HiddenSite(replace(workload, jobs=ran), cluster, hidden)
 
@@ -118,7 +119,7 @@ def _account_cores(draw: _Draw) -> Rule:
 
 def _partition_cores(draw: _Draw) -> Rule:
     limit = draw.core_limit(0.4, 0.6, draw.jobs[draw.jobs["partition"] == "long"])
-    return Rule("cores of a partition", nested(("partitions", "long", "max_cores"), limit))
+    return Rule("cores of a partition", with_value({}, ("partitions", "long", "max_cores"), limit))
 
 
 def _partition_jobs_per_user(draw: _Draw) -> Rule:

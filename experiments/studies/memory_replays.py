@@ -8,7 +8,8 @@ from batchcast.experiments import load_scenario
 from batchcast.experiments.checks.scoring.jobs import score_memory
 from batchcast.experiments.runs.runner import prepare
 from batchcast.experiments.scenarios import assembly
-from batchcast.experiments.scenarios.scenario import LOG_SCENARIOS, Scenario
+from batchcast.experiments.scenarios.scenario import Scenario
+from batchcast.experiments.studies import LOG_SCENARIOS
 from batchcast.workloads.table.workload import Workload
 
 Row = dict[str, Any]

@@ -15,7 +15,8 @@ import pandas as pd
 from batchcast.experiments.comparing import noise
 from batchcast.experiments.runs.runner import run
 from batchcast.experiments.scenarios.assembly import read_workload
-from batchcast.experiments.scenarios.scenario import LOG_SCENARIOS, Scenario, load_scenario
+from batchcast.experiments.scenarios.scenario import Scenario, load_scenario
+from batchcast.experiments.studies import LOG_SCENARIOS
 from batchcast.workloads.table.workload import Workload
 from batchcast.workloads.transforms import Transforms
 from batchcast.workloads.units import DAY, HOUR, MINUTE

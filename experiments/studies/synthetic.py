@@ -11,7 +11,7 @@ import typer
 
 from batchcast.experiments import run
 from batchcast.experiments.files.output import output_folder
-from batchcast.experiments.scenarios.scenario import LOG_SCENARIOS
+from batchcast.experiments.studies import LOG_SCENARIOS
 from batchcast.workloads.table.load import slot_loads
 from batchcast.workloads.units import HOUR
 

@@ -5,7 +5,7 @@ import pytest
 from replays import check_result, job, replay
 
 from batchcast.experiments import run
-from batchcast.experiments.scenarios.scenario import LOG_SCENARIOS
+from batchcast.experiments.studies import LOG_SCENARIOS
 from batchcast.policies.memory.budget import LossBudget
 from batchcast.policies.memory.least_cost import cheapest
 from batchcast.policies.memory.scarcity import FULL_WORTH

@@ -17,6 +17,7 @@ from batchcast.experiments.reporting.page import pictures
 from batchcast.experiments.reporting.words.amounts import MAX_NAME, shortened
 from batchcast.experiments.reporting.words.verdicts import threshold_in_words
 from batchcast.experiments.runs import causes
+from batchcast.experiments.scenarios.dotted import lineage, table_at
 from batchcast.experiments.slurm.changes import amounts, changes_between, start_draft
 from batchcast.experiments.slurm.changes.holders import is_left_out, job_qos
 from batchcast.workloads.units import DAY, MINUTE, format_duration, format_size
@@ -150,7 +151,7 @@ def _holders(study: Study, kind: str) -> Iterator[tuple[Path, pd.Series]]:
     for name, table in tables.items():
         names = [name]
         if kind == "accounts":
-            names = [other for other in tables if name in _lineage(tables, other)]
+            names = [other for other in tables if name in lineage(tables, other)]
         elif kind == "partitions":
             names = [listed for listed in column.cat.categories if name in listed.split(",")]
         members = column.isin(names)
@@ -159,17 +160,8 @@ def _holders(study: Study, kind: str) -> Iterator[tuple[Path, pd.Series]]:
             yield (kind, name, "users", user), members & (jobs["user"] == user)
 
 
-def _lineage(accounts: dict[str, Any], name: str | None) -> Iterator[str]:
-    while name in accounts:
-        yield name
-        name = accounts[name].get("parent")
-
-
 def _value(study: Study, path: Path) -> Any:
-    value = study.result.summary["scenario"]
-    for key in path:
-        value = value.get(key, {})
-    return value
+    return table_at(study.result.summary["scenario"], path[:-1]).get(path[-1])
 
 
 def _raised_limits(study: Study, limits: list[Path]) -> Iterator[Change]:
@@ -197,12 +189,11 @@ def _raised_limits(study: Study, limits: list[Path]) -> Iterator[Change]:
 
 def _limit_name(path: Path) -> str:
     """Such as "the limit on jobs for each user in the QOS normal"."""
-    resource = path[-1].removeprefix("max_").replace("_per_user", " for each user").replace("_", "-")
-    resource = resource.replace("jobs", "running jobs").replace("gpus", "GPUs")
+    resource = causes.limited(path[-1])
     names = [shortened(name, MAX_NAME) for name in path[1:-1:2]]
     if len(names) == 2:
         return f"the limit on {resource} of the user {names[1]} in the account {names[0]}"
-    link = "in" if "per_user" in path[-1] else "of"
+    link = "in" if "_per_" in path[-1] else "of"
     return f"the limit on {resource}" + (f" {link} {_HOLDERS[path[0]]} {names[0]}" if names else "")
 
 

@@ -14,7 +14,6 @@ from batchcast.experiments.files.text import printable
 from batchcast.experiments.reporting.comparison import Comparison
 from batchcast.experiments.reporting.page import pictures
 from batchcast.experiments.reporting.page.tiles import tiles
-from batchcast.experiments.reporting.plots.time_plots import cluster_size
 from batchcast.experiments.reporting.words import answer, fidelity, tables
 from batchcast.experiments.reporting.words.amounts import count, quoted
 from batchcast.experiments.reporting.words.cautions import cautions, warnings
@@ -22,7 +21,8 @@ from batchcast.experiments.reporting.words.contributions import contributions
 from batchcast.experiments.reporting.words.headline import headline
 from batchcast.experiments.runs import doubts
 from batchcast.experiments.runs.result_tables import ResultTables
-from batchcast.experiments.runs.summary import describe_policies, figures
+from batchcast.experiments.runs.summary import cluster_size, describe_policies, figures
+from batchcast.experiments.scenarios.resolved import as_json
 from batchcast.workloads.units import format_duration
 
 MAX_SCENARIOS = 25
@@ -160,15 +160,9 @@ def _remarks(comparison: Comparison, key: str) -> list[str]:
 def _scenarios(comparison: Comparison) -> list[tuple[str, str, bool]]:
     """The name and TOML of each scenario, and whether it is shown at first."""
     if comparison.sweep:
-        return [("The sweep", tomlkit.dumps(_without_nulls(comparison.sweep.scenario)), True)]
+        return [("The sweep", tomlkit.dumps(as_json(comparison.sweep.scenario)), True)]
     return [
         (variant.name, tomlkit.dumps(variant.result.summary["scenario"]), variant is comparison.subject)
         for variant in comparison.some(MAX_SCENARIOS)
         if variant.result
     ]
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value

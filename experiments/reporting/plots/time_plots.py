@@ -11,16 +11,11 @@ from batchcast.experiments.reporting.comparison import Comparison
 from batchcast.experiments.reporting.plots import drawing
 from batchcast.experiments.reporting.plots.drawing import AMBER, BLUE, CORAL, NAVY, STATE_COLOURS, WIDE, plot
 from batchcast.experiments.runs.result_tables import ResultTables
+from batchcast.experiments.runs.summary import cluster_size
 from batchcast.workloads.units import GIB
 
 FORECAST_ROWS = 300
 _FORECASTS = ["demand_cores", "forecast_cores"]
-
-
-def cluster_size(result: ResultTables) -> tuple[int, int]:
-    """Nodes and cores."""
-    groups = result.summary["scenario"]["cluster"]["nodes"]
-    return sum(group["count"] for group in groups), sum(group["count"] * group["cores"] for group in groups)
 
 
 def _pick(

@@ -8,10 +8,11 @@ matter. Where Slurm can't do what was simulated, a comment says so in place of a
 import os
 
 from batchcast.experiments.scenarios.choices import Choices
+from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.experiments.scenarios.resolved import resolved_tables
 from batchcast.experiments.scenarios.scenario import Scenario, Settings, load_scenario
 from batchcast.experiments.slurm.changes import limits, partitions, power, preemption, reconfigure, scheduler
-from batchcast.experiments.slurm.changes.draft import Draft, SlurmChanges, Tables
+from batchcast.experiments.slurm.changes.draft import Draft, SlurmChanges
 from batchcast.experiments.slurm.database import latest_snapshot, read_database
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.slurm.conf import read_slurm_conf

@@ -5,18 +5,16 @@ import re
 import shlex
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 from pydantic import BaseModel
 
+from batchcast.experiments.scenarios.dotted import Tables, table_at
 from batchcast.experiments.slurm.database import Database
 from batchcast.workloads.slurm import power
 from batchcast.workloads.slurm.conf import SlurmConf
 from batchcast.workloads.slurm.editing import Edit, as_lines, as_written, diff, has_on_own_line
 from batchcast.workloads.slurm.hostlist import expand, terms
 from batchcast.workloads.slurm.settings import Setting, Settings
-
-Tables = dict[str, Any]  # a scenario with every default spelled out, or a part of one
 
 _PLAIN = re.compile(r"[\w.,:=/+@%\[\]-]*")
 
@@ -214,13 +212,6 @@ def differences(old: Tables, new: Tables, defaults: BaseModel | None = None) -> 
     old = unset | old
     new = unset | new
     return {key: new.get(key) for key in (*new, *old) if new.get(key) != old.get(key)}
-
-
-def table_at(tables: Tables, path: tuple[str, ...]) -> Tables:
-    """A table within others. It is empty if there is none."""
-    for name in path:
-        tables = tables.get(name) or {}
-    return tables
 
 
 def _value(conf: SlurmConf | None, key: str, partition: str | None) -> str:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from batchcast.experiments.slurm.changes.draft import Tables
+from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.policies.power.saving import PowerSaving, nodes_by_group
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.slurm.hostlist import compress, expand

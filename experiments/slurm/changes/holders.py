@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 
+from batchcast.experiments.scenarios.dotted import Tables, table_at
 from batchcast.experiments.slurm import keys
 from batchcast.experiments.slurm.changes import partitions
 from batchcast.experiments.slurm.changes.amounts import can_hold
-from batchcast.experiments.slurm.changes.draft import Draft, Tables, table_at
+from batchcast.experiments.slurm.changes.draft import Draft
 from batchcast.experiments.slurm.database import DEFAULT_QOS
 from batchcast.sim.queue.limits.scopes import Place, is_per_job, is_total, resource_of
 from batchcast.sim.site import ROOT_ACCOUNT, Limits, Partition

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 
+from batchcast.experiments.scenarios.dotted import Tables, lineage, table_at
 from batchcast.experiments.slurm import keys
 from batchcast.experiments.slurm.changes import amounts
-from batchcast.experiments.slurm.changes.draft import Draft, Tables, differences, table_at
+from batchcast.experiments.slurm.changes.draft import Draft, differences
 from batchcast.experiments.slurm.changes.holders import Records, place_limits
 from batchcast.experiments.slurm.database import DEFAULT_QOS, association
 from batchcast.sim.queue.limits.scopes import is_total
@@ -111,21 +112,13 @@ def _has_heirs(draft: Draft, records: Records, account: str, key: str) -> bool:
     if not shown:
         return False
     for name, table in records.new["accounts"].items():
-        if account not in _lineage(records.new["accounts"], name):
+        if account not in (ROOT_ACCOUNT, *lineage(records.new["accounts"], name)):
             continue
         for user, own in table.get("users", {}).items():
             today = table_at(records.old, ("accounts", name, "users", user)).get(key)
             if today is not None and own.get(key) == today and _shown(draft, name, user, key) == shown:
                 return True
     return False
-
-
-def _lineage(accounts: Tables, name: str | None) -> list[str]:
-    names = [ROOT_ACCOUNT]
-    while name in accounts and name not in names:
-        names.append(name)
-        name = accounts[name].get("parent")
-    return names
 
 
 def _shown(draft: Draft, account: str, user: str, key: str) -> str:

@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 
-from batchcast.experiments.slurm.changes.draft import Draft, Tables, table_at
+from batchcast.experiments.scenarios.dotted import Tables, table_at
+from batchcast.experiments.slurm.changes.draft import Draft
 from batchcast.experiments.slurm.database import is_relative
 from batchcast.sim.site import Limits, Partition
 from batchcast.workloads.slurm.editing import Edit

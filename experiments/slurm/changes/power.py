@@ -7,9 +7,10 @@ rate limit is never lifted.
 import math
 from dataclasses import fields
 
+from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.experiments.slurm import keys
 from batchcast.experiments.slurm.changes import exclusions, suspend_times
-from batchcast.experiments.slurm.changes.draft import Draft, Steps, Tables
+from batchcast.experiments.slurm.changes.draft import Draft, Steps
 from batchcast.experiments.slurm.changes.groups import GroupPower, groups_of
 from batchcast.experiments.slurm.importing.power import count_key
 from batchcast.policies.power.saving import PowerSaving

@@ -4,7 +4,8 @@ Slurm keeps who preempts whom even while that has no effect, and a scenario has 
 once anything about preemption changes, all of it is compared with what the site has.
 """
 
-from batchcast.experiments.slurm.changes.draft import Draft, Tables, table_at
+from batchcast.experiments.scenarios.dotted import Tables, table_at
+from batchcast.experiments.slurm.changes.draft import Draft
 from batchcast.experiments.slurm.importing.preemption import requeues, victim_mode
 from batchcast.sim.site import Partition, Qos
 from batchcast.workloads.slurm.conf import SlurmConf

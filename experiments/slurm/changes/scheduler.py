@@ -1,7 +1,8 @@
 """The scheduler: backfill settings and priorities."""
 
+from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.experiments.slurm import keys
-from batchcast.experiments.slurm.changes.draft import Draft, Tables
+from batchcast.experiments.slurm.changes.draft import Draft
 from batchcast.experiments.slurm.importing.billing import only_gpu_type
 from batchcast.experiments.slurm.importing.scheduler import parameters
 from batchcast.sim.site import Limits

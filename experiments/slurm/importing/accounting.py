@@ -3,18 +3,11 @@
 import math
 from collections import defaultdict
 
+from batchcast.experiments.files.toml_text import exact_duration, exact_size
 from batchcast.experiments.slurm import keys
 from batchcast.experiments.slurm.database import is_relative, relative_amounts
 from batchcast.experiments.slurm.importing import preemption
-from batchcast.experiments.slurm.importing.source import (
-    NEEDS_DATABASE,
-    Gap,
-    Source,
-    Table,
-    duration,
-    size,
-    stated,
-)
+from batchcast.experiments.slurm.importing.source import NEEDS_DATABASE, Gap, Source, Table, stated
 from batchcast.sim.queue.limits.scopes import is_per_job, resource_of
 from batchcast.sim.site import ROOT_ACCOUNT
 from batchcast.workloads.slurm.conf import enforces_limits
@@ -118,9 +111,9 @@ def _enforced(
 
 def _written(resource: str, amount: float) -> str | float:
     if resource == "time":
-        return duration(max(amount, 1))
+        return exact_duration(max(amount, 1))
     if resource == "memory":
-        return size(max(amount, 1))
+        return exact_size(max(amount, 1))
     return amount
 
 

@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
+from batchcast.experiments.files.toml_text import exact_size
 from batchcast.experiments.slurm.importing.partitions import closed_partitions, is_exclusive
-from batchcast.experiments.slurm.importing.source import MOST_NAMED, Gap, Source, Table, size, stated
+from batchcast.experiments.slurm.importing.source import MOST_NAMED, Gap, Source, Table, stated
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.slurm import history, power
 from batchcast.workloads.slurm.conf import SlurmConf
@@ -137,7 +138,7 @@ def _table(source: Source, name: str, hosts: list[str], kind: _Kind) -> Table:
         "hosts": compress(hosts),
         "count": len(hosts),
         "cores": hardware.cores,
-        "memory": hardware.memory_mib and size(hardware.memory_mib),
+        "memory": hardware.memory_mib and exact_size(hardware.memory_mib),
         "gpus": sum(count for _, count in hardware.gpus),
         "gpu_type": gpu_types[0] if len(gpu_types) == 1 else gpu_types,
         "features": hardware.features,

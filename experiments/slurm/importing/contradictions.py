@@ -5,14 +5,14 @@ or a job that an admin gave more time, would be rejected in the replay, although
 """
 
 import math
-from functools import reduce
-from operator import getitem
 
 import pandas as pd
 
+from batchcast.experiments.files.toml_text import exact_duration, exact_size
 from batchcast.experiments.scenarios.breaches import Breach, find_breaches
+from batchcast.experiments.scenarios.dotted import table_at
 from batchcast.experiments.scenarios.scenario import load_scenario
-from batchcast.experiments.slurm.importing.source import Gap, Source, Table, duration, size
+from batchcast.experiments.slurm.importing.source import Gap, Source, Table
 from batchcast.sim.queue.limits.scopes import resource_of
 from batchcast.sim.site import Site
 from batchcast.workloads.errors import InputError
@@ -34,7 +34,7 @@ def check_limits(source: Source, tables: Table) -> list[str]:
             break
         # The limits that these overrode now bind, so look again.
         for breach in unfit:
-            value = _table(tables, breach).pop(breach.key)
+            value = table_at(tables, breach.place).pop(breach.key)
             source.gaps.append(Gap(breach.key, str(value), _owner(breach), _reason_to_drop(source, breach)))
     breaches.sort(key=lambda breach: -breach.last)
     lines = [_described(source, tables, breach) for breach in breaches[:_MAX_LINES]]
@@ -78,10 +78,6 @@ def _with_hosts(source: Source) -> pd.DataFrame:
     )
 
 
-def _table(tables: Table, breach: Breach) -> Table:
-    return reduce(getitem, breach.place, tables)
-
-
 def _owner(breach: Breach) -> str:
     table, name, *user = breach.place
     owner = f"{_KINDS[table]} {name}"
@@ -89,8 +85,8 @@ def _owner(breach: Breach) -> str:
 
 
 def _described(source: Source, tables: Table, breach: Breach) -> str:
-    spell = {"time": duration, "memory": size}.get(resource_of(breach.key), "{:,.10g}".format)
-    text = f"{breach.key}={_table(tables, breach)[breach.key]} ({_owner(breach)}): "
+    spell = {"time": exact_duration, "memory": exact_size}.get(resource_of(breach.key), "{:,.10g}".format)
+    text = f"{breach.key}={table_at(tables, breach.place)[breach.key]} ({_owner(breach)}): "
     text += f"the log reaches {spell(breach.reached)}"
     if source.workload.origin is not None and not math.isnan(breach.last):
         text += f", and is last beyond it on {source.date(source.workload.origin + breach.last)[:10]}"

@@ -2,10 +2,11 @@
 
 import math
 
+from batchcast.experiments.files.toml_text import exact_duration
 from batchcast.experiments.slurm import keys
 from batchcast.experiments.slurm.importing import preemption
 from batchcast.experiments.slurm.importing.scheduler import is_multifactor
-from batchcast.experiments.slurm.importing.source import NEEDS_DATABASE, Gap, Source, Table, duration, stated
+from batchcast.experiments.slurm.importing.source import NEEDS_DATABASE, Gap, Source, Table, stated
 from batchcast.workloads.slurm.conf import enforces_limits
 from batchcast.workloads.slurm.settings import Settings
 
@@ -80,9 +81,9 @@ def _limits(source: Source, line: Settings, owner: str) -> Table:
     max_time = line.whole_minutes("MaxTime")
     default_time = line.whole_minutes("DefaultTime")
     if 0 < max_time < math.inf:
-        table["max_time"] = duration(max_time)
+        table["max_time"] = exact_duration(max_time)
     if 0 < default_time < math.inf:
-        table["default_time"] = duration(min(default_time, max_time or math.inf))
+        table["default_time"] = exact_duration(min(default_time, max_time or math.inf))
     if line.limit("MaxNodes") < math.inf:
         table["max_nodes_per_job"] = line.limit("MaxNodes")
     qos = line.text("QOS").lower()

@@ -2,9 +2,10 @@
 
 import math
 
+from batchcast.experiments.files.toml_text import exact_duration
 from batchcast.experiments.slurm import keys
 from batchcast.experiments.slurm.importing import billing
-from batchcast.experiments.slurm.importing.source import NEEDS_DATABASE, Gap, Source, Table, duration, stated
+from batchcast.experiments.slurm.importing.source import NEEDS_DATABASE, Gap, Source, Table, stated
 from batchcast.experiments.slurm.importing.usage import RESET_PERIODS
 from batchcast.workloads.slurm.conf import SlurmConf
 from batchcast.workloads.slurm.settings import Settings
@@ -37,7 +38,7 @@ def scheduler_table(source: Source) -> Table:
     for key, number in numbers.items():
         parameter = keys.PARAMETERS[key]
         if parameter.least <= number <= parameter.most:
-            table[key] = duration(number * parameter.seconds) if parameter.seconds else number
+            table[key] = exact_duration(number * parameter.seconds) if parameter.seconds else number
     return table | _priority(source)
 
 
@@ -84,7 +85,7 @@ def _priority(source: Source) -> Table:
             raise settings.error(time.name, "a time that ends")
         if key != "half_life":  # for which 0 means no decay
             seconds = max(seconds, MINUTE)
-        table[key] = duration(seconds)
+        table[key] = exact_duration(seconds)
 
     flags = _priority_flags(source)
     chosen = [flag for flag in keys.PRIORITY_FLAGS if flags.has(flag)]

@@ -16,7 +16,6 @@ from batchcast.workloads.slurm.history import recorded_runs
 from batchcast.workloads.slurm.settings import Settings
 from batchcast.workloads.slurm.snapshot import Snapshot
 from batchcast.workloads.table.workload import Workload
-from batchcast.workloads.units import DAY, HOUR, MINUTE
 
 Table = dict[str, Any]
 
@@ -83,19 +82,6 @@ class Source:
     def date(self, unix_time: float) -> str:
         """A moment for a scenario: the site's local time, with its offset."""
         return datetime.fromtimestamp(unix_time, ZoneInfo(self.workload.timezone or "UTC")).isoformat()
-
-
-def duration(seconds: float) -> str:
-    """A duration for a scenario, exactly, in the largest unit that allows it."""
-    for unit, name in ((DAY, "d"), (HOUR, "h"), (MINUTE, "min")):
-        if seconds and seconds % unit == 0:
-            return f"{seconds / unit:.0f}{name}"
-    return f"{seconds:.0f}s"
-
-
-def size(mib: float) -> str:
-    """A size for a scenario, exactly."""
-    return f"{mib / 1_024:.0f}GiB" if mib % 1_024 == 0 else f"{mib:.10g}MiB"
 
 
 def stated(table: Table) -> Table:

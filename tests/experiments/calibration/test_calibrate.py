@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from batchcast.experiments import calibrate, load_scenario, run
-from batchcast.experiments.calibration.replays import replayed_starts
+from batchcast.experiments.calibration.replays import replayed_jobs
 from batchcast.experiments.calibration.rules import merged
 from batchcast.experiments.calibration.schedule import Load
 from batchcast.workloads.errors import InputError
@@ -39,7 +39,8 @@ def submissions(users=("ada", "ben", "cai", "dev", "eva", "fay")):
 
 def recorded(hidden, workload=None):
     workload = workload or submissions()
-    starts = replayed_starts(workload, hidden | {"cluster": CLUSTER["cluster"] | hidden.get("cluster", {})})
+    site = hidden | {"cluster": CLUSTER["cluster"] | hidden.get("cluster", {})}
+    starts = replayed_jobs(workload, site)["start"]
     return replace(workload, jobs=workload.jobs.assign(start=starts))
 
 
