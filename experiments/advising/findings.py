@@ -10,7 +10,7 @@ from batchcast.experiments.reporting.words.tables import Table
 from batchcast.experiments.scenarios.settings import parse_settings
 from batchcast.experiments.slurm.changes import SlurmChanges
 
-MAX_FINDINGS = 5
+_MAX_FINDINGS = 5
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Answer:
 def ranked(findings: list[Finding]) -> list[Finding]:
     """The best few: clear ones first, then those that cost nothing, then by the size of the gain."""
     order = sorted(findings, key=lambda finding: (not finding.clear, not finding.is_free, -finding.worth))
-    return order[:MAX_FINDINGS]
+    return order[:_MAX_FINDINGS]
 
 
 def _assignment(key: str, value: Any) -> str:

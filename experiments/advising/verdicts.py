@@ -35,7 +35,7 @@ from batchcast.experiments.slurm.changes import SlurmChanges, changes_between
 from batchcast.workloads.units import HOUR, WEEK, format_duration
 
 ENERGY = "energy_kwh"
-TAIL = "wait_p95_s"
+_TAIL = "wait_p95_s"
 
 _GROUP_ROWS = 4  # of the losers, and as many of the gainers
 _USUAL_SPAN = 4 * WEEK
@@ -210,8 +210,8 @@ def waits_table(
     baseline: Trials, tried: Sequence[Trial], marked: Trial | None = None, note: str = ""
 ) -> Table:
     """The waits under each change, below those of today."""
-    today = [Cell(amount(metric, baseline.baseline.metrics[metric])) for metric in (WAIT, TAIL)]
-    rows = [[label_cell(trial), wait_cell(trial), wait_cell(trial, TAIL)] for trial in tried]
+    today = [Cell(amount(metric, baseline.baseline.metrics[metric])) for metric in (WAIT, _TAIL)]
+    rows = [[label_cell(trial), wait_cell(trial), wait_cell(trial, _TAIL)] for trial in tried]
     place = 1 + [trial.change for trial in tried].index(marked.change) if marked else None
     return Table(
         ["Change", "Mean wait", "95% wait"],

@@ -16,7 +16,7 @@ from pathlib import Path
 from batchcast.experiments.benchmarks.timing import Row, process, row
 
 # The reference schedules' logs, cleaned so that both simulators run every job: nodes, and cores per node.
-SHAPES = {"kth": (100, 1), "gaia": (167, 12)}
+_SHAPES = {"kth": (100, 1), "gaia": (167, 12)}
 SKIPPED = row("skipped: AccaSim is not installed (see ACCASIM_PYTHON)", float("nan"), "")
 
 _DRIVER = """
@@ -33,7 +33,7 @@ def measure(data: Path) -> Iterator[Row]:
     if not accasim_installed():
         yield SKIPPED
         return
-    for name, (nodes, cores) in SHAPES.items():
+    for name, (nodes, cores) in _SHAPES.items():
         log = data / "schedules" / f"{name}.swf.gz"
         theirs = accasim_seconds(data, name)
         with tempfile.TemporaryDirectory() as folder:
@@ -55,7 +55,7 @@ def accasim_installed() -> bool:
 
 def accasim_seconds(data: Path, name: str) -> float:
     """The wall time of one AccaSim process, which writes its schedule and statistics as by default."""
-    nodes, cores = SHAPES[name]
+    nodes, cores = _SHAPES[name]
     log = gzip.decompress((data / "schedules" / f"{name}.swf.gz").read_bytes())
     system = {"groups": {"compute": {"core": cores}}, "resources": {"compute": nodes}}
     with tempfile.TemporaryDirectory() as folder:

@@ -16,7 +16,7 @@ import pandas as pd
 from batchcast.workloads.readers import read, slurm
 from batchcast.workloads.writers import write
 
-FAST_ENOUGH = "at least 50,000"
+_FAST_ENOUGH = "at least 50,000"
 
 
 class Job(NamedTuple):
@@ -168,7 +168,7 @@ def _speed(case: str, path: Path) -> dict[str, Any]:
     begin = time.process_time()
     count = len(read(path).jobs)
     value = count / (time.process_time() - begin)
-    return {"case": case, "value": value, "unit": "jobs per CPU second", "target": FAST_ENOUGH}
+    return {"case": case, "value": value, "unit": "jobs per CPU second", "target": _FAST_ENOUGH}
 
 
 def _time_and_memory(path: Path) -> tuple[float, float]:

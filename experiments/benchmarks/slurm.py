@@ -18,12 +18,12 @@ def measure(data: Path) -> Iterator[Row]:
     for name in ("cea-curie", "ricc"):
         scenario, workload = shipped(name)
         cores = sum(group.count * group.cores for group in scenario.cluster.nodes)
-        seconds = simulation(scenario, with_accounts(workload), site_settings(cores), repeats=2)
+        seconds = simulation(scenario, _with_accounts(workload), _site_settings(cores), repeats=2)
         yield row(f"{name}: against bare SimPy", seconds / bare_simpy(workload), "x", "at most 20")
         yield row(f"{name}: speed", len(workload.jobs) / seconds, "jobs/s")
 
 
-def with_accounts(workload: Workload) -> Workload:
+def _with_accounts(workload: Workload) -> Workload:
     """Deal the users out over the accounts and the QOS."""
     users = workload.jobs["user"].cat.codes.clip(lower=0)
     accounts = ("account" + (users % _ACCOUNTS).astype(str)).astype("category")
@@ -31,7 +31,7 @@ def with_accounts(workload: Workload) -> Workload:
     return replace(workload, jobs=workload.jobs.assign(account=accounts, qos=qos))
 
 
-def site_settings(cores: int) -> dict[str, Any]:
+def _site_settings(cores: int) -> dict[str, Any]:
     """Shares and a limit for every account, and a priority and a limit for every QOS."""
     settings: dict[str, Any] = {"scheduler.policy": "slurm", "scheduler.order": "multifactor"}
     settings["scheduler.qos_weight"] = 2_000

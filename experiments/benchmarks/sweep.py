@@ -20,7 +20,7 @@ JOBS = 50_000
 
 
 def measure(data: Path) -> Iterator[Row]:
-    yield from one_more_replay()
+    yield from _one_more_replay()
     with tempfile.TemporaryDirectory() as scratch:
         _sweep(Path(scratch, "warm-up"), workers=1, settings=1)  # fills the compile cache
         one, one_table = _sweep(Path(scratch, "1"), workers=1, settings=100)
@@ -43,7 +43,7 @@ def measure(data: Path) -> Iterator[Row]:
     yield row("two workers' time over that", two / five, "x", "< 1")
 
 
-def one_more_replay() -> Iterator[Row]:
+def _one_more_replay() -> Iterator[Row]:
     """A worker's CPU time for a metrics-only run of a log that it holds, with both halves and the profile."""
     for name in ("unilu-gaia", "hpc2n", "lanl-cm5", "cea-curie"):
         scenario = load_scenario(LOG_SCENARIOS / f"{name}.toml")

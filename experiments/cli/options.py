@@ -8,9 +8,7 @@ Workers = Annotated[int | None, typer.Option(metavar="N", help="Local processes;
 Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")]
 Trace = Annotated[
     list[str] | None,
-    typer.Option(
-        metavar="PATH", help="A log, in place of the scenario's: file, folder, glob, archive:NAME."
-    ),
+    typer.Option(metavar="PATH", help="A log, in place of the scenario's: file, folder, glob, archive:NAME."),
 ]
 
 

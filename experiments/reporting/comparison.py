@@ -12,7 +12,7 @@ from batchcast.experiments.runs import fidelity
 from batchcast.experiments.runs.result_tables import ResultTables
 from batchcast.experiments.runs.sweep_result import Advice, SweepResult
 
-MAX_SHOWN = 4  # variants that are drawn in detail
+_MAX_SHOWN = 4  # variants that are drawn in detail
 
 
 @dataclass(eq=False)
@@ -140,7 +140,7 @@ class Comparison:
     @property
     def results(self) -> dict[Variant, ResultTables]:
         """The results that are drawn in detail."""
-        kept = self.some(MAX_SHOWN, [variant for variant in self.variants if variant.result])
+        kept = self.some(_MAX_SHOWN, [variant for variant in self.variants if variant.result])
         return {variant: variant.result for variant in kept if variant.result}
 
     @property

@@ -18,9 +18,9 @@ from batchcast.workloads.units import DAY, MINUTE, WEEK, format_duration
 # A replay is near its log if it is within all three.
 NEAR_MEAN_WAIT = 0.25  # as a share of the recorded mean
 NEAR_MOVING_WAIT = 0.35  # by `moving_wait_error`, so that errors in different weeks don't cancel
-NEAR_UTILISATION = 0.05  # as a share of the cores
+_NEAR_UTILISATION = 0.05  # as a share of the cores
 NEGLIGIBLE_WAIT_S = MINUTE  # an error in waits under this is near, whatever share it is
-FAR_REJECTED = 0.01  # with a greater share of jobs rejected, that is the likely cause
+_FAR_REJECTED = 0.01  # with a greater share of jobs rejected, that is the likely cause
 
 VERDICT_OPENING = "The replay is "  # of every release's verdict, among a result's notes
 
@@ -149,7 +149,7 @@ def is_far(comparison: pd.DataFrame, metrics: Mapping[str, Any]) -> bool:
     return bool(
         mean_gap > max(NEAR_MEAN_WAIT * recorded, NEGLIGIBLE_WAIT_S)
         or moving_gap > max(NEAR_MOVING_WAIT * recorded, NEGLIGIBLE_WAIT_S)
-        or utilisation_gap > NEAR_UTILISATION
+        or utilisation_gap > _NEAR_UTILISATION
     )
 
 
@@ -183,7 +183,7 @@ def verdict(comparison: pd.DataFrame, metrics: Mapping[str, Any], opening: str =
 
 def rejects_many(metrics: Mapping[str, Any]) -> bool:
     """Whether so many jobs can never run that the cluster is probably misdescribed."""
-    return metrics["jobs_rejected"] > FAR_REJECTED * metrics["jobs"]
+    return metrics["jobs_rejected"] > _FAR_REJECTED * metrics["jobs"]
 
 
 def calibrate_command(trace: str | Sequence[str] | None, scenario_file: str | Path | None = None) -> str:

@@ -10,7 +10,7 @@ from batchcast.policies import plugins
 _PLUGIN_KINDS = {name: section.kinds for name, section in Scenario() if isinstance(section, PluginSection)}
 
 
-def chosen_plugins(scenario: Scenario | Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
+def _chosen_plugins(scenario: Scenario | Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
     """The dotted key, kind and value of each plug-in that a scenario chooses."""
     for name, kinds in _PLUGIN_KINDS.items():
         keys = {key.lower(): value for key, value in dict(dict(scenario).get(name, {})).items()}
@@ -21,7 +21,7 @@ def chosen_plugins(scenario: Scenario | Mapping[str, Any]) -> Iterator[tuple[str
 
 def users_plugins(scenario: Scenario) -> Iterator[tuple[str, Any]]:
     """The kind and value of each chosen plug-in that doesn't ship with batchcast."""
-    for _, kind, choice in chosen_plugins(scenario):
+    for _, kind, choice in _chosen_plugins(scenario):
         if not isinstance(choice, str) or choice.strip().lower() not in plugins.built_in(kind):
             yield kind, choice
 
@@ -31,7 +31,7 @@ def sees_the_future(scenario: Scenario | Mapping[str, Any], built_in_only: bool 
 
     `built_in_only` is for a saved result, since opening one must not run the code that it names.
     """
-    for _, kind, choice in chosen_plugins(scenario):
+    for _, kind, choice in _chosen_plugins(scenario):
         if built_in_only and not (kind.endswith("predictor") and choice.lower() in plugins.built_in(kind)):
             continue
         plugin = plugins.find(kind, choice) if isinstance(choice, str) else choice
@@ -48,5 +48,5 @@ def named_files(scenario: Scenario) -> dict[str, str]:
         for key, rate in scenario.energy
         if key.endswith("_per_kwh") and isinstance(rate, str)
     }
-    names = {key: choice for key, _, choice in chosen_plugins(scenario) if isinstance(choice, str)}
+    names = {key: choice for key, _, choice in _chosen_plugins(scenario) if isinstance(choice, str)}
     return files | {key: name.rpartition(":")[0] for key, name in names.items() if ".py:" in name}

@@ -44,11 +44,11 @@ LOGS = {
     "Lonestar6": "${BATCHCAST_DATA}/logs/csv/lonestar6-a100.csv.gz",
 }
 # The logs whose jobs the made-up sites run, in turn, with the cores of a node.
-SITE_LOGS = {"kth-sp2": 2, "llnl-atlas": 32, "hpc2n": 2, "lanl-cm5": 32, "unilu-gaia": 12, "nasa-ipsc": 2}
-GROWTH = 1.25
+_SITE_LOGS = {"kth-sp2": 2, "llnl-atlas": 32, "hpc2n": 2, "lanl-cm5": 32, "unilu-gaia": 12, "nasa-ipsc": 2}
+_GROWTH = 1.25
 
 
-def fit_logs(folder: Path, workers: int | None) -> Iterator[Row]:
+def _fit_logs(folder: Path, workers: int | None) -> Iterator[Row]:
     for name, trace in LOGS.items():
         workload = read(os.path.expandvars(trace))
         started = os.times()
@@ -58,7 +58,7 @@ def fit_logs(folder: Path, workers: int | None) -> Iterator[Row]:
         yield {"log": name, "jobs": len(workload.jobs)} | _figures(calibration) | times
 
 
-def fit_slurm_runs(folder: Path, snapshots: Path) -> Iterator[Row]:
+def _fit_slurm_runs(folder: Path, snapshots: Path) -> Iterator[Row]:
     """From each run's jobs alone: a log that is already read brings none of its snapshot's configuration."""
     with TemporaryDirectory() as unpacked, tarfile.open(snapshots) as archive:
         archive.extractall(unpacked, filter="data")
@@ -85,18 +85,18 @@ def _figures(calibration: Calibration) -> Row:
     return figures | sizes
 
 
-def fit_sites(folder: Path, workers: int | None, seeds: range) -> Iterator[Row]:
-    logs = {name: read_workload(load_scenario(LOG_SCENARIOS / f"{name}.toml")) for name in SITE_LOGS}
+def _fit_sites(folder: Path, workers: int | None, seeds: range) -> Iterator[Row]:
+    logs = {name: read_workload(load_scenario(LOG_SCENARIOS / f"{name}.toml")) for name in _SITE_LOGS}
     for seed in seeds:
-        name = list(SITE_LOGS)[seed % len(SITE_LOGS)]
-        site = make_site(logs[name], SITE_LOGS[name], seed)
+        name = list(_SITE_LOGS)[seed % len(_SITE_LOGS)]
+        site = make_site(logs[name], _SITE_LOGS[name], seed)
         calibration = calibrate(
             site.cluster, trace=site.workload, out=folder / f"site-{seed}.toml", workers=workers
         )
-        yield {"seed": seed, "log": name} | compare_what_ifs(site, calibration)
+        yield {"seed": seed, "log": name} | _compare_what_ifs(site, calibration)
 
 
-def compare_what_ifs(site: HiddenSite, calibration: Calibration) -> Row:
+def _compare_what_ifs(site: HiddenSite, calibration: Calibration) -> Row:
     """The mean wait with a quarter more nodes over that without: true, calibrated and by default."""
     jobs = replace(site.workload, jobs=site.workload.jobs.assign(start=np.nan))
     true, calibrated, default = (
@@ -114,7 +114,7 @@ def compare_what_ifs(site: HiddenSite, calibration: Calibration) -> Row:
 
 
 def _grown(tables: Tables) -> Tables:
-    nodes = [group | {"count": round(group["count"] * GROWTH)} for group in tables["cluster"]["nodes"]]
+    nodes = [group | {"count": round(group["count"] * _GROWTH)} for group in tables["cluster"]["nodes"]]
     return tables | {"cluster": tables["cluster"] | {"nodes": nodes}}
 
 
@@ -133,9 +133,9 @@ def main(
 ) -> None:
     with output_folder(out, "studies.calibration") as folder:
         studies = {
-            "logs": fit_logs(folder, workers),
-            "slurm": fit_slurm_runs(folder, snapshots),
-            "sites": fit_sites(folder, workers, range(first_seed, first_seed + sites)),
+            "logs": _fit_logs(folder, workers),
+            "slurm": _fit_slurm_runs(folder, snapshots),
+            "sites": _fit_sites(folder, workers, range(first_seed, first_seed + sites)),
         }
         for part in parts or studies:
             if part not in studies:

@@ -24,9 +24,11 @@ from batchcast.workloads.units import DAY, HOUR, MINUTE
 LOGS = ("kth-sp2", "hpc2n", "lanl-cm5", "nasa-ipsc", "llnl-atlas", "unilu-gaia", "ricc", "cea-curie")
 DAYS = (7, 14, 30, 60, 120)
 MAX_JOBS = 30_000  # a piece with more is halved
-QUEUED_S = 5 * MINUTE  # a piece with a shorter mean wait gets fewer nodes, or there would be no noise to test
-BUSY_S = HOUR  # a piece with this mean wait is busy
-REPEATS = 5
+_QUEUED_S = (
+    5 * MINUTE
+)  # a piece with a shorter mean wait gets fewer nodes, or there would be no noise to test
+_BUSY_S = HOUR  # a piece with this mean wait is busy
+_REPEATS = 5
 METRICS = ("wait_mean_s", "wait_p95_s", "bounded_slowdown_mean")
 
 
@@ -71,7 +73,7 @@ def compare(name: str, scenario: Scenario, piece: Workload) -> Iterator[dict[str
         return [noise.Sample.of_result(run(cluster, trace=piece, settings=settings))]
 
     def repeats(cluster: Scenario, first_seed: int) -> list[noise.Sample]:
-        seeds = range(first_seed, first_seed + REPEATS)
+        seeds = range(first_seed, first_seed + _REPEATS)
         return [sample(cluster, {"workload.jitter": MINUTE, "seed": seed})[0] for seed in seeds]
 
     def row(kind: str, ours: list[noise.Sample], theirs: list[noise.Sample]) -> dict[str, Any]:
@@ -82,7 +84,7 @@ def compare(name: str, scenario: Scenario, piece: Workload) -> Iterator[dict[str
 
     piece = fitting(piece, scenario)
     baseline = sample(scenario)
-    while mean_wait(baseline) < QUEUED_S:
+    while mean_wait(baseline) < _QUEUED_S:
         scenario = resized(scenario, 0.8)
         piece = fitting(piece, scenario)
         baseline = sample(scenario)
@@ -98,12 +100,12 @@ def compare(name: str, scenario: Scenario, piece: Workload) -> Iterator[dict[str
     for kind, settings in luck.items():
         yield row(kind, sample(scenario, settings | {"seed": 4}), sample(scenario, settings | {"seed": 3}))
 
-    state = "busy" if mean_wait(baseline) >= BUSY_S else "not busy"
+    state = "busy" if mean_wait(baseline) >= _BUSY_S else "not busy"
     yield row(f"real: a quarter more cores, {state}", sample(resized(scenario, 1.25)), baseline)
     repeated = repeats(scenario, 0)
-    yield row(f"null, {REPEATS} repeats: other seeds", repeats(scenario, REPEATS), repeated)
+    yield row(f"null, {_REPEATS} repeats: other seeds", repeats(scenario, _REPEATS), repeated)
     yield row(
-        f"real, {REPEATS} repeats: a quarter more cores, {state}",
+        f"real, {_REPEATS} repeats: a quarter more cores, {state}",
         repeats(resized(scenario, 1.25), 0),
         repeated,
     )
@@ -113,7 +115,7 @@ def compare(name: str, scenario: Scenario, piece: Workload) -> Iterator[dict[str
         scenario = resized(scenario, 0.3)
         piece = fitting(piece, scenario)
         baseline = sample(scenario)
-        if mean_wait(baseline) >= BUSY_S:
+        if mean_wait(baseline) >= _BUSY_S:
             yield row("real: a quarter more cores, overloaded", sample(resized(scenario, 1.25)), baseline)
 
 

@@ -15,10 +15,10 @@ from batchcast.experiments.studies import LOG_SCENARIOS
 from batchcast.workloads.table.load import slot_loads
 from batchcast.workloads.units import HOUR
 
-REAL = ("kth-sp2", "cea-curie", "hpc2n", "lanl-cm5", "unilu-gaia", "mason")
+_REAL = ("kth-sp2", "cea-curie", "hpc2n", "lanl-cm5", "unilu-gaia", "mason")
 
 
-def difficulty(scenario: Path | dict) -> dict[str, float]:
+def _difficulty(scenario: Path | dict) -> dict[str, float]:
     """Errors on the workload's EASY schedule, so that every workload is treated alike."""
     result = run(scenario)
     jobs = result.jobs.dropna(subset="start").assign(runtime=lambda jobs: jobs["end"] - jobs["start"])
@@ -47,12 +47,12 @@ def _near_the_last(jobs: pd.DataFrame, column: str) -> float:
 
 def main(out: Path = Path("results/synthetic")) -> None:
     """Write a row for each workload."""
-    scenarios: dict[str, Path | dict] = {name: LOG_SCENARIOS / f"{name}.toml" for name in REAL}
+    scenarios: dict[str, Path | dict] = {name: LOG_SCENARIOS / f"{name}.toml" for name in _REAL}
     scenarios |= {f"synthetic, seed {seed}": {"seed": seed, "workload": {"days": 300}} for seed in range(3)}
     bound = {"days": 300, "profile": "memory-bound"}
     scenarios["memory-bound, seed 0"] = {"workload": bound}
     with output_folder(out, "studies.synthetic") as folder:
-        table = pd.DataFrame({name: difficulty(scenario) for name, scenario in scenarios.items()}).T
+        table = pd.DataFrame({name: _difficulty(scenario) for name, scenario in scenarios.items()}).T
         table.to_csv(folder / "difficulty.csv", index_label="workload")
     print(table.round(3).to_string())
 

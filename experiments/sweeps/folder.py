@@ -13,8 +13,8 @@ from batchcast.experiments.sweeps.journal import Journal
 from batchcast.workloads.errors import InputError
 
 REPORT = "report.html"
-DIFF = "slurm.conf.diff"  # the advice, if it is a change to the site's own file
-INCOMPLETE = "incomplete"  # where a sweep with failed runs goes, if the folder holds a better one
+_DIFF = "slurm.conf.diff"  # the advice, if it is a change to the site's own file
+_INCOMPLETE = "incomplete"  # where a sweep with failed runs goes, if the folder holds a better one
 
 
 def choose(out: Path | None, name: str, log: dict[str, str]) -> Path:
@@ -37,12 +37,12 @@ def publish(result: SweepResult, journal: Journal) -> SweepResult:
     any_finished = result.runs["error"].isna().any()
     is_worse = earlier is not None and (not any_finished or len(result.failures) > len(earlier.failures))
     if is_worse:
-        kept = f"Runs failed, so the earlier report stays as it is, and this sweep is in {INCOMPLETE}/."
-        result = replace(result, notes=[*result.notes, kept], folder=out / INCOMPLETE)
+        kept = f"Runs failed, so the earlier report stays as it is, and this sweep is in {_INCOMPLETE}/."
+        result = replace(result, notes=[*result.notes, kept], folder=out / _INCOMPLETE)
     text = page(gather(result)) if any_finished else None
     with output_folder(out, "sweep", keep_old=not is_worse and _log_has_changed(earlier, result)) as new:
         if is_worse:
-            leave_out = shutil.ignore_patterns(INCOMPLETE, ".batchcast*")
+            leave_out = shutil.ignore_patterns(_INCOMPLETE, ".batchcast*")
             shutil.copytree(out, new, ignore=leave_out, dirs_exist_ok=True)
         else:
             journal.copy(new, result.result_folders)
@@ -53,7 +53,7 @@ def publish(result: SweepResult, journal: Journal) -> SweepResult:
             (target / REPORT).write_text(text, "utf-8")
         changes = result.advice.slurm_conf if result.advice else []
         if any(line.startswith("--- ") for line in changes):
-            (target / DIFF).write_text("\n".join(changes) + "\n", "utf-8")
+            (target / _DIFF).write_text("\n".join(changes) + "\n", "utf-8")
     return SweepResult.load(result.folder)
 
 

@@ -20,7 +20,7 @@ from batchcast.workloads.errors import InputError, suggest
 from batchcast.workloads.limits import MAX_SWEEP_RUNS
 from batchcast.workloads.units import parse_duration
 
-BASELINE = "baseline"
+_BASELINE = "baseline"
 # These bind every timeout.
 _SITE_POWER_KEYS = ("exclude", "min_nodes", "spare_nodes", "suspend_rate", "resume_rate")
 
@@ -91,7 +91,7 @@ def plan(scenario: Scenario, with_timeouts: bool = False) -> Plan:
         raise scenario.error(
             f"sweep.baseline: no variant is named {table.baseline!r}; {suggest(table.baseline, variants)}"
         )
-    baseline = variants.pop(table.baseline or BASELINE, None) or _variant(base, BASELINE, {})
+    baseline = variants.pop(table.baseline or _BASELINE, None) or _variant(base, _BASELINE, {})
     ordered = [baseline, *variants.values()]
     if with_timeouts:
         ordered += _missing_timeouts(ordered)

@@ -25,7 +25,7 @@ from batchcast.experiments.runs.summary import cluster_size, describe_policies, 
 from batchcast.experiments.scenarios.resolved import as_json
 from batchcast.workloads.units import format_duration
 
-MAX_SCENARIOS = 25
+_MAX_SCENARIOS = 25
 
 
 def page(comparison: Comparison) -> str:
@@ -163,6 +163,6 @@ def _scenarios(comparison: Comparison) -> list[tuple[str, str, bool]]:
         return [("The sweep", tomlkit.dumps(as_json(comparison.sweep.scenario)), True)]
     return [
         (variant.name, tomlkit.dumps(variant.result.summary["scenario"]), variant is comparison.subject)
-        for variant in comparison.some(MAX_SCENARIOS)
+        for variant in comparison.some(_MAX_SCENARIOS)
         if variant.result
     ]

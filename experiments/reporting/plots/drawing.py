@@ -28,7 +28,7 @@ MAX_POINTS = 400
 
 INK = "#1c2733"
 MUTED = "#5a6775"
-RULE = "#e3e8ee"
+_RULE = "#e3e8ee"
 NAVY = "#1f4e79"
 BLUE = "#a9c7e4"
 AMBER = "#f0b24a"
@@ -64,7 +64,7 @@ _STYLE: dict[Any, Any] = {
     "axes.titlelocation": "left",
     "axes.formatter.useoffset": False,
     **{f"axes.spines.{side}": False for side in ("top", "right", "left")},
-    "grid.color": RULE,
+    "grid.color": _RULE,
     "grid.linewidth": 0.7,
     "lines.linewidth": 1.1,
     "xtick.color": GREY,

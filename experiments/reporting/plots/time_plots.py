@@ -14,7 +14,7 @@ from batchcast.experiments.runs.result_tables import ResultTables
 from batchcast.experiments.runs.summary import cluster_size
 from batchcast.workloads.units import GIB
 
-FORECAST_ROWS = 300
+_FORECAST_ROWS = 300
 _FORECASTS = ["demand_cores", "forecast_cores"]
 
 
@@ -102,7 +102,7 @@ def forecast(comparison: Comparison, width: float = WIDE) -> Figure | None:
     if not result:
         return None
     rows = result.timeline.dropna(subset=_FORECASTS)
-    length = min(round(FORECAST_ROWS * width / WIDE), len(rows))
+    length = min(round(_FORECAST_ROWS * width / WIDE), len(rows))
     last = rows["demand_cores"].rolling(length).var().argmax()
     rows = rows.iloc[last + 1 - length : last + 1]
     figure, (axes,) = drawing.canvas(width, 2.6)

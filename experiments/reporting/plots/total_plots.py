@@ -13,9 +13,9 @@ from batchcast.experiments.reporting.words.amounts import MINUS, amount, share, 
 from batchcast.experiments.runs.fidelity import size_classes
 from batchcast.workloads.units import format_duration
 
-MAX_BARS = 6
+_MAX_BARS = 6
 MAX_USERS = 7
-MAX_DOTS = 1_000
+_MAX_DOTS = 1_000
 
 
 def _comparable(comparison: Comparison) -> list[Variant]:
@@ -40,7 +40,7 @@ def energy(comparison: Comparison, width: float = NARROW) -> Figure | None:
         >>> results = {"on": run(days), "timeout": run(days, settings={"power.policy": "timeout"})}
         >>> plots.energy(results, width=6).savefig("energy.png")
     """
-    variants = comparison.some(MAX_BARS, _comparable(comparison))
+    variants = comparison.some(_MAX_BARS, _comparable(comparison))
     whole = comparison.baseline.metrics["energy_kwh"]
     if not whole:
         return None
@@ -112,7 +112,7 @@ def trade_off(comparison: Comparison, metric: str = "wait_mean_s", width: float 
         axes.errorbar(x, y / unit, up or None, across or None, color=named[variant], linewidth=0.8)
         dot = axes.plot(x, y / unit, "o", color=named[variant], ms=8, mec="white", zorder=4, clip_on=False)
         entries.append((variant.name, dot[0]))
-    rest = [variant for variant in comparison.some(MAX_DOTS, list(known)) if variant not in named]
+    rest = [variant for variant in comparison.some(_MAX_DOTS, list(known)) if variant not in named]
     for name, plain, colour in (
         ("plain timeouts", True, drawing.VIOLET),
         ("other variants", False, drawing.NAVY),

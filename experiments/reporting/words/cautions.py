@@ -7,7 +7,7 @@ from batchcast.experiments.reporting.words.amounts import count, more_or_less, q
 from batchcast.experiments.runs import doubts
 from batchcast.experiments.runs.result_tables import ResultTables
 
-NOTABLE_WORK = 0.001
+_NOTABLE_WORK = 0.001
 MAX_NAMED = 4
 
 
@@ -54,7 +54,7 @@ def _about(variant: Variant, baseline: Variant) -> Iterator[str]:
     if (rejected := variant.metrics["jobs_rejected"]) and rejected != baseline.metrics["jobs_rejected"]:
         yield _rejects(rejected)
     work, energy = (variant.change(metric, baseline) or 0 for metric in ("work_core_h", "energy_kwh"))
-    if work <= -NOTABLE_WORK:
+    if work <= -_NOTABLE_WORK:
         text = f"did {share(-work)} less work in the window than {quoted(baseline)}"
         if energy < 0 and work > -1:
             each = more_or_less((1 + energy) / (1 + work) - 1, "energy")

@@ -22,9 +22,9 @@ from batchcast.experiments.reporting.words.amounts import (
 )
 from batchcast.workloads.units import counted, format_size
 
-MAX_ROWS = 20
-MAX_COLUMNS = 8  # of figures, across a page
-MAX_KEYS = 4  # settings under a variant's name
+_MAX_ROWS = 20
+_MAX_COLUMNS = 8  # of figures, across a page
+_MAX_KEYS = 4  # settings under a variant's name
 MAX_USERS = 6
 
 _COLUMNS = (
@@ -59,10 +59,10 @@ class Table:
 
     def parts(self) -> Iterator["Table"]:
         """It in equal parts that fit across a page. Each repeats the names, and the last has the note."""
-        if (numbers := len(self.head) - self.labels) <= MAX_COLUMNS:
+        if (numbers := len(self.head) - self.labels) <= _MAX_COLUMNS:
             yield self
             return
-        step = math.ceil(numbers / math.ceil(numbers / MAX_COLUMNS))
+        step = math.ceil(numbers / math.ceil(numbers / _MAX_COLUMNS))
         for first in range(self.labels, len(self.head), step):
             rows = [
                 [name if first == self.labels else Cell(name.text) for name in row[: self.labels]]
@@ -77,7 +77,7 @@ class Table:
 
 def variants_table(comparison: Comparison) -> Table:
     """A row for each variant, and a column for each metric that tells them apart."""
-    shown = comparison.some(MAX_ROWS)
+    shown = comparison.some(_MAX_ROWS)
     sweep = comparison.sweep
     metrics = columns(comparison, shown)
     rows = [
@@ -120,8 +120,8 @@ def _name(variant: Variant, comparison: Comparison) -> Cell:
         for key, value in variant.settings.items()
         if f"{key.rpartition('.')[2]}={value}" not in words and (value != words[0] or len(words) == 1)
     ]
-    if len(keys) > MAX_KEYS + 1:
-        keys[MAX_KEYS:] = [f"and {len(keys) - MAX_KEYS} more"]
+    if len(keys) > _MAX_KEYS + 1:
+        keys[_MAX_KEYS:] = [f"and {len(keys) - _MAX_KEYS} more"]
     if variant is comparison.timeout and sum(each.plain_timeout for each in comparison.variants) > 1:
         keys.insert(0, comparison.timeout_role)
     return Cell(shortened(variant.name, MAX_NAME), "\n".join(keys))
@@ -170,7 +170,7 @@ def failures_table(comparison: Comparison) -> Table | None:
     """The runs of a sweep that failed, with their errors."""
     if not comparison.sweep or (failures := comparison.sweep.failures).empty:
         return None
-    rows = [[Cell(str(value)) for value in row] for row in failures.head(MAX_ROWS).itertuples(index=False)]
+    rows = [[Cell(str(value)) for value in row] for row in failures.head(_MAX_ROWS).itertuples(index=False)]
     cut = len(rows) < len(failures)
     note = f"These are {len(rows)} of {len(failures):,}; runs.parquet has them all." if cut else ""
     return Table(["Variant", "Repeat", "Error"], rows, note, labels=3)

@@ -64,7 +64,7 @@ def objections(verdict: Verdict, part: str = WHOLE) -> Iterator[str]:
     for breach in verdict.breaches(part):
         starved = [group for group in verdict.groups if group.is_starved]
         if breach.metric == STARVED and starved:
-            yield f"it starves {group_change(starved[0])}"
+            yield f"it starves {_group_change(starved[0])}"
             continue
         where = "" if breach.part == WHOLE else f" on the {breach.part} half"
         yield f"{words(breach.metric)} is {amount(breach.metric, breach.value)}{where}, {_beyond(breach)}"
@@ -113,8 +113,8 @@ def _bounds(metric: str, low: float, high: float) -> list[str]:
 
 def winners_and_losers(changes: Sequence[GroupChange]) -> Iterator[str]:
     """A sentence on the groups whose mean wait clearly rises most, and one on those where it falls most."""
-    losers = [group_change(change) for change in changes if change.is_clear and change.rise > 0]
-    winners = [group_change(change) for change in changes[::-1] if change.is_clear and change.rise < 0]
+    losers = [_group_change(change) for change in changes if change.is_clear and change.rise > 0]
+    winners = [_group_change(change) for change in changes[::-1] if change.is_clear and change.rise < 0]
     if losers:
         yield f"Mean waits rise most for {', and for '.join(losers[:_NAMED_GROUPS])}."
     elif changes:
@@ -129,7 +129,7 @@ def group_name(change: GroupChange) -> str:
     return shortened(f"{kind} {change.group}", MAX_NAME)
 
 
-def group_change(change: GroupChange) -> str:
+def _group_change(change: GroupChange) -> str:
     """Such as "user alice, from 5 min to 2 h"."""
     text = f"{group_name(change)}, from {format_duration(change.before)} to {format_duration(change.after)}"
     if abs(change.more_lost) >= NOTABLE_WAIT.amount:

@@ -14,12 +14,12 @@ from batchcast.experiments.scenarios.assembly import read_workload
 from batchcast.policies.scheduling.priority.parameters import Multifactor
 from batchcast.policies.scheduling.slurm.policy import Slurm
 
-TOLERANCE = 0.05
+_TOLERANCE = 0.05
 ALL_JOBS = "all"
 _NUDGES = 10
 
 
-def mean_waits(snapshot: Path) -> pd.DataFrame:
+def _mean_waits(snapshot: Path) -> pd.DataFrame:
     """The number of jobs, and their mean waits in Slurm and in the replay: for all jobs, and by QOS."""
     jobs = run(tomllib.loads(init(snapshot))).jobs
     if jobs["start"].isna().any():
@@ -33,15 +33,15 @@ def mean_waits(snapshot: Path) -> pd.DataFrame:
 
 def compare_runs(first: Path, second: Path) -> pd.DataFrame:
     """Two runs of one workload and their replays. Errors are shares of Slurm's mean over both runs."""
-    one = mean_waits(first)
-    two = mean_waits(second)
+    one = _mean_waits(first)
+    two = _mean_waits(second)
     table = one.merge(
         two.drop(columns="jobs"), "left", left_index=True, right_index=True, suffixes=("_1", "_2")
     )
     slurm = (one["slurm"] + two["slurm"]) / 2
     table["error"] = (one["batchcast"] + two["batchcast"]) / 2 / slurm - 1
     table["between_runs"] = (one["slurm"] - two["slurm"]).abs() / slurm
-    table["near"] = table["error"].abs() <= table["between_runs"].clip(lower=TOLERANCE)
+    table["near"] = table["error"].abs() <= table["between_runs"].clip(lower=_TOLERANCE)
     return table
 
 
