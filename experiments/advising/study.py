@@ -8,16 +8,15 @@ import pandas as pd
 
 from batchcast.experiments.advising.site import CalibratedSite
 from batchcast.experiments.advising.trials import Trials
+from batchcast.experiments.comparing.short_logs import too_short
 from batchcast.experiments.runs import doubts, fidelity
 from batchcast.experiments.runs.result import Result
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.records.facts import UNFINISHED
-from batchcast.workloads.units import DAY, counted, format_duration
+from batchcast.workloads.units import DAY, counted
 
 YEAR = 365 * DAY
 
-_SHORTEST_LOG = DAY
-_FEWEST_JOBS = 30
 _USUAL_USE = 0.2
 _MOST_GROWTH = 1.1
 _BACKLOG = 0.01  # the jobs that still wait, as a share of the measured ones
@@ -124,10 +123,9 @@ class Study:
         """What keeps any replay of this log from supporting advice."""
         metrics = self.result.metrics
         jobs = counted(metrics["jobs"], "job")
-        size = f"The log has {jobs} over {format_duration(self.span)}"
         whole_log = "A log of all the cluster's jobs over a week or more, and best over some months."
-        if self.span < _SHORTEST_LOG or metrics["jobs"] < _FEWEST_JOBS:
-            return Obstacle(f"{size}, which is too little to go by.", whole_log)
+        if reason := too_short(self.result):
+            return Obstacle(reason, whole_log)
         if fidelity.rejects_many(metrics):
             return Obstacle(
                 f"{metrics['jobs_rejected']:,} of the {jobs} can never run on these nodes and limits.",

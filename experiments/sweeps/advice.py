@@ -24,14 +24,17 @@ from batchcast.experiments.slurm.changes import changes_between
 from batchcast.workloads.units import format_duration
 
 
-def advise(verdicts: Sequence[Verdict], timeouts: Collection[str], excerpt: str = "") -> Advice:
+def advise(
+    verdicts: Sequence[Verdict], timeouts: Collection[str], excerpt: str = "", too_short: str = ""
+) -> Advice:
     """`verdicts` are those of the baseline, and then of each variant that a site could run.
 
-    `timeouts` names the plain timeouts. `excerpt` says why the nodes can't be inferred from this log, if so.
+    `timeouts` names the plain timeouts. `excerpt` says why the nodes can't be inferred from this log, if so,
+    and `too_short` says why no change can be judged by it.
     """
     baseline = verdicts[0]
     rules = baseline.rules
-    if reasons := list(_refusal(baseline, excerpt)):
+    if reasons := list(_refusal(baseline, excerpt, too_short)):
         return Advice(rules.goal, None, False, None, reasons, [], [], rules.metrics, withheld=True)
     choice = choose(verdicts)
     pick = choice.pick
@@ -69,7 +72,7 @@ def _for_slurm(pick: Verdict, timeout: Verdict | None) -> list[str]:
     return changes.lines + (["# What it can do is the best plain timeout:", *nearest] if nearest else [])
 
 
-def _refusal(baseline: Verdict, excerpt: str) -> Iterator[str]:
+def _refusal(baseline: Verdict, excerpt: str, too_short: str) -> Iterator[str]:
     counts = {metric: baseline.effect(metric).before for metric in ("jobs", "jobs_rejected")}
     if rejects_many(counts):
         yield (
@@ -80,6 +83,9 @@ def _refusal(baseline: Verdict, excerpt: str) -> Iterator[str]:
     elif excerpt:
         yield f"There is no advice. {excerpt}"
         yield f"It takes a log of all the cluster's jobs over a week or more, or {GIVE_THE_NODES}."
+    elif too_short:
+        yield f"There is no advice. {too_short}"
+        yield "It takes a log of all the cluster's jobs over a week or more."
 
 
 def _about_pick(choice: Choice[Verdict], verdicts: Sequence[Verdict]) -> Iterator[str]:

@@ -10,6 +10,7 @@ import pandas as pd
 from batchcast.experiments.comparing import noise
 from batchcast.experiments.comparing.bounds import read_table
 from batchcast.experiments.comparing.rules import AdviceTable
+from batchcast.experiments.comparing.short_logs import too_short
 from batchcast.experiments.comparing.verdict import Verdict
 from batchcast.experiments.files.output import check_replaceable
 from batchcast.experiments.runs import doubts, fidelity
@@ -209,7 +210,7 @@ class _Sweep:
             Verdict(name, runs, candidates[self.baseline], self.rules) for name, runs in candidates.items()
         ]
         baseline = Result.load(self.runs.journal.result_folder(self.tasks[self.baseline, 0].key))
-        return advise(verdicts, self.plan.plain_timeouts, doubts.excerpt(baseline))
+        return advise(verdicts, self.plan.plain_timeouts, doubts.excerpt(baseline), too_short(baseline))
 
     def _keep_results(self, best: str | None) -> None:
         """Make the runs that the page draws: the best, if it kept only metrics, and the plain replay."""

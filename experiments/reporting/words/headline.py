@@ -62,7 +62,7 @@ def _instead_of_advice(comparison: Comparison) -> str:
         return ""
     if advice.withheld:
         if not rejects_many(baseline.metrics):
-            return "No advice: the log is too little to tell what the cluster is like"
+            return "No advice: the log is too little to go by"
         rejected = baseline.metrics["jobs_rejected"] / baseline.metrics["jobs"]
         return f"No advice: the baseline rejects {share(rejected)} of the jobs"
     if comparison.is_far and advice.goal in noise.WAIT_METRICS:

@@ -47,3 +47,15 @@ def test_fewer_boots_are_no_saving_of_energy(quick_advise):
         "power": {"policy": "timeout", "idle_time": "1min"},
     }
     assert quick_advise(site, trace=jobs).answers[sleep.QUESTION].findings == []
+
+
+@pytest.mark.parametrize(("jobs", "gap"), [(29, DAY), (40, HOUR / 2)])
+def test_neither_goes_by_a_short_log(quick_advise, tmp_path, jobs, gap):
+    log = pd.DataFrame({"submit": np.arange(jobs) * gap, "runtime": 60, "cores": 4})
+    log.to_csv(tmp_path / "log.csv", index=False)
+    site = {"workload": {"trace": str(tmp_path / "log.csv")}, "cluster": {"nodes": [{"cores": 4}]}}
+
+    advised = quick_advise(site)
+    swept = sweep(site | {"advice": {}}, out=tmp_path / "sweep", workers=1).advice
+    assert not advised.findings and swept.withheld
+    assert "too little to go by" in advised.trust and "too little to go by" in swept.sentences[0]

@@ -298,6 +298,8 @@ def test_every_change_is_a_setting_or_a_comment(settings, line):
 
 
 def test_a_sweep_keeps_the_sites_count_in_every_timeout_and_gives_a_diff(site):
+    jobs = "".join(f"{number * 90_000},600,4\n" for number in range(30))  # enough for advice
+    (site.folder / "jobs.csv").write_text("submit,runtime,cores\n" + jobs)
     site.advise(SAVING + "SuspendExcNodes=a[1-6]:2\n", {})
     result = sweep(site.scenario(), out=site.folder / "out", settings={"advice.limits": {}}, workers=1)
     changed = [line for line in result.advice.slurm_conf if line.startswith(("+S", "-S"))]

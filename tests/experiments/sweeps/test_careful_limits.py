@@ -23,7 +23,7 @@ def advice(quick_sweep, tmp_path):
 
 
 def test_a_wait_of_zero_leaves_room_for_a_boot(advice):
-    jobs = pd.DataFrame({"submit": np.arange(20) * DAY, "runtime": HOUR, "cores": 4})
+    jobs = pd.DataFrame({"submit": np.arange(30) * DAY, "runtime": HOUR, "cores": 4})
     limits = {"wait_p95_s": {"max_increase": "5%"}}
     assert "timeout" in advice(jobs, {"cores": 4}, advice={"limits": limits}).variant
     limits["wait_p95_s"]["negligible"] = 0
@@ -45,7 +45,7 @@ def test_boots_have_a_cost_and_a_cap(advice):
 
 
 def test_an_oracle_is_never_advised(advice):
-    jobs = pd.DataFrame({"submit": np.arange(20) * DAY, "runtime": HOUR, "cores": 4})
+    jobs = pd.DataFrame({"submit": np.arange(30) * DAY, "runtime": HOUR, "cores": 4})
     jobs = jobs.assign(memory_requested_mib=4_096, memory_peak_mib=1_024)
     seer = {"memory": {"policy": "predicted", "predictor": "oracle", "trim": "always"}}
     keys = {"sweep": {"variants": {"seer": seer}}, "advice": {"minimise": "memory_waste_gib_h"}}
