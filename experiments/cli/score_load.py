@@ -63,6 +63,7 @@ def load(
         cells = [format(scores[column], style) for column, (_, style) in _COLUMNS.items()]
         table.add_row(printable(str(name)), *cells)
     console().print(printable(result.title), table)
+    note("Lower is better. `current` and `persistence` foresee nothing, so a model must beat both.")
     if out:
         result.write(out)
         note(f"Wrote {out}")

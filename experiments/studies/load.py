@@ -19,7 +19,7 @@ from batchcast.experiments.studies import ablation, power
 from batchcast.workloads.units import HOUR, MINUTE
 
 LOGS = ("kth-sp2", "cea-curie", "unilu-gaia", "ricc", "hpc2n", "nasa-ipsc", "llnl-atlas", "lanl-cm5", "mason")
-SCORED = ("persistence", "lstm2d-paper", "boosted", "ridge", "lstm2d")
+SCORED = ("current", "persistence", "lstm2d-paper", "boosted", "ridge", "lstm2d")
 SCORED_DAYS = 90
 COPIED_LOGS = ("kth-sp2", "nasa-ipsc", "unilu-gaia")
 COPIES = 3
