@@ -20,6 +20,7 @@ from batchcast.experiments.runs import causes
 from batchcast.experiments.scenarios.dotted import lineage, table_at
 from batchcast.experiments.slurm.changes import amounts, changes_between, start_draft
 from batchcast.experiments.slurm.changes.holders import is_left_out, job_qos
+from batchcast.sim.site import ROOT_ACCOUNT
 from batchcast.workloads.units import DAY, MINUTE, format_duration, format_size
 
 QUESTION = "Why do jobs wait?"
@@ -155,6 +156,8 @@ def _holders(study: Study, kind: str) -> Iterator[tuple[Path, pd.Series]]:
         elif kind == "partitions":
             names = [listed for listed in column.cat.categories if name in listed.split(",")]
         members = column.isin(names)
+        if (kind, name) == ("accounts", ROOT_ACCOUNT):  # it is above every account, listed or not
+            members = pd.Series(True, jobs.index)
         yield (kind, name), members
         for user in table.get("users", {}):
             yield (kind, name, "users", user), members & (jobs["user"] == user)

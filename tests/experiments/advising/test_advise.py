@@ -123,6 +123,12 @@ def test_a_limit_is_raised_where_it_is_set_whatever_its_name(site, quick_advise)
     assert "sacctmgr modify qos where name=a.b set GrpJobs=20" in best["slurm"]
 
 
+def test_a_limit_on_the_root_account_is_found(site, quick_advise):
+    jobs = pd.read_csv(site["workload"]["trace"]).assign(account="physics")
+    keys = site | {"workload": {}, "scheduler": {}, "accounts": {"root": {"max_jobs": 5}, "physics": {}}}
+    assert findings(quick_advise(keys, trace=jobs))[0]["settings"] == {"accounts.root.max_jobs": 20}
+
+
 def test_limits_are_also_raised_together(site, quick_advise):
     jobs = pd.read_csv(site["workload"]["trace"])
     jobs = jobs.assign(qos=np.where(jobs["user"].str.startswith(("<", ".")), "a", "b"))

@@ -4,12 +4,13 @@ import pandas as pd
 import pytest
 
 from batchcast.experiments import run
+from batchcast.experiments.comparing.effect import Effect
 from batchcast.experiments.reporting.page.tiles import tiles
 from batchcast.experiments.reporting.sources import gather
 from batchcast.experiments.reporting.words import amounts, answer, fidelity
 from batchcast.experiments.reporting.words.cautions import cautions
 from batchcast.experiments.reporting.words.headline import headline
-from batchcast.experiments.reporting.words.tables import variants_table
+from batchcast.experiments.reporting.words.tables import cell, variants_table
 
 FORECAST = {"power": {"policy": "forecast"}}
 
@@ -155,6 +156,13 @@ def test_no_saving_is_claimed_over_another_window(always_on, replay):
     assert "“short” is measured over a different window (0 s to 5 h, not 0 s to 10 h)" in text
     assert "less energy" not in text
     assert variants_table(gather([always_on, short])).rows[1][1].text == "2.00 kWh"
+
+
+def test_a_lopsided_interval_shows_its_longer_side(always_on, replay, monkeypatch):
+    comparison = gather([always_on, replay("other", {"scheduler.policy": "fcfs"})])
+    lopsided = Effect("jobs_finished", 100, 10, interval=(-100, -60))
+    monkeypatch.setattr(type(comparison), "effect", lambda *_: lopsided)
+    assert cell(comparison.variants[1], "jobs_finished", comparison).detail == "±30"
 
 
 def test_logs_are_told_apart_by_content_and_not_by_path(tmp_path, jobs, replay):
