@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from batchcast.experiments.scenarios.sections import PRESETS
+from batchcast.sim.site import ROOT_ACCOUNT
 from batchcast.sim.spec import NodeTraits
 from batchcast.workloads.errors import InputError, suggest
 
@@ -26,12 +27,12 @@ def with_value(tables: Tables, path: Sequence[str], value: Any) -> Tables:
 
 
 def lineage(accounts: Tables, name: str | None) -> list[str]:
-    """An account and those above it, nearest first, as far as they have tables."""
-    names = []
-    while name in accounts and name not in names:
+    """An account and those above it, nearest first, as far as they have tables. The last is the root."""
+    names: list[str] = []
+    while name in accounts and name not in (*names, ROOT_ACCOUNT):
         names.append(name)
         name = accounts[name].get("parent")
-    return names
+    return [*names, ROOT_ACCOUNT]
 
 
 def set_key(keys: Tables, dotted: str, value: Any) -> None:

@@ -20,7 +20,6 @@ from batchcast.experiments.runs import causes
 from batchcast.experiments.scenarios.dotted import lineage, table_at
 from batchcast.experiments.slurm.changes import amounts, changes_between, start_draft
 from batchcast.experiments.slurm.changes.holders import is_left_out, job_qos
-from batchcast.sim.site import ROOT_ACCOUNT
 from batchcast.workloads.units import DAY, MINUTE, format_duration, format_size
 
 QUESTION = "Why do jobs wait?"
@@ -152,12 +151,10 @@ def _holders(study: Study, kind: str) -> Iterator[tuple[Path, pd.Series]]:
     for name, table in tables.items():
         names = [name]
         if kind == "accounts":
-            names = [other for other in tables if name in lineage(tables, other)]
+            names = [other for other in column.unique() if name in lineage(tables, other)]
         elif kind == "partitions":
             names = [listed for listed in column.cat.categories if name in listed.split(",")]
         members = column.isin(names)
-        if (kind, name) == ("accounts", ROOT_ACCOUNT):  # it is above every account, listed or not
-            members = pd.Series(True, jobs.index)
         yield (kind, name), members
         for user in table.get("users", {}):
             yield (kind, name, "users", user), members & (jobs["user"] == user)

@@ -112,7 +112,7 @@ def _has_heirs(draft: Draft, records: Records, account: str, key: str) -> bool:
     if not shown:
         return False
     for name, table in records.new["accounts"].items():
-        if account not in (ROOT_ACCOUNT, *lineage(records.new["accounts"], name)):
+        if account not in lineage(records.new["accounts"], name):
             continue
         for user, own in table.get("users", {}).items():
             today = table_at(records.old, ("accounts", name, "users", user)).get(key)
