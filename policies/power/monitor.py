@@ -25,6 +25,7 @@ from batchcast.sim.kernels.nodes import (
     save_power,
     set_knobs,
 )
+from batchcast.sim.kernels.planning import holder_at
 from batchcast.sim.kernels.queue import behind
 
 MOST_CHANGES = 2**20  # in one slot. Any more go unseen, which only blurs that slot's features.
@@ -136,7 +137,7 @@ def _close_slot(state: State, records: _Records) -> int:
 
     stride = state.running.count // RUNNING_SAMPLE + 1
     for position in range(0, state.running.count, stride):
-        job = state.queue.jobs[state.running.holders[position].job]
+        job = holder_at(state, position)
         group = records.group_of[state.running.shares[job.first_share].first]
         status = records.statuses[group]
         size = stride * job.held_cores / machine.groups[group].cores

@@ -53,9 +53,10 @@ def answer(study: Study) -> Answer:
     tried = [] if study.obstacle else study.trials.run(followed.values())
     for found in wastes:
         trial = next((trial for trial in tried if trial.change is followed.get(found.resource)), None)
-        answer.sentences.append(_summary(study, found, trial))
+        freed = _freed_share(study, found)
+        answer.sentences.append(_summary(study, found, freed, trial))
         answer.tables |= _tables(found)
-        if trial and (finding := _finding(study, found, trial)):
+        if trial and (finding := _finding(study, found, freed, trial)):
             answer.findings.append(finding)
     if tried:
         note = f"Don't rely on these waits: {study.doubt_about_waits}." if study.doubt_about_waits else ""
@@ -112,7 +113,7 @@ def _route(row: Suggestion, resource: Resource) -> dict[str, Any]:
     return {"match": match, resource.route_key: row["suggested"]}
 
 
-def _summary(study: Study, found: Waste, trial: Trial | None) -> str:
+def _summary(study: Study, found: Waste, freed: float, trial: Trial | None) -> str:
     users = found.users
     unused = users["unused"].sum()
     of_requests = share(unused / users["requested"].sum())
@@ -122,8 +123,8 @@ def _summary(study: Study, found: Waste, trial: Trial | None) -> str:
         text += f" The user {_name(users.index[0])} alone has {users['unused'].iloc[0] / unused:.0%} of that."
     if found.suggestions.empty:
         return f"{text} No user has enough like jobs that surely need much less, so there is no suggestion."
-    freed = share(_freed_share(study, found))
-    text += f" With the suggestions below, {_top_users(found)} would give back {freed} of all that is asked."
+    given_back = f"{share(freed)} of all that is asked"
+    text += f" With the suggestions below, {_top_users(found)} would give back {given_back}."
     if trial and not study.doubt_about_waits:
         text += f" Then {verdicts.wait_change(trial)}."
     return text
@@ -186,10 +187,9 @@ def _risk(found: Waste) -> str:
     )
 
 
-def _finding(study: Study, found: Waste, trial: Trial) -> Finding | None:
+def _finding(study: Study, found: Waste, freed: float, trial: Trial) -> Finding | None:
     """Unused time does no harm unless it lengthens waits. Unused memory is worth telling users of anyway."""
     resource = found.resource
-    freed = _freed_share(study, found)
     helps = trial.is_worthwhile and not study.doubt_about_waits
     frees_much = resource is MEMORY and freed >= _WORTH_A_FINDING and not trial.breaches()
     if not (helps or frees_much):
