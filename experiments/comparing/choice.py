@@ -19,6 +19,11 @@ class Choice(Generic[Judged]):
     in_hindsight: Judged | None  # the best over the whole log, unless a confirmed pick is nearly as good
 
     @property
+    def however_small(self) -> Judged | None:
+        """The best change, even if its gain is too small to be advised alone."""
+        return self.pick if self.confirmed else self.in_hindsight
+
+    @property
     def advised(self) -> Judged | None:
         """The change that is worth making, if any: a confirmed pick, or else the best in hindsight."""
         if self.pick and self.confirmed and self.pick.is_worthwhile:

@@ -115,6 +115,15 @@ class Verdict:
         gain = self.gain()
         return gain > 0 and gain >= threshold.of(self.effect(self.rules.goal).before)
 
+    def outgains(self, simpler: "Verdict") -> bool:
+        """Whether it gains enough more than a simpler change to be worth its detail."""
+        return self.gain() > (1 + thresholds.WORTH_DETAIL) * simpler.gain()
+
+    def wait_rises_at_most(self, threshold: thresholds.Threshold) -> bool:
+        """Whether the rise in the mean wait is within a threshold, be it luck or not."""
+        wait = self.effect(WAIT)
+        return wait.rise <= threshold.of(wait.before)
+
     @property
     def is_worthwhile(self) -> bool:
         """Whether it keeps the limits, and gains enough to be worth the trouble."""
@@ -145,9 +154,8 @@ class Verdict:
     def allowed(self, metric: str, part: str) -> tuple[float, float]:
         """The lowest and highest values that keep a metric's limit in a part of the log."""
         limit = self.limits[metric]
-        overall = self.effect(metric)
-        is_risky = metric == WAIT and -overall.cut > thresholds.RISKY_RISE
-        if overall.is_noise and not is_risky:
+        is_risky = metric == WAIT and not self.wait_rises_at_most(thresholds.RISKY_RISE)
+        if self.effect(metric).is_noise and not is_risky:
             return limit.min, limit.max
         return limit.around(self.effect(metric, part).before)
 

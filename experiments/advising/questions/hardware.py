@@ -13,14 +13,14 @@ from batchcast.experiments.advising.verdicts import ENERGY
 from batchcast.experiments.calibration.machine import node_tables
 from batchcast.experiments.comparing.choice import Choice, choose
 from batchcast.experiments.comparing.noise import WAIT
-from batchcast.experiments.comparing.thresholds import WORTH_BUYING
+from batchcast.experiments.comparing.thresholds import HARMLESS_RISE, TOLERABLE_RISE, WORTH_BUYING
 from batchcast.experiments.reporting.words.amounts import MAX_NAME, UNKNOWN, amount, shortened
 from batchcast.experiments.reporting.words.tables import Cell, Table
 from batchcast.experiments.reporting.words.verdicts import threshold_in_words
 from batchcast.experiments.runs import causes
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.errors import suggest
-from batchcast.workloads.units import GIB, MINUTE, WEEK, counted, format_duration
+from batchcast.workloads.units import GIB, WEEK, counted, format_duration
 
 QUESTION = "What should we buy or retire?"
 
@@ -28,9 +28,7 @@ _STEPS = (0.1, 0.25)  # shares of a kind's nodes to add, and to take away
 _LOADS = (1.1, 1.2, 1.35, 1.5, 2.0)
 _MOST_KINDS = 3  # by cores; the one with the most GPUs is tried too
 _SHORTEST_LOG = 2 * WEEK  # for a finding
-_HARMLESS_RISE_S = 5 * MINUTE  # in the mean wait, for nodes to be retired
 _MANY_OUTAGES = 0.25  # of the waiting; in a replay, they close as many nodes as they did, and no more
-_TOLERATED_S = 15 * MINUTE  # more load may double the mean wait, or add this
 
 
 @dataclass(frozen=True)
@@ -104,17 +102,13 @@ def _share_of_waiting(study: Study, *names: str) -> float:
 
 def _rules_keep_nodes_idle(study: Study) -> bool:
     """Whether users notice their waits, and most of those are for a limit or a reservation."""
-    is_noticed = (study.result.metrics[WAIT] or 0) >= _TOLERATED_S
+    is_noticed = (study.result.metrics[WAIT] or 0) >= TOLERABLE_RISE.amount
     return is_noticed and _share_of_waiting(study, "limit", "reservation") > 0.5
 
 
 def _copes(trial: Trial) -> bool:
     """Whether all jobs still run, and the mean wait has at most doubled or grown by a few minutes."""
-    return trial.effect("jobs_rejected").rise <= 0 and _is_tolerable(trial)
-
-
-def _is_tolerable(trial: Trial) -> bool:
-    return trial.effect(WAIT).rise <= max(trial.effect(WAIT).before, _TOLERATED_S)
+    return trial.effect("jobs_rejected").rise <= 0 and trial.wait_rises_at_most(TOLERABLE_RISE)
 
 
 def _kinds(study: Study) -> list[int]:
@@ -211,18 +205,16 @@ def _choose_purchase(tried: list[Trial]) -> Choice[Trial]:
 
 
 def _choose_retirement(tried: list[Trial]) -> Choice[Trial]:
-    """A rise in waits that is unclear may still be real, so here it must be small either way."""
-    harmless = [
-        trial for trial in tried if _option(trial).bulk < 0 and trial.effect(WAIT).rise <= _HARMLESS_RISE_S
-    ]
+    """The one that saves the most energy, of those that do no harm."""
+    harmless = [each for each in tried if _option(each).bulk < 0 and each.wait_rises_at_most(HARMLESS_RISE)]
     return choose([replace(trial, rules=trial.rules.minimising(ENERGY)) for trial in harmless])
 
 
 def _headroom(loaded: list[Trial]) -> list[str]:
     if not loaded:
         return []
-    rule = f"the mean wait both doubles and grows by {format_duration(_TOLERATED_S)}"
-    bearable = [trial for trial in loaded if _is_tolerable(trial)]
+    rule = f"the mean wait both doubles and grows by {format_duration(TOLERABLE_RISE.amount)}"
+    bearable = [trial for trial in loaded if trial.wait_rises_at_most(TOLERABLE_RISE)]
     if not bearable:
         return [f"The cluster has little room: with {loaded[0].name}, {verdicts.wait_change(loaded[0])}."]
     amount_more = f"{'at least' if len(bearable) == len(loaded) else 'about'} {bearable[-1].name}"

@@ -6,8 +6,8 @@ from batchcast.experiments.advising import verdicts
 from batchcast.experiments.advising.curves import wait_curve
 from batchcast.experiments.advising.findings import Answer
 from batchcast.experiments.advising.study import Study
-from batchcast.experiments.advising.trials import Change, Trial
-from batchcast.experiments.comparing.noise import WAIT
+from batchcast.experiments.advising.trials import Change
+from batchcast.experiments.comparing.thresholds import HOPELESS_RISE
 from batchcast.experiments.reporting.words.amounts import amount
 from batchcast.experiments.reporting.words.verdicts import objections
 from batchcast.workloads.units import HOUR
@@ -37,7 +37,7 @@ def answer(study: Study) -> Answer:
         Change(f"A cap of {_power(cap)}, {share:.0%} of the peak", {"cluster.power_cap_kw": cap}, 100 * share)
         for share, cap in caps.items()
     ]
-    (tried,) = study.trials.climb([ladder], _is_thinkable)
+    (tried,) = study.trials.climb([ladder], lambda trial: trial.wait_rises_at_most(HOPELESS_RISE))
     if not tried:
         answer.sentences.append("They run so near their peak that any cap would leave work undone.")
         return answer
@@ -54,11 +54,6 @@ def answer(study: Study) -> Answer:
         note += " The waits leave out the jobs that are too large to ever run."
     answer.tables["Caps that were tried"] = verdicts.waits_table(study.trials, tried, note=note)
     return answer
-
-
-def _is_thinkable(trial: Trial) -> bool:
-    """Whether a lower cap is still of interest: the mean wait has at most tripled, or grown by two hours."""
-    return trial.effect(WAIT).rise <= max(2 * trial.effect(WAIT).before, 2 * HOUR)
 
 
 def _power(kilowatts: float) -> str:

@@ -8,6 +8,7 @@ from batchcast.experiments.advising.findings import Answer, Finding
 from batchcast.experiments.advising.messages import Suggestion
 from batchcast.experiments.advising.study import Study
 from batchcast.experiments.advising.trials import Change, Trial
+from batchcast.experiments.comparing.thresholds import WORTH_ASKING_USERS
 from batchcast.experiments.reporting.words.amounts import MAX_NAME, UNKNOWN, amount, share, shortened
 from batchcast.experiments.reporting.words.tables import Cell, Table
 from batchcast.experiments.runs.suggestions import MEMORY, TIME, Resource, Waste, waste
@@ -21,7 +22,6 @@ QUESTION = "Do requests waste memory or time?"
 _TOP_USERS = 5
 _USER_ROWS = 8
 _SUGGESTIONS_SHOWN = 2  # for each of the top users
-_WORTH_A_FINDING = 0.1  # the share of the requested memory that the top users would free
 _COPIED = 0.95  # with this share of peaks equal to their requests, nobody measured them
 _WHERE_FROM = {
     "memory_requested_mib": "The jobs' memory requests (ReqMem or ReqTRES in sacct).",
@@ -191,7 +191,7 @@ def _finding(study: Study, found: Waste, freed: float, trial: Trial) -> Finding 
     """Unused time does no harm unless it lengthens waits. Unused memory is worth telling users of anyway."""
     resource = found.resource
     helps = trial.is_worthwhile and not study.doubt_about_waits
-    frees_much = resource is MEMORY and freed >= _WORTH_A_FINDING and not trial.breaches()
+    frees_much = resource is MEMORY and freed >= WORTH_ASKING_USERS and not trial.breaches()
     if not (helps or frees_much):
         return None
     action = f"Ask {_top_users(found)} to request less {resource.name}"

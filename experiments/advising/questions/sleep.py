@@ -23,7 +23,6 @@ QUESTION = "Should idle nodes sleep?"
 _POOL_TIMEOUTS = IDLE_TIMEOUTS[1::2]  # fewer, since each takes a replay for each pool
 _NEVER = "inf"
 _MOST_POOLS = 4  # the smaller ones take the timeout that suits the whole cluster
-_WORTH_DETAIL = 1.05  # timeouts by partition must save this many times what one for all does
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,8 @@ def answer(study: Study) -> Answer:
         uniform = choice.advised
         default = uniform.change.settings["power.idle_time"] if uniform else _NEVER
         alone = {pool: _alone(study, pool, default) for pool in pools[:_MOST_POOLS]}
-        chosen = {pool: _best_for_pool(each) for pool, each in alone.items()}
+        # Any saving will do, since a small pool's is a small share of the whole cluster's energy.
+        chosen = {pool: choose(each).however_small for pool, each in alone.items()}
         timeouts = {pool: _timeout_of(trial) if trial else _NEVER for pool, trial in chosen.items()}
         combined = trials.run([_by_pool(study, "A timeout for each partition", timeouts, default)], ENERGY)
         tried += combined
@@ -64,7 +64,7 @@ def answer(study: Study) -> Answer:
             pool: trial for pool in alone for trial in alone[pool] if _timeout_of(trial) == default
         }
         mixed = choose(combined)
-        saves_more = mixed.advised and uniform and mixed.advised.gain() > _WORTH_DETAIL * uniform.gain()
+        saves_more = mixed.advised and uniform and mixed.advised.outgains(uniform)
         if len(with_default) < len(alone) or saves_more:
             choice = mixed
         else:
@@ -153,12 +153,6 @@ def _alone(study: Study, pool: _Pool, default: str) -> list[Trial]:
         for trial in tried
         if _pool_boots(study, pool, trial) <= trial.rules.most_boots
     ]
-
-
-def _best_for_pool(tried: list[Trial]) -> Trial | None:
-    """Any saving will do, since a small pool's is a small share of the whole cluster's energy."""
-    choice = choose(tried)
-    return choice.pick if choice.confirmed else choice.in_hindsight
 
 
 def _timeout_of(trial: Trial) -> str:

@@ -26,7 +26,6 @@ QUESTION = "Why do jobs wait?"
 
 Path = tuple[str, ...]  # the keys of a value in a scenario
 
-_SHORT_WAIT_S = 2 * MINUTE  # with a shorter mean, there is nothing to cure
 _LEAST_SHARE = 0.03  # of the waiting, for a limit to be worth a trial
 _MOST_LIMITS = 3
 _LONGEST_WINDOW = 30 * DAY  # that Slurm's bf_window takes
@@ -63,7 +62,7 @@ def answer(study: Study) -> Answer:
             "Some of the limits held only at certain hours or dates. scenario.toml lists them."
         )
     answer.pictures = pictures.SECTIONS["Why jobs wait"]
-    if mean < _SHORT_WAIT_S:
+    if mean < NOTABLE_WAIT.amount:
         answer.sentences.append("That is too little to be worth a change.")
         return answer
 
