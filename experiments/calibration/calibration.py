@@ -11,12 +11,13 @@ import numpy as np
 
 from batchcast.experiments.calibration.machine import node_tables
 from batchcast.experiments.calibration.replays import Distance, Replays
-from batchcast.experiments.calibration.rules import Rule, duration, merged, paths
+from batchcast.experiments.calibration.rules import Rule, merged, paths
 from batchcast.experiments.calibration.schedule import Schedule
 from batchcast.experiments.calibration.search import Search
 from batchcast.experiments.calibration.site import given_scenario, recorded_workload
 from batchcast.experiments.calibration.text import scenario_text
 from batchcast.experiments.files.output import check_file, output_file
+from batchcast.experiments.files.toml_text import exact_duration
 from batchcast.experiments.runs.fidelity import NEAR_MOVING_WAIT, moving_wait_error
 from batchcast.experiments.runs.runner import Source, Trace
 from batchcast.experiments.scenarios import assembly
@@ -167,7 +168,7 @@ def _pinned(scenario: Scenario, given: Tables, workload: Workload) -> tuple[Sche
     exclusive = {name for name, partition in scenario.partitions.items() if partition.exclusive}
     schedule = Schedule(workload, nodes, window, zero, exclusive)
 
-    spell = duration if workload.origin is None else schedule.moment
+    spell = exact_duration if workload.origin is None else schedule.moment
     measure = {"from": spell(math.ceil(window[0])), "to": spell(math.ceil(window[1]))}
     given = given | {"measure": measure | given.get("measure", {})}
     if not (scenario.cluster.nodes or scenario.cluster.preset):

@@ -14,9 +14,10 @@ from scipy.optimize import Bounds, minimize
 from scipy.special import expit
 
 from batchcast.experiments.calibration.fair_share import FairShares
-from batchcast.experiments.calibration.rules import Finding, Rule, duration, merged
+from batchcast.experiments.calibration.rules import Finding, Rule, merged
 from batchcast.experiments.calibration.schedule import INSTANT, Schedule, cells
 from batchcast.experiments.calibration.waiting import held
+from batchcast.experiments.files.toml_text import exact_duration
 from batchcast.experiments.scenarios.dotted import Tables, with_value
 from batchcast.workloads.units import DAY, MINUTE, WEEK
 
@@ -182,7 +183,7 @@ def _factors(schedule: Schedule, started: np.ndarray, passed: np.ndarray) -> Ite
     span = schedule.window[1] - schedule.window[0]
     ages = times - schedule.eligible[both]
     for max_age in (WEEK, DAY, 4 * WEEK) if span > WEEK else (max(round(span), 1),):
-        settings = {"scheduler": {"max_age": duration(max_age)}}
+        settings = {"scheduler": {"max_age": exact_duration(max_age)}}
         yield _Factor("age", "age_weight", lead(np.minimum(ages / max_age, 1)), settings)
 
     node_count = sum(group.count for group in schedule.nodes)
@@ -194,7 +195,8 @@ def _factors(schedule: Schedule, started: np.ndarray, passed: np.ndarray) -> Ite
     half_lives = (WEEK, DAY, 3 * DAY, 2 * WEEK, 30 * DAY) if span > WEEK else (WEEK, max(span // 8, 1))
     for shares, words, tables in _share_trees(schedule):
         for half_life, algorithm in product(half_lives, ("tree", "classic")):
-            settings = {"scheduler": {"fair_share": algorithm, "half_life": duration(half_life)}} | tables
+            scheduler = {"fair_share": algorithm, "half_life": exact_duration(half_life)}
+            settings = {"scheduler": scheduler} | tables
             factors = shares.factors(algorithm, half_life, both, times)
             yield _Factor(words, "fair_share_weight", lead(factors), settings)
 

@@ -93,14 +93,3 @@ def percent(share: float) -> str:
     if share < 0.0005:
         return "<0.1%"
     return f"{share:.0%}" if share >= 0.095 else f"{share:.1%}"
-
-
-def duration(seconds: float) -> str:
-    """An exact duration as a scenario spells it, such as "2d 6h"."""
-    left = round(seconds)
-    terms = []
-    for unit, name in ((86_400, "d"), (3_600, "h"), (60, "min"), (1, "s")):
-        count, left = divmod(left, unit)
-        if count:
-            terms.append(f"{count}{name}")
-    return " ".join(terms) or "0s"

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from batchcast.experiments.calibration.rules import duration
+from batchcast.experiments.files.toml_text import exact_duration
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.table.moments import moment_seconds
 from batchcast.workloads.table.workload import Workload
@@ -252,7 +252,7 @@ class Schedule:
         """A time as the scenario's events give it: a date if the log has dates, or else a duration."""
         workload = self.workload
         if workload.origin is None:
-            return duration(max(time - self._zero, 0))
+            return exact_duration(max(time - self._zero, 0))
         date = pd.Timestamp(round(workload.origin + time), unit="s", tz="UTC").tz_convert(workload.timezone)
         local = date.strftime("%Y-%m-%d %H:%M:%S")
         repeated_hour = abs(moment_seconds(workload, local, "events") - time) > 1  # when clocks go back

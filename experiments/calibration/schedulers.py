@@ -1,8 +1,9 @@
 """The scheduler's settings that a schedule hints at but doesn't show, so that replays must try them."""
 
 from batchcast.experiments.calibration.priorities import WEIGHTS, rounded
-from batchcast.experiments.calibration.rules import Rule, duration, merged, states
+from batchcast.experiments.calibration.rules import Rule, merged, states
 from batchcast.experiments.calibration.schedule import Schedule
+from batchcast.experiments.files.toml_text import exact_duration
 from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.workloads.units import DAY, format_duration
 
@@ -22,7 +23,7 @@ def delays(schedule: Schedule, given: Tables) -> list[Rule]:
     evidence = (
         f"A job that came to an empty queue and fitted usually waited {format_duration(schedule.delay)}."
     )
-    return [_rule(evidence, delay=duration(schedule.delay))]
+    return [_rule(evidence, delay=exact_duration(schedule.delay))]
 
 
 def backfill_rules(schedule: Schedule, given: Tables) -> list[Rule]:
@@ -51,14 +52,14 @@ def _slurm_rules(schedule: Schedule, given: Tables) -> list[Rule]:
     """Slurm backfills only now and then. In a long log that hardly shows, and is very slow to replay."""
     if any(key.startswith("bf_") for key in given.get("scheduler", {})):
         return []
-    window = duration(max(schedule.time_limit.max(), DAY))
+    window = exact_duration(max(schedule.time_limit.max(), DAY))
     intervals = [10, 15, 30, 60] if schedule.is_brief else []
     rules = [
         _rule(
             f"Replays fit best with Slurm's scheduler, backfilling every {interval} s.",
             policy="slurm",
-            bf_interval=duration(interval),
-            bf_resolution=duration(60 if interval >= 30 else 10),
+            bf_interval=exact_duration(interval),
+            bf_resolution=exact_duration(60 if interval >= 30 else 10),
             bf_window=window,
         )
         for interval in intervals

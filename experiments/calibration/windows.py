@@ -6,9 +6,10 @@ from itertools import product
 
 import numpy as np
 
-from batchcast.experiments.calibration.rules import Finding, Rule, duration, percent
+from batchcast.experiments.calibration.rules import Finding, Rule, percent
 from batchcast.experiments.calibration.schedule import Schedule
 from batchcast.experiments.calibration.waiting import Waiting
+from batchcast.experiments.files.toml_text import exact_duration
 from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.workloads.units import DAY, HOUR, WEEK, format_duration
 
@@ -143,8 +144,8 @@ def _kinds(schedule: Schedule) -> Iterator[_Kind]:
     for size in sizes:
         yield _Kind(f"job of {size:,} cores or more", cores >= size, named={"min_cores": size})
     for limit in _thresholds(schedule.time_limit):
-        words = f"job with a time limit of {duration(limit)} or more"
-        yield _Kind(words, schedule.time_limit >= limit, named={"min_time": duration(limit)})
+        words = f"job with a time limit of {exact_duration(limit)} or more"
+        yield _Kind(words, schedule.time_limit >= limit, named={"min_time": exact_duration(limit)})
     for column in ("partition", "account"):
         groups, names = schedule.groups((column,))
         busiest = [group for group in np.argsort(-np.bincount(groups), kind="stable")[:6] if group]

@@ -34,11 +34,14 @@ def toml_value(value: Any) -> str:
 
 
 def exact_duration(seconds: float) -> str:
-    """A duration for a scenario, in the largest unit that keeps it exact."""
-    for unit, name in ((DAY, "d"), (HOUR, "h"), (MINUTE, "min")):
-        if seconds and seconds % unit == 0:
-            return f"{seconds / unit:.0f}{name}"
-    return f"{seconds:.0f}s"
+    """A duration as a scenario spells it, to the second, such as "2d 6h"."""
+    left = round(seconds)
+    terms = []
+    for unit, name in ((DAY, "d"), (HOUR, "h"), (MINUTE, "min"), (1, "s")):
+        count, left = divmod(left, unit)
+        if count:
+            terms.append(f"{count}{name}")
+    return " ".join(terms) or "0s"
 
 
 def exact_size(mib: float) -> str:
