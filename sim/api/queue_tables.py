@@ -5,7 +5,7 @@ import numpy as np
 from batchcast.sim.compiled.kernel import kernel
 from batchcast.sim.compiled.struct import Array, Struct, struct
 from batchcast.sim.machine.records import MIB, POWER_STATES, UNLIMITED_MEMORY, Machine
-from batchcast.sim.queue.lanes import behind
+from batchcast.sim.queue.lanes import active_lane, behind
 from batchcast.sim.running.state import State
 
 _JOB_FIELDS: list[tuple[str, type]] = [("index", int), ("user", int), ("cores", int)]
@@ -80,7 +80,7 @@ def _list_waiting(state: State, found: _Handles) -> None:
     queue = state.queue
     count = 0
     for position in range(queue.active_count):
-        handle = queue.lanes[queue.active[position].lane].first
+        handle = active_lane(queue, position).first
         while handle >= 0:
             found.handles[count] = handle
             count += 1

@@ -30,9 +30,9 @@ def plot_forecasts(
     series.set(xlabel="days since the first submission", ylabel="peak, % of the machine")
     series.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
 
-    bars.bar_label(
-        bars.barh(range(len(ratios)), ratios.clip(upper=LONGEST_BAR)), [f"{r:.3f}" for r in ratios], padding=3
-    )
+    drawn = bars.barh(range(len(ratios)), ratios.clip(upper=LONGEST_BAR))
+    blank = {"facecolor": "white", "edgecolor": "none", "pad": 1}  # hides the line at 1 behind a label
+    bars.bar_label(drawn, [f"{ratio:.3f}" for ratio in ratios], padding=3, bbox=blank)
     bars.set_yticks(range(len(ratios)), ratios.index, parse_math=False)
     bars.axvline(1, color="black", linewidth=1)
     bars.set(xlabel="log loss as a multiple of current's (lower is better)")
