@@ -22,7 +22,7 @@ def parameters(cls: type) -> dict[str, tuple[Any, Any]]:
         for base in reversed(cls.__mro__)
         for name, hint in inspect.get_annotations(base).items()
     }
-    if not has_constructor(cls):
+    if not _has_constructor(cls):
         return {
             name: (hint, getattr(cls, name))
             for name, hint in attributes.items()
@@ -49,7 +49,7 @@ def parameters(cls: type) -> dict[str, tuple[Any, Any]]:
     return known
 
 
-def has_constructor(cls: type) -> bool:
+def _has_constructor(cls: type) -> bool:
     """Whether a class can take arguments. If not, its parameters are set as attributes."""
     return cls.__init__ is not object.__init__ or cls.__new__ is not object.__new__  # type: ignore[misc]
 
@@ -67,7 +67,7 @@ def validated(key: str, hint: Any, value: Any) -> Any:
         return value
 
 
-def needs_parsing(hint: Any, default: Any) -> bool:
+def _needs_parsing(hint: Any, default: Any) -> bool:
     """Whether a default is text that stands for a number, as in `idle_time: Seconds = "15min"`."""
     return isinstance(default, str) and get_origin(hint) is Annotated and get_args(hint)[0] is float
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from traceback import walk_tb
 from typing import Any
 
-from batchcast.policies.parameters import has_constructor, needs_parsing, parameters, validated
+from batchcast.policies.parameters import _has_constructor, _needs_parsing, parameters, validated
 from batchcast.workloads.errors import InputError, suggest
 
 # Each kind of plug-in, with the module and table that name its built-in ones as "module:Class".
@@ -97,10 +97,10 @@ def find(kind: str, name: str | type) -> type:
 def build(kind: str, name: str | type, settings: Mapping[str, Any] | None = None, *, seed: int = 0) -> Any:
     """A plug-in with validated settings. Its `seed` or `random_state`, if it has one, defaults to `seed`."""
     cls = find(kind, name)
-    check_methods(kind, cls)
+    _check_methods(kind, cls)
     known = parameters(cls)
     values: dict[str, Any] = {key: seed for key in ("seed", "random_state") if key in known}
-    values |= {key: default for key, (hint, default) in known.items() if needs_parsing(hint, default)}
+    values |= {key: default for key, (hint, default) in known.items() if _needs_parsing(hint, default)}
     for key, value in (values | dict(settings or {})).items():
         if key not in known:
             raise InputError(f"{key}: not a parameter of {cls.__name__}; {suggest(key, known)}")
@@ -127,11 +127,11 @@ def adapt(kind: str, plugin: Any) -> Any:
         return build(kind, plugin)
     if _is_regressor(kind, plugin):
         return import_module(KINDS[kind][0]).from_regressor(plugin)
-    check_methods(kind, plugin)
+    _check_methods(kind, plugin)
     return plugin
 
 
-def check_methods(kind: str, plugin: Any) -> None:
+def _check_methods(kind: str, plugin: Any) -> None:
     """Refuse a class or object that lacks a method of its kind, or whose methods take other arguments."""
     cls = plugin if isinstance(plugin, type) else type(plugin)
     if _is_regressor(kind, plugin) or f"{cls.__module__}:{cls.__name__}" in built_in(kind).values():
@@ -165,7 +165,7 @@ def _is_regressor(kind: str, plugin: Any) -> bool:
 
 
 def _construct(cls: type, values: dict[str, Any]) -> Any:
-    if has_constructor(cls):
+    if _has_constructor(cls):
         return cls(**values)
     plugin = cls()
     vars(plugin).update(values)

@@ -17,11 +17,11 @@ import numpy as np
 import pandas as pd
 import simpy
 
+from batchcast.sim._clock import AFTER_OTHERS
 from batchcast.sim.api.cluster import Cluster
 from batchcast.sim.api.policy import Policies, PolicyError, Report
 from batchcast.sim.api.policy_errors import traced
 from batchcast.sim.api.session import Session
-from batchcast.sim.clock import AFTER_OTHERS
 from batchcast.sim.compiled.kernel import bind
 from batchcast.sim.engine import Engine
 from batchcast.sim.queue.limits.scopes import Scopes

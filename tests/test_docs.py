@@ -99,7 +99,7 @@ def test_examples_run(page, session, request):
 @each_page
 def test_commands_and_options_exist(page):
     for line in (line for block in blocks(page) if block.language == "sh" for line in block.commands):
-        command, words = typer.main.get_command(cli.whole_app()), shlex.split(line, comments=True)[1:]
+        command, words = typer.main.get_command(cli._whole_app()), shlex.split(line, comments=True)[1:]
         words = list(takewhile(lambda word: word not in ("|", "&&", ">"), words))
         while hasattr(command, "commands") and words and not words[0].startswith("-"):
             assert words[0] in command.commands, line

@@ -17,7 +17,7 @@ MAY_IMPORT = {
 }
 # Each part of these folders may import only those before it.
 PARTS = {
-    "sim": "compiled reasons site spec machine queue running rules engine results clock api "
+    "sim": "compiled reasons site spec machine queue running rules engine results _clock api "
     "simulation kernels",
     "experiments": "files scenarios slurm runs comparing reporting sweeps calibration checks advising "
     "demonstration gym cli",
@@ -67,6 +67,15 @@ def test_a_folders_parts_import_one_way(folder):
         below = parts[: parts.index(module.split(".")[1]) + 1]
         inside = {other for other in others if other.startswith(f"{folder}.")} - {UPWARD.get(module)}
         assert {other.split(".")[1] for other in inside} <= set(below), module
+
+
+def test_what_starts_with_an_underscore_is_used_only_within_its_folder():
+    for module, file in FILES.items():
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("batchcast."):
+                source = node.module.removeprefix("batchcast.")
+                if "._" in source or any(alias.name.startswith("_") for alias in node.names):
+                    assert file.is_relative_to(FILES[source].parent), f"{module} imports from {source}"
 
 
 def test_there_are_no_import_circles():

@@ -88,7 +88,7 @@ def anonymise(workload: Workload) -> Workload:
     return replace(workload, jobs=jobs, name=_NAME, machine=machine, assumptions=assumptions, inputs={})
 
 
-def is_anonymised(workload: Workload) -> bool:
+def _is_anonymised(workload: Workload) -> bool:
     """Whether it came from `anonymise`. A CSV file keeps no name, so there the users tell."""
     users = workload.jobs["user"].cat.categories
     return workload.name == _NAME or (len(users) > 0 and bool(users.str.fullmatch(_USER).all()))

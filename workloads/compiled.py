@@ -23,7 +23,7 @@ import numba
 from numba import extending
 from platformdirs import user_cache_path
 
-from batchcast.workloads.uncompiled import uncompiled
+from batchcast.workloads._uncompiled import uncompiled
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _Globals = dict[str, Any]  # of a module

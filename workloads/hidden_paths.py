@@ -14,7 +14,7 @@ _TEXTS = (".json", ".jsonl", ".html", ".toml")
 _anonymised: list[Path] = []  # the latest first
 
 
-def note_anonymised(log: str | os.PathLike[str]) -> None:
+def _note_anonymised(log: str | os.PathLike[str]) -> None:
     """Remember that this file or snapshot holds pseudonyms."""
     as_given = Path(os.path.abspath(log))  # noqa: PTH100 (it keeps links, as a scenario does)
     _anonymised[:] = dict.fromkeys([as_given, as_given.resolve(), *_anonymised])

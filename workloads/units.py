@@ -63,7 +63,7 @@ def parse_size(value: object) -> object:
     return float(size[1]) * MIB_IN[(size[2] or "m").upper()]
 
 
-def check_timezone(name: str) -> str:
+def _check_timezone(name: str) -> str:
     """The name of a time zone, or a ValueError that shows how to write one."""
     try:
         return ZoneInfo(name).key

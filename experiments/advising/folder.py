@@ -4,9 +4,9 @@ import json
 import shutil
 from pathlib import Path
 
-from batchcast.experiments.advising.findings import Answer, Finding
-from batchcast.experiments.advising.site import as_toml
-from batchcast.experiments.advising.study import Study
+from batchcast.experiments.advising._findings import Answer, Finding
+from batchcast.experiments.advising._site import as_toml
+from batchcast.experiments.advising._study import Study
 from batchcast.experiments.files.output import folder_name, output_folder
 from batchcast.experiments.sweeps.journal import Journal
 from batchcast.workloads.hidden_paths import names_anonymised_log
@@ -20,13 +20,13 @@ RECORDED = "recorded.toml"  # the scenario under the log's own starts
 _INPUTS = "inputs.json"
 
 
-def default_folder(name: str) -> Path:
+def _default_folder(name: str) -> Path:
     """The same for each run on one log or scenario, so that a second run resumes."""
     plain = folder_name(name) or "log"
     return Path("results", f"{plain}-advice")
 
 
-def publish(
+def _publish(
     journal: Journal,
     study: Study,
     answers: dict[str, Answer],

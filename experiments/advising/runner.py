@@ -9,12 +9,12 @@ from typing import Any
 
 import pandas as pd
 
-from batchcast.experiments.advising import folder, page
-from batchcast.experiments.advising.findings import Answer, Finding, ranked
+from batchcast.experiments.advising import _page, folder
+from batchcast.experiments.advising._findings import Answer, Finding, ranked
+from batchcast.experiments.advising._site import calibrated_site
+from batchcast.experiments.advising._study import Study
+from batchcast.experiments.advising._trials import Trials
 from batchcast.experiments.advising.questions import hardware, power_cap, requests, sleep, waiting
-from batchcast.experiments.advising.site import calibrated_site
-from batchcast.experiments.advising.study import Study
-from batchcast.experiments.advising.trials import Trials
 from batchcast.experiments.calibration.site import given_scenario
 from batchcast.experiments.comparing.bounds import read_table
 from batchcast.experiments.comparing.rules import AdviceTable
@@ -97,7 +97,7 @@ def advise(
     inputs.add(given, _in_memory(trace))
     log = inputs.log(given)
     name = given.file.stem if given.file else log.name if log else "synthetic"
-    journal = Journal(Path(out or folder.default_folder(name)).resolve(), folder.KIND)
+    journal = Journal(Path(out or folder._default_folder(name)).resolve(), folder.KIND)
     journal.open()
     counter = _Counter(progress or (lambda done, total: None))
 
@@ -126,12 +126,12 @@ def advise(
 
     findings = ranked([finding for answer in answers.values() for finding in answer.findings])
     notes = trials.failures + recorded.failures
-    text = page.page(study, answers, findings, notes)
-    folder.publish(journal, study, answers, findings, text, log.inputs if log else {})
-    headline = page.headline(study, findings)
+    text = _page.page(study, answers, findings, notes)
+    folder._publish(journal, study, answers, findings, text, log.inputs if log else {})
+    headline = _page.headline(study, findings)
     return AdviceResult(
         headline,
-        page.reliability(study),
+        _page.reliability(study),
         findings,
         answers,
         notes,

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from batchcast.experiments.calibration._schedule import Schedule
+from batchcast.experiments.calibration._search import Search
+from batchcast.experiments.calibration._text import scenario_text
 from batchcast.experiments.calibration.machine import node_tables
-from batchcast.experiments.calibration.replays import Distance, Replays
-from batchcast.experiments.calibration.rules import Rule, merged, paths
-from batchcast.experiments.calibration.schedule import Schedule
-from batchcast.experiments.calibration.search import Search
-from batchcast.experiments.calibration.site import given_scenario, recorded_workload
-from batchcast.experiments.calibration.text import scenario_text
+from batchcast.experiments.calibration.replays import _Distance, _Replays
+from batchcast.experiments.calibration.rules import Rule, _paths, merged
+from batchcast.experiments.calibration.site import _recorded_workload, given_scenario
 from batchcast.experiments.files.output import check_file, output_file
 from batchcast.experiments.files.toml_text import exact_duration
 from batchcast.experiments.runs.fidelity import NEAR_MOVING_WAIT, moving_wait_error
@@ -100,7 +100,7 @@ def calibrate(
     if out is not None:
         check_file(Path(out))
     source, given = given_scenario(scenario, trace, settings)
-    workload, what_ifs = recorded_workload(source, trace)
+    workload, what_ifs = _recorded_workload(source, trace)
     starts = int(workload.jobs["start"].notna().sum())
     if starts < _FEWEST_STARTS:
         recorded = f"{workload.name} records the starts of {counted(starts, 'job')}"
@@ -125,7 +125,7 @@ def calibrate(
             progress(done, max(budget, done + _LAST_REPLAYS))
 
     with open_workers(workload, workers, dask, in_process=True) as pool:
-        replays = Replays(schedule, pool, on_replay)
+        replays = _Replays(schedule, pool, on_replay)
         replayed = {key: value for key, value in given.items() if key not in _NOT_REPLAYED}
         search = Search(replayed, schedule, replays, budget, infers_nodes(source))
         if replays.errors:
@@ -191,7 +191,7 @@ def _inferred(source: Scenario, given: Tables, calibration: Calibration) -> Tabl
         first = len(given.get("events", {}).get(kind, ()))
         numbered = [f"events.{kind}.{first + number}" for number in range(len(events))]
         keys += numbered if first else [f"events.{kind}"]
-    keys += map(".".join, paths(found))
+    keys += map(".".join, _paths(found))
     table: Tables = {"keys": list(dict.fromkeys(keys))}
     if math.isfinite(calibration.held_out_error):
         table["held_out_error"] = round(calibration.held_out_error, 4)
@@ -217,7 +217,7 @@ def _measure(calibration: Calibration, search: Search, schedule: Schedule) -> No
     calibration.wait_mean_s = float(np.nanmean(after[measured], dtype=float))
     calibration.wait_mean_before_s = float(np.nanmean(before[measured], dtype=float))
     calibration.recorded_wait_mean_s = float(schedule.wait[measured].mean())
-    calibration.unexplained_share = Distance(schedule, measured).unexplained(after)
+    calibration.unexplained_share = _Distance(schedule, measured).unexplained(after)
 
 
 def _verdict(calibration: Calibration, schedule: Schedule) -> list[str]:

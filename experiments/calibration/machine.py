@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from batchcast.experiments.calibration._schedule import MACHINE, Schedule
 from batchcast.experiments.calibration.rules import Rule
-from batchcast.experiments.calibration.schedule import MACHINE, Schedule
 from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.records.machine import peak_load
@@ -28,25 +28,25 @@ def node_tables(nodes: Sequence[NodeGroup], cores: float | None = None) -> list[
     ]
 
 
-def in_use(schedule: Schedule, measure: str, share: float) -> float:
+def _in_use(schedule: Schedule, measure: str, share: float) -> float:
     """The level of a measure that the running jobs stayed within for this share of the time."""
     load = schedule.load(MACHINE, measure)
     spans = np.diff(load.places[1:])
     return float(np.quantile(load.levels[1:-1], share, weights=spans + 1e-9, method="inverted_cdf"))
 
 
-def sizes(schedule: Schedule) -> list[Rule]:
+def _sizes(schedule: Schedule) -> list[Rule]:
     """Other sizes for a cluster that was only inferred, if the cores in use contradict it."""
     largest_job = (schedule.amounts["cores"] * schedule.ran).max()
-    peak = max(in_use(schedule, "cores", 1), largest_job)
-    usual = in_use(schedule, "cores", 1 - _SLIP)
+    peak = max(_in_use(schedule, "cores", 1), largest_job)
+    usual = _in_use(schedule, "cores", 1 - _SLIP)
     logged_peak = peak_load(schedule.start, schedule.runtime, schedule.amounts["cores"])
     if peak < 0.9 * schedule.capacity <= logged_peak:
         evidence = f"At most {peak:,.0f} cores were in use. Only jobs that took no time suggest more."
         return [Rule(evidence, {"cluster": {"nodes": node_tables(schedule.nodes, peak)}})]
     rules = []
     for share in (0.9, 0.98, 1 - _SLIP) if usual > schedule.capacity else ():
-        if (cores := in_use(schedule, "cores", share)) > schedule.capacity:
+        if (cores := _in_use(schedule, "cores", share)) > schedule.capacity:
             evidence = (
                 f"The log suggests {schedule.capacity:,} cores, but over {cores:,.0f} were in use "
                 f"{1 - share:.1%} of the time."
@@ -55,30 +55,30 @@ def sizes(schedule: Schedule) -> list[Rule]:
     return rules
 
 
-def whole_nodes(schedule: Schedule) -> list[Rule]:
+def _whole_nodes(schedule: Schedule) -> list[Rule]:
     """One job to a node, if the jobs left cores unused and never needed more nodes than there are."""
     if any("exclusive" in group.model_fields_set or schedule.is_exclusive(group) for group in schedule.nodes):
         return []
     count = sum(group.count for group in schedule.nodes)
     nodes, cores = schedule.amounts["whole_nodes"], schedule.amounts["cores"]
     unused = 1 - cores @ schedule.runtime / (schedule.node_cores * nodes @ schedule.runtime)
-    if unused < 0.01 or in_use(schedule, "whole_nodes", 1 - _SLIP) > count:
+    if unused < 0.01 or _in_use(schedule, "whole_nodes", 1 - _SLIP) > count:
         return []
     evidence = (
-        f"With each job on nodes of its own, at most {in_use(schedule, 'nodes', 1 - _SLIP):,.0f} of the "
+        f"With each job on nodes of its own, at most {_in_use(schedule, 'nodes', 1 - _SLIP):,.0f} of the "
         f"{count:,} nodes were in use. That leaves {unused:.0%} of their cores unused."
     )
     return [Rule(evidence, {"cluster": {"exclusive": True}})]
 
 
-def node_memory(schedule: Schedule) -> list[Rule]:
+def _node_memory(schedule: Schedule) -> list[Rule]:
     """The least memory that nodes can have had, if they don't state any and the jobs asked for some."""
     memory = schedule.amounts["memory"]
     if any(group.memory for group in schedule.nodes) or np.mean(memory > 0) < 0.5:
         return []
     count = sum(group.count for group in schedule.nodes)
     largest_request = (memory / schedule.amounts["whole_nodes"]).max()
-    least = max(in_use(schedule, "memory", 1 - _SLIP) / count, largest_request)
+    least = max(_in_use(schedule, "memory", 1 - _SLIP) / count, largest_request)
     evidence = f"Running jobs asked for up to {format_size(least)} a node, and replays fit best with a bound."
     # Jobs never pack perfectly, so the nodes had somewhat more.
     sizes = dict.fromkeys(math.ceil(least * slack / GIB) for slack in (1, 1.15, 1.35))

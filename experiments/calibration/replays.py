@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from batchcast.experiments.calibration.schedule import Schedule, cells
+from batchcast.experiments.calibration._schedule import Schedule, cells
 from batchcast.experiments.runs.fidelity import size_classes
 from batchcast.experiments.runs.runner import prepare
 from batchcast.experiments.scenarios.dotted import Tables
@@ -51,7 +51,7 @@ def _outages_as_limits(tables: Tables) -> Tables:
     return tables | {"events": events | {"outages": others, "limits": events.get("limits", []) + limits}}
 
 
-class Replays:
+class _Replays:
     """Runs trials on the workers, each distinct one once."""
 
     def __init__(self, schedule: Schedule, pool: Any, on_replay: Callable[[int], None]) -> None:
@@ -90,7 +90,7 @@ class Replays:
         return 3 if "conservative" in (scheduler.get("policy"), scheduler.get("backfill")) else 1
 
 
-class Distance:
+class _Distance:
     """How far replayed waits are from the recorded ones, over some of the jobs. 0 is exact, and 1 is no wait.
 
     The mean wait alone can be matched for the wrong reason, so the distance also asks who waited. It is the
@@ -137,7 +137,7 @@ def _relative_error(replayed: np.ndarray, recorded: np.ndarray) -> float:
     return float(np.abs(replayed - recorded).sum() / max(recorded.sum(), 1))
 
 
-def local_distance(recorded: np.ndarray, replayed: np.ndarray) -> float:
+def _local_distance(recorded: np.ndarray, replayed: np.ndarray) -> float:
     """The seconds by which a few jobs' waits are off: in their sum, in their distribution and job by job.
 
     The last counts least, since chance decides which of many like jobs goes first.

@@ -23,7 +23,7 @@ class Rule:
 
 
 @dataclass(frozen=True, eq=False)
-class Finding:
+class _Finding:
     """A pattern in the recorded schedule, with the rules that could have caused it, likeliest first.
 
     Replays decide which of the rules is kept, if any. A finding has none if the scenario already states it.
@@ -40,11 +40,11 @@ class Finding:
         return any(rule.dated for rule in self.rules)
 
 
-def paths(tables: Tables, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+def _paths(tables: Tables, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
     """The keys under which each value of the tables stands."""
     for key, value in tables.items():
         if isinstance(value, dict) and value:
-            yield from paths(value, (*path, key))
+            yield from _paths(value, (*path, key))
         else:
             yield (*path, key)
 
@@ -58,10 +58,10 @@ def states(tables: Tables, *path: str) -> bool:
     return True
 
 
-def clashes(settings: Tables, tables: Tables) -> bool:
+def _clashes(settings: Tables, tables: Tables) -> bool:
     """Whether the tables already give a value for any key of the settings."""
     return any(
-        states(tables, key) and (not isinstance(value, dict) or clashes(value, tables[key]))
+        states(tables, key) and (not isinstance(value, dict) or _clashes(value, tables[key]))
         for key, value in settings.items()
     )
 
@@ -88,7 +88,7 @@ def _merged(tables: Tables, additions: Tables) -> Tables:
     return result
 
 
-def percent(share: float) -> str:
+def _percent(share: float) -> str:
     """A share as evidence quotes it."""
     if share < 0.0005:
         return "<0.1%"

@@ -58,7 +58,7 @@ def _as_written(value: Any, written: Any) -> Any:
     return value
 
 
-def recorded_workload(scenario: Scenario, trace: Trace) -> tuple[Workload, list[str]]:
+def _recorded_workload(scenario: Scenario, trace: Trace) -> tuple[Workload, list[str]]:
     """The log as it ran, and the keys of the scenario's what-if transforms, which it leaves out."""
     workload = given_workload(scenario, trace)
     section = scenario.workload.model_copy(update=assembly.default_joins(scenario))

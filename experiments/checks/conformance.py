@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from batchcast.experiments.checks.disturber import Disturber
+from batchcast.experiments.checks._disturber import Disturber
 from batchcast.experiments.runs.runner import Replay, prepare
 from batchcast.experiments.scenarios.listing import kinds_of
 from batchcast.experiments.scenarios.scenario import Settings

@@ -9,7 +9,7 @@ from importlib import import_module
 
 import typer
 
-from batchcast.experiments.cli.app import app, note
+from batchcast.experiments.cli._app import app, note
 from batchcast.workloads.errors import InputError, RunError
 
 # The modules that register commands, in the order of --help.
@@ -33,10 +33,10 @@ _MODULES = (
 def main() -> None:
     """Run a command. Exit with 2 for bad input and 1 for a failed run, each with a one-line message."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # cleans up as after Ctrl-C
-    sys.unraisablehook = interrupt_again
+    sys.unraisablehook = _interrupt_again
     gc.set_threshold(50_000)  # imports make many lasting objects, which the default scans again and again
     try:
-        whole_app()()
+        _whole_app()()
     except (InputError, RunError, OSError) as error:
         note(f"error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
@@ -44,14 +44,14 @@ def main() -> None:
         gc.freeze()  # spares the last collection, of everything, at exit
 
 
-def whole_app() -> typer.Typer:
+def _whole_app() -> typer.Typer:
     """The application with every command."""
     for module in _MODULES:
         import_module(f"{__name__}.{module}")
     return app
 
 
-def interrupt_again(error: "sys.UnraisableHookArgs") -> None:
+def _interrupt_again(error: "sys.UnraisableHookArgs") -> None:
     """Repeat a Ctrl-C that fell in a finaliser, where Python drops it. Matplotlib runs many of those."""
     if error.exc_type is KeyboardInterrupt:
         threading.Timer(0.05, _thread.interrupt_main).start()

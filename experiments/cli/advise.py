@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from batchcast.experiments.cli.app import app, note, printable, progress_bar, short_path
-from batchcast.experiments.cli.options import Dask, Trace, Workers, set_option
+from batchcast.experiments.cli._app import app, note, printable, progress_bar, short_path
+from batchcast.experiments.cli._options import Dask, Trace, Workers, set_option
 from batchcast.experiments.scenarios.settings import parse_settings
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from batchcast.experiments.cli.app import app, printable, progress_bar
-from batchcast.experiments.cli.options import Dask, Workers, set_option
+from batchcast.experiments.cli._app import app, printable, progress_bar
+from batchcast.experiments.cli._options import Dask, Workers, set_option
 from batchcast.experiments.scenarios.settings import parse_settings
 from batchcast.workloads.errors import InputError
 

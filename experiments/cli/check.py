@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from batchcast.experiments.cli.app import app, printable
+from batchcast.experiments.cli._app import app, printable
 
 
 @app.command()

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from batchcast.experiments.cli.app import app, note, progress_bar
+from batchcast.experiments.cli._app import app, note, progress_bar
 from batchcast.workloads.errors import InputError
 
 

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from batchcast.experiments.cli.app import app, printable
+from batchcast.experiments.cli._app import app, printable
 
 
 @app.command("export")
-def export_command(
+def _export_command(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A result folder.")],
     format: Annotated[
         str, typer.Option(metavar="csv|batsim|swf", help="Every table, Batsim's jobs.csv, or an SWF log.")

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from batchcast.experiments.cli.app import app
+from batchcast.experiments.cli._app import app
 from batchcast.experiments.cli.logs import Logs, Settings
 from batchcast.experiments.scenarios.settings import parse_settings
 from batchcast.workloads.hidden_paths import without_paths

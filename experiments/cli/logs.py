@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from batchcast.experiments.cli.app import app, note, printable
+from batchcast.experiments.cli._app import app, note, printable
 from batchcast.experiments.scenarios.settings import parse_settings
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers import read
@@ -41,7 +41,7 @@ def inspect(
 
 
 @app.command()
-def convert(
+def _convert(
     paths: Logs,
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .parquet, .csv or .swf file.")],
     anonymise: Annotated[bool, typer.Option("--anonymise", help="Replace names by pseudonyms.")] = False,

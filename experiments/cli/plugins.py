@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from batchcast.experiments.cli.app import app, printable
+from batchcast.experiments.cli._app import app, printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,7 +26,7 @@ _SUMMARY_COLUMN, _TYPE_COLUMN = 19, 48
 
 
 @app.command("list")
-def list_command(
+def _list_command(
     name: Annotated[str | None, typer.Argument(help="Only this one: a name or FILE.py:Class.")] = None,
 ) -> None:
     """List the policies and predictors, with their parameters and defaults."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from batchcast.experiments.cli.app import app, console, note, printable, progress_bar
+from batchcast.experiments.cli._app import app, console, note, printable, progress_bar
 
 if TYPE_CHECKING:
     from batchcast.experiments.runs.result import Result

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from batchcast.experiments.cli.app import app, note, printable, progress_bar
-from batchcast.experiments.cli.options import Trace, set_option
+from batchcast.experiments.cli._app import app, note, printable, progress_bar
+from batchcast.experiments.cli._options import Trace, set_option
 from batchcast.experiments.scenarios.settings import parse_settings
 
 if TYPE_CHECKING:
@@ -36,11 +36,11 @@ def run(
         if out is None:
             with place(None, result.name) as out:
                 result.save(out)
-    show(result, scenario, notes)
+    _show(result, scenario, notes)
     typer.echo(f"{'Result':12} {printable(out)}")
 
 
-def show(result: "Result", scenario: Path | None = None, all_notes: bool = False) -> None:
+def _show(result: "Result", scenario: Path | None = None, all_notes: bool = False) -> None:
     """Print a result's warnings and main notes on stderr, and then its figures on stdout."""
     from batchcast.experiments.runs import doubts, fidelity
     from batchcast.experiments.runs.summary import figures

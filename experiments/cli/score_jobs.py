@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from batchcast.experiments.cli.app import console, note, printable, score
-from batchcast.experiments.cli.options import set_option
+from batchcast.experiments.cli._app import console, note, printable, score
+from batchcast.experiments.cli._options import set_option
 from batchcast.experiments.scenarios.settings import parse_settings
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from batchcast.experiments.cli.app import console, note, printable, score
+from batchcast.experiments.cli._app import console, note, printable, score
 from batchcast.experiments.cli.score_jobs import Keys, Models, More, Out, Trace
 from batchcast.experiments.scenarios.settings import parse_settings
 from batchcast.workloads.errors import InputError

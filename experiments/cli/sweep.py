@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from batchcast.experiments.cli.app import app, console, note, printable, progress_bar, short_path
-from batchcast.experiments.cli.options import Dask, Trace, Workers, set_option
+from batchcast.experiments.cli._app import app, console, note, printable, progress_bar, short_path
+from batchcast.experiments.cli._options import Dask, Trace, Workers, set_option
 from batchcast.experiments.scenarios.settings import parse_settings
 
 if TYPE_CHECKING:
@@ -37,12 +37,12 @@ def sweep(
         keys = {"workload.trace": trace, **synthetic} if trace else {}
         keys |= parse_settings(settings or [])
         result = runner.sweep(scenario, out=out, settings=keys, workers=workers, dask=dask, progress=progress)
-    show(result)
+    _show(result)
     if len(result.failures):
         raise typer.Exit(1)
 
 
-def show(result: "SweepResult") -> None:
+def _show(result: "SweepResult") -> None:
     """Print a sweep's warnings, its table, its advice and its files."""
     from batchcast.experiments.reporting.sources import gather
     from batchcast.experiments.reporting.words.amounts import plain

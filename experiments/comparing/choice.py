@@ -35,13 +35,13 @@ class Choice(Generic[Judged]):
 
 def choose(verdicts: Sequence[Judged], price: Callable[[Judged], float] = lambda _: 1) -> Choice[Judged]:
     """Choose among variants, which are listed with the milder changes first. Gains count for each `price`."""
-    pick = best(verdicts, EARLIER, price)
+    pick = _best(verdicts, EARLIER, price)
     needs_change = any(verdict.is_baseline and verdict.breaches(LATER) for verdict in verdicts)
     confirmed = False
     if pick and not pick.breaches():
         confirmed = pick.holds_up or pick.is_baseline or needs_change
 
-    in_hindsight = best(verdicts, WHOLE, price)
+    in_hindsight = _best(verdicts, WHOLE, price)
     if in_hindsight and in_hindsight.gain() <= 0:
         in_hindsight = None
     if pick and confirmed and in_hindsight and pick.is_worthwhile == in_hindsight.is_worthwhile:
@@ -51,7 +51,7 @@ def choose(verdicts: Sequence[Judged], price: Callable[[Judged], float] = lambda
     return Choice(pick, confirmed, in_hindsight)
 
 
-def best(
+def _best(
     verdicts: Sequence[Judged], part: str, price: Callable[[Judged], float] = lambda _: 1
 ) -> Judged | None:
     """The one that gains most within the limits in a part of the log, or a milder one that is nearly as good.
@@ -81,4 +81,4 @@ def nearest_to_limits(verdicts: Sequence[Judged], part: str) -> Judged:
         gaps = (abs(value - bound) / (abs(value) + abs(bound)) for *_, value, bound in verdict.breaches(part))
         return sum(1 if math.isnan(gap) else gap for gap in gaps)
 
-    return best(verdicts, part) or min(verdicts, key=excess)
+    return _best(verdicts, part) or min(verdicts, key=excess)

@@ -91,7 +91,7 @@ def _kinds(jobs: pd.DataFrame) -> Iterator[tuple[str, np.ndarray, Sequence[str]]
             yield kind, column.codes.to_numpy(), column.categories
 
 
-def group_changes(ours: Sequence[Sample], theirs: Sequence[Sample]) -> list[GroupChange]:
+def _group_changes(ours: Sequence[Sample], theirs: Sequence[Sample]) -> list[GroupChange]:
     """How each group fares in our runs against theirs, over all repeats. The worst rise comes first."""
     after = _pooled(ours)
     before = _pooled(theirs)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from batchcast.experiments.comparing import noise, thresholds
 from batchcast.experiments.comparing.effect import Effect
-from batchcast.experiments.comparing.groups import GroupChange, group_changes
+from batchcast.experiments.comparing.groups import GroupChange, _group_changes
 from batchcast.experiments.comparing.noise import LOST_TIME, WAIT, Sample
 from batchcast.experiments.comparing.rules import BOOTS, STARVED, AdviceTable, MetricLimit
 from batchcast.sim.spec import NodeGroup
@@ -71,7 +71,7 @@ class Verdict:
     @cached_property
     def groups(self) -> list[GroupChange]:
         """How each group of users or jobs fares, with the worst rise in waits first."""
-        return group_changes(self.runs, self.baseline)
+        return _group_changes(self.runs, self.baseline)
 
     @property
     def loses_time(self) -> bool:

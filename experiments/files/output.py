@@ -16,7 +16,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from batchcast.experiments.files.manifest import (
+from batchcast.experiments.files._manifest import (
     GROWING,
     MANIFEST,
     Manifest,

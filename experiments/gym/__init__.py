@@ -2,8 +2,8 @@
 
 import gymnasium
 
-from batchcast.experiments.gym.power import PowerEnv
-from batchcast.experiments.gym.scheduling import SchedulingEnv
+from batchcast.experiments.gym._power import PowerEnv
+from batchcast.experiments.gym._scheduling import SchedulingEnv
 
 __all__ = ["PowerEnv", "SchedulingEnv"]
 

@@ -10,7 +10,7 @@ Keys = dict[str, Any]
 _DURATIONS = ("_time", "_every", "mtbf", "jitter", "slot", "checkpoint", "from", ".to", "since", "until")
 
 
-def differences(flat: list[Keys]) -> list[dict[str, str]]:
+def _differences(flat: list[Keys]) -> list[dict[str, str]]:
     """For each scenario, the dotted keys that set it apart from the first, with their values as text.
 
     A policy's own parameters are left out where every scenario that has them agrees.
@@ -66,7 +66,7 @@ def _power_keys(keys: Keys, name: str) -> dict[str, str]:
     return {key: texts[key] for key in ours if texts[key] not in ("0", "none", "{}")}
 
 
-def novelty(scenario: Keys) -> tuple[int, bool, bool]:
+def _novelty(scenario: Keys) -> tuple[int, bool, bool]:
     """A sort key that puts what sites already run first."""
     power = {"always-on": 0, "timeout": 1}.get(scenario["power"]["policy"], 2)
     return power, scenario["memory"]["policy"] != "requested", scenario["scheduler"]["policy"] != "easy"

@@ -27,7 +27,7 @@ Summary = dict[str, Any]
 _SCOPE = ("measure.", *(f"workload.{key}" for key in ("trace", "since", "until", "days", "jobs", "profile")))
 
 
-def items(source: Source) -> list[Any]:
+def _items(source: Source) -> list[Any]:
     """The results, sweeps or folders in a source, as a list."""
     if isinstance(source, Mapping):
         return list(source.values())
@@ -38,7 +38,7 @@ def gather(source: Source) -> Comparison:
     """The first result is the baseline. The keys of a mapping name its results."""
     if isinstance(source, Comparison):
         return source
-    found = [pair for item in items(source) for pair in _open(item)]
+    found = [pair for item in _items(source) for pair in _open(item)]
     if not found:
         raise InputError("a report needs at least one result")
     for place, opened in found:
@@ -82,7 +82,7 @@ def _open(item: Item) -> Iterator[tuple[Path | None, ResultTables | SweepResult]
         yield folder, _load(folder)
     else:
         pairs = [(file.parent, _load(file.parent)) for file in inside]
-        yield from sorted(pairs, key=lambda pair: settings.novelty(pair[1].summary["scenario"]))
+        yield from sorted(pairs, key=lambda pair: settings._novelty(pair[1].summary["scenario"]))
 
 
 def _load(folder: Path) -> ResultTables:
@@ -98,7 +98,7 @@ def _load(folder: Path) -> ResultTables:
 def _of_results(results: list[ResultTables], given_names: list[str], folders: list[Path]) -> Comparison:
     # Where a value came from makes no difference to a run.
     scenarios = [settings.flatten(result.summary["scenario"] | {"inferred": {}}) for result in results]
-    differences = settings.differences(scenarios)
+    differences = settings._differences(scenarios)
     namings = (  # the first that tells them all apart
         given_names,
         [result.name for result in results],

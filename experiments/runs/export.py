@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from batchcast.experiments.files.output import output_files
-from batchcast.experiments.runs.core_sets import core_sets
+from batchcast.experiments.runs._core_sets import core_sets
 from batchcast.experiments.runs.result import Result
 from batchcast.workloads.errors import InputError, suggest
 from batchcast.workloads.table.workload import NodeShape, Workload, job_table
@@ -73,7 +73,7 @@ def export(
     return [folder / name for name in writers]
 
 
-def batsim_jobs(result: Result) -> pd.DataFrame:
+def _batsim_jobs(result: Result) -> pd.DataFrame:
     """Batsim's table of jobs, with cores as its resources. A job that was retried shows its last attempt."""
     jobs = result.jobs
     submit = jobs["submit"]
@@ -103,7 +103,7 @@ def batsim_jobs(result: Result) -> pd.DataFrame:
     )
 
 
-def simulated_log(result: Result) -> Workload:
+def _simulated_log(result: Result) -> Workload:
     """The log that the simulated cluster would have kept, with one record for each job."""
     jobs = result.jobs
     about = result.summary["workload"]
@@ -132,11 +132,11 @@ def _csv(result: Result) -> _Writers:
 
 
 def _batsim(result: Result) -> _Writers:
-    return {"batsim_jobs.csv": partial(write_csv, batsim_jobs(result))}
+    return {"batsim_jobs.csv": partial(write_csv, _batsim_jobs(result))}
 
 
 def _swf(result: Result) -> _Writers:
-    return {"jobs.swf": partial(write_swf, simulated_log(result))}
+    return {"jobs.swf": partial(write_swf, _simulated_log(result))}
 
 
 def _machine(result: Result) -> tuple[NodeShape, ...]:

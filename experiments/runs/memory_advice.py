@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from batchcast.experiments.runs.columns import Groups, take
-from batchcast.experiments.runs.suggestions import memory_suggestions
+from batchcast.experiments.runs._columns import Groups, take
+from batchcast.experiments.runs.suggestions import _memory_suggestions
 from batchcast.workloads.units import GIB, HOUR
 
 _BATCH = 250_000  # jobs at a time, so that a huge log is never copied whole
@@ -18,7 +18,7 @@ _NEEDED = [
 ]
 
 
-def memory_advice(
+def _memory_advice(
     jobs: pd.DataFrame,
     attempts: pd.DataFrame,
     window: tuple[float, float] = (-np.inf, np.inf),
@@ -63,7 +63,7 @@ def _batches(users: pd.Series, counted: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _rows(jobs: pd.DataFrame, lost_by_job: pd.Series, node_cores: float) -> pd.DataFrame:
-    uses = memory_suggestions(jobs, node_cores)
+    uses = _memory_suggestions(jobs, node_cores)
     hours = jobs["runtime"].to_numpy() / HOUR
     peak = jobs["memory_peak_mib"].to_numpy()
     request = uses["asked"]

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from batchcast.experiments.runs.assumptions import assumptions, boot_time_is_assumed, watts_are_assumed
+from batchcast.experiments.runs._assumptions import assumptions, boot_time_is_assumed, watts_are_assumed
 from batchcast.experiments.runs.result_tables import FORMAT
 from batchcast.experiments.scenarios.choices import Choices
 from batchcast.experiments.scenarios.inferred import BOOT_TIME, NODES, infers_nodes
@@ -19,7 +19,7 @@ from batchcast.sim.simulation import Simulation
 LIBRARIES = ("simpy", "numba", "numpy", "pandas", "scikit-learn")  # those that decide results
 
 
-def record(
+def _record(
     choices: Choices,
     simulation: Simulation,
     metrics: dict[str, Any],

@@ -13,11 +13,11 @@ import pandas as pd
 
 from batchcast.experiments.files.output import check_replaceable
 from batchcast.experiments.runs import fidelity
-from batchcast.experiments.runs.costs import costs, meter_rates
-from batchcast.experiments.runs.memory_advice import memory_advice
-from batchcast.experiments.runs.rates import rate_notes, read_rates
-from batchcast.experiments.runs.record import record
-from batchcast.experiments.runs.rejections import rejections
+from batchcast.experiments.runs._costs import costs, meter_rates
+from batchcast.experiments.runs._rates import rate_notes, read_rates
+from batchcast.experiments.runs._rejections import rejections
+from batchcast.experiments.runs.memory_advice import _memory_advice
+from batchcast.experiments.runs.record import _record
 from batchcast.experiments.runs.result import Result
 from batchcast.experiments.scenarios import assembly
 from batchcast.experiments.scenarios.choices import Choices
@@ -221,7 +221,7 @@ class Replay:
         if simulation.causes:
             result.wait_causes = cause_table(simulation.causes, tables)
         node_cores = max(group.cores for group in simulation.groups)
-        result.memory_advice = memory_advice(result.jobs, result.attempts, window, node_cores)
+        result.memory_advice = _memory_advice(result.jobs, result.attempts, window, node_cores)
 
         notes = self.choices.notes + rejections(result.jobs, simulation)
         notes += [note for report in self.reports for note in report.notes]
@@ -230,7 +230,7 @@ class Replay:
             metrics |= fidelity.metrics(result.replay, result.jobs, window)
             notes.append(fidelity.verdict(result.replay, metrics))
         result.jobs = simulation.as_submitted(result.jobs)
-        result.summary = record(self.choices, simulation, metrics, notes, self.timing)
+        result.summary = _record(self.choices, simulation, metrics, notes, self.timing)
         result.summary["assumptions"] += rate_notes(self.rates)
         result.attempts = tables.attempts()
         return result

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from batchcast.experiments.runs.columns import Columns, Groups, take
-from batchcast.experiments.runs.same_request import most_needed_elsewhere
+from batchcast.experiments.runs._columns import Columns, Groups, take
+from batchcast.experiments.runs._same_request import most_needed_elsewhere
 from batchcast.workloads.table.applications import applications
 from batchcast.workloads.table.needs import memory_to_ask_for, ran_out_of_memory, shows_need
 from batchcast.workloads.units import DAY, GIB, HOUR, MINUTE
@@ -94,7 +94,7 @@ def waste(jobs: pd.DataFrame, resource: Resource, node_cores: float) -> Waste | 
     return Waste(resource, users, suggestions, *_check(uses, resource))
 
 
-def memory_suggestions(jobs: pd.DataFrame, node_cores: float) -> Columns:
+def _memory_suggestions(jobs: pd.DataFrame, node_cores: float) -> Columns:
     """The columns of `_uses` for jobs with a peak, and what is `suggested` for each job, or NaN."""
     uses = _uses(jobs, MEMORY, node_cores)
     suggestions = _suggestions(uses, MEMORY)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
-from batchcast.experiments.scenarios.events import covered
+from batchcast.experiments.scenarios.events import _covered
 from batchcast.experiments.scenarios.inferred import infers_nodes
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.experiments.scenarios.sections import PRESETS
@@ -88,8 +88,8 @@ def measured_window(scenario: Scenario, workload: Workload) -> tuple[float, floa
         end = moment_seconds(workload, scenario.measure.end, "measure.to")
     if start < workload.period[0]:
         if start > 0 and scenario.events.count_from == "period":
-            raise InputError(f"measure.from: is before the start of {covered(workload)}")
+            raise InputError(f"measure.from: is before the start of {_covered(workload)}")
         start = workload.period[0]
     if not start < end <= workload.period[1] + MAX_SPAN_S:
-        raise InputError(f"measure: `from` must be before `to`, within {covered(workload)}")
+        raise InputError(f"measure: `from` must be before `to`, within {_covered(workload)}")
     return start, end

@@ -35,7 +35,7 @@ def lineage(accounts: Tables, name: str | None) -> list[str]:
     return [*names, ROOT_ACCOUNT]
 
 
-def set_key(keys: Tables, dotted: str, value: Any) -> None:
+def _set_key(keys: Tables, dotted: str, value: Any) -> None:
     """A group of nodes is picked by its number or name: cluster.nodes.compute.count."""
     *path, last = dotted.split(".")
     # Keys may be in any letter case, but the names of a site's own things may not.

@@ -10,7 +10,7 @@ from itertools import groupby
 import pandas as pd
 
 from batchcast.experiments.scenarios import sections
-from batchcast.experiments.scenarios.event_nodes import NodeNumbers
+from batchcast.experiments.scenarios._event_nodes import NodeNumbers
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.sim.queue.limits.scopes import is_per_job, resource_of
 from batchcast.sim.site import Account, Limits, Qos, Site
@@ -51,7 +51,7 @@ def site_rules(scenario: Scenario, workload: Workload, groups: Sequence[NodeGrou
     )
 
 
-def covered(workload: Workload) -> str:
+def _covered(workload: Workload) -> str:
     """The log and its period, for a message about a time outside it."""
     first, last = (format_duration(time) for time in workload.period)
     return f"{workload.name}, which covers {first} to {last} after its first submission"
@@ -79,7 +79,7 @@ class _Calendar:
             periods = closure.periods
             first, last = self._workload.period
             if not periods or periods[-1][1] <= first or periods[0][0] > last + _LATEST_MAINTENANCE_S:
-                raise InputError(f"{key}: the window is outside {covered(self._workload)}")
+                raise InputError(f"{key}: the window is outside {_covered(self._workload)}")
             found.append((event, closure))
         for key, event in self._each("reservations"):
             found.append((event, self._announced(key, event, self._audience(event))))

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import Field, PrivateAttr, ValidationError
 
 from batchcast.experiments.scenarios import sections
-from batchcast.experiments.scenarios.dotted import set_key
+from batchcast.experiments.scenarios.dotted import _set_key
 from batchcast.policies.parameters import explain
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.privacy import note_source
@@ -31,22 +31,22 @@ class Scenario(sections.Section):
     seed: int = Field(
         0, ge=0, lt=2**32, description="seeds the synthetic workload, transforms, failures and predictors"
     )
-    workload: sections.WorkloadSection = sections.WorkloadSection()
-    cluster: sections.ClusterSection = sections.ClusterSection()
-    scheduler: sections.SchedulerSection = sections.SchedulerSection()
-    qos: dict[str, sections.QosSection] = Field(default_factory=dict)
-    accounts: dict[str, sections.AccountSection] = Field(default_factory=dict)
-    partitions: dict[str, sections.PartitionSection] = Field(default_factory=dict)
-    users: dict[str, sections.UserSection] = Field(default_factory=dict)
-    submissions: sections.SubmissionsSection = sections.SubmissionsSection()
-    runtime: sections.RuntimeSection = sections.RuntimeSection()
-    power: sections.PowerSection = sections.PowerSection()
-    memory: sections.MemorySection = sections.MemorySection()
-    events: sections.EventsSection = sections.EventsSection()
+    workload: sections._WorkloadSection = sections._WorkloadSection()
+    cluster: sections._ClusterSection = sections._ClusterSection()
+    scheduler: sections._SchedulerSection = sections._SchedulerSection()
+    qos: dict[str, sections._QosSection] = Field(default_factory=dict)
+    accounts: dict[str, sections._AccountSection] = Field(default_factory=dict)
+    partitions: dict[str, sections._PartitionSection] = Field(default_factory=dict)
+    users: dict[str, sections._UserSection] = Field(default_factory=dict)
+    submissions: sections._SubmissionsSection = sections._SubmissionsSection()
+    runtime: sections._RuntimeSection = sections._RuntimeSection()
+    power: sections._PowerSection = sections._PowerSection()
+    memory: sections._MemorySection = sections._MemorySection()
+    events: sections._EventsSection = sections._EventsSection()
     energy: sections.EnergySection = sections.EnergySection()
-    measure: sections.MeasureSection = sections.MeasureSection()
-    slurm: sections.SlurmSection = sections.SlurmSection()
-    inferred: sections.InferredSection = sections.InferredSection()
+    measure: sections._MeasureSection = sections._MeasureSection()
+    slurm: sections._SlurmSection = sections._SlurmSection()
+    inferred: sections._InferredSection = sections._InferredSection()
     # `sweep` and `check` validate these, and a run ignores them.
     sweep: dict[str, Any] = Field(
         default_factory=dict, description="the variants of a [sweep](../guides/sweeps.md)"
@@ -75,7 +75,7 @@ class Scenario(sections.Section):
         keys = _given(self)
         for key, value in settings.items():
             _check_section(key, value)
-            set_key(keys, key, _anchored(key.lower().rpartition(".")[2], value, Path()))
+            _set_key(keys, key, _anchored(key.lower().rpartition(".")[2], value, Path()))
         return _validate(keys, self._file)
 
 

@@ -48,7 +48,7 @@ class Section(BaseModel):
         return lowered
 
 
-class WorkloadSection(Section, Transforms, ReadOptions):
+class _WorkloadSection(Section, Transforms, ReadOptions):
     trace: Annotated[str | list[str], Field(min_length=1)] | None = Field(
         None, description="a file, folder, glob, snapshot or `archive:KTH-SP2`, or a list of them"
     )
@@ -73,7 +73,7 @@ class NodesSection(Section, NodeGroup):
     """[[cluster.nodes]]"""
 
 
-class ClusterSection(Section, NodeTraits):
+class _ClusterSection(Section, NodeTraits):
     """Its traits are the defaults of every group."""
 
     preset: Annotated[Literal["9000-core"] | None, AnyCase] = Field(
@@ -99,7 +99,7 @@ class PluginSection(Section):
     kinds: ClassVar[tuple[str, str | None]]
 
 
-class SchedulerSection(PluginSection, site.Limits):
+class _SchedulerSection(PluginSection, site.Limits):
     model_config = ConfigDict(extra="allow")
     kinds = ("scheduler", "placement")
 
@@ -117,7 +117,7 @@ class SchedulerSection(PluginSection, site.Limits):
     )
 
 
-class QosSection(Section, site.Qos):
+class _QosSection(Section, site.Qos):
     """[qos.NAME]"""
 
 
@@ -125,21 +125,21 @@ class AssociationSection(Section, site.Association):
     """[accounts.NAME.users.USER]"""
 
 
-class AccountSection(Section, site.Account):
+class _AccountSection(Section, site.Account):
     users: dict[str, AssociationSection] = Field(  # type: ignore[assignment]
         {}, description="what holds for a user in this account"
     )
 
 
-class PartitionSection(Section, site.Partition):
+class _PartitionSection(Section, site.Partition):
     """[partitions.NAME]"""
 
 
-class UserSection(Section, site.User):
+class _UserSection(Section, site.User):
     """[users.NAME]"""
 
 
-class SubmissionsSection(PluginSection):
+class _SubmissionsSection(PluginSection):
     kinds = ("user_model", None)
 
     policy: Any = Field(
@@ -148,7 +148,7 @@ class SubmissionsSection(PluginSection):
     )
 
 
-class RuntimeSection(PluginSection):
+class _RuntimeSection(PluginSection):
     kinds = ("runtime_predictor", None)
 
     predictor: Any = Field(
@@ -156,13 +156,13 @@ class RuntimeSection(PluginSection):
     )
 
 
-class PowerSection(PluginSection):
+class _PowerSection(PluginSection):
     kinds = ("power_policy", "load_predictor")
 
     policy: Any = Field("always-on", description="`always-on`, `timeout` or `forecast`")
 
 
-class MemorySection(PluginSection):
+class _MemorySection(PluginSection):
     kinds = ("memory_policy", "memory_predictor")
 
     policy: Any = Field("requested", description="`requested` or `predicted`")
@@ -248,7 +248,7 @@ class FailuresSection(Section, Failures):
     """[events.failures]"""
 
 
-class EventsSection(Section):
+class _EventsSection(Section):
     count_from: Annotated[Literal["period", "first_submission"], AnyCase] = Field(
         "period",
         description="what a duration as a moment counts from: the log's `period`, or its `first_submission`",
@@ -276,13 +276,13 @@ class EnergySection(Section):
     )
 
 
-class SlurmSection(Section):
+class _SlurmSection(Section):
     """Where the site's own settings are. A run ignores this; advice is a diff against them."""
 
     conf: str | None = Field(None, description="the site's slurm.conf, or a snapshot")
 
 
-class InferredSection(Section):
+class _InferredSection(Section):
     """What batchcast wrote into the scenario, though nobody had stated it."""
 
     keys: tuple[str, ...] = Field(
@@ -293,7 +293,7 @@ class InferredSection(Section):
     )
 
 
-class MeasureSection(Section):
+class _MeasureSection(Section):
     start: Moment | None = Field(
         None, alias="from", description="the start of the measured window: a date, or a time as in a result"
     )

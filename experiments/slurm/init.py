@@ -14,7 +14,7 @@ from batchcast.experiments.files.toml_text import exact_size, toml_key, toml_val
 from batchcast.experiments.scenarios.assembly import read_workload
 from batchcast.experiments.scenarios.inferred import NODES
 from batchcast.experiments.scenarios.scenario import Settings, load_scenario
-from batchcast.experiments.slurm.database import latest_snapshot
+from batchcast.experiments.slurm._database import latest_snapshot
 from batchcast.experiments.slurm.importing import Imported, import_site
 from batchcast.experiments.slurm.importing.source import stated
 from batchcast.sim.spec import NodeGroup

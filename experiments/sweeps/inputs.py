@@ -11,7 +11,7 @@ from typing import Any
 from batchcast.experiments.scenarios.assembly import read_workload
 from batchcast.experiments.scenarios.named import named_files, users_plugins
 from batchcast.experiments.scenarios.scenario import Scenario
-from batchcast.experiments.sweeps.versions import code_version
+from batchcast.experiments.sweeps._versions import code_version
 from batchcast.policies import plugins
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.table.workload import Workload

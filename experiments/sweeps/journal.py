@@ -10,7 +10,7 @@ from pathlib import Path
 
 from batchcast.experiments.comparing.noise import Profile
 from batchcast.experiments.files.output import check_replaceable, claim_folder, output_files
-from batchcast.experiments.sweeps.versions import file_version
+from batchcast.experiments.sweeps._versions import file_version
 from batchcast.experiments.sweeps.work import Outcome
 from batchcast.workloads.errors import RunError
 from batchcast.workloads.hidden_paths import with_paths

@@ -20,11 +20,11 @@ from batchcast.experiments.runs.sweep_result import Advice, SweepResult
 from batchcast.experiments.scenarios.assembly import default_joins
 from batchcast.experiments.scenarios.named import sees_the_future
 from batchcast.experiments.scenarios.scenario import Scenario, Settings, load_scenario
-from batchcast.experiments.sweeps import folder, table
-from batchcast.experiments.sweeps.advice import advise
+from batchcast.experiments.sweeps import _folder, _table
+from batchcast.experiments.sweeps._advice import advise
+from batchcast.experiments.sweeps._plan import Plan, plan
 from batchcast.experiments.sweeps.inputs import Inputs
 from batchcast.experiments.sweeps.journal import Journal
-from batchcast.experiments.sweeps.plan import Plan, plan
 from batchcast.experiments.sweeps.runs import Runs
 from batchcast.experiments.sweeps.work import Task
 from batchcast.experiments.sweeps.workers import open_workers
@@ -80,7 +80,7 @@ def sweep(
             inputs.add(variant.scenario)
         log = inputs.log(planned.baseline.scenario)
         name = scenario.file.stem if scenario.file else "scenario"
-        journal = Journal(folder.choose(given_out, name, log.inputs if log else {}).resolve())
+        journal = Journal(_folder.choose(given_out, name, log.inputs if log else {}).resolve())
         runs = Runs(inputs, journal, pool)
 
         # Jitter and resampling blur the comparison with the log, so that takes a replay without them.
@@ -92,7 +92,7 @@ def sweep(
         if follows_log:
             planned = plan(scenario.with_settings(_AS_RECORDED), with_timeouts)
         result = _Sweep(scenario, planned, rules, runs, plain).run(progress or (lambda done, total: None))
-    return folder.publish(replace(result, follows_log=follows_log), journal)
+    return _folder.publish(replace(result, follows_log=follows_log), journal)
 
 
 def _shared_joins(planned: Plan) -> Settings:
@@ -157,8 +157,8 @@ class _Sweep:
         labels = pd.DataFrame(rows, index, dtype="str").drop(columns="seed", errors="ignore")
         about = labels.assign(error=pd.array([outcome.error for outcome in outcomes.values()], dtype="str"))
         about.insert(0, "seed", [task.scenario.seed for task in self.tasks.values()])
-        metrics = table.metric_table((outcome.metrics for outcome in outcomes.values()), index)
-        samples: table.Samples = {variant.name: {} for variant in self.plan.variants}
+        metrics = _table.metric_table((outcome.metrics for outcome in outcomes.values()), index)
+        samples: _table.Samples = {variant.name: {} for variant in self.plan.variants}
         for (variant, repeat), outcome in outcomes.items():
             if outcome.profile:
                 samples[variant][repeat] = outcome.sample
@@ -177,7 +177,7 @@ class _Sweep:
         first_keys = {variant.name: self.tasks[variant.name, 0].key for variant in self.plan.variants}
         has_plain = self.plain and journal.has(self.plain.key, whole=True)
         return SweepResult(
-            runs=table.runs_table(about, metrics, self.baseline, samples),
+            runs=_table.runs_table(about, metrics, self.baseline, samples),
             baseline=self.baseline,
             keys=list(labels),
             metrics=list(metrics),
@@ -197,7 +197,7 @@ class _Sweep:
             folder=journal.folder,
         )
 
-    def _advice(self, samples: table.Samples) -> Advice:
+    def _advice(self, samples: _table.Samples) -> Advice:
         assert self.rules
         self._check_rules()
         # No site can run an oracle, so none is advised.

@@ -16,8 +16,8 @@ from batchcast.experiments.runs.record import resolved_scenario
 from batchcast.experiments.runs.runner import Replay, prepare
 from batchcast.experiments.scenarios.named import named_files, users_plugins
 from batchcast.experiments.scenarios.scenario import Scenario
+from batchcast.experiments.sweeps._versions import watching_plugins
 from batchcast.experiments.sweeps.inputs import Inputs
-from batchcast.experiments.sweeps.versions import watching_plugins
 from batchcast.sim.results.metrics import plain
 from batchcast.workloads.errors import InputError, RunError
 

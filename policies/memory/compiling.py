@@ -1,7 +1,7 @@
 """Compile the memory policy's code without a replay, so that another core can do it."""
 
-from batchcast.policies.memory.scarcity import FULL_WORTH
-from batchcast.policies.memory.sizing import Sizer
+from batchcast.policies.memory._scarcity import FULL_WORTH
+from batchcast.policies.memory._sizing import Sizer
 from batchcast.predictors.jobs.interface import Observation
 from batchcast.predictors.jobs.two_stage import TwoStageMemory
 from batchcast.workloads.table.submission import Submission

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from batchcast.policies import plugins
-from batchcast.policies.memory.scarcity import FULL_WORTH, LOOK_EVERY, Scarcity, Worth
-from batchcast.policies.memory.sizing import Sizer
-from batchcast.policies.memory.waiting import WaitingJobs
+from batchcast.policies.memory._scarcity import FULL_WORTH, LOOK_EVERY, Scarcity, Worth
+from batchcast.policies.memory._sizing import Sizer
+from batchcast.policies.memory._waiting import WaitingJobs
 from batchcast.predictors.jobs.calibration import Calibrated
 from batchcast.predictors.jobs.interface import JobPredictor, Observation, Prediction
 from batchcast.predictors.jobs.twins import WithoutTwins

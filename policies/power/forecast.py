@@ -12,8 +12,8 @@ import numpy as np
 from pydantic import Field
 
 from batchcast.policies import plugins
-from batchcast.policies.power.budget import Budget
-from batchcast.policies.power.headroom import choose_headroom
+from batchcast.policies.power._budget import Budget
+from batchcast.policies.power._headroom import choose_headroom
 from batchcast.policies.power.monitor import Monitor
 from batchcast.policies.power.saving import PowerSaving, nodes_by_group
 from batchcast.policies.power.scored import ScoredForecaster

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from batchcast.policies.power.headroom import HEADROOM
+from batchcast.policies.power._headroom import HEADROOM
 from batchcast.predictors.load.demand.features import CHANGE, GROUP_STATUS, HORIZON, QUEUE_DEPTH
 from batchcast.predictors.load.forecaster import SlotEnd
 from batchcast.sim import Cluster

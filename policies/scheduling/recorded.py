@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from batchcast.policies.scheduling import backfill
-from batchcast.policies.scheduling.order import new_order
+from batchcast.policies.scheduling import _backfill
+from batchcast.policies.scheduling._order import new_order
 from batchcast.sim import Cluster
 from batchcast.sim.kernels import engine_of, schedule_with
 
@@ -17,8 +17,8 @@ class Recorded:
 
     def setup(self, cluster: Cluster) -> None:
         engine = engine_of(cluster)
-        context = backfill.new_backfill(engine, new_order(engine), backfill.FIRST_FIT)
-        self._pass = schedule_with(cluster, Recorded.schedule, backfill.schedule, context)
+        context = _backfill.new_backfill(engine, new_order(engine), _backfill.FIRST_FIT)
+        self._pass = schedule_with(cluster, Recorded.schedule, _backfill.schedule, context)
 
     def schedule(self, cluster: Cluster) -> None:
         self._pass()

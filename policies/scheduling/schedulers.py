@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from batchcast.policies.scheduling import backfill
-from batchcast.policies.scheduling.order import ORDERS, new_order
+from batchcast.policies.scheduling import _backfill
+from batchcast.policies.scheduling._order import ORDERS, new_order
 from batchcast.policies.scheduling.priority.install import install_priorities
 from batchcast.policies.scheduling.priority.parameters import Multifactor
 from batchcast.sim import Cluster, Report
@@ -14,7 +14,7 @@ from batchcast.sim.kernels import engine_of, schedule_with
 
 BackfillRule = Literal["none", "easy", "shortest", "conservative"]
 
-_RULES = {"none": backfill.NONE, "easy": backfill.IN_ORDER, "shortest": backfill.SHORTEST_FIRST}
+_RULES = {"none": _backfill.NONE, "easy": _backfill.IN_ORDER, "shortest": _backfill.SHORTEST_FIRST}
 
 
 @dataclass
@@ -38,15 +38,15 @@ class Easy(Multifactor):
         if self.order == "multifactor":
             order.priorities = install_priorities(self, cluster)
         self._notes = self.priority_notes(self.order, engine.rules.site, engine.lanes.kinds["partition"])
-        context = backfill.new_backfill(engine, order, _RULES.get(self.backfill, backfill.NONE))
+        context = _backfill.new_backfill(engine, order, _RULES.get(self.backfill, _backfill.NONE))
         if self.backfill == "conservative":
-            from batchcast.policies.scheduling import conservative
+            from batchcast.policies.scheduling import _conservative
 
-            plan = conservative.new_plan(engine, context, self.depth, self.kept_bookings)
+            plan = _conservative.new_plan(engine, context, self.depth, self.kept_bookings)
             self._plan = plan
-            self._pass = schedule_with(cluster, Easy.schedule, conservative.schedule, plan)
+            self._pass = schedule_with(cluster, Easy.schedule, _conservative.schedule, plan)
         else:
-            self._pass = schedule_with(cluster, Easy.schedule, backfill.schedule, context)
+            self._pass = schedule_with(cluster, Easy.schedule, _backfill.schedule, context)
 
     def schedule(self, cluster: Cluster) -> None:
         """Make one pass."""

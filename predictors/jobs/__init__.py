@@ -23,6 +23,6 @@ RUNTIME_PREDICTORS = {
 
 def from_regressor(regressor: Any) -> Any:
     """A predictor that trains a scikit-learn regressor on the features of `two-stage`."""
-    from batchcast.predictors.jobs.regressor import RegressorPredictor
+    from batchcast.predictors.jobs._regressor import RegressorPredictor
 
     return RegressorPredictor(regressor)

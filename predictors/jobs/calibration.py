@@ -10,7 +10,7 @@ from batchcast.predictors.jobs.interface import (
     Observation,
     Prediction,
     Wrapper,
-    checked,
+    _checked,
 )
 from batchcast.predictors.jobs.latest import Latest
 from batchcast.workloads.table.submission import Submission
@@ -40,13 +40,13 @@ class Calibrated(Wrapper):
         self._limits = 0.0
 
     def predict(self, job: Submission, requested: float | None) -> Prediction | None:
-        return self._spread(job, checked(self.predictor.predict(job, requested), self.predictor, job))
+        return self._spread(job, _checked(self.predictor.predict(job, requested), self.predictor, job))
 
     def predict_again(self, job: Submission, requested: float | None) -> Prediction | None:
         """A fresh prediction if the predictor gives any, or else its first guess with the errors of today."""
         if self._predict_again is None:
             return self._spread(job, self._guesses.get(job.index))
-        return self._spread(job, checked(self._predict_again(job, requested), self.predictor, job))
+        return self._spread(job, _checked(self._predict_again(job, requested), self.predictor, job))
 
     def _spread(self, job: Submission, guess: Prediction | None) -> Prediction | None:
         if guess is None or guess.distribution or guess.large is False:

@@ -7,8 +7,8 @@ from math import log2
 
 import numpy as np
 
+from batchcast.predictors.jobs._similar_jobs import SAME_JOB, SAME_USER, SHARES, Places, SimilarJobs
 from batchcast.predictors.jobs.interface import Observation
-from batchcast.predictors.jobs.similar_jobs import SAME_JOB, SAME_USER, SHARES, Places, SimilarJobs
 from batchcast.workloads.compiled import compiled
 from batchcast.workloads.table.applications import name_pattern
 from batchcast.workloads.table.submission import Submission
@@ -51,7 +51,7 @@ class SubmissionFeatures:
         pass
 
 
-class HistoryFeatures:
+class _HistoryFeatures:
     """The submission, and what similar jobs needed: from the same job run again to any job of the user."""
 
     def __init__(self) -> None:

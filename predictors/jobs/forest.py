@@ -11,7 +11,7 @@ from batchcast.workloads.compiled import compiled
 NODE = np.dtype([("threshold", "f8"), ("left", "i4"), ("right", "i4"), ("feature", "i4")], align=True)
 
 
-def flatten(trees: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+def _flatten(trees: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
     """The nodes of all the trees in one array, and the position of each tree's root."""
     sizes = [tree.tree_.node_count for tree in trees]
     roots = np.cumsum([0, *sizes])[:-1]
@@ -24,7 +24,7 @@ def flatten(trees: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
 
 
 @compiled
-def find_leaf(nodes: np.ndarray, position: int, row: np.ndarray) -> int:
+def _find_leaf(nodes: np.ndarray, position: int, row: np.ndarray) -> int:
     """Where a row ends up, starting from the node at `position`."""
     while nodes[position].feature >= 0:
         node = nodes[position]
@@ -36,7 +36,7 @@ class MeanForest:
     """The mean of what the trees predict or, for classifiers, of the chance that they give to True."""
 
     def __init__(self, trees: Sequence[Any]) -> None:
-        self._nodes, self._roots = flatten(trees)
+        self._nodes, self._roots = _flatten(trees)
         values = [tree.tree_.value[:, 0] @ np.array(getattr(tree, "classes_", [1]), float) for tree in trees]
         self._values = np.concatenate(values)
 
@@ -48,5 +48,5 @@ class MeanForest:
 def _mean_of_leaves(nodes: np.ndarray, roots: np.ndarray, values: np.ndarray, row: np.ndarray) -> float:
     total = 0.0
     for root in roots:
-        total += values[find_leaf(nodes, root, row)]
+        total += values[_find_leaf(nodes, root, row)]
     return total / len(roots)

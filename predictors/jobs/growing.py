@@ -64,7 +64,7 @@ class ForestLearner(Learner):
         return tree.fit(stage.rows[drawn], stage.targets[drawn], counts[drawn], check_input=False)
 
 
-def favouring_large(large: np.ndarray) -> np.ndarray:
+def _favouring_large(large: np.ndarray) -> np.ndarray:
     """A bias under which large jobs make up at least a third of a sample."""
     share = large.mean()
     if not share:

@@ -128,10 +128,10 @@ def checked_prediction(
     predictor: JobPredictor, job: Submission, requested: float | None
 ) -> Prediction | None:
     """Ask a predictor, and check its answer."""
-    return checked(predictor.predict(job, requested), predictor, job)
+    return _checked(predictor.predict(job, requested), predictor, job)
 
 
-def checked(answer: Any, predictor: JobPredictor, job: Submission) -> Prediction | None:
+def _checked(answer: Any, predictor: JobPredictor, job: Submission) -> Prediction | None:
     """A predictor's answer as a Prediction. One that can't be a size or a time stops the run."""
     if answer is None:
         return None

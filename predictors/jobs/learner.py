@@ -9,7 +9,7 @@ from typing import Annotated, Protocol
 import numpy as np
 from pydantic import Field
 
-from batchcast.predictors.jobs.features import HistoryFeatures
+from batchcast.predictors.jobs.features import _HistoryFeatures
 from batchcast.predictors.jobs.interface import Observation, Prediction
 from batchcast.predictors.jobs.latest import Latest
 from batchcast.workloads.table.submission import Submission
@@ -60,7 +60,7 @@ class Learner:
     def __post_init__(self) -> None:
         if self.history < self.min_history:
             raise ValueError(f"history: must be at least min_history, which is {self.min_history}")
-        self.features: Features = HistoryFeatures()
+        self.features: Features = _HistoryFeatures()
         self.rng = np.random.default_rng(self.seed)
         self.fits = 0
         self.last_fit_s = 0.0

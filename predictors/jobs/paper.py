@@ -8,7 +8,7 @@ from pydantic import Field
 
 from batchcast.predictors.jobs.features import SubmissionFeatures
 from batchcast.predictors.jobs.forest import MeanForest
-from batchcast.predictors.jobs.growing import ForestLearner, Stage, favouring_large
+from batchcast.predictors.jobs.growing import ForestLearner, Stage, _favouring_large
 from batchcast.predictors.jobs.interface import Observation, Prediction
 from batchcast.predictors.jobs.learner import Examples
 from batchcast.workloads.table.submission import Submission
@@ -31,7 +31,7 @@ class SingleForest(ForestLearner):
             super().observe(ended)
 
     def fit(self, examples: Examples) -> None:
-        bias = favouring_large(examples.values > self.large)
+        bias = _favouring_large(examples.values > self.large)
         (trees,) = self.grow(Stage(examples.rows, examples.values, bias, 1.0))
         self._regressor = MeanForest(trees)
 
@@ -46,7 +46,7 @@ class TwoStagePaper(SingleForest):
 
     def fit(self, examples: Examples) -> None:
         large = examples.values > self.large
-        bias = favouring_large(large)
+        bias = _favouring_large(large)
         first, second = self.grow(
             Stage(examples.rows, large, bias, "sqrt"),
             Stage(examples.rows[large], examples.values[large], bias[large], 1.0, bias @ large / bias.sum()),

@@ -12,7 +12,7 @@ from batchcast.predictors.jobs.interface import (
     Observation,
     Prediction,
     Wrapper,
-    checked,
+    _checked,
     checked_prediction,
 )
 from batchcast.workloads.table.submission import Submission
@@ -39,10 +39,10 @@ class WithoutTwins(Wrapper):
         """Ask again about a waiting job, but not once the predictor has seen how its first copy ended."""
         ask_again = self.predictor.predict_again  # type: ignore[attr-defined]
         if job.twin is None:
-            return checked(ask_again(job, requested), self.predictor, job)
+            return _checked(ask_again(job, requested), self.predictor, job)
         if job.twin not in self._seen_to_end:
             first, _ = self._firsts[job.twin]
-            self._firsts[job.twin] = (first, checked(ask_again(first, requested), self.predictor, job))
+            self._firsts[job.twin] = (first, _checked(ask_again(first, requested), self.predictor, job))
         return self._firsts[job.twin][1]
 
     def observe(self, ended: Observation) -> None:

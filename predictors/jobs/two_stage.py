@@ -7,9 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from batchcast.predictors.jobs.features import RECENT, REQUEST, HistoryFeatures
-from batchcast.predictors.jobs.growing import ForestLearner, Stage, favouring_large
-from batchcast.predictors.jobs.histograms import (
+from batchcast.predictors.jobs._histograms import (
     BUCKET_TOPS,
     BUCKETS,
     BUCKETS_PER_DOUBLING,
@@ -18,9 +16,11 @@ from batchcast.predictors.jobs.histograms import (
     add_forest,
     bucket_of,
 )
+from batchcast.predictors.jobs._similar_jobs import KEPT_JOBS, SAME_JOB, SAME_REQUEST, Places
+from batchcast.predictors.jobs.features import RECENT, REQUEST, _HistoryFeatures
+from batchcast.predictors.jobs.growing import ForestLearner, Stage, _favouring_large
 from batchcast.predictors.jobs.interface import Distribution, Prediction
 from batchcast.predictors.jobs.learner import Examples
-from batchcast.predictors.jobs.similar_jobs import KEPT_JOBS, SAME_JOB, SAME_REQUEST, Places
 from batchcast.workloads.compiled import compiled
 from batchcast.workloads.table.submission import Submission
 from batchcast.workloads.units import DAY, GIB, HOUR, Mebibytes, Seconds
@@ -46,7 +46,7 @@ class _TwoStage(ForestLearner):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.features = features = HistoryFeatures()
+        self.features = features = _HistoryFeatures()
         self._similar_jobs = features.similar_jobs
         self._first_large = min(bucket_of(self.large) + 1, BUCKETS - 1)
         self._first = HistogramForest(self.trees)
@@ -63,7 +63,7 @@ class _TwoStage(ForestLearner):
             Stage(
                 examples.rows,
                 is_large,
-                favouring_large(is_large) * examples.runtimes**0.25,
+                _favouring_large(is_large) * examples.runtimes**0.25,
                 1 / 3,
                 splitter="random",
             ),

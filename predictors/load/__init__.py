@@ -25,6 +25,6 @@ PREDICTORS = {
 
 def from_regressor(regressor: Any) -> Any:
     """A predictor that trains a scikit-learn regressor on the inputs of `lstm2d`."""
-    from batchcast.predictors.load.regressor import Regressor
+    from batchcast.predictors.load._regressor import Regressor
 
     return Regressor(regressor)

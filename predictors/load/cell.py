@@ -28,7 +28,7 @@ LOG_SCALE = single(4)
 MOST_LOG = single(3)  # caps a chance at 95%, and a count at 20
 
 
-class Step(NamedTuple):
+class _Step(NamedTuple):
     """What one step computed, kept for the two updates that look back on it."""
 
     signals: np.ndarray  # the inputs, the earlier day's hidden state, the previous step's
@@ -51,25 +51,25 @@ def initial_weights(inputs: int, hidden: int, seed: int) -> np.ndarray:
     return weights.astype(np.float32)
 
 
-def blank_step(weights: np.ndarray) -> Step:
+def _blank_step(weights: np.ndarray) -> _Step:
     """Room for one step of the cell that has these weights."""
     signals = len(weights) - 1
     gates = weights.shape[1]
     sizes = {"signals": signals, "gates": gates, "gate_slope": gates, "output_slope": GATES}
     # Whole cache lines, and far enough apart that the compiler's overlap checks choose the vector loops.
     stride = (max(signals, gates) // 64 + 2) * 64
-    block = np.zeros(stride * len(Step._fields), weights.dtype)
+    block = np.zeros(stride * len(_Step._fields), weights.dtype)
     block = block[-block.ctypes.data % 64 // block.itemsize :]
-    parts = [block[i * stride :][: sizes.get(name, gates // GATES)] for i, name in enumerate(Step._fields)]
-    return Step._make([*parts[:-1], block])
+    parts = [block[i * stride :][: sizes.get(name, gates // GATES)] for i, name in enumerate(_Step._fields)]
+    return _Step._make([*parts[:-1], block])
 
 
-def vectorised(function: Function) -> Function:
+def _vectorised(function: Function) -> Function:
     """Compile with no fast-math flag that changes rounding: weights must not depend on the CPU."""
     return inner(function, fastmath={"nnan", "nsz"}, forceinline=True)
 
 
-@vectorised
+@_vectorised
 def _tanh(x: float) -> float:
     """A Padé approximant, within 1e-4 everywhere. Unlike the C library's tanh, it vectorises."""
     x = min(max(x, single(-4.97)), single(4.97))
@@ -79,19 +79,19 @@ def _tanh(x: float) -> float:
     return x * above / (single(135135) + square * below)
 
 
-@vectorised
+@_vectorised
 def _sigmoid(x: float) -> float:
     return HALF + HALF * _tanh(HALF * x)
 
 
-@vectorised
-def forward(
+@_vectorised
+def _forward(
     weights: np.ndarray,
     inputs: np.ndarray,
     earlier_day: np.ndarray,
     hidden_before: np.ndarray,
     memory_before: np.ndarray,
-    step: Step,
+    step: _Step,
 ) -> None:
     """Equations 3 to 9: fill `step` from the inputs and from the states that it looks back on."""
     size = len(step.hidden)
@@ -115,8 +115,8 @@ def forward(
         step.hidden[j] = emit[j] * step.squashed[j]
 
 
-@vectorised
-def read_out(weights: np.ndarray, step: Step, task: int, which: int) -> float:
+@_vectorised
+def _read_out(weights: np.ndarray, step: _Step, task: int, which: int) -> float:
     """Equation 10: one of the step's outputs, in the form that the task needs."""
     size = len(step.hidden)
     output = single(0)
@@ -130,36 +130,36 @@ def read_out(weights: np.ndarray, step: Step, task: int, which: int) -> float:
     return odds
 
 
-@vectorised
-def is_gap(inputs: np.ndarray, task: int) -> bool:
+@_vectorised
+def _is_gap(inputs: np.ndarray, task: int) -> bool:
     """Whether a series has no step here. Its state then begins again."""
     return task == DEMAND and inputs[-1] == 0
 
 
-@vectorised
+@_vectorised
 def copy(source: np.ndarray, target: np.ndarray) -> None:
     """Copy into the start of `target`. A slice assignment would take far longer to compile."""
     for j in range(len(source)):
         target[j] = source[j]
 
 
-@vectorised
-def clear(values: np.ndarray) -> None:
+@_vectorised
+def _clear(values: np.ndarray) -> None:
     """Set to zero."""
     for j in range(len(values)):
         values[j] = 0
 
 
-@vectorised
+@_vectorised
 def _split(gates: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     size = len(gates) // GATES
     return gates[:size], gates[size : 2 * size], gates[2 * size : 3 * size], gates[3 * size :]
 
 
-@vectorised
+@_vectorised
 def _multiply(signals: np.ndarray, weights: np.ndarray, gates: np.ndarray) -> None:
     """gates = signals @ weights, four rows at a time, which saves most of the loads and stores."""
-    clear(gates)
+    _clear(gates)
     whole = len(signals) // 4 * 4
     for i in range(0, whole, 4):
         a = signals[i]
@@ -175,8 +175,8 @@ def _multiply(signals: np.ndarray, weights: np.ndarray, gates: np.ndarray) -> No
             gates[j] += signals[i] * weights[i, j]
 
 
-@vectorised
-def _backward(step: Step) -> None:
+@_vectorised
+def _backward(step: _Step) -> None:
     """Equations 12 to 14: add the step's own error to its memory's slope, and pass that on to its gates."""
     admit, keep, emit, candidate = _split(step.gates)
     by_admit, by_keep, by_emit, by_candidate = _split(step.gate_slope)
@@ -194,10 +194,10 @@ def _backward(step: Step) -> None:
         by_candidate[j] = slope[j] * admit[j] * (ONE - candidate[j] * candidate[j])
 
 
-@vectorised
-def _update_gates(weights: np.ndarray, before: Step, step: Step) -> None:
+@_vectorised
+def _update_gates(weights: np.ndarray, before: _Step, step: _Step) -> None:
     """Equations 16 to 27: descend on the errors of two steps. The slopes include the learning rate."""
-    clear(step.memory_slope)
+    _clear(step.memory_slope)
     _backward(step)
     keep = _split(step.gates)[1]
     for j in range(len(keep)):
@@ -210,16 +210,16 @@ def _update_gates(weights: np.ndarray, before: Step, step: Step) -> None:
             weights[i, j] -= new * step.gate_slope[j] + old * before.gate_slope[j]
 
 
-@vectorised
+@_vectorised
 def _update_outputs(
-    weights: np.ndarray, before: Step, step: Step, targets: np.ndarray, rate: float, task: int
+    weights: np.ndarray, before: _Step, step: _Step, targets: np.ndarray, rate: float, task: int
 ) -> float:
     """Equation 15: descend on the output weights, and note the slopes. Return the step's squared error."""
     size = len(step.hidden)
     squares = np.float64(0)
-    clear(step.hidden_slope)
+    _clear(step.hidden_slope)
     for which in range(len(targets)):
-        output = read_out(weights, step, task, which)
+        output = _read_out(weights, step, task, which)
         error = output - targets[which]
         squares += error * error
         slope = rate * error  # on the log loss of a chance or a count, that is all
@@ -235,12 +235,12 @@ def _update_outputs(
 
 
 @compiled(_nrt=False)
-def train_day(
+def _train_day(
     weights: np.ndarray,
     inputs: np.ndarray,
     targets: np.ndarray,
     hidden: np.ndarray,
-    steps: tuple[Step, Step],
+    steps: tuple[_Step, _Step],
     rate: float,
     task: int,
 ) -> float:
@@ -254,14 +254,14 @@ def train_day(
     for series in range(inputs.shape[1]):
         afresh = True  # every day starts blank, which is what lets days train side by side
         for slot in range(len(inputs)):
-            if is_gap(inputs[slot, series], task):
-                clear(hidden[slot, series])
+            if _is_gap(inputs[slot, series], task):
+                _clear(hidden[slot, series])
                 afresh = True
                 continue
             if afresh:
-                clear(before.block)
+                _clear(before.block)
                 afresh = False
-            forward(weights, inputs[slot, series], hidden[slot, series], before.hidden, before.memory, step)
+            _forward(weights, inputs[slot, series], hidden[slot, series], before.hidden, before.memory, step)
             total += _update_outputs(weights, before, step, targets[slot, series], rate, task)
             _update_gates(weights, before, step)
             copy(step.hidden, hidden[slot, series])

@@ -5,13 +5,13 @@ import numpy as np
 from batchcast.predictors.load.cell import (
     DEMAND,
     GATES,
-    Step,
-    blank_step,
-    clear,
+    _blank_step,
+    _clear,
+    _forward,
+    _is_gap,
+    _read_out,
+    _Step,
     copy,
-    forward,
-    is_gap,
-    read_out,
 )
 from batchcast.predictors.load.weekly import WEEK_DAYS
 from batchcast.workloads.compiled import compiled
@@ -40,7 +40,7 @@ class Network:
         self._days = np.zeros((max(lag_days, 1) * slots, series, size), np.float32)
         self._states = np.zeros((series, 2, size), np.float32)
         self._outputs = np.zeros((2 if task == DEMAND else 1, series))
-        self._step = blank_step(weights)
+        self._step = _blank_step(weights)
         # As in training, a day starts with the latest slot.
         self._first = count - 1 - WEEK_DAYS * slots
         self._seen = self._first
@@ -65,7 +65,7 @@ def _run(
     first: int,
     days: np.ndarray,
     states: np.ndarray,
-    step: Step,
+    step: _Step,
     outputs: np.ndarray,
     slots: int,
     linked: bool,
@@ -77,18 +77,18 @@ def _run(
             hidden = states[series, 0]
             memory = states[series, 1]
             earlier_day = days[slot % len(days), series]
-            missing = is_gap(inputs[row, series], task)
+            missing = _is_gap(inputs[row, series], task)
             if missing or slot % slots == 0:
-                clear(hidden)
-                clear(memory)
+                _clear(hidden)
+                _clear(memory)
             if not missing:
-                forward(weights, inputs[row, series], earlier_day, hidden, memory, step)
+                _forward(weights, inputs[row, series], earlier_day, hidden, memory, step)
                 copy(step.hidden, hidden)
                 copy(step.memory, memory)
             if linked:
                 copy(hidden, earlier_day)
             for which in range(len(outputs)):
-                outputs[which, series] = 0 if missing else read_out(weights, step, task, which)
+                outputs[which, series] = 0 if missing else _read_out(weights, step, task, which)
 
 
 def whole_weeks(rows: np.ndarray, slots: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
-from batchcast.predictors.load.cell import SHARE, blank_step, initial_weights, single, train_day
+from batchcast.predictors.load.cell import SHARE, _blank_step, _train_day, initial_weights, single
 from batchcast.predictors.load.network import Network, whole_weeks
 from batchcast.predictors.load.series.history import History
 from batchcast.predictors.load.trainer import Trainer
@@ -46,14 +46,14 @@ class Lstm:
     def _train_serially(
         self, weights: np.ndarray, inputs: np.ndarray, targets: np.ndarray, history: History, lag_days: int
     ) -> None:
-        steps = blank_step(weights), blank_step(weights)
+        steps = _blank_step(weights), _blank_step(weights)
         rate = single(self.learning_rate)
         for _ in range(self.epochs):
             hidden = np.zeros((history.slots_per_day, 1, self.hidden), np.float32)
             for day_inputs, day_targets in zip(inputs, targets, strict=True):
                 if not lag_days:
                     hidden[:] = 0  # a plain LSTM sees no earlier day
-                train_day(weights, day_inputs, day_targets, hidden, steps, rate, SHARE)
+                _train_day(weights, day_inputs, day_targets, hidden, steps, rate, SHARE)
         self.network = Network(weights, SHARE, history.count, history.slots_per_day, lag_days)
 
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from batchcast.predictors.load.cell import blank_step
-from batchcast.predictors.load.weekly import WEEK_DAYS, Board, new_board, open_week, work
+from batchcast.predictors.load.cell import _blank_step
+from batchcast.predictors.load.weekly import WEEK_DAYS, Board, _new_board, _open_week, _work
 
 NAP_S = 50e-6
 # With shorter days the processes mostly wait for each other, and a smaller fit is over before they help.
@@ -54,7 +54,7 @@ class Trainer:
         shapes = weights.shape, (max_days, *inputs.shape[1:])
         if self._board is None or (self._board.weights.shape, self._board.inputs.shape) != shapes:
             self.close()
-            self._board = new_board(weights, max_days, inputs, targets)
+            self._board = _new_board(weights, max_days, inputs, targets)
         board = self._board
         board.weights[:] = weights
         board.inputs[:days] = inputs
@@ -62,7 +62,7 @@ class Trainer:
         board.epoch["task"] = task
         board.epoch["average"] = average
         try:
-            self._start(board, self.workers or workers_that_pay(day_steps, day_steps * days * len(rates)))
+            self._start(board, self.workers or _workers_that_pay(day_steps, day_steps * days * len(rates)))
             if all(self._run_epoch(board, days, rate) for rate in rates):
                 return board.weights.copy()
         except BaseException:
@@ -80,9 +80,9 @@ class Trainer:
 
     def _start(self, board: Board, workers: int) -> None:
         """Fork the workers, so that they need no imports, no compilation and no `__main__` guard."""
-        if self.processes or workers == 1 or not can_fork():
+        if self.processes or workers == 1 or not _can_fork():
             return
-        work(board, _scratch(board))  # compiles it, once for all
+        _work(board, _scratch(board))  # compiles it, once for all
         context = multiprocessing.get_context("fork")
         self._wake = context.Semaphore(0)
         # The workers inherit a mask that leaves Ctrl-C to this process.
@@ -105,23 +105,23 @@ class Trainer:
         board.epoch["rate"] = rate
         board.epoch["first"] = board.merged
         board.epoch["end"] = board.merged + days
-        open_week(board)
+        _open_week(board)
         for _ in self.processes:
             self._wake.release()
         steps = _scratch(board)
-        while not work(board, steps):
+        while not _work(board, steps):
             if not all(process.is_alive() for process in self.processes):
                 return False
             time.sleep(NAP_S)
         return True
 
 
-def can_fork() -> bool:
+def _can_fork() -> bool:
     """False on Windows, and in a daemonic process such as a Dask worker, which may have no children."""
     return "fork" in multiprocessing.get_all_start_methods() and not multiprocessing.current_process().daemon
 
 
-def workers_that_pay(slots: int, steps: int) -> int:
+def _workers_that_pay(slots: int, steps: int) -> int:
     """The fewest processes that finish a week as soon as all of this machine's cores would."""
     if slots < MIN_PARALLEL_SLOTS or steps < MIN_PARALLEL_STEPS:
         return 1
@@ -132,7 +132,7 @@ def workers_that_pay(slots: int, steps: int) -> int:
 
 
 def _scratch(board: Board) -> Any:
-    return blank_step(board.weights), blank_step(board.weights)
+    return _blank_step(board.weights), _blank_step(board.weights)
 
 
 def _serve(board: Board, wake: Any, parent: int) -> None:
@@ -140,7 +140,7 @@ def _serve(board: Board, wake: Any, parent: int) -> None:
     steps = _scratch(board)
     while os.getppid() == parent:
         if wake.acquire(timeout=0.5):
-            while not work(board, steps) and os.getppid() == parent:
+            while not _work(board, steps) and os.getppid() == parent:
                 time.sleep(NAP_S)
 
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batchcast.predictors.load.atomics import add, read, replace
-from batchcast.predictors.load.cell import GATES, Step, train_day
+from batchcast.predictors.load._atomics import add, read, replace
+from batchcast.predictors.load.cell import GATES, _Step, _train_day
 from batchcast.workloads.compiled import compiled, inner
 
 WEEK_DAYS = 7
@@ -38,7 +38,7 @@ class Board(NamedTuple):
     targets: np.ndarray
 
 
-def new_board(weights: np.ndarray, days: int, inputs: np.ndarray, targets: np.ndarray) -> Board:
+def _new_board(weights: np.ndarray, days: int, inputs: np.ndarray, targets: np.ndarray) -> Board:
     """A board with room for so many days, each shaped like those of `inputs` and `targets`."""
     hidden = weights.shape[1] // GATES
     return Board(
@@ -62,13 +62,13 @@ def _shared(dtype: np.dtype | type, *shape: int) -> np.ndarray:
 
 
 @compiled(_nrt=False)
-def open_week(board: Board) -> None:
+def _open_week(board: Board) -> None:
     """Let the next seven days be claimed."""
     add(board.opened, WEEK_DAYS)
 
 
 @compiled(_nrt=False)
-def work(board: Board, steps: tuple[Step, Step]) -> bool:
+def _work(board: Board, steps: tuple[_Step, _Step]) -> bool:
     """Train days until the epoch is done (True), or until another process keeps this one waiting (False)."""
     epoch = board.epoch[0]
     looks = 0
@@ -81,14 +81,14 @@ def work(board: Board, steps: tuple[Step, Step]) -> bool:
             weights = board.day_weights[weekday]
             hidden = board.hidden[weekday]
             _copy(board.weights, weights)
-            board.day_errors[weekday] = train_day(
+            board.day_errors[weekday] = _train_day(
                 weights, board.inputs[row], board.targets[row], hidden, steps, epoch["rate"], epoch["task"]
             )
             if add(board.finished, 1) % WEEK_DAYS == 0:
                 _merge(board, epoch["average"])
                 end = epoch["end"]
                 if add(board.merged, WEEK_DAYS) < end:
-                    open_week(board)
+                    _open_week(board)
         elif (looks := looks + 1) > PATIENCE:
             return False
     return True

@@ -16,7 +16,7 @@ from batchcast.workloads.table.submission import Submission
 
 
 @dataclass
-class Timer:
+class _Timer:
     """A callback, and the policy that answers for it."""
 
     callback: Callable[[Any], None]
@@ -27,7 +27,7 @@ class Timer:
 
 
 @dataclass
-class Owned:
+class _Owned:
     """A SimPy process's generator, and the policy that answers for it."""
 
     generator: Generator[Any, Any, Any]
@@ -61,7 +61,7 @@ def acting(policies: Policies, frames: Iterable[tuple[FrameType, int]]) -> Any:
         first_argument = frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
         closed_over = [frame.f_locals.get(name) for name in code.co_freevars]
         for value in (first_argument, *closed_over):
-            owner = value.policy if isinstance(value, Timer | Owned) else value
+            owner = value.policy if isinstance(value, _Timer | _Owned) else value
             if owner is not None and any(owner is plugin for plugin in plugins):
                 return owner
     return None

@@ -19,7 +19,7 @@ class _Handles(Struct):
     handles: Array[int]
 
 
-def running_records(state: State) -> np.ndarray:
+def _running_records(state: State) -> np.ndarray:
     """Copies of the engine's records of the jobs that hold nodes, in order of expected end."""
     return state.queue.jobs[state.running.holders["job"][: state.running.count]]
 
@@ -33,13 +33,13 @@ def waiting_records(state: State) -> np.ndarray:
     return state.queue.jobs[handles[np.argsort(state.queue.jobs["place"][handles])]]
 
 
-def running_jobs(state: State) -> np.ndarray:
+def _running_jobs(state: State) -> np.ndarray:
     """The jobs that hold nodes. Their estimates are as extended."""
-    records = running_records(state)
+    records = _running_records(state)
     return _job_table(records, records["start"], records["expected_end"] - records["start"])
 
 
-def waiting_jobs(state: State) -> np.ndarray:
+def _waiting_jobs(state: State) -> np.ndarray:
     """The waiting jobs. Their starts are NaN."""
     records = waiting_records(state)
     return _job_table(records, np.nan, records["estimate"])
@@ -51,7 +51,7 @@ def _blocks_by_node(machine: Machine) -> np.ndarray:
     return np.maximum.accumulate(np.arange(len(starts)) * starts)
 
 
-def node_table(machine: Machine) -> np.ndarray:
+def _node_table(machine: Machine) -> np.ndarray:
     """What is free on each node."""
     blocks = _blocks_by_node(machine)
     table = np.empty(len(blocks), _NODE_FIELDS)

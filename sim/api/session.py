@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from batchcast.sim.api import operations
-from batchcast.sim.api.loops import LoopDetector
-from batchcast.sim.api.outcomes import Outcomes
-from batchcast.sim.api.placing import node_numbers
+from batchcast.sim.api import _operations
+from batchcast.sim.api._loops import LoopDetector
+from batchcast.sim.api._outcomes import Outcomes
+from batchcast.sim.api._placing import node_numbers
+from batchcast.sim.api._processes import SharedClock
+from batchcast.sim.api._submissions import SUBMISSION_COLUMNS, Submissions
 from batchcast.sim.api.policy import Policies, PolicyError, Report
-from batchcast.sim.api.processes import SharedClock
 from batchcast.sim.api.queue_tables import waiting_records
-from batchcast.sim.api.submissions import SUBMISSION_COLUMNS, Submissions
 from batchcast.sim.api.views import Attempt, Job, Jobs, set_estimate, set_memory_mib
 from batchcast.sim.compiled.kernel import bind
 from batchcast.sim.engine import Engine
@@ -145,9 +145,9 @@ class Session:
 
     def _admit(self, job: Job, cluster: Any) -> None:
         if self._estimate and (seconds := self._estimate(job, cluster)) is not None:
-            set_estimate(job, positive(seconds, job, self.policies.estimator, "s", MAX_SPAN_S))
+            set_estimate(job, _positive(seconds, job, self.policies.estimator, "s", MAX_SPAN_S))
         if self._reserve and (mib := self._reserve(job, cluster)) is not None:
-            set_memory_mib(job, positive(mib, job, self.policies.memory, "MiB", 2**40))
+            set_memory_mib(job, _positive(mib, job, self.policies.memory, "MiB", 2**40))
         self._admit_sized(job.index, job.estimate, job.memory_mib or math.nan)
         if self._outcomes:
             self._outcomes.note(job, arrives=True)
@@ -188,22 +188,22 @@ class Session:
 
     @cached_property
     def _take_arrival(self) -> Callable[[int], int]:
-        return bind(operations.take_arrival, self.state, int)
+        return bind(_operations.take_arrival, self.state, int)
 
     @cached_property
     def _admit_sized(self) -> Callable[[int, float, float], None]:
-        return bind(operations.admit_sized, self.state, int, float, float)
+        return bind(_operations.admit_sized, self.state, int, float, float)
 
     @cached_property
     def _describe(self) -> Callable[[int], tuple]:
-        return bind(operations.describe_ending, self.state, int)
+        return bind(_operations.describe_ending, self.state, int)
 
     @cached_property
     def _logged_states(self) -> list[str | None]:
         return self.log.jobs["state"].to_numpy(object, na_value=None).tolist()
 
 
-def positive(value: Any, job: Job, policy: Any, unit: str, most: float) -> float:
+def _positive(value: Any, job: Job, policy: Any, unit: str, most: float) -> float:
     """A policy's figure for a job, which must be a positive number, cut to `most`."""
     try:
         if 0 < value < math.inf:

@@ -147,7 +147,7 @@ class Node:
         return f"Node({self.index}, {self.group!r}, {self.power})"
 
 
-def node_views(machine: Machine, names: list[str]) -> tuple[Node, ...]:
+def _node_views(machine: Machine, names: list[str]) -> tuple[Node, ...]:
     """A view of each node, given the name of its group."""
     read = bind(_describe_node, machine, int)
     return tuple(Node(read, index, name) for index, name in enumerate(names))

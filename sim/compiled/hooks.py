@@ -13,7 +13,7 @@ from typing import Any
 
 from numba.core import types
 
-from batchcast.sim.compiled.intrinsics import address_of, call_address
+from batchcast.sim.compiled.intrinsics import _address_of, call_address
 from batchcast.sim.compiled.kernel import inlined
 from batchcast.sim.compiled.struct import Array, Struct, struct
 from batchcast.workloads.compiled import UNCOMPILED
@@ -38,7 +38,7 @@ class Hooks(Struct):
         """Add a kernel, which will be called with this state and context, and what else `call` is given."""
         if UNCOMPILED:
             hook = _with_context(function, context)
-            self._append(address_of(hook), ctypes.addressof(context), hook)
+            self._append(_address_of(hook), ctypes.addressof(context), hook)
         else:
             self._append(_compile(function, state, context), ctypes.addressof(context), context)
 
@@ -49,7 +49,7 @@ class Hooks(Struct):
         """
         if UNCOMPILED:
             hook = _of_one_number(function)
-            self._append(address_of(hook), 0, hook)
+            self._append(_address_of(hook), 0, hook)
         else:
             wrapped = _PYTHON_HOOK(lambda state, context, number: function(number))
             self._append(ctypes.cast(wrapped, ctypes.c_void_p).value or 0, 0, wrapped)

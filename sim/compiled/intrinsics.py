@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.errors import TypingError
 
-from batchcast.sim.compiled.lowering import StructType
+from batchcast.sim.compiled._lowering import StructType
 from batchcast.workloads.compiled import intrinsic
 
 _uncompiled_hooks: WeakValueDictionary[int, Callable[..., int]] = WeakValueDictionary()
@@ -85,7 +85,7 @@ def call_address(address: int, struct: Any, context: int, arguments: tuple) -> i
     return _uncompiled_hooks[address](struct, *arguments)
 
 
-def address_of(hook: Callable[..., int]) -> int:
+def _address_of(hook: Callable[..., int]) -> int:
     """Uncompiled, what stands for the address of a function that knows its context, as long as it lives."""
     _uncompiled_hooks[id(hook)] = hook
     return id(hook)

@@ -2,7 +2,7 @@
 
 A kernel that Python calls is compiled into machine code and cached on disk, with all the kernels that it
 calls built in. Those inner ones are only translated, never optimised on their own, which halves the time
-of a first run. Under NUMBA_DISABLE_JIT=1 nothing is compiled: see uncompiled.py.
+of a first run. Under NUMBA_DISABLE_JIT=1 nothing is compiled: see _uncompiled.py.
 """
 
 import operator
@@ -14,14 +14,14 @@ import numba
 import numpy as np
 from numba.core import types
 
-from batchcast.sim.compiled.patches import (
+from batchcast.sim.compiled._patches import (
     compile_for_one_width,
     load_without_imports,
     patches_apply,
     without_machine_code,
 )
+from batchcast.sim.compiled._uncompiled import UncompiledKernel
 from batchcast.sim.compiled.struct import Struct
-from batchcast.sim.compiled.uncompiled import UncompiledKernel
 from batchcast.workloads.compiled import UNCOMPILED, Function, compiled, inner, note_source
 
 

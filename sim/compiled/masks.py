@@ -13,14 +13,14 @@ Mask = Array[np.uint64]
 _ONE = np.uint64(1)
 
 
-def words_for(size: int) -> int:
+def _words_for(size: int) -> int:
     """The length of a mask for the numbers below `size`."""
     return size // 64 + 1
 
 
 def from_flags(flags: np.ndarray) -> np.ndarray:
     """The mask of the positions at which an array is true."""
-    padded = np.zeros(64 * words_for(len(flags)), bool)
+    padded = np.zeros(64 * _words_for(len(flags)), bool)
     padded[: len(flags)] = flags
     return np.packbits(padded, bitorder="little").view("<u8")
 

@@ -23,8 +23,8 @@ import numba
 import numpy as np
 from numba.extending import typeof_impl
 
-from batchcast.sim.compiled.lowering import FieldArray, StructType
-from batchcast.sim.compiled.views import ArrayView, view_type
+from batchcast.sim.compiled._lowering import FieldArray, StructType
+from batchcast.sim.compiled._views import ArrayView, view_type
 from batchcast.workloads.compiled import UNCOMPILED
 
 Item = TypeVar("Item", covariant=True)

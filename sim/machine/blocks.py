@@ -1,6 +1,6 @@
 """Split and join blocks of nodes, and keep the indexes and meters in step with each change to one.
 
-Whoever changes a block calls `refile`. Blocks are split when part of one is singled out, and joined again
+Whoever changes a block calls `_refile`. Blocks are split when part of one is singled out, and joined again
 when a job takes idle neighbours together.
 """
 
@@ -53,19 +53,19 @@ def next_free(machine: Machine, key: int) -> int:
 
 
 @inlined
-def block_from(machine: Machine, node: int, end: int) -> Block:
+def _block_from(machine: Machine, node: int, end: int) -> Block:
     """A block that starts at this node and stops by `end`, split off if there was none."""
     block = block_of(machine, node)
     if block.first < node:
-        split(machine, block, node - block.first)
+        _split(machine, block, node - block.first)
         block = machine.blocks[node]
     if node + block.count > end:
-        split(machine, block, end - node)
+        _split(machine, block, end - node)
     return block
 
 
 @kernel
-def split(machine: Machine, block: Block, count: int) -> None:
+def _split(machine: Machine, block: Block, count: int) -> None:
     """Cut a block down to its first so many nodes. The others become a block of their own."""
     machine.blocks[block.first + count] = block
     rest = machine.blocks[block.first + count]
@@ -86,14 +86,14 @@ def split(machine: Machine, block: Block, count: int) -> None:
 
 
 @inlined
-def join_idle(machine: Machine, block: Block, end: int) -> None:
+def _join_idle(machine: Machine, block: Block, end: int) -> None:
     """Join the like blocks up to `end` to one that is idle or asleep. A job is about to take them all."""
     while block.first + block.count < end and (block.tier == ON_IDLE or block.tier == ASLEEP):
         other = machine.blocks[block.first + block.count]
         if other.tier != block.tier or other.sleeps != block.sleeps:
             return
         if other.first + other.count > end:
-            split(machine, other, end - other.first)
+            _split(machine, other, end - other.first)
         toggle(machine.free_blocks, machine.free_levels, other.key)
         if other.line >= 0:
             _link(machine, other.line, other.previous, other.next)
@@ -102,7 +102,7 @@ def join_idle(machine: Machine, block: Block, end: int) -> None:
 
 
 @kernel
-def refile(machine: Machine, block: Block) -> None:
+def _refile(machine: Machine, block: Block) -> None:
     """Bring the census, the lines, the order of placement and the meters up to date with a block."""
     tier, line = _classify(block)
     census = block.group * TIERS
@@ -116,7 +116,7 @@ def refile(machine: Machine, block: Block) -> None:
         toggle(machine.free_blocks, machine.free_levels, block.key)
     block.key = -1
     if block.free_cores:
-        block.key = placement_key(machine, block.group, tier, block.free_cores) + block.first
+        block.key = _placement_key(machine, block.group, tier, block.free_cores) + block.first
         _offer(machine, block)
     _meter(machine, block)
     call(machine.on_refile, machine, block.first)
@@ -130,7 +130,7 @@ def _offer(machine: Machine, block: Block) -> None:
 
 
 @inlined
-def placement_key(machine: Machine, group: int, tier: int, free_cores: int) -> int:
+def _placement_key(machine: Machine, group: int, tier: int, free_cores: int) -> int:
     """Where such nodes begin in the order of placement. A block's key is this plus its first node."""
     return machine.first_keys[group * TIERS + tier] + (free_cores << machine.node_bits)
 
@@ -141,7 +141,7 @@ def power_and_weight_key(machine: Machine, block: Block) -> int:
     tier = block.tier
     if tier in (ON_IN_USE, COMING_IN_USE):
         tier += 1
-    return placement_key(machine, block.group, tier, 0)
+    return _placement_key(machine, block.group, tier, 0)
 
 
 @inlined

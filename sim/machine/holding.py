@@ -1,8 +1,8 @@
 """Give shares of nodes to attempts, and take them back."""
 
 from batchcast.sim.compiled.kernel import inlined, kernel
-from batchcast.sim.machine.blocks import block_from, block_of, join_idle, refile
-from batchcast.sim.machine.power import wake
+from batchcast.sim.machine.blocks import _block_from, _join_idle, _refile, block_of
+from batchcast.sim.machine.power import _wake
 from batchcast.sim.machine.records import ON, Block, Machine, Share
 
 
@@ -13,14 +13,14 @@ def take_share(machine: Machine, share: Share, core_memory: int, runs: bool) -> 
     node = share.first
     end = share.first + share.count
     while node < end:
-        block = block_from(machine, node, end)
-        join_idle(machine, block, end)
+        block = _block_from(machine, node, end)
+        _join_idle(machine, block, end)
         if block.power != ON and not block.wanted:
-            wake(machine, block)
+            _wake(machine, block)
         _hold(machine, block, share, core_memory, 1)
         if runs:
             _run(block, share, 1)
-        refile(machine, block)
+        _refile(machine, block)
         machine.groups[block.group].used = True
         node += block.count
 
@@ -32,7 +32,7 @@ def run_share(machine: Machine, share: Share) -> None:
     while node < share.first + share.count:
         block = machine.blocks[node]
         _run(block, share, 1)
-        refile(machine, block)
+        _refile(machine, block)
         node += block.count
 
 
@@ -49,7 +49,7 @@ def free_share(machine: Machine, share: Share, core_memory: int, ran: bool) -> N
         if block.power == ON:
             block.due = machine.now
             block.backwards = True
-        refile(machine, block)
+        _refile(machine, block)
         end = block.first
 
 
@@ -58,9 +58,9 @@ def try_holding(machine: Machine, share: Share, core_memory: int, sign: int) -> 
     """Take (1) or free (-1) a share to see what else would fit. The opposite call leaves no trace of it."""
     node = share.first
     while node < share.first + share.count:
-        block = block_from(machine, node, share.first + share.count)
+        block = _block_from(machine, node, share.first + share.count)
         _hold(machine, block, share, core_memory, sign)
-        refile(machine, block)
+        _refile(machine, block)
         node += block.count
 
 

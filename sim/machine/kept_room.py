@@ -36,7 +36,7 @@ def set_need(machine: Machine, need: int, extra_need: int) -> None:
 
 
 @inlined
-def room_beside(machine: Machine, block: Block, cores: int, memory: int, gpus: int) -> tuple[int, int]:
+def _room_beside(machine: Machine, block: Block, cores: int, memory: int, gpus: int) -> tuple[int, int]:
     """A node's room at the shadow time, if this much more of it were taken."""
     shape = machine.shapes[machine.kept_room.shape]
     if not may_use(machine, shape, block.group):
@@ -52,12 +52,12 @@ def room_beside(machine: Machine, block: Block, cores: int, memory: int, gpus: i
 
 
 @inlined
-def recount(machine: Machine, block: Block) -> None:
+def _recount(machine: Machine, block: Block) -> None:
     """Bring the room up to date with a block."""
     kept = machine.kept_room
     if not kept.counts:
         return
-    basic, extra = room_beside(machine, block, 0, 0, 0)
+    basic, extra = _room_beside(machine, block, 0, 0, 0)
     nodes = count_outside(kept.barred, block.first, block.first + block.count)
     kept.room += nodes * (basic - block.room)
     kept.extra_room += nodes * (extra - block.extra_room)
@@ -74,7 +74,7 @@ def count_as_freed(machine: Machine, share: Share, core_memory: int, sign: int) 
         block.freed_cores += sign * share.held_cores
         block.freed_memory += sign * share.memory_cores * core_memory
         block.freed_gpus += sign * share.gpus
-        recount(machine, block)
+        _recount(machine, block)
         node += block.count
 
 
@@ -91,5 +91,5 @@ def _recount_all(machine: Machine, forget_freed: bool) -> None:
             block.freed_cores = 0
             block.freed_memory = 0
             block.freed_gpus = 0
-        recount(machine, block)
+        _recount(machine, block)
         node += block.count

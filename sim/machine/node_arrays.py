@@ -8,7 +8,7 @@ import numpy as np
 from batchcast.sim.compiled import bitset, masks
 from batchcast.sim.compiled.kernel import kernel
 from batchcast.sim.machine.allocations import new_node_set
-from batchcast.sim.machine.blocks import refile
+from batchcast.sim.machine.blocks import _refile
 from batchcast.sim.machine.records import (
     ASLEEP,
     LINES,
@@ -107,7 +107,7 @@ def _order_placement(machine: Machine, groups: Sequence[NodeGroup]) -> None:
 
 
 def _add_blocks(machine: Machine) -> None:
-    """One block for each group. It is counted as in use at first, so that `refile` files it as idle."""
+    """One block for each group. It is counted as in use at first, so that `_refile` files it as idle."""
     groups = machine.groups
     nodes = int(groups["count"].sum())
     first = groups["first_node"]
@@ -130,7 +130,7 @@ def _add_blocks(machine: Machine) -> None:
 @kernel
 def _file_groups(machine: Machine) -> None:
     for index in range(len(machine.groups)):
-        refile(machine, machine.blocks[machine.groups[index].first_node])
+        _refile(machine, machine.blocks[machine.groups[index].first_node])
 
 
 def _add_timeline(machine: Machine, window: tuple[float, float]) -> None:

@@ -9,10 +9,10 @@ import numpy as np
 from batchcast.sim.compiled.intrinsics import lowest_bit
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.machine.allocations import ANY_NODES, Allocation, allow_any_nodes, make_void
-from batchcast.sim.machine.blocks import block_at, block_of, next_free, placement_key
-from batchcast.sim.machine.kept_room import room_beside
+from batchcast.sim.machine.blocks import _placement_key, block_at, block_of, next_free
+from batchcast.sim.machine.kept_room import _room_beside
 from batchcast.sim.machine.node_sets import NodeSet, copy_set, count_outside, next_inside, next_outside
-from batchcast.sim.machine.power import next_slot
+from batchcast.sim.machine.power import _next_slot
 from batchcast.sim.machine.records import FAILED, ON, ON_IN_USE, RESUME, TIERS, Block, Machine, Shape, Share
 from batchcast.sim.machine.room import may_use, room_if_empty, room_now
 
@@ -131,7 +131,7 @@ def _most_room_from(machine: Machine, shape: Shape, core_memory: int, key: int) 
             continue
         group = machine.groups[index]
         nodes = group.count - machine.census[index * TIERS + FAILED]
-        if placement_key(machine, index, ON_IN_USE, group.cores) <= key:
+        if _placement_key(machine, index, ON_IN_USE, group.cores) <= key:
             nodes -= machine.census[index * TIERS + ON_IN_USE]
         basic, _ = room_if_empty(shape, core_memory, group)
         total += nodes * basic
@@ -167,7 +167,7 @@ def _next_key(machine: Machine, shape: Shape, least_memory: int, key: int) -> in
         elif not may_use(machine, shape, block.group):
             key += group.first_node + group.count - block.first
         elif block.free_cores < shape.least_cores:
-            key = placement_key(machine, block.group, block.tier, shape.least_cores)
+            key = _placement_key(machine, block.group, block.tier, shape.least_cores)
         else:
             return key
 
@@ -272,7 +272,7 @@ def _leave_room(
     end = next_inside(machine.kept_room.barred, node, end)
     count = min(count, end - node)
     memory = share.memory_cores * core_memory
-    left, extra_left = room_beside(machine, block, share.held_cores, memory, share.gpus)
+    left, extra_left = _room_beside(machine, block, share.held_cores, memory, share.gpus)
     loss = block.room - left
     extra_loss = block.extra_room - extra_left
     if loss:
@@ -290,7 +290,7 @@ def _wait_for(machine: Machine, allocation: Allocation, block: Block, count: int
     boot_at = block.boot_at
     if not block.wanted:
         allocation.woken += count
-        boot_at = max(next_slot(machine.rates[RESUME], machine.now, allocation.woken - 1), block.due)
+        boot_at = max(_next_slot(machine.rates[RESUME], machine.now, allocation.woken - 1), block.due)
     allocation.ready = max(allocation.ready, boot_at + machine.groups[block.group].boot_time)
 
 

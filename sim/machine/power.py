@@ -1,8 +1,8 @@
 """Nodes' power states: shutting down, booting, failing and being repaired."""
 
 from batchcast.sim.compiled.kernel import inlined, kernel
-from batchcast.sim.machine.blocks import block_from, refile, split
-from batchcast.sim.machine.kept_room import recount
+from batchcast.sim.machine.blocks import _block_from, _refile, _split
+from batchcast.sim.machine.kept_room import _recount
 from batchcast.sim.machine.records import (
     BOOTING,
     DOWN,
@@ -21,23 +21,23 @@ from batchcast.sim.machine.records import (
 
 
 @kernel
-def shut_down(machine: Machine, block: Block) -> None:
+def _shut_down(machine: Machine, block: Block) -> None:
     """Start to switch off a block that is on and idle."""
     _set_power(machine, block, SHUTTING_DOWN)
     block.due = machine.now + machine.groups[block.group].shutdown_time
     machine.switches = True
-    refile(machine, block)
+    _refile(machine, block)
 
 
 @kernel
-def wake(machine: Machine, block: Block) -> None:
-    """Boot a block that is off or shutting down, as soon as it may. Then `refile` it.
+def _wake(machine: Machine, block: Block) -> None:
+    """Boot a block that is off or shutting down, as soon as it may. Then `_refile` it.
 
     The block is cut down to the nodes that the resume rate lets boot together.
     """
-    slot, count = book_slot(machine.rates[RESUME], machine.now, block.count)
+    slot, count = _book_slot(machine.rates[RESUME], machine.now, block.count)
     if count < block.count:
-        split(machine, block, count)
+        _split(machine, block, count)
     block.wanted = True
     block.boot_at = max(slot, block.due)
     if block.power == OFF:
@@ -60,13 +60,13 @@ def finish_transitions(machine: Machine) -> None:
                     block.wanted = False
                 elif block.wanted:
                     _boot_if_due(machine, block)
-                refile(machine, block)
+                _refile(machine, block)
 
 
 @kernel
 def set_down(machine: Machine, node: int, down: bool) -> None:
     """Take a node that no job holds out of service, or put it back, on and idle."""
-    block = block_from(machine, node, node + 1)
+    block = _block_from(machine, node, node + 1)
     group = machine.groups[block.group]
     if down != (block.power == DOWN):
         sign = 1 if down else -1
@@ -77,8 +77,8 @@ def set_down(machine: Machine, node: int, down: bool) -> None:
         block.wanted = False
         block.due = machine.now
         _set_power(machine, block, DOWN if down else ON)
-    refile(machine, block)
-    recount(machine, block)
+    _refile(machine, block)
+    _recount(machine, block)
 
 
 @inlined
@@ -95,7 +95,7 @@ def note_outage(machine: Machine) -> None:
 
 
 @kernel
-def next_slot(rate: Rate, now: float, ahead: int) -> float:
+def _next_slot(rate: Rate, now: float, ahead: int) -> float:
     """When a rate allows one more node, after `ahead` others."""
     if rate.limit == 0:
         return now
@@ -105,11 +105,11 @@ def next_slot(rate: Rate, now: float, ahead: int) -> float:
 
 
 @kernel
-def book_slot(rate: Rate, now: float, nodes: int) -> tuple[float, int]:
+def _book_slot(rate: Rate, now: float, nodes: int) -> tuple[float, int]:
     """Book a rate's next slot for up to so many nodes. Return its time, and how many it has room for."""
     if rate.limit == 0:
         return now, nodes
-    slot = next_slot(rate, now, 0)
+    slot = _next_slot(rate, now, 0)
     if slot >= rate.minute + 60:
         rate.minute = slot
         rate.booked = 0

@@ -4,8 +4,8 @@ import math
 
 from batchcast.sim.compiled.hooks import call
 from batchcast.sim.compiled.kernel import inlined, kernel
-from batchcast.sim.machine.blocks import block_from, next_free, placement_key, refile
-from batchcast.sim.machine.power import book_slot, next_slot, shut_down, wake
+from batchcast.sim.machine.blocks import _block_from, _placement_key, _refile, next_free
+from batchcast.sim.machine.power import _book_slot, _next_slot, _shut_down, _wake
 from batchcast.sim.machine.records import (
     ASLEEP,
     COMING_IDLE,
@@ -91,14 +91,14 @@ def _switch_off_idle(machine: Machine, group: int) -> float:
     surplus = machine.census[group * TIERS + ON_IDLE] - _wanted_idle(machine, group)
     while surplus > 0 and line.first >= 0:
         oldest = machine.blocks[line.first]
-        due = max(oldest.due + machine.groups[group].idle_time, next_slot(rate, machine.now, 0))
+        due = max(oldest.due + machine.groups[group].idle_time, _next_slot(rate, machine.now, 0))
         if due > machine.now:
             return due
-        _, count = book_slot(rate, machine.now, min(surplus, oldest.count))
+        _, count = _book_slot(rate, machine.now, min(surplus, oldest.count))
         first = oldest.first
         if oldest.backwards:
             first += oldest.count - count
-        shut_down(machine, block_from(machine, first, first + count))
+        _shut_down(machine, _block_from(machine, first, first + count))
         surplus -= count
     return math.inf
 
@@ -111,14 +111,14 @@ def _wake_missing(machine: Machine, index: int) -> None:
     missing = min(_wanted_idle(machine, index) - nodes_awake(machine, index), sleeping)
     while missing > 0:
         tier = ASLEEP if machine.census[census + ASLEEP] else FALLING_ASLEEP
-        key = placement_key(machine, index, tier, group.cores)
+        key = _placement_key(machine, index, tier, group.cores)
         first = next_free(machine, key + group.first_node) - key
         missing -= call(machine.keeps_asleep, machine, first, missing)
         if missing == 0:
             return
-        block = block_from(machine, first, first + missing)
-        wake(machine, block)
-        refile(machine, block)
+        block = _block_from(machine, first, first + missing)
+        _wake(machine, block)
+        _refile(machine, block)
         missing -= block.count
 
 
@@ -127,18 +127,18 @@ def allow_sleep(machine: Machine, node: int, end: int, sleeps: bool) -> None:
     """Let power saving switch off the nodes from `node` up to `end`, or exclude them from it."""
     machine.switches = True
     while node < end:
-        block = block_from(machine, node, end)
+        block = _block_from(machine, node, end)
         block.sleeps = sleeps
-        refile(machine, block)
+        _refile(machine, block)
         node += block.count
 
 
 @kernel
 def switch(machine: Machine, node: int, on: bool) -> None:
     """Switch on a node that is off or shutting down, or switch off one that is on and idle."""
-    block = block_from(machine, node, node + 1)
+    block = _block_from(machine, node, node + 1)
     if on and (block.tier == ASLEEP or block.tier == FALLING_ASLEEP):
-        wake(machine, block)
-        refile(machine, block)
+        _wake(machine, block)
+        _refile(machine, block)
     elif not on and block.tier == ON_IDLE:
-        shut_down(machine, block)
+        _shut_down(machine, block)

@@ -40,7 +40,7 @@ _NUMBERS = {
 
 
 @dataclass
-class Distinctions:
+class _Distinctions:
     """What tells jobs apart, besides their cores, nodes and GPUs."""
 
     columns: set[str] = field(default_factory=set)  # in which every value does

@@ -8,10 +8,10 @@ import pandas as pd
 
 from batchcast.sim.machine.closures import set_welcome
 from batchcast.sim.machine.records import Machine
-from batchcast.sim.queue.kinds import Distinctions, Kinds, distinct, matches
+from batchcast.sim.queue._shapes import give_shapes
+from batchcast.sim.queue.kinds import Kinds, _Distinctions, distinct, matches
 from batchcast.sim.queue.limits.charges import Counters, limited_columns
 from batchcast.sim.queue.records import Queue
-from batchcast.sim.queue.shapes import give_shapes
 from batchcast.sim.site import Partition, Qos
 from batchcast.sim.spec import NodeGroup, Rules
 
@@ -155,10 +155,10 @@ class LaneTable:
             set_welcome(self._machine, np.column_stack(welcome))
 
 
-def _distinctions(groups: Sequence[NodeGroup], rules: Rules, by: Collection[str]) -> Distinctions:
+def _distinctions(groups: Sequence[NodeGroup], rules: Rules, by: Collection[str]) -> _Distinctions:
     """All that the scheduler's order, the nodes and the site's rules tell jobs apart by."""
     site = rules.site
-    found = Distinctions({"het_job", "array_job", *by, *limited_columns(rules)})
+    found = _Distinctions({"het_job", "array_job", *by, *limited_columns(rules)})
     found.add_names("partition", [*site.partitions, *(name for group in groups for name in group.partitions)])
     found.add_names("qos", site.qos)
     found.add_names("user", site.users)

@@ -16,7 +16,7 @@ from batchcast.sim.queue.admission import (
 )
 from batchcast.sim.queue.records import Job
 from batchcast.sim.reasons import OVER_LIMIT, TOO_LARGE
-from batchcast.sim.running.attempts import give_up, join_queue, retire
+from batchcast.sim.running.attempts import _join_queue, _retire, give_up
 from batchcast.sim.running.state import REJECTED, State
 
 
@@ -88,9 +88,9 @@ def admit(state: State, job: Job, reserved_mib: float) -> None:
         state.history.rejected_for[job.row] = cause
         if cause == OVER_LIMIT:
             _reject_other_parts(state, job)
-        retire(state, job, REJECTED)
+        _retire(state, job, REJECTED)
     else:
-        join_queue(state, job)
+        _join_queue(state, job)
 
 
 @kernel

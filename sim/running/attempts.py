@@ -11,8 +11,8 @@ from batchcast.sim.queue.admission import free_record, retry_mib, set_reservatio
 from batchcast.sim.queue.lanes import dequeue, enqueue, mark_running
 from batchcast.sim.queue.limits.counting import count_against_limits
 from batchcast.sim.queue.records import WAITING, Job
-from batchcast.sim.running.endings import RETURN, expect, plan_ending
-from batchcast.sim.running.holders import add_holder, extend_once, remove_holder
+from batchcast.sim.running.endings import RETURN, _plan_ending, expect
+from batchcast.sim.running.holders import _add_holder, _extend_once, _remove_holder
 from batchcast.sim.running.state import NODE_FAILED, OUT_OF_MEMORY, REJECTED, State
 
 
@@ -33,8 +33,8 @@ def start(state: State, job: Job, allocation: Allocation) -> bool:
             _keep_share(state, part, allocation.shares[position])
             take_share(state.machine, allocation.shares[position], part.core_memory, part.begun)
             position += 1
-        add_holder(state, part)
-        plan_ending(state, part)
+        _add_holder(state, part)
+        _plan_ending(state, part)
         call(state.on_start, state, part.handle)
         if part.begun:
             call(state.on_begin, state, part.handle)
@@ -95,7 +95,7 @@ def _keep_share(state: State, job: Job, share: Share) -> None:
 
 
 @kernel
-def begin(state: State, job: Job) -> None:
+def _begin(state: State, job: Job) -> None:
     """Begin to run a job whose nodes have booted."""
     job.begun = True
     index = job.first_share
@@ -111,9 +111,9 @@ def stop(state: State, job: Job, outcome: int, requeue: bool) -> None:
     """End a job's attempt now, for whatever reason. The job returns to its place in the queue, or is done."""
     running = state.running
     last_share = _free_nodes(state, job)
-    remove_holder(state, job)
+    _remove_holder(state, job)
     while job.expected_end < state.now:  # an overrun counts, whether or not an instant fell within it
-        extend_once(state, job)
+        _extend_once(state, job)
     count_against_limits(state.queue, state.queue.lanes[job.running_lane], -1)
     _close_attempt(state, job, outcome)
     call(state.on_stop, state, job.handle)
@@ -122,7 +122,7 @@ def stop(state: State, job: Job, outcome: int, requeue: bool) -> None:
     if requeue:
         _requeue(state, job, outcome)
     else:
-        retire(state, job, outcome)
+        _retire(state, job, outcome)
 
 
 @inlined
@@ -170,18 +170,18 @@ def _requeue(state: State, job: Job, outcome: int) -> None:
     if settings.requeue_delay and outcome != OUT_OF_MEMORY:
         expect(state, job, state.now + settings.requeue_delay, RETURN, outcome)
     else:
-        join_queue(state, job)
+        _join_queue(state, job)
 
 
 @inlined
-def join_queue(state: State, job: Job) -> None:
+def _join_queue(state: State, job: Job) -> None:
     """Let a job wait, at its arrival or after an attempt."""
     enqueue(state.queue, job)
     call(state.queue.on_enqueue, state, job.handle)
 
 
 @inlined
-def retire(state: State, job: Job, outcome: int) -> None:
+def _retire(state: State, job: Job, outcome: int) -> None:
     """Give a job that neither waits nor runs its outcome."""
     state.history.job_outcomes[job.row] = outcome
     state.future.unfinished -= 1
@@ -193,5 +193,5 @@ def give_up(state: State, job: Job, cause: int) -> None:
     """Take a job that can never run out of the queue. It ends as its last attempt did, or as rejected."""
     dequeue(state.queue, job)
     state.history.rejected_for[job.row] = cause
-    retire(state, job, state.history.outcomes[job.attempt] if job.attempts else REJECTED)
+    _retire(state, job, state.history.outcomes[job.attempt] if job.attempts else REJECTED)
     state.changed = True

@@ -13,17 +13,17 @@ from batchcast.sim.compiled.struct import Array, Struct, struct
 from batchcast.sim.machine.allocations import Allocation, new_allocation
 from batchcast.sim.queue.kinds import Kinds
 from batchcast.sim.queue.records import WAITING, Job
-from batchcast.sim.running.profile import earliest, earliest_move, free_until, take
+from batchcast.sim.running.profile import _earliest_move, earliest, free_until, take
 from batchcast.sim.running.reservation import is_in_line, reserve
 from batchcast.sim.running.starting import try_backfill, try_start
 from batchcast.sim.running.state import State
 from batchcast.sim.running.supply import (
     NEAR_PERIODS,
     Supply,
-    new_supply,
-    note_held,
-    refill,
-    set_demands,
+    _new_supply,
+    _note_held,
+    _refill,
+    _set_demands,
     want,
 )
 
@@ -71,14 +71,14 @@ class Bookings(Struct):
 
 def lay_out_bookings(state: State, by_nodes: bool) -> Bookings:
     """Bookings without room for any job. `fit_lanes` and `fit_jobs` give them that."""
-    supply = new_supply(state.machine)
-    state.on_start.add(note_held, state, supply)
+    supply = _new_supply(state.machine)
+    state.on_start.add(_note_held, state, supply)
     return Bookings(supply=supply, allocation=new_allocation(state.machine), by_nodes=by_nodes, instant=-1)
 
 
 def fit_lanes(state: State, bookings: Bookings, most: float, kinds: Kinds) -> None:
     """Make room for these kinds of job."""
-    set_demands(bookings.supply, state, kinds)
+    _set_demands(bookings.supply, state, kinds)
     fit_jobs(state, bookings, most, len(state.queue.jobs))
 
 
@@ -142,7 +142,7 @@ def _move_up(state: State, bookings: Bookings, job: Job) -> bool:
             search_from = like.start  # nothing before that was free for the last one
     profile = bookings.supply.profile
     want(bookings.supply, job)
-    start = earliest_move(profile, search_from, job.estimate, booking.start)
+    start = _earliest_move(profile, search_from, job.estimate, booking.start)
     if start <= state.now:
         return False
     if start < booking.start:
@@ -260,10 +260,10 @@ def catch_up(state: State, bookings: Bookings) -> None:
         bookings.next_start = math.inf
     bookings.moved = -1
     _count_gains(state, bookings)
-    refill(state, bookings.supply)
+    _refill(state, bookings.supply)
     if not _take_standing(state, bookings):
         cancel_all(bookings)
-        refill(state, bookings.supply)
+        _refill(state, bookings.supply)
     bookings.instant = state.instants
     bookings.version = state.machine.version
     bookings.changes = state.queue.changes

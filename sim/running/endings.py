@@ -14,7 +14,7 @@ LAST_PEAK, END, GRACE_ENDS, BEGIN, PEAK, RETURN = range(6)
 
 
 @inlined
-def plan_ending(state: State, job: Job) -> None:
+def _plan_ending(state: State, job: Job) -> None:
     """Put the events of a job's new attempt in the heap."""
     duration = state.future.runtimes[job.row] - job.saved_s
     outcome = FINISHED
@@ -50,7 +50,7 @@ def expect(state: State, job: Job, time: float, kind: int, outcome: int) -> None
 
 
 @inlined
-def read_event(event: Entry) -> tuple[int, int, int]:
+def _read_event(event: Entry) -> tuple[int, int, int]:
     """An event's handle, kind and outcome."""
     handle, outcome = unpair(event.item)
     kind, _ = unpair(event.tie)
@@ -58,7 +58,7 @@ def read_event(event: Entry) -> tuple[int, int, int]:
 
 
 @inlined
-def is_void(state: State, event: Entry) -> bool:
+def _is_void(state: State, event: Entry) -> bool:
     """Whether an event's attempt has ended already."""
     handle, _ = unpair(event.item)
     kind, attempt = unpair(event.tie)

@@ -26,7 +26,7 @@ def holder_at(state: State, position: int) -> Job:
 
 
 @kernel
-def add_holder(state: State, job: Job) -> None:
+def _add_holder(state: State, job: Job) -> None:
     """List a job that has just been given nodes, or a new expected end."""
     running = state.running
     reservation = state.reservation
@@ -38,23 +38,23 @@ def add_holder(state: State, job: Job) -> None:
     holder.job = job.handle
     holder.held_cores = job.held_cores
     on_boundary = position == reservation.released and job.expected_end <= reservation.shadow
-    count_as_ended(state, position, int(position < reservation.released or on_boundary))
+    _count_as_ended(state, position, int(position < reservation.released or on_boundary))
 
 
 @kernel
-def remove_holder(state: State, job: Job) -> None:
+def _remove_holder(state: State, job: Job) -> None:
     """Take a job off the list."""
     running = state.running
     position = _position(state, job)
     if job.yields:
         set_yielding(state, position, False)
-    count_as_ended(state, position, -int(position < state.reservation.released))
+    _count_as_ended(state, position, -int(position < state.reservation.released))
     running.count -= 1
     move(running.holders, position, position + 1, running.count - position)
 
 
 @inlined
-def count_as_ended(state: State, position: int, sign: int) -> None:
+def _count_as_ended(state: State, position: int, sign: int) -> None:
     """Count a holder as ended (1) or no longer (-1), and recount the room on its nodes in any case."""
     holder = state.running.holders[position]
     state.reservation.released += sign
@@ -79,7 +79,7 @@ def set_yielding(state: State, position: int, yields: bool) -> None:
 
 
 @kernel
-def count_yielding(state: State) -> None:
+def _count_yielding(state: State) -> None:
     """Count the holders that yield as ended again, after all counts were reset."""
     if not state.reservation.yielding:
         return
@@ -107,22 +107,22 @@ def _recount_nodes(state: State, job: Job, sign: int) -> None:
 @inlined
 def expect_end_by(state: State, job: Job, time: float) -> None:
     """Expect a running job to end by this time at the latest."""
-    remove_holder(state, job)
+    _remove_holder(state, job)
     job.expected_end = min(job.expected_end, time)
-    add_holder(state, job)
+    _add_holder(state, job)
 
 
 @kernel
-def extend_estimate(state: State, job: Job) -> None:
+def _extend_estimate(state: State, job: Job) -> None:
     """Give more time to a job that has outrun its estimate."""
-    remove_holder(state, job)
+    _remove_holder(state, job)
     while job.expected_end <= state.now:
-        extend_once(state, job)
-    add_holder(state, job)
+        _extend_once(state, job)
+    _add_holder(state, job)
 
 
 @kernel
-def extend_once(state: State, job: Job) -> None:
+def _extend_once(state: State, job: Job) -> None:
     """Put a job's expected end off by one step. If it was let ahead of the reservation, that may be upset."""
     reservation = state.reservation
     limit = job.start + job.time_limit

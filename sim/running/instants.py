@@ -16,9 +16,9 @@ from batchcast.sim.machine.power_saving import save_power
 from batchcast.sim.machine.room import most_core_memory
 from batchcast.sim.queue.records import Job
 from batchcast.sim.running.arrivals import admit, arrive, next_row
-from batchcast.sim.running.attempts import begin, join_queue, stop
-from batchcast.sim.running.endings import BEGIN, END, GRACE_ENDS, RETURN, is_void, read_event
-from batchcast.sim.running.holders import extend_estimate, holder_at
+from batchcast.sim.running.attempts import _begin, _join_queue, stop
+from batchcast.sim.running.endings import BEGIN, END, GRACE_ENDS, RETURN, _is_void, _read_event
+from batchcast.sim.running.holders import _extend_estimate, holder_at
 from batchcast.sim.running.state import OUT_OF_MEMORY, PREEMPTED, State
 
 _ADVANCE, _SCHEDULE, MANAGE, _SETTLE = range(4)  # the steps
@@ -99,7 +99,7 @@ def _advance(state: State, time: float) -> None:
         call(state.on_change_due, state, 0)
         state.changed = True
     while state.running.count and state.running.holders[0].expected_end <= time:
-        extend_estimate(state, holder_at(state, 0))
+        _extend_estimate(state, holder_at(state, 0))
     if state.next_pass <= time:
         state.next_pass = math.inf
         state.changed = True
@@ -113,8 +113,8 @@ def _advance(state: State, time: float) -> None:
 @inlined
 def _apply_event(state: State) -> None:
     future = state.future
-    void = is_void(state, future.events[0])
-    handle, kind, outcome = read_event(future.events[0])
+    void = _is_void(state, future.events[0])
+    handle, kind, outcome = _read_event(future.events[0])
     job = state.queue.jobs[handle]
     future.event_count = pop(future.events, future.event_count)
     if void:
@@ -123,9 +123,9 @@ def _apply_event(state: State) -> None:
         stop(state, job, outcome, is_retried(state, job, outcome))
         state.changed = True
     elif kind == BEGIN:
-        begin(state, job)
+        _begin(state, job)
     elif kind == RETURN:
-        join_queue(state, job)
+        _join_queue(state, job)
         state.changed = True
     else:
         call(state.on_peak, state, job.handle)
@@ -149,7 +149,7 @@ def _settle(state: State) -> None:
     call(state.on_settled, state, 0)
     state.instants += 1
 
-    while future.event_count and is_void(state, future.events[0]):
+    while future.event_count and _is_void(state, future.events[0]):
         future.event_count = pop(future.events, future.event_count)
     due = min(future.next_arrival, future.change_due)
     if future.event_count:

@@ -52,7 +52,7 @@ def earliest(profile: Profile, start: float, duration: float, latest: float) -> 
 
 
 @inlined
-def earliest_move(profile: Profile, start: float, duration: float, booked: float) -> float:
+def _earliest_move(profile: Profile, start: float, duration: float, booked: float) -> float:
     """The first time from `start` on to which a booking could move up, or else its own."""
     return min(_search(profile, start, duration, booked, booked), booked)
 

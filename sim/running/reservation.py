@@ -21,7 +21,7 @@ from batchcast.sim.queue.limits.counting import within_limits
 from batchcast.sim.queue.records import WAITING, Job, Lane
 from batchcast.sim.reasons import CORES, FRAGMENTATION, READY, RESERVATION
 from batchcast.sim.running.checks import check
-from batchcast.sim.running.holders import count_as_ended, count_yielding, end_of_first
+from batchcast.sim.running.holders import _count_as_ended, _count_yielding, end_of_first
 from batchcast.sim.running.state import Reservation, State
 
 _ALL_CORES = 2**40
@@ -221,7 +221,7 @@ def _aim_at(state: State, job: Job) -> None:
     if not was_counted:
         reservation.released = 0
         reservation.released_cores = 0
-        count_yielding(state)
+        _count_yielding(state)
 
 
 @kernel
@@ -229,9 +229,9 @@ def _move_boundary(state: State) -> float:
     """Count as few holders as ended as give the job room, or all. Return the last one's expected end."""
     reservation = state.reservation
     while reservation.released and _has_room(state):
-        count_as_ended(state, reservation.released - 1, -1)
+        _count_as_ended(state, reservation.released - 1, -1)
     while reservation.released < state.running.count and not _has_room(state):
-        count_as_ended(state, reservation.released, 1)
+        _count_as_ended(state, reservation.released, 1)
     return end_of_first(state, reservation.released)
 
 
@@ -240,7 +240,7 @@ def _release_until(state: State, time: float) -> None:
     reservation = state.reservation
     running = state.running
     while reservation.released < running.count and running.holders[reservation.released].expected_end <= time:
-        count_as_ended(state, reservation.released, 1)
+        _count_as_ended(state, reservation.released, 1)
 
 
 @inlined

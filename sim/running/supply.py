@@ -55,7 +55,7 @@ class Supply(Struct):
     closed: NodeSet  # the nodes that are being taken out
 
 
-def new_supply(machine: Machine) -> Supply:
+def _new_supply(machine: Machine) -> Supply:
     """A supply without lanes or steps."""
     supply = Supply(has_gpus=bool(machine.groups["gpus"].any()))
     supply.has_memory_limit = bool(
@@ -88,7 +88,7 @@ def _lay_out_maintenance(supply: Supply, machine: Machine) -> None:
         supply.periods = list(zip(edges[periods], edges[periods + 1], numbers.ravel() * words, strict=True))
 
 
-def set_demands(supply: Supply, state: State, kinds: Kinds) -> None:
+def _set_demands(supply: Supply, state: State, kinds: Kinds) -> None:
     """Work out each lane's demand. Its cores count in each set that contains all the groups it may use."""
     machine = state.machine
     shapes = machine.shapes[:]
@@ -121,7 +121,7 @@ def want(supply: Supply, job: Job) -> None:
 
 
 @kernel
-def refill(state: State, supply: Supply) -> None:
+def _refill(state: State, supply: Supply) -> None:
     """Begin the profile anew, with no bookings."""
     _choose_resources(state, supply)
     _add_running(state, supply)
@@ -181,7 +181,7 @@ def _add_running(state: State, supply: Supply) -> None:
 
     if not supply.held_known:
         for position in range(count):
-            note_held(state, supply, holders[position].job)
+            _note_held(state, supply, holders[position].job)
         supply.held_known = True
     _want_nothing(profile)
     for group in range(len(state.machine.groups)):
@@ -200,7 +200,7 @@ def _add_running(state: State, supply: Supply) -> None:
 
 
 @kernel
-def note_held(state: State, supply: Supply, handle: int) -> int:
+def _note_held(state: State, supply: Supply, handle: int) -> int:
     """Add up what a running job holds. It is a hook for each start, and keeps the profile's demand."""
     demand = supply.profile.demand
     width = supply.sets + 2

@@ -16,8 +16,8 @@ import pytest
 from pydantic import BaseModel
 
 from batchcast.experiments import report, run
-from batchcast.experiments.cli.run import show
-from batchcast.experiments.cli.sweep import show as show_sweep
+from batchcast.experiments.cli.run import _show
+from batchcast.experiments.cli.sweep import _show as show_sweep
 from batchcast.experiments.runs.runner import prepare
 from batchcast.experiments.scenarios.scenario import Scenario, load_scenario
 from batchcast.experiments.sweeps import runner
@@ -142,7 +142,7 @@ def draw_keys(rng, base, count):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_traceback(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(runner, "open_workers", partial(open_workers, in_process=True))
-    monkeypatch.setattr("batchcast.experiments.sweeps.plan.IDLE_TIMEOUTS", ("5min",))
+    monkeypatch.setattr("batchcast.experiments.sweeps._plan.IDLE_TIMEOUTS", ("5min",))
     if seed % 4:  # plots take most of the time
         monkeypatch.setattr("batchcast.experiments.reporting.page.pictures.SECTIONS", {})
     rng = np.random.default_rng(seed)
@@ -167,7 +167,7 @@ def test_no_traceback(seed, tmp_path, monkeypatch):
 
     try:
         result = run(scenario, out=tmp_path / "run", workers=1)
-        show(result)
+        _show(result)
         report(tmp_path / "run")
         swept = runner.sweep(scenario, settings=settings, out=tmp_path / "sweep", workers=1)
         show_sweep(swept)

@@ -6,7 +6,7 @@ import pytest
 
 from batchcast.experiments import Result
 from batchcast.experiments import demonstration as demo
-from batchcast.experiments.cli import interrupt_again
+from batchcast.experiments.cli import _interrupt_again
 
 
 def test_the_demo_trains_both_predictors_and_reports_on_them(batchcast, tmp_path):
@@ -55,7 +55,7 @@ def test_a_ctrl_c_inside_a_finaliser_is_not_lost(monkeypatch):
         def __del__(self):
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(sys, "unraisablehook", interrupt_again)
+    monkeypatch.setattr(sys, "unraisablehook", _interrupt_again)
     # A shell starts background jobs with Ctrl-C ignored.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
@@ -68,7 +68,7 @@ def test_a_ctrl_c_inside_a_finaliser_is_not_lost(monkeypatch):
 
 
 def test_the_memory_policy_compiles_ahead_down_to_its_last_step():
-    from batchcast.policies.memory import compiling, least_cost
+    from batchcast.policies.memory import _least_cost, compiling
 
     compiling.compile_ahead()
-    assert least_cost.cheapest.signatures
+    assert _least_cost.cheapest.signatures

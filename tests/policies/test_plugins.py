@@ -243,7 +243,7 @@ def test_an_entry_point_cannot_replace_a_built_in(folder):
 def test_a_scikit_learn_regressor_is_a_predictor(kind):
     key, others, place = PLACES[kind]
     predictor = place(built(others | {key: "sklearn.svm:SVR", f"{key.partition('.')[0]}.C": 3}))
-    plugins.check_methods(kind, predictor)
+    plugins._check_methods(kind, predictor)
     assert "SVR(C=3)" in repr(predictor)
 
 

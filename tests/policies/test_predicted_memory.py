@@ -6,10 +6,10 @@ from replays import check_result, job, replay
 
 from batchcast.experiments import run
 from batchcast.experiments.studies import LOG_SCENARIOS
-from batchcast.policies.memory.budget import LossBudget
-from batchcast.policies.memory.least_cost import cheapest
-from batchcast.policies.memory.scarcity import FULL_WORTH
-from batchcast.policies.memory.sizing import Sizer
+from batchcast.policies.memory._budget import LossBudget
+from batchcast.policies.memory._least_cost import cheapest
+from batchcast.policies.memory._scarcity import FULL_WORTH
+from batchcast.policies.memory._sizing import Sizer
 from batchcast.predictors.jobs.interface import Distribution, Prediction
 from batchcast.workloads.errors import RunError
 from batchcast.workloads.table.submission import Submission

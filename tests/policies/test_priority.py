@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from replays import job, replay
 
+from batchcast.policies.scheduling.priority._usage import add_up, charge_end, charge_start
 from batchcast.policies.scheduling.priority.fair_share import ALGORITHMS, renew_factors
 from batchcast.policies.scheduling.priority.tree import Associations
-from batchcast.policies.scheduling.priority.usage import add_up, charge_end, charge_start
 from batchcast.sim.site import Account, Site
 
 NO_WEIGHTS = {"order": "multifactor", "age_weight": 0, "size_weight": 0, "fair_share_weight": 0}

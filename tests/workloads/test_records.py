@@ -6,9 +6,9 @@ import pytest
 
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.records import from_frame
+from batchcast.workloads.records._period import covered_period
 from batchcast.workloads.records.facts import Facts
-from batchcast.workloads.records.machine import StatedSize, infer_machine
-from batchcast.workloads.records.period import covered_period
+from batchcast.workloads.records.machine import StatedSize, _infer_machine
 from batchcast.workloads.table.workload import COLUMNS, NodeShape
 
 DAY = 86_400
@@ -93,10 +93,10 @@ def test_the_cluster_holds_the_peak_load():
 
 
 def test_a_header_is_believed_unless_many_jobs_contradict_it():
-    assert infer_machine(workload(cores=[1, 9]).jobs, stated=StatedSize(4, 99))[0] == (
+    assert _infer_machine(workload(cores=[1, 9]).jobs, stated=StatedSize(4, 99))[0] == (
         NodeShape("nodes", 4, 1),
     )
-    machine, notes = infer_machine(workload(cores=[9] * 6).jobs, stated=StatedSize(4, 4))
+    machine, notes = _infer_machine(workload(cores=[9] * 6).jobs, stated=StatedSize(4, 4))
     assert machine == (NodeShape("nodes", 6, 9),)
     assert all(note.startswith("Cluster:") for note in notes) and "6 jobs used more" in notes[0]
 

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 import pytest
 
-from batchcast.workloads.uncompiled import uncompiled
+from batchcast.workloads._uncompiled import uncompiled
 
 ROW = np.dtype([("size", "i4"), ("mean", "f4")])  # NumPy's own records have attributes of these names
 

@@ -30,6 +30,6 @@ def read(paths: Paths, **options: Any) -> "Workload":
         >>> read("jobs.csv", columns={"runtime": "minutes"}).jobs["runtime"].tolist()
         [5400.0, 300.0]
     """
-    from batchcast.workloads.readers.log import read_log
+    from batchcast.workloads.readers._log import read_log
 
     return read_log([paths] if isinstance(paths, str | os.PathLike) else list(paths), options)

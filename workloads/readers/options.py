@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import pandas as pd
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from batchcast.workloads.units import AnyCase, check_timezone
+from batchcast.workloads.units import AnyCase, _check_timezone
 
 
 def _split_columns(value: object) -> object:
@@ -40,7 +40,7 @@ class ReadOptions(BaseModel):
     memory_scope: Annotated[Literal["job", "node", "core"] | None, AnyCase] = Field(
         None, description="What a memory request is for, in LSF, Grid Engine, SWF and tables"
     )
-    timezone: Annotated[str, AfterValidator(check_timezone)] | None = Field(
+    timezone: Annotated[str, AfterValidator(_check_timezone)] | None = Field(
         None, description="The site's time zone"
     )
     date_format: str | None = Field(None, description='The layout of dates, such as "%d/%m/%Y %H:%M"')

@@ -15,7 +15,7 @@ from batchcast.workloads.readers.text.values import NUMBER, label, numbers
 from batchcast.workloads.records.facts import UNREADABLE, Facts
 from batchcast.workloads.records.machine import StatedSize
 from batchcast.workloads.table.stored import SWF_FIELDS, SWF_STATUS, SWF_SYNTHETIC
-from batchcast.workloads.units import MIB_IN, check_timezone
+from batchcast.workloads.units import MIB_IN, _check_timezone
 
 _MOST_KIB = 2**26  # for each core of a typical job
 _MEMORY_FIELDS = {"used_memory": 7, "asked_memory": 10}
@@ -59,7 +59,7 @@ def _note_header(head: str, header: dict[str, str], facts: Facts) -> None:
     facts.epoch = _whole(header.get("unixstarttime"))
     facts.synthetic |= header.get("conversion") == SWF_SYNTHETIC
     with suppress(ValueError):
-        facts.timezone = check_timezone(header.get("timezonestring", "").partition(" ")[0])
+        facts.timezone = _check_timezone(header.get("timezonestring", "").partition(" ")[0])
     nodes = _whole(header.get("maxnodes"))
     if cores := _whole(header.get("maxprocs")) or nodes:
         facts.stated = StatedSize(cores, nodes)

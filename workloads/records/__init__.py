@@ -10,20 +10,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from batchcast.workloads.errors import InputError, suggest
-from batchcast.workloads.records.cleaning import (
+from batchcast.workloads.records._cleaning import (
     check_limits,
     count_nodes_as_cores,
     discard_copied_peaks,
     normalise,
 )
+from batchcast.workloads.records._hosts import cores_of_hosts
+from batchcast.workloads.records._period import covered_period, hold_early_jobs
+from batchcast.workloads.records._reruns import separate_runs
 from batchcast.workloads.records.facts import Facts
 from batchcast.workloads.records.gathering import NUMBERS, gather
-from batchcast.workloads.records.hosts import cores_of_hosts
-from batchcast.workloads.records.machine import infer_machine
-from batchcast.workloads.records.period import covered_period, hold_early_jobs
-from batchcast.workloads.records.reruns import separate_runs
-from batchcast.workloads.records.screening import repeated, usable_rows
-from batchcast.workloads.records.unfinished import note_running
+from batchcast.workloads.records.machine import _infer_machine
+from batchcast.workloads.records.screening import _repeated, _usable_rows
+from batchcast.workloads.records.unfinished import _note_running
 from batchcast.workloads.table.workload import NAME_COLUMNS, STATES, Workload, job_table
 from batchcast.workloads.units import counted
 
@@ -35,8 +35,8 @@ def build(records: pd.DataFrame, facts: Facts) -> Workload:
     _share_throttles(records)
     if facts.coverage == "ended" and not facts.stored:
         _undo_throttling(records)
-    shares_id = repeated(records["job_id"])
-    jobs, places = _jobs_in_order(records, usable_rows(records, shares_id, facts), facts)
+    shares_id = _repeated(records["job_id"])
+    jobs, places = _jobs_in_order(records, _usable_rows(records, shares_id, facts), facts)
     check_limits(jobs, places, facts)
     origin = float(jobs["submit"].iloc[0])
     normalise(jobs, origin)
@@ -53,11 +53,11 @@ def build(records: pd.DataFrame, facts: Facts) -> Workload:
     machine_notes: list[str] = []
     if not machine:
         try:
-            machine, machine_notes = infer_machine(jobs, hosts, facts.stated)
+            machine, machine_notes = _infer_machine(jobs, hosts, facts.stated)
         except InputError as error:
             raise InputError(f"{facts.name}: {error}") from None
     _restore_choices(jobs, asked)
-    note_running(jobs, facts)
+    _note_running(jobs, facts)
     period = covered_period(jobs, origin, facts)
     if period[0] > 0 and not facts.period:
         hold_early_jobs(jobs, period[0])

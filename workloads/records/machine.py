@@ -9,7 +9,7 @@ import pandas as pd
 
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.limits import MAX_CORES, MAX_NODES
-from batchcast.workloads.records.hosts import machine_from_hosts
+from batchcast.workloads.records._hosts import machine_from_hosts
 from batchcast.workloads.table.load import peak_load, recorded_starts
 from batchcast.workloads.table.workload import NodeShape
 from batchcast.workloads.units import counted
@@ -27,7 +27,7 @@ class StatedSize(NamedTuple):
     nodes: int | None = None
 
 
-def infer_machine(
+def _infer_machine(
     jobs: pd.DataFrame, hosts: pd.Series | None = None, stated: StatedSize | None = None
 ) -> tuple[NodeShapes, list[str]]:
     """A cluster for these jobs, and sentences that say what was assumed."""

@@ -19,16 +19,16 @@ from batchcast.workloads.records.facts import (
     UNREADABLE,
     Facts,
 )
-from batchcast.workloads.records.unfinished import complete_running, held, note_waiting
+from batchcast.workloads.records.unfinished import _complete_running, _held, _note_waiting
 from batchcast.workloads.table.workload import RUNNING
 
 _BLOCK = 2**16
 _FROM_STEPS = ["memory_peak_mib", "memory_needed_mib", "step_failed", "step_out_of_memory"]
 
 
-def usable_rows(records: pd.DataFrame, shares_id: np.ndarray, facts: Facts) -> np.ndarray:
+def _usable_rows(records: pd.DataFrame, shares_id: np.ndarray, facts: Facts) -> np.ndarray:
     """The positions of the records to replay. The others are counted under the first reason that applies."""
-    has_lost_end = complete_running(records, facts)
+    has_lost_end = _complete_running(records, facts)
     submit = records["submit"]
     skip = records["skip"]
     longest = np.fmax(records["runtime"], (records["start"].fillna(records["eligible"]) - submit).abs())
@@ -49,11 +49,11 @@ def usable_rows(records: pd.DataFrame, shares_id: np.ndarray, facts: Facts) -> n
             facts.assume(f"Records left out as {reason}: {rows.sum():,}, the first at {where}.")
 
     drop(DUPLICATE, _duplicates(records, shares_id, facts))
-    drop(HELD, held(records, facts))
+    drop(HELD, _held(records, facts))
     is_waiting = keep & np.asarray(skip == UNFINISHED)
     for reason in skip.cat.categories:
         drop(reason, skip == reason)
-    note_waiting(records, is_waiting, facts)
+    _note_waiting(records, is_waiting, facts)
     drop(LOST_END, has_lost_end)
     drop("no submit time", submit.isna())
     drop(NEVER_RAN, ~(records["runtime"] >= 0))
@@ -110,7 +110,7 @@ def _outdated_ranges(records: pd.DataFrame) -> np.ndarray:
     return found
 
 
-def repeated(ids: pd.Series) -> np.ndarray:
+def _repeated(ids: pd.Series) -> np.ndarray:
     """Which ids occur more than once."""
     # A hash table of ten million texts takes 0.8 GB. Sorted hashes show the few that are worth comparing.
     blocks = (ids.iloc[first : first + _BLOCK].to_numpy() for first in range(0, len(ids), _BLOCK))

@@ -20,7 +20,7 @@ POSSIBLE_RUNAWAYS = "Perhaps runaway"  # begins a note
 _LONGEST_KILL_S = HOUR  # from a job's time limit to its end
 
 
-def complete_running(records: pd.DataFrame, facts: Facts) -> np.ndarray:
+def _complete_running(records: pd.DataFrame, facts: Facts) -> np.ndarray:
     """Give each running job its state and its run time so far. Returns the records whose end was lost.
 
     A crash can leave a job open for good, which Slurm calls a runaway job. It shows by a run time that the
@@ -84,7 +84,7 @@ def _note_possible_runaways(records: pd.DataFrame, facts: Facts) -> None:
     )
 
 
-def held(records: pd.DataFrame, facts: Facts) -> pd.Series:
+def _held(records: pd.DataFrame, facts: Facts) -> pd.Series:
     """The waiting jobs that were not yet eligible, if the log says when jobs were."""
     is_waiting = records["skip"] == UNFINISHED
     if not is_waiting.any() or records["eligible"].isna().all():
@@ -92,7 +92,7 @@ def held(records: pd.DataFrame, facts: Facts) -> pd.Series:
     return is_waiting & records["eligible"].isna()
 
 
-def note_running(jobs: pd.DataFrame, facts: Facts) -> None:
+def _note_running(jobs: pd.DataFrame, facts: Facts) -> None:
     """Say that some run times are only lower bounds."""
     if count := int((jobs["state"] == RUNNING).sum()):
         facts.assume(
@@ -101,7 +101,7 @@ def note_running(jobs: pd.DataFrame, facts: Facts) -> None:
         )
 
 
-def note_waiting(records: pd.DataFrame, is_waiting: np.ndarray, facts: Facts) -> None:
+def _note_waiting(records: pd.DataFrame, is_waiting: np.ndarray, facts: Facts) -> None:
     """Say how much waiting the replay and the recorded figures both leave out."""
     if not facts.dropped[UNFINISHED]:
         return

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.limits import MAX_NODES
+from batchcast.workloads.slurm._statements import ConfText, Statement, read_conf_text
 from batchcast.workloads.slurm.hostlist import expand
-from batchcast.workloads.slurm.nodes import Hardware, read_hardware
+from batchcast.workloads.slurm.nodes import Hardware, _read_hardware
 from batchcast.workloads.slurm.settings import Setting, Settings
 from batchcast.workloads.slurm.snapshot import Row, Snapshot, is_snapshot
-from batchcast.workloads.slurm.statements import ConfText, Statement, read_conf_text
 
 # How scontrol prints a setting that isn't set, and the units that it puts after numbers.
 _UNSET = ("", "(null)", "N/A", "NONE", "GLOBAL")
@@ -145,7 +145,7 @@ def _add_nodes(conf: SlurmConf, statement: Statement, line: Settings) -> None:
             raise InputError(f"node {min(known)} is defined twice")
     except InputError as error:
         raise InputError(f"{statement.settings[0].place}: {error}") from None
-    conf.nodes |= dict.fromkeys(hosts, ConfNode(read_hardware(line), line))
+    conf.nodes |= dict.fromkeys(hosts, ConfNode(_read_hardware(line), line))
 
 
 class ShownSettings:
@@ -191,7 +191,7 @@ def _from_scontrol(snapshot: Snapshot) -> SlurmConf:
     for record in snapshot.records("nodes"):
         line = _shown(snapshot, "nodes", _as_node_line(record))
         if tuple(line) not in alike:
-            alike[tuple(line)] = ConfNode(read_hardware(line), line)
+            alike[tuple(line)] = ConfNode(_read_hardware(line), line)
         conf.nodes[_name(record, "nodename", snapshot.file("nodes"))] = alike[tuple(line)]
         conf.shown_states[record["nodename"]] = record.get("state", "")
     for record in shown.partitions:

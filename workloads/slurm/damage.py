@@ -22,7 +22,7 @@ def write_contents(folder: Path) -> None:
     (folder / CONTENTS).write_text("".join(entries), "utf-8")
 
 
-def check_contents(folder: Path) -> list[str]:
+def _check_contents(folder: Path) -> list[str]:
     """Refuse a file that has lost lines since it was collected, and name those that are gone.
 
     An edit within a line is the user's business.
@@ -43,29 +43,29 @@ def check_contents(folder: Path) -> list[str]:
     return missing
 
 
-def empty(file: Path, cause: str = "is empty") -> InputError:
+def _empty(file: Path, cause: str = "is empty") -> InputError:
     return InputError(f"{file} {cause}; {REMEDY}, or delete the file to do without it")
 
 
-def check_records(file: Path, records: list[dict[str, str]]) -> None:
+def _check_records(file: Path, records: list[dict[str, str]]) -> None:
     """Refuse a file of nodes or partitions that has none, or that stops in the middle of one."""
     if not records:
-        raise empty(file, "has no line as `scontrol -o show` prints it")
+        raise _empty(file, "has no line as `scontrol -o show` prints it")
     *earlier, last = records
-    if earlier and ends_within_a_line(file):
+    if earlier and _ends_within_a_line(file):
         keys_of_all = set.intersection(*map(set, earlier)) - _OPTIONAL_KEYS
         if not keys_of_all <= last.keys():
             raise InputError(f"{file} is cut short: its last line lacks keys and a line break; {REMEDY}")
 
 
-def configuration_stops_early(lines: list[str]) -> bool:
+def _configuration_stops_early(lines: list[str]) -> bool:
     """Whether it begins as `scontrol show config` does, and never gets to the end of the alphabet."""
     if not lines or not lines[0].startswith("Configuration data as of"):
         return False
     return not any(line.startswith(("WaitTime", "Slurmctld(")) for line in lines)
 
 
-def unmatched(nodes: list[dict[str, str]], partitions: list[dict[str, str]]) -> Iterator[str]:
+def _unmatched(nodes: list[dict[str, str]], partitions: list[dict[str, str]]) -> Iterator[str]:
     """Nodes name their partitions, and partitions their nodes, so each file shows what the other lacks."""
     members = {host for partition in partitions for host in expand(partition.get("nodes", ""))}
     lacking = members - {node.get("nodename") for node in nodes} - {"ALL", "(null)"}
@@ -78,7 +78,7 @@ def unmatched(nodes: list[dict[str, str]], partitions: list[dict[str, str]]) -> 
         yield f"some partitions (partitions.txt lacks {', '.join(sorted(lacking))}, which nodes.txt names)"
 
 
-def ends_within_a_line(file: Path) -> bool:
+def _ends_within_a_line(file: Path) -> bool:
     """Whether the last line lacks the line break that Slurm's commands always print."""
     with file.open("rb") as stream:
         size = stream.seek(0, os.SEEK_END)

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from batchcast.workloads.errors import InputError
+from batchcast.workloads.slurm._statements import COMMENT, ConfText, Statement, joined
 from batchcast.workloads.slurm.conf import SlurmConf, read_slurm_conf
-from batchcast.workloads.slurm.statements import COMMENT, ConfText, Statement, joined
 
 _VALUE = r'(?:(?<=nodes=)(?=\s+\w+=)|[ \t]*)("[^"]*"|[^\s#]*)'
 # All that `collect` hides, and more, since a match only costs a diff its context.

@@ -18,7 +18,7 @@ class Hardware:
     weight: int = 1
 
 
-def read_hardware(line: Settings) -> Hardware:
+def _read_hardware(line: Settings) -> Hardware:
     features = line.names("Feature") + line.names("Features")
     weight = int(min(line.limit("Weight", 1), NO_VALUE))
     return Hardware(_cores(line), _memory(line), _gpus(line), tuple(sorted(set(features))), weight)

@@ -12,10 +12,10 @@ from functools import cached_property
 from pathlib import Path
 
 from batchcast.workloads.errors import InputError
-from batchcast.workloads.hidden_paths import note_anonymised
+from batchcast.workloads.hidden_paths import _note_anonymised
 from batchcast.workloads.privacy import note_source
 from batchcast.workloads.slurm import damage
-from batchcast.workloads.units import check_timezone
+from batchcast.workloads.units import _check_timezone
 
 FORMAT = 1
 ABOUT = "snapshot.txt"
@@ -55,7 +55,7 @@ class Snapshot:
             )
         for path in (self.folder, self.folder / "jobs", *self.folder.glob("*.txt")):
             note_source(path)
-        self._missing = damage.check_contents(self.folder)
+        self._missing = damage._check_contents(self.folder)
         self._spellings: dict[str, str] = {}
         self.about = self.settings("snapshot")
         for key in ("format", "since", "until"):
@@ -64,7 +64,7 @@ class Snapshot:
         if int(self.about["format"]) > FORMAT:
             raise InputError(f"{folder}: a later batchcast made this snapshot; upgrade to read it")
         if self.about.get("anonymised") == "yes":
-            note_anonymised(folder)
+            _note_anonymised(folder)
         self.since = int(self.about["since"])
         self.until = int(self.about["until"])
         if self.until < self.since:
@@ -74,7 +74,7 @@ class Snapshot:
     def timezone(self) -> str | None:
         """That of the machine where it was taken, if it has a name that is known here."""
         try:
-            return check_timezone(self.about.get("timezone", ""))
+            return _check_timezone(self.about.get("timezone", ""))
         except ValueError:
             return None
 
@@ -84,7 +84,7 @@ class Snapshot:
         files = sorted(self.folder.glob("jobs/*.txt"))
         for file in files:
             if not file.stat().st_size:  # even a day without jobs has titles
-                raise damage.empty(file)
+                raise damage._empty(file)
         return files
 
     @property
@@ -118,7 +118,7 @@ class Snapshot:
             if equals:
                 settings.setdefault(self._key(key), value.strip())
         if not settings and name in _SITE_FILES and self.has(name):
-            raise damage.empty(self.file(name), "has no setting")
+            raise damage._empty(self.file(name), "has no setting")
         return settings
 
     def records(self, name: str) -> list[Row]:
@@ -136,7 +136,7 @@ class Snapshot:
             if record and not before:
                 records.append(record)
         if name in _SITE_FILES and self.has(name) and not self._is_said_to_be_left_out(name):
-            damage.check_records(self.file(name), records)
+            damage._check_records(self.file(name), records)
         return records
 
     def table(self, name: str) -> list[Row]:
@@ -145,7 +145,7 @@ class Snapshot:
         header = [self._key(title.replace(" ", "")) for title in next(lines, (0, ""))[1].split("|")]
         key = _KEY_COLUMNS.get(name.partition("/")[0])
         if self.has(name) and header == [""]:
-            raise damage.empty(self.file(name))
+            raise damage._empty(self.file(name))
         if key and self.has(name) and key.lower() not in header:
             raise InputError(f'{self.file(name)}: its first line must be titles between "|", such as {key}')
         rows = []
@@ -173,16 +173,16 @@ class Snapshot:
             if not self.has(name) and not self._is_said_to_be_left_out(name):
                 yield f"{name}.txt (not in the folder)"
         for file in sorted(self.folder.rglob("*.txt")):
-            if file.name != ABOUT and damage.ends_within_a_line(file):
+            if file.name != ABOUT and damage._ends_within_a_line(file):
                 yield f"perhaps the end of {file.relative_to(self.folder)} (its last line has no line break)"
         for name in ("qos", "associations"):  # Slurm makes the QOS normal and the account root itself
             if len(list(self._lines(name))) == 1:
                 yield f"perhaps the rows of {name}.txt (it has only its titles)"
-        if damage.configuration_stops_early([line for _, line in self._lines("config")]):
+        if damage._configuration_stops_early([line for _, line in self._lines("config")]):
             yield "perhaps the end of config.txt (it stops before the last settings)"
         if self.has("nodes") and self.has("partitions"):
             with suppress(InputError):  # it is raised for those who need these files, and not just the jobs
-                yield from damage.unmatched(self.records("nodes"), self.records("partitions"))
+                yield from damage._unmatched(self.records("nodes"), self.records("partitions"))
 
     def _key(self, spelling: str) -> str:
         key = spelling.strip().lower()

@@ -9,9 +9,9 @@ import numpy as np
 
 from batchcast.workloads.errors import InputError, suggest
 from batchcast.workloads.limits import MAX_JOBS, MAX_SPAN_S
-from batchcast.workloads.synthetic.jobs import draw_bursts, draw_jobs
-from batchcast.workloads.synthetic.memory_bound import MEMORY_BOUND
-from batchcast.workloads.synthetic.mixed import COMPUTE, LARGE, MIXED
+from batchcast.workloads.synthetic._jobs import draw_bursts, draw_jobs
+from batchcast.workloads.synthetic._memory_bound import MEMORY_BOUND
+from batchcast.workloads.synthetic._mixed import COMPUTE, LARGE, MIXED
 from batchcast.workloads.table.workload import Workload, job_table
 from batchcast.workloads.units import DAY
 

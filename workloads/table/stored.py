@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
 
 from batchcast.workloads import limits
 from batchcast.workloads.table.workload import COLUMNS, NodeShape, total_cores
-from batchcast.workloads.units import check_timezone
+from batchcast.workloads.units import _check_timezone
 
 # Of a Parquet job table. Format 1 has the columns up to `state`. Those that a file lacks are read as null.
 FORMAT = 2
@@ -33,7 +33,7 @@ class Stored(BaseModel):
     name: str
     period: tuple[float, float]
     origin: float | None
-    timezone: Annotated[str, AfterValidator(check_timezone)]
+    timezone: Annotated[str, AfterValidator(_check_timezone)]
     synthetic: bool
     machine: tuple[NodeShape, ...]
     dropped: dict[str, int]

@@ -15,9 +15,9 @@ from batchcast.workloads.table.load import recorded_starts
 from batchcast.workloads.table.moments import Moment, moment_seconds
 from batchcast.workloads.table.workload import NodeShape, Workload, null_column, total_cores
 from batchcast.workloads.transforms import resampling
+from batchcast.workloads.transforms._reruns import join_runs, lost_runs
 from batchcast.workloads.transforms.filters import Conditions, matches
-from batchcast.workloads.transforms.reruns import join_runs, lost_runs
-from batchcast.workloads.transforms.routing import Route, reroute
+from batchcast.workloads.transforms.routing import Route, _reroute
 from batchcast.workloads.units import HOUR, AnyCase, Seconds, counted, format_duration
 
 Cores = Annotated[int, Field(gt=0, le=MAX_CORES)]
@@ -90,9 +90,9 @@ class Transforms(BaseModel):
         if self.drop:
             workload = _select(workload, ~matches(workload.jobs, self.drop), "left out by workload.drop")
         for route in self.route:
-            workload = _without_starts(*reroute(workload, route))
+            workload = _without_starts(*_reroute(workload, route))
         if self.resample:
-            jobs, left_out = resampling.resample(workload, for_resample)
+            jobs, left_out = resampling._resample(workload, for_resample)
             workload = _without(workload, jobs, left_out, "not drawn by workload.resample")
             workload = _without_starts(
                 workload, "Users' weeks are resampled, so some occur twice and some not at all."

@@ -87,7 +87,7 @@ def first_parts(jobs: pd.DataFrame) -> np.ndarray:
     return rows
 
 
-def resample(workload: Workload, rng: Generator) -> tuple[pd.DataFrame, int]:
+def _resample(workload: Workload, rng: Generator) -> tuple[pd.DataFrame, int]:
     """Users' weeks drawn with replacement, and how many of the log's jobs were never drawn."""
     blocks = _UserWeeks.of(workload)
     drawn = rng.integers(len(blocks.size), size=len(blocks.size))

@@ -42,7 +42,7 @@ class Route(BaseModel):
         return self
 
 
-def reroute(workload: Workload, route: Route) -> tuple[Workload, str]:
+def _reroute(workload: Workload, route: Route) -> tuple[Workload, str]:
     """The workload with the route applied, and a sentence that says what changed."""
     jobs = workload.jobs.copy(deep=False)
     machine = workload.machine

@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from batchcast.experiments.advising import verdicts
-from batchcast.experiments.advising.curves import wait_curve
-from batchcast.experiments.advising.findings import Answer, Finding
-from batchcast.experiments.advising.study import YEAR, Study
-from batchcast.experiments.advising.trials import Change, Trial
-from batchcast.experiments.advising.verdicts import ENERGY
+from batchcast.experiments.advising import _verdicts
+from batchcast.experiments.advising._curves import wait_curve
+from batchcast.experiments.advising._findings import Answer, Finding
+from batchcast.experiments.advising._study import YEAR, Study
+from batchcast.experiments.advising._trials import Change, Trial
+from batchcast.experiments.advising._verdicts import ENERGY
 from batchcast.experiments.calibration.machine import node_tables
 from batchcast.experiments.comparing.choice import Choice, choose
 from batchcast.experiments.comparing.noise import WAIT
@@ -61,7 +61,7 @@ def answer(study: Study) -> Answer:
         answer.findings.append(_purchase_finding(study, chosen, purchases))
         answer.sentences.append(
             f"The purchase that helps most for its size: {chosen.name}. "
-            f"With it, {verdicts.wait_change(chosen)}."
+            f"With it, {_verdicts.wait_change(chosen)}."
         )
     elif study.doubt_about_demand:
         answer.sentences.append("Retire nothing: the jobs that still wait may need the nodes that look idle.")
@@ -88,7 +88,7 @@ def answer(study: Study) -> Answer:
     answer.pictures += wait_curve("Waits against load", "work, % of today's", 100, {"load": loaded})
     answer.tables["Hardware"] = _hardware_table(study, tried, chosen)
     note = "The added jobs are copies of the same users' weeks, so limits on users cover them too."
-    answer.tables["More load"] = verdicts.waits_table(study.trials, loaded, note=note)
+    answer.tables["More load"] = _verdicts.waits_table(study.trials, loaded, note=note)
     return answer
 
 
@@ -216,7 +216,7 @@ def _headroom(loaded: list[Trial]) -> list[str]:
     rule = f"the mean wait both doubles and grows by {format_duration(TOLERABLE_RISE.amount)}"
     bearable = [trial for trial in loaded if trial.wait_rises_at_most(TOLERABLE_RISE)]
     if not bearable:
-        return [f"The cluster has little room: with {loaded[0].name}, {verdicts.wait_change(loaded[0])}."]
+        return [f"The cluster has little room: with {loaded[0].name}, {_verdicts.wait_change(loaded[0])}."]
     amount_more = f"{'at least' if len(bearable) == len(loaded) else 'about'} {bearable[-1].name}"
     return [f"In the replay, the cluster can take {amount_more} before {rule}."]
 
@@ -247,11 +247,11 @@ def _cost_of_an_hour(study: Study, trial: Trial) -> float | None:
     yearly = option.price * YEAR / study.trials.rules.hardware_life
     if "cost" in study.result.metrics:
         yearly += study.per_year(trial.effect("cost").rise)
-    return yearly / verdicts.hours_saved(study, trial)
+    return yearly / _verdicts.hours_saved(study, trial)
 
 
 def _hardware_table(study: Study, tried: list[Trial], marked: Trial | None) -> Table:
-    table = verdicts.waits_table(study.trials, tried, marked)
+    table = _verdicts.waits_table(study.trials, tried, marked)
     currency = study.site.scenario.energy.currency
     costs = [_cost_of_an_hour(study, trial) for trial in tried]
     if any(_option(trial).price is not None for trial in tried):
@@ -265,7 +265,7 @@ def _hardware_table(study: Study, tried: list[Trial], marked: Trial | None) -> T
 
 
 def _purchase_finding(study: Study, trial: Trial, choice: Choice[Trial]) -> Finding:
-    gain = verdicts.wait_gain(study, trial)
+    gain = _verdicts.wait_gain(study, trial)
     if (cost := _cost_of_an_hour(study, trial)) is not None:
         gain += f" Each hour saved costs {amount('cost', cost, study.site.scenario.energy.currency)}."
     doubts = ["It takes the jobs as they were. Users often submit more once waits are shorter."]
@@ -274,14 +274,14 @@ def _purchase_finding(study: Study, trial: Trial, choice: Choice[Trial]) -> Find
     if rests_on_outages:
         doubts.insert(0, f"But {for_outages:.0%} of waiting is for outages, which new nodes may not escape.")
     steps = ["Buy the hardware, then change the NodeName and PartitionName lines of slurm.conf to match."]
-    finding = verdicts.finding(
+    finding = _verdicts.finding(
         study, study.trials, trial, trial.name, gain, choice=choice, doubts=doubts, steps=steps, is_free=False
     )
     return replace(finding, clear=False) if rests_on_outages else finding
 
 
 def _retirement_finding(study: Study, trial: Trial, choice: Choice[Trial]) -> Finding:
-    gain = f"{verdicts.yearly_saving(study, trial)}. Letting idle nodes sleep saves this same energy."
+    gain = f"{_verdicts.yearly_saving(study, trial)}. Letting idle nodes sleep saves this same energy."
     doubts = ["It takes the load as it was, and leaves less room for growth."]
     if study.still_waiting:
         jobs = counted(study.still_waiting, "job")
@@ -289,6 +289,6 @@ def _retirement_finding(study: Study, trial: Trial, choice: Choice[Trial]) -> Fi
     steps = [
         "Drain the nodes for some weeks first: scontrol update nodename=NAMES state=drain reason=retiring"
     ]
-    return verdicts.finding(
+    return _verdicts.finding(
         study, study.trials, trial, trial.name, gain, choice=choice, doubts=doubts, steps=steps, is_free=False
     )

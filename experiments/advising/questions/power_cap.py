@@ -2,11 +2,11 @@
 
 from itertools import takewhile
 
-from batchcast.experiments.advising import verdicts
-from batchcast.experiments.advising.curves import wait_curve
-from batchcast.experiments.advising.findings import Answer
-from batchcast.experiments.advising.study import Study
-from batchcast.experiments.advising.trials import Change
+from batchcast.experiments.advising import _verdicts
+from batchcast.experiments.advising._curves import wait_curve
+from batchcast.experiments.advising._findings import Answer
+from batchcast.experiments.advising._study import Study
+from batchcast.experiments.advising._trials import Change
 from batchcast.experiments.comparing.thresholds import HOPELESS_RISE
 from batchcast.experiments.reporting.words.amounts import amount
 from batchcast.experiments.reporting.words.verdicts import objections
@@ -44,7 +44,7 @@ def answer(study: Study) -> Answer:
     harmless = list(takewhile(lambda trial: not trial.breaches(), tried))
     if harmless:
         answer.sentences.append(
-            f"{harmless[-1].name}, keeps the limits: {verdicts.wait_change(harmless[-1])}."
+            f"{harmless[-1].name}, keeps the limits: {_verdicts.wait_change(harmless[-1])}."
         )
     for trial in tried[len(harmless) :][:1]:
         answer.sentences.append(f"{trial.name}, breaks the limits: {next(objections(trial))}.")
@@ -52,7 +52,7 @@ def answer(study: Study) -> Answer:
     note = "Under a cap, no job starts that would take the nodes above it. Nodes are not slowed down."
     if any(trial.effect("jobs_rejected").rise > 0 for trial in tried):
         note += " The waits leave out the jobs that are too large to ever run."
-    answer.tables["Caps that were tried"] = verdicts.waits_table(study.trials, tried, note=note)
+    answer.tables["Caps that were tried"] = _verdicts.waits_table(study.trials, tried, note=note)
     return answer
 
 

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from batchcast.experiments.advising import messages, verdicts
-from batchcast.experiments.advising.findings import Answer, Finding
-from batchcast.experiments.advising.messages import Suggestion
-from batchcast.experiments.advising.study import Study
-from batchcast.experiments.advising.trials import Change, Trial
+from batchcast.experiments.advising import _messages, _verdicts
+from batchcast.experiments.advising._findings import Answer, Finding
+from batchcast.experiments.advising._messages import Suggestion
+from batchcast.experiments.advising._study import Study
+from batchcast.experiments.advising._trials import Change, Trial
 from batchcast.experiments.comparing.thresholds import WORTH_ASKING_USERS
 from batchcast.experiments.reporting.words.amounts import MAX_NAME, UNKNOWN, amount, share, shortened
 from batchcast.experiments.reporting.words.tables import Cell, Table
@@ -60,19 +60,21 @@ def answer(study: Study) -> Answer:
             answer.findings.append(finding)
     if tried:
         note = f"Don't rely on these waits: {study.doubt_about_waits}." if study.doubt_about_waits else ""
-        answer.tables["If the top users followed this"] = verdicts.waits_table(study.trials, tried, note=note)
-    answer.files = messages.messages(wastes, study.span, study.site.states("slurm", "conf"))
+        answer.tables["If the top users followed this"] = _verdicts.waits_table(
+            study.trials, tried, note=note
+        )
+    answer.files = _messages.messages(wastes, study.span, study.site.states("slurm", "conf"))
     if answer.files:
         count = counted(len(answer.files), "user")
         answer.sentences.append(
-            f"The folder {messages.FOLDER}/ has a message for each of {count}, ready to send."
+            f"The folder {_messages.FOLDER}/ has a message for each of {count}, ready to send."
         )
     return answer
 
 
 def _top_suggestions(found: Waste) -> list[Suggestion]:
     """What the messages tell the users who could free the most."""
-    told = found.suggestions.groupby("user", observed=True).head(messages.MOST_SUGGESTIONS)
+    told = found.suggestions.groupby("user", observed=True).head(_messages.MOST_SUGGESTIONS)
     top = told.groupby("user", observed=True)["freed"].sum().nlargest(_TOP_USERS).index
     return told[told["user"].isin(top)].to_dict("records")
 
@@ -126,7 +128,7 @@ def _summary(study: Study, found: Waste, freed: float, trial: Trial | None) -> s
     given_back = f"{share(freed)} of all that is asked"
     text += f" With the suggestions below, {_top_users(found)} would give back {given_back}."
     if trial and not study.doubt_about_waits:
-        text += f" Then {verdicts.wait_change(trial)}."
+        text += f" Then {_verdicts.wait_change(trial)}."
     return text
 
 
@@ -164,10 +166,10 @@ def _tables(found: Waste) -> dict[str, Table]:
     told = {row["user"] for row in _top_suggestions(found)}
     rows = [
         [
-            Cell(_name(user), messages.which_jobs(row)),
-            Cell(messages.option(row, resource, "asked")),
-            Cell(messages.most_used(row, resource)),
-            Cell(messages.option(row, resource, "suggested")),
+            Cell(_name(user), _messages.which_jobs(row)),
+            Cell(_messages.option(row, resource, "asked")),
+            Cell(_messages.most_used(row, resource)),
+            Cell(_messages.option(row, resource, "suggested")),
         ]
         for user in found.users.index
         for row in best
@@ -197,10 +199,10 @@ def _finding(study: Study, found: Waste, freed: float, trial: Trial) -> Finding 
     action = f"Ask {_top_users(found)} to request less {resource.name}"
     gain = f"It frees {freed:.0%} of all the {resource.name} that jobs ask for."
     users = dict.fromkeys(row["user"] for row in _top_suggestions(found))
-    steps = [f"Send the messages in {messages.FOLDER}/ to: {', '.join(map(_name, users))}"]
+    steps = [f"Send the messages in {_messages.FOLDER}/ to: {', '.join(map(_name, users))}"]
     if helps:
-        gain = f"{verdicts.wait_gain(study, trial)} {gain}"
-    finding = verdicts.finding(
+        gain = f"{_verdicts.wait_gain(study, trial)} {gain}"
+    finding = _verdicts.finding(
         study, study.trials, trial, action, gain, doubts=[_risk(found)], steps=steps, is_free=False
     )
     figures = {"freed_share": round(float(freed), 4), "users": list(users)}

@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from batchcast.experiments.advising import verdicts
-from batchcast.experiments.advising.findings import Answer, Finding
-from batchcast.experiments.advising.study import Study
-from batchcast.experiments.advising.trials import Change, Trial
-from batchcast.experiments.advising.verdicts import ENERGY
+from batchcast.experiments.advising import _verdicts
+from batchcast.experiments.advising._findings import Answer, Finding
+from batchcast.experiments.advising._study import Study
+from batchcast.experiments.advising._trials import Change, Trial
+from batchcast.experiments.advising._verdicts import ENERGY
 from batchcast.experiments.comparing.choice import Choice, choose
 from batchcast.experiments.comparing.rules import BOOTS
 from batchcast.experiments.comparing.thresholds import IDLE_TIMEOUTS, NOTABLE_CHANGE
@@ -74,8 +74,8 @@ def answer(study: Study) -> Answer:
 
     if best := choice.advised:
         answer.findings.append(_finding(study, best, choice))
-        answer.sentences.append(f"{best.name} saves {verdicts.yearly_saving(study, best)}.")
-        answer.tables |= verdicts.groups_table(best)
+        answer.sentences.append(f"{best.name} saves {_verdicts.yearly_saving(study, best)}.")
+        answer.tables |= _verdicts.groups_table(best)
     else:
         answer.sentences.append(
             f"No timeout saves {NOTABLE_CHANGE:.0%} of today's energy within the limits, once its boots are "
@@ -169,7 +169,7 @@ def _finding(study: Study, trial: Trial, choice: Choice[Trial]) -> Finding:
     if not trial.change.size:
         when = "after a timeout for each partition"
     action = f"Switch idle nodes off {when}"
-    saving = verdicts.yearly_saving(study, trial)
+    saving = _verdicts.yearly_saving(study, trial)
     gain = f"{saving}. A node boots {trial.effect(BOOTS).after:.2g} times a day on average."
     doubts = []
     if study.doubt_about_nodes:
@@ -177,7 +177,7 @@ def _finding(study: Study, trial: Trial, choice: Choice[Trial]) -> Finding:
         action = f"If the nodes are as inferred, switch idle ones off {when}"
     elif not study.knows_nodes:
         doubts.append("The nodes are inferred from the log, and larger ones would be idle less often.")
-    finding = verdicts.finding(study, study.energy_trials, trial, action, gain, choice=choice, doubts=doubts)
+    finding = _verdicts.finding(study, study.energy_trials, trial, action, gain, choice=choice, doubts=doubts)
     return replace(finding, clear=False) if study.doubt_about_nodes else finding
 
 
@@ -195,14 +195,14 @@ def _yearly_cells(study: Study, trial: Trial) -> dict[str, Cell]:
 def _timeouts_table(study: Study, tried: list[Trial], best: Trial | None) -> Table:
     rows = [
         {
-            "Change": verdicts.label_cell(trial),
+            "Change": _verdicts.label_cell(trial),
             "Energy": Cell(signed(-trial.effect(ENERGY).cut)),
             **_yearly_cells(study, trial),
             "Boots a node a day": Cell(f"{trial.effect(BOOTS).after:.2f}", "", trial.breaks(BOOTS)),
             "Jobs that wait for a boot": Cell(
                 amount("boot_wait_share", trial.effect("boot_wait_share").after)
             ),
-            "Mean wait": verdicts.wait_cell(trial),
+            "Mean wait": _verdicts.wait_cell(trial),
         }
         for trial in tried
     ]

@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from batchcast.experiments.advising import verdicts
-from batchcast.experiments.advising.findings import Answer, Finding
-from batchcast.experiments.advising.study import Study
-from batchcast.experiments.advising.trials import Change, Trial
+from batchcast.experiments.advising import _verdicts
+from batchcast.experiments.advising._findings import Answer, Finding
+from batchcast.experiments.advising._study import Study
+from batchcast.experiments.advising._trials import Change, Trial
 from batchcast.experiments.comparing.choice import Choice, choose
 from batchcast.experiments.comparing.noise import WAIT
 from batchcast.experiments.comparing.thresholds import NOTABLE_WAIT
@@ -82,7 +82,7 @@ def answer(study: Study) -> Answer:
     best = choice.advised
     if tried:
         by_wait = sorted(tried, key=lambda trial: trial.effect(WAIT).after)
-        answer.tables["Changes that were tried"] = verdicts.waits_table(study.trials, by_wait, best)
+        answer.tables["Changes that were tried"] = _verdicts.waits_table(study.trials, by_wait, best)
     if best is None:
         answer.sentences.append(
             f"None of the {len(tried)} changes that were tried cuts waiting clearly, by "
@@ -90,9 +90,9 @@ def answer(study: Study) -> Answer:
         )
         return answer
     answer.sentences.append(
-        f"What helps the replay most: {best.name}. With it, {verdicts.wait_change(best)}."
+        f"What helps the replay most: {best.name}. With it, {_verdicts.wait_change(best)}."
     )
-    answer.tables |= verdicts.groups_table(best)
+    answer.tables |= _verdicts.groups_table(best)
     if not study.doubt_about_waits:
         worthwhile = [trial for trial in (best, choice.in_hindsight) if trial and trial.is_worthwhile]
         answer.findings = [_finding(study, choice, trial) for trial in dict.fromkeys(worthwhile)]
@@ -108,8 +108,14 @@ def _finding(study: Study, choice: Choice[Trial], trial: Trial) -> Finding:
         doubts.append(
             "Today's setting is inferred from the log, so check it against your own before you change it."
         )
-    return verdicts.finding(
-        study, study.trials, trial, trial.name, verdicts.wait_gain(study, trial), choice=choice, doubts=doubts
+    return _verdicts.finding(
+        study,
+        study.trials,
+        trial,
+        trial.name,
+        _verdicts.wait_gain(study, trial),
+        choice=choice,
+        doubts=doubts,
     )
 
 

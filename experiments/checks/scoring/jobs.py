@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from batchcast.experiments.checks.scoring.load import labelled
+from batchcast.experiments.checks.scoring.load import _labelled
 from batchcast.experiments.files.output import output_folder
 from batchcast.experiments.runs.runner import prepare, run
 from batchcast.experiments.scenarios import assembly
@@ -131,7 +131,7 @@ def score_runtime(
 
 def _besides(models: Models, baseline: str) -> dict[str, Any]:
     """The models by label, without the baseline, which is always scored."""
-    return {label: model for label, model in labelled(models).items() if label.lower() != baseline}
+    return {label: model for label, model in _labelled(models).items() if label.lower() != baseline}
 
 
 class _Recorder(Wrapper):

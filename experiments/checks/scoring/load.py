@@ -40,7 +40,7 @@ class LoadScores:
 
     def write(self, folder: str | Path) -> None:
         """Save the tables and a plot."""
-        from batchcast.experiments.checks.scoring.load_plot import plot_forecasts
+        from batchcast.experiments.checks.scoring._load_plot import plot_forecasts
 
         with output_folder(Path(folder), "score load") as new:
             write_csv(self.scores.reset_index(), new / "scores.csv")
@@ -88,7 +88,7 @@ def score_load(
     if not 0 < quantile < 1:
         raise InputError(f"quantile: must lie between 0 and 1, not {quantile}")
     check_slot(slot_s)
-    models = labelled(models)
+    models = _labelled(models)
     replay = prepare(trace=trace, settings={"power.policy": "timeout", **(settings or {})}, causes=False)
     predictors = [_build(model, replay.scenario.seed) for model in models.values()]
     simulation = replay.simulation
@@ -119,7 +119,7 @@ def score_load(
     return LoadScores(scores, predictions, upper, title)
 
 
-def labelled(models: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
+def _labelled(models: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
     """Models by the label that their scores get: a name, or else their class's."""
     if not models:
         raise InputError("name at least one model")

@@ -13,7 +13,7 @@ from markupsafe import Markup, escape
 from batchcast.experiments.files.text import printable
 from batchcast.experiments.reporting.comparison import Comparison
 from batchcast.experiments.reporting.page import pictures
-from batchcast.experiments.reporting.page.tiles import tiles
+from batchcast.experiments.reporting.page._tiles import tiles
 from batchcast.experiments.reporting.words import answer, fidelity, tables
 from batchcast.experiments.reporting.words.amounts import count, quoted
 from batchcast.experiments.reporting.words.cautions import cautions, warnings

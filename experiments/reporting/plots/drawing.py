@@ -104,7 +104,7 @@ def canvas(width: float, height: float, rows: int = 1) -> tuple[Figure, list[Axe
     return figure, list(figure.subplots(rows, sharex=True, squeeze=False)[:, 0])
 
 
-def label(name: object, inches: float = NARROW - 1.1) -> str:
+def _label(name: object, inches: float = NARROW - 1.1) -> str:
     """A name that is printable, and shortened to fit."""
     text = printable(name)
     font = FontProperties(size=9)
@@ -114,7 +114,7 @@ def label(name: object, inches: float = NARROW - 1.1) -> str:
     )
 
 
-def colours(comparison: Comparison) -> dict[Variant, str]:
+def _colours(comparison: Comparison) -> dict[Variant, str]:
     """Each variant's colour, the same in every plot."""
     others = [variant for variant in comparison.results if variant not in comparison.leading]
     roles = ((comparison.timeout, VIOLET), (comparison.baseline, GREY), (comparison.subject, TEAL))
@@ -124,7 +124,7 @@ def colours(comparison: Comparison) -> dict[Variant, str]:
 def legend(figure: Figure, entries: Sequence[tuple[str, Any]]) -> None:
     """A legend above the plot, in as many columns as fit. The figure grows to make room for it."""
     width, height = figure.get_size_inches()
-    names = [label(name, width - 0.5) for name, _ in entries]
+    names = [_label(name, width - 0.5) for name, _ in entries]
     handles = [handle for _, handle in entries]
     for rows in range(1, len(names) + 1):
         columns = -(-len(names) // rows)
@@ -152,7 +152,7 @@ def time_unit(seconds: float) -> tuple[float, str]:
     return next((unit for unit in units if seconds >= 2 * unit[0]), (1, "seconds"))
 
 
-def time_axis(axes: Axes, result: ResultTables, start: float, end: float) -> Callable[[Any], Any]:
+def _time_axis(axes: Axes, result: ResultTables, start: float, end: float) -> Callable[[Any], Any]:
     """Mark the x axis in the site's dates, if it has any. Return what turns seconds into positions on it."""
     workload = result.summary["workload"]
     most = round(axes.figure.bbox.width / axes.figure.dpi) + 2
@@ -173,7 +173,7 @@ def time_axis(axes: Axes, result: ResultTables, start: float, end: float) -> Cal
     return lambda seconds: (origin + np.asarray(seconds)) / unit
 
 
-def coarse(timeline: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+def _coarse(timeline: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     """Means of these columns over at most MAX_POINTS spans, indexed by time, from the start to the end."""
     span = np.arange(len(timeline)) // -(-len(timeline) // MAX_POINTS)
     seconds = timeline["duration"].groupby(span).sum()
@@ -184,7 +184,7 @@ def coarse(timeline: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     return means.iloc[[0, *range(len(means)), -1]].set_axis(times)
 
 
-def grouped_bars(
+def _grouped_bars(
     table: pd.DataFrame, colour: Mapping[str, str], text: Callable[[float], str], title: str, width: float
 ) -> Figure:
     """A group of labelled bars for each row of a table, with a bar for each column."""
@@ -207,7 +207,7 @@ def grouped_bars(
                     color=MUTED,
                 )
         entries.append((str(name), bars))
-    axes.set_yticks(range(len(table)), [label(name, width / 3) for name in table.index], color=INK)
+    axes.set_yticks(range(len(table)), [_label(name, width / 3) for name in table.index], color=INK)
     axes.set(xticks=[], xlim=(0, 1.2 * (np.nanmax(table.to_numpy()) or 1)), ylim=(len(table) - 0.5, -0.5))
     axes.set_xlabel(title, loc="left")
     axes.spines["bottom"].set_visible(False)

@@ -24,7 +24,7 @@ def _pick(
     """A title and a result to draw: the subject's if it has the data, or else another."""
     for variant in (comparison.subject, *comparison.variants):
         if variant.result and has_data(variant.result):
-            return drawing.label(variant.name) if len(comparison.variants) > 1 else "", variant.result
+            return drawing._label(variant.name) if len(comparison.variants) > 1 else "", variant.result
     return "", None
 
 
@@ -52,12 +52,12 @@ def load(comparison: Comparison, width: float = WIDE) -> Figure | None:
         if result is first or not variant.mismatch
     }
     figure, panels = drawing.canvas(width, 1.2 + 1.05 * len(results), len(results))
-    position = drawing.time_axis(panels[-1], first, *first.summary["window"])
+    position = drawing._time_axis(panels[-1], first, *first.summary["window"])
     entries: dict[str, object] = {}
     for axes, (variant, result) in zip(panels, results.items(), strict=True):
         nodes, cores = cluster_size(result)
         states = [s for s in ("busy", "idle", "booting", "down") if result.timeline[f"nodes_{s}"].any()]
-        table = drawing.coarse(result.timeline, ["busy_cores", *(f"nodes_{state}" for state in states)])
+        table = drawing._coarse(result.timeline, ["busy_cores", *(f"nodes_{state}" for state in states)])
         times = position(table.index)
         colours = [STATE_COLOURS[state] for state in states]
         (entries["cores busy"],) = axes.plot(
@@ -68,7 +68,7 @@ def load(comparison: Comparison, width: float = WIDE) -> Figure | None:
             entries |= {f"nodes {state}": area for state, area in zip(states, areas, strict=True)}
         if result.timeline["nodes_off"].any():
             entries["nodes off"] = Patch(color=STATE_COLOURS["off"])
-        axes.set_title(drawing.label(variant.name) if len(comparison.variants) > 1 else "", pad=4)
+        axes.set_title(drawing._label(variant.name) if len(comparison.variants) > 1 else "", pad=4)
         axes.set(ylim=(0, 1), facecolor=STATE_COLOURS["off"])
         axes.set_yticks([0, 0.5, 1], ["0%", "50%", "100%"])
     drawing.legend(figure, list(entries.items()))
@@ -106,7 +106,7 @@ def forecast(comparison: Comparison, width: float = WIDE) -> Figure | None:
     last = rows["demand_cores"].rolling(length).var().argmax()
     rows = rows.iloc[last + 1 - length : last + 1]
     figure, (axes,) = drawing.canvas(width, 2.6)
-    times = drawing.time_axis(axes, result, *rows["time"].iloc[[0, -1]])(rows["time"])
+    times = drawing._time_axis(axes, result, *rows["time"].iloc[[0, -1]])(rows["time"])
     entries: list[tuple[str, object]] = [
         ("actual demand", axes.fill_between(times, rows["demand_cores"], color=BLUE, linewidth=0)),
         ("forecast", axes.plot(times, rows["forecast_cores"], color=NAVY, zorder=3)[0]),
@@ -141,10 +141,10 @@ def memory(comparison: Comparison, width: float = WIDE) -> Figure | None:
     title, result = _pick(comparison, lambda result: result.timeline[list(columns.values())].any(axis=None))
     if not result:
         return None
-    table = drawing.coarse(result.timeline, list(columns.values()))
+    table = drawing._coarse(result.timeline, list(columns.values()))
     scale, unit = (GIB**2, "TiB") if table.max(axis=None) >= 2 * GIB**2 else (GIB, "GiB")
     figure, (axes,) = drawing.canvas(width, 2.4)
-    times = drawing.time_axis(axes, result, *result.summary["window"])(table.index)
+    times = drawing._time_axis(axes, result, *result.summary["window"])(table.index)
     entries: list[tuple[str, object]] = []
     if table[columns["requested"]].any():
         entries.append(("requested", axes.plot(times, table[columns["requested"]] / scale, color=NAVY)[0]))
@@ -192,7 +192,7 @@ def nodes(comparison: Comparison, width: float = WIDE) -> Figure | None:
     figure, (axes,) = drawing.canvas(width, 3.0)
     start = samples["time"].min()
     end = samples["time"].max()
-    left, right = drawing.time_axis(axes, result, start, end)([start, end])
+    left, right = drawing._time_axis(axes, result, start, end)([start, end])
     extent = left, right, -0.5, cluster_size(result)[0] - 0.5
     picture = pixels.reshape(samples["node"].nunique(), -1, 3)
     axes.imshow(picture, aspect="auto", interpolation="none", origin="lower", extent=extent)

@@ -56,7 +56,7 @@ def rounded(value: float) -> str:
     return f"{round(value, digits):,.{max(digits, 0)}f}"
 
 
-def scaled(value: float, *units: str) -> str:
+def _scaled(value: float, *units: str) -> str:
     """A value in the largest of these units, each 1,000 times the last, that it fills."""
     while len(units) > 1 and abs(value) >= 1000:
         value /= 1000
@@ -87,7 +87,7 @@ def signed_duration(seconds: float) -> str:
     return sign + format_duration(abs(seconds))
 
 
-def more_or_less(change: float, noun: str) -> str:
+def _more_or_less(change: float, noun: str) -> str:
     """Such as "3.2% less energy than", which the other's name follows."""
     if abs(change) < SAME:
         return f"the same {noun} as"
@@ -111,7 +111,7 @@ def amount(metric: str, value: float | None, currency: str = "") -> str:
         "cost": (currency,),
     }
     found = next((units[suffix] for suffix in units if metric.endswith(suffix)), None)
-    return scaled(value, *found) if found else f"{round(value, 1):,.12g}"
+    return _scaled(value, *found) if found else f"{round(value, 1):,.12g}"
 
 
 def quoted(variant: Variant) -> str:

@@ -10,9 +10,9 @@ from batchcast.experiments.reporting.words.amounts import (
     CO2,
     NO_CLEAR_DIFFERENCE,
     SAME,
+    _more_or_less,
     amount,
     count,
-    more_or_less,
     quoted,
     share,
     signed,
@@ -145,7 +145,7 @@ def _against_timeout(comparison: Comparison) -> Iterator[str]:
     ]
     if timeout is not subject or verdicts:
         which = f"The {comparison.timeout_role}, {quoted(timeout)},"
-        saving = more_or_less(timeout.change("energy_kwh", baseline) or 0, "energy")
+        saving = _more_or_less(timeout.change("energy_kwh", baseline) or 0, "energy")
         yield (
             f"{which} is the baseline."
             if timeout is baseline
@@ -186,7 +186,7 @@ def _the_rest(comparison: Comparison) -> Iterator[str]:
         if not told and variant.only_reseeded:
             yield f"{quoted(variant)} differs only in its seed, so there is {NO_CLEAR_DIFFERENCE}."
         elif not told and energy is not None and wait is not None:
-            does = f"uses {more_or_less(energy, 'energy')} {quoted(baseline)}"
+            does = f"uses {_more_or_less(energy, 'energy')} {quoted(baseline)}"
             if abs(waste := variant.change("memory_waste_gib_h", baseline) or 0) >= NOTABLE_CHANGE:
                 does = f"wastes {share(abs(waste))} {'more' if waste > 0 else 'less'} memory and {does}"
             unclear = (

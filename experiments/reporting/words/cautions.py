@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from batchcast.experiments.reporting.comparison import Comparison, Variant
-from batchcast.experiments.reporting.words.amounts import count, more_or_less, quoted, share
+from batchcast.experiments.reporting.words.amounts import _more_or_less, count, quoted, share
 from batchcast.experiments.runs import doubts
 from batchcast.experiments.runs.result_tables import ResultTables
 
@@ -57,7 +57,7 @@ def _about(variant: Variant, baseline: Variant) -> Iterator[str]:
     if work <= -_NOTABLE_WORK:
         text = f"did {share(-work)} less work in the window than {quoted(baseline)}"
         if energy < 0 and work > -1:
-            each = more_or_less((1 + energy) / (1 + work) - 1, "energy")
+            each = _more_or_less((1 + energy) / (1 + work) - 1, "energy")
             text += f", which flatters its saving. For each core-hour of work it uses {each} the baseline"
         yield f"{text}."
 

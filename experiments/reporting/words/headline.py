@@ -8,8 +8,8 @@ from batchcast.experiments.reporting.comparison import Comparison
 from batchcast.experiments.reporting.words.amounts import (
     NO_CLEAR_DIFFERENCE,
     SAME,
+    _more_or_less,
     amount,
-    more_or_less,
     quoted,
     share,
 )
@@ -93,7 +93,7 @@ def _of_change(comparison: Comparison) -> str:
         )
 
     change = subject.change(metric, baseline) or 0
-    text = f"{quoted(subject)} {topic.verb} {more_or_less(change, topic.noun)} {quoted(baseline)}"
+    text = f"{quoted(subject)} {topic.verb} {_more_or_less(change, topic.noun)} {quoted(baseline)}"
     if subject.does_less_work(baseline):
         return f"{text}, but does {share(-(subject.change('work_core_h', baseline) or 0))} less work"
     lost = subject.metrics.get(noise.LOST_TIME, 0) - baseline.metrics.get(noise.LOST_TIME, 0)

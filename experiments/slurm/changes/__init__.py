@@ -11,9 +11,16 @@ from batchcast.experiments.scenarios.choices import Choices
 from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.experiments.scenarios.resolved import resolved_tables
 from batchcast.experiments.scenarios.scenario import Scenario, Settings, load_scenario
-from batchcast.experiments.slurm.changes import limits, partitions, power, preemption, reconfigure, scheduler
-from batchcast.experiments.slurm.changes.draft import Draft, SlurmChanges
-from batchcast.experiments.slurm.database import latest_snapshot, read_database
+from batchcast.experiments.slurm._database import latest_snapshot, read_database
+from batchcast.experiments.slurm.changes import (
+    _limits,
+    _partitions,
+    _power,
+    _preemption,
+    _reconfigure,
+    _scheduler,
+)
+from batchcast.experiments.slurm.changes._draft import Draft, SlurmChanges
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.slurm.conf import read_slurm_conf
 
@@ -50,11 +57,11 @@ def changes_between(before: Tables, after: Tables) -> SlurmChanges:
     if before == after:
         return SlurmChanges([], [], [], [])
     draft = start_draft(before, after)
-    partitions.add_changes(draft)
-    power.add_changes(draft)
-    scheduler.add_changes(draft)
-    limits.add_changes(draft)
-    preemption.add_changes(draft)
+    _partitions.add_changes(draft)
+    _power.add_changes(draft)
+    _scheduler.add_changes(draft)
+    _limits.add_changes(draft)
+    _preemption.add_changes(draft)
     for name, comment in _NO_SETTING.items():
         if before.get(name) != after.get(name):
             draft.caution(*comment.split("\n"))
@@ -62,7 +69,7 @@ def changes_between(before: Tables, after: Tables) -> SlurmChanges:
         draft.caution(
             "Jobs are routed otherwise. In Slurm that takes a job_submit plug-in, or the users' help."
         )
-    reconfigure.add_steps(draft)
+    _reconfigure.add_steps(draft)
     return draft.finish()
 
 

@@ -10,11 +10,11 @@ from copy import deepcopy
 from dataclasses import dataclass
 
 from batchcast.experiments.scenarios.dotted import Tables, table_at
-from batchcast.experiments.slurm import keys
-from batchcast.experiments.slurm.changes import partitions
-from batchcast.experiments.slurm.changes.amounts import can_hold
-from batchcast.experiments.slurm.changes.draft import Draft
-from batchcast.experiments.slurm.database import DEFAULT_QOS
+from batchcast.experiments.slurm import _keys
+from batchcast.experiments.slurm._database import DEFAULT_QOS
+from batchcast.experiments.slurm.changes import _partitions
+from batchcast.experiments.slurm.changes._draft import Draft
+from batchcast.experiments.slurm.changes.amounts import _can_hold
 from batchcast.sim.queue.limits.scopes import Place, is_per_job, is_total, resource_of
 from batchcast.sim.site import ROOT_ACCOUNT, Limits, Partition
 
@@ -22,7 +22,7 @@ _COMMON_QOS = "all_partitions"
 
 
 @dataclass
-class Records:
+class _Records:
     """The tables `qos`, `accounts` and `users`, as the database has them and as it should have them."""
 
     old: Tables
@@ -38,9 +38,9 @@ class _Holders:
     key: str
 
 
-def place_limits(draft: Draft) -> Records:
+def _place_limits(draft: Draft) -> _Records:
     """Users are left in `users` only if their accounts are not known."""
-    records = Records(_in_database(draft.before), _in_database(draft.after), [])
+    records = _Records(_in_database(draft.before), _in_database(draft.after), [])
     for name in draft.changed("partitions"):
         _place_partition(draft, records, name)
     for key in filter(Limits.model_fields.__contains__, draft.changed("scheduler")):
@@ -71,9 +71,9 @@ def _partition_qos(draft: Draft) -> dict[str, str]:
     return found
 
 
-def _place_partition(draft: Draft, records: Records, name: str) -> None:
+def _place_partition(draft: Draft, records: _Records, name: str) -> None:
     changed = draft.changed("partitions", name, defaults=Partition())
-    changed = {key: value for key, value in changed.items() if key not in partitions.OWN_KEYS}
+    changed = {key: value for key, value in changed.items() if key not in _partitions.OWN_KEYS}
     if not changed:
         return
     of_partitions = _partition_qos(draft)
@@ -93,7 +93,7 @@ def _place_partition(draft: Draft, records: Records, name: str) -> None:
             _table(records.new, ("qos", qos))[key] = value
 
 
-def _add_qos(draft: Draft, records: Records, qos: str, partition_names: list[str]) -> str:
+def _add_qos(draft: Draft, records: _Records, qos: str, partition_names: list[str]) -> str:
     while qos in records.new["qos"]:
         qos += "_"
     records.added_qos.append(qos)
@@ -106,10 +106,10 @@ def _add_qos(draft: Draft, records: Records, qos: str, partition_names: list[str
     return qos
 
 
-def _place_user(draft: Draft, records: Records, user: str) -> None:
+def _place_user(draft: Draft, records: _Records, user: str) -> None:
     for key, value in draft.changed("users", user).items():
         if not draft.database.is_known:
-            total = key if key in keys.ASSOCIATION_LIMITS else key.removesuffix("_per_user")
+            total = key if key in _keys.ASSOCIATION_LIMITS else key.removesuffix("_per_user")
             _table(records.old, ("users", user))[total] = table_at(draft.before, ("users", user)).get(key)
             _table(records.new, ("users", user))[total] = value
             draft.caution("A limit on a user holds in each of the user's accounts separately.")
@@ -121,7 +121,7 @@ def _place_user(draft: Draft, records: Records, user: str) -> None:
                     _table(records.new, place)[key] = value
 
 
-def _place(draft: Draft, records: Records, owner: Place, key: str) -> None:
+def _place(draft: Draft, records: _Records, owner: Place, key: str) -> None:
     """A limit of the site or a user holds besides all others, so it only ever tightens a holder's."""
     before = table_at(draft.before, owner).get(key)
     value = table_at(draft.after, owner).get(key)
@@ -160,7 +160,7 @@ def _place(draft: Draft, records: Records, owner: Place, key: str) -> None:
     )
 
 
-def _left_out(draft: Draft, records: Records, owner: Place, key: str) -> Place | None:
+def _left_out(draft: Draft, records: _Records, owner: Place, key: str) -> Place | None:
     """A QOS or association with a limit like this one, of which the simulation knew nothing."""
     for place in _places(records):
         if _is_association(place) and owner[0] == "users" and place[2:] != owner:
@@ -189,7 +189,7 @@ def _why_not(draft: Draft, owner: Place, key: str) -> list[str]:
     ]
 
 
-def _holders_for_site(draft: Draft, records: Records, key: str, value: float) -> _Holders | None:
+def _holders_for_site(draft: Draft, records: _Records, key: str, value: float) -> _Holders | None:
     root = ("accounts", ROOT_ACCOUNT)
     if is_total(key):
         return _Holders([root], key) if _associations_decide(draft, records, key) else None
@@ -197,7 +197,7 @@ def _holders_for_site(draft: Draft, records: Records, key: str, value: float) ->
         # All associations inherit the root's. Whatever has a limit of its own overrides that.
         own = [place for place in _places(records) if _limit(records, place, key) > value]
         own = [place for place in own if key in _stated(records, place)]
-        fits = all(can_hold(draft, place[1], key, value) for place in own if place[0] == "qos")
+        fits = all(_can_hold(draft, place[1], key, value) for place in own if place[0] == "qos")
         if not fits or _is_scaled(records, key):
             return None
         if draft.database.shown(root, key):  # then it is among them, unless its own is tighter
@@ -212,7 +212,7 @@ def _holders_for_site(draft: Draft, records: Records, key: str, value: float) ->
     )
 
 
-def _the_only_qos(draft: Draft, records: Records, key: str, value: float) -> _Holders | None:
+def _the_only_qos(draft: Draft, records: _Records, key: str, value: float) -> _Holders | None:
     names = job_qos(draft)
     if len(names) != 1 or not _suits(draft, records, names[0], key, value):
         return None
@@ -222,7 +222,7 @@ def _the_only_qos(draft: Draft, records: Records, key: str, value: float) -> _Ho
     return _Holders([("qos", names[0])], key)
 
 
-def _a_qos_of_all_partitions(draft: Draft, records: Records, key: str, value: float) -> _Holders | None:
+def _a_qos_of_all_partitions(draft: Draft, records: _Records, key: str, value: float) -> _Holders | None:
     """A QOS that all partitions share counts all jobs together, but it overrides the jobs' own."""
     of_partitions = _partition_qos(draft)
     if not (draft.conf and draft.database.is_known) or len(set(of_partitions.values())) != 1:
@@ -240,7 +240,7 @@ def _a_qos_of_all_partitions(draft: Draft, records: Records, key: str, value: fl
     return _Holders([("qos", qos or _add_qos(draft, records, _COMMON_QOS, list(of_partitions)))], key)
 
 
-def _every_user(draft: Draft, records: Records, key: str) -> _Holders | None:
+def _every_user(draft: Draft, records: _Records, key: str) -> _Holders | None:
     """A total on an association is one on its user, if the user has no other."""
     total = key.removesuffix("_per_user")
     counts = draft.database.association_counts
@@ -250,7 +250,7 @@ def _every_user(draft: Draft, records: Records, key: str) -> _Holders | None:
     return _Holders([place for place in _places(records) if _is_association(place)], total)
 
 
-def _holders_for_user(draft: Draft, records: Records, key: str, user: str) -> _Holders | None:
+def _holders_for_user(draft: Draft, records: _Records, key: str, user: str) -> _Holders | None:
     key = key.removesuffix("_per_user")
     count = draft.database.association_counts[user]
     if not (is_total(key) and count == 1) and not (is_per_job(key) and count):
@@ -258,9 +258,9 @@ def _holders_for_user(draft: Draft, records: Records, key: str, user: str) -> _H
     return _Holders(_associations(records, user), key) if _associations_decide(draft, records, key) else None
 
 
-def _suits(draft: Draft, records: Records, qos: str, key: str, value: float) -> bool:
+def _suits(draft: Draft, records: _Records, qos: str, key: str, value: float) -> bool:
     """Whether a QOS can take a limit without lifting an association's MaxJobs."""
-    if not can_hold(draft, qos, key, value):
+    if not _can_hold(draft, qos, key, value):
         return False
     own = _stated(records, ("qos", qos))
     if resource_of(key) != "jobs" or own.keys() & {"max_jobs_per_user", "max_jobs_per_account"}:
@@ -269,24 +269,24 @@ def _suits(draft: Draft, records: Records, qos: str, key: str, value: float) -> 
     return all(_limit(records, place, "max_jobs_per_user") >= value for place in accounts)
 
 
-def _associations_decide(draft: Draft, records: Records, key: str) -> bool:
+def _associations_decide(draft: Draft, records: _Records, key: str) -> bool:
     """Whether no QOS overrides or scales an association's limit."""
     overridden = any(key in _stated(records, ("qos", name)) for name in records.new["qos"])
     return not (overridden or _partitions_set(draft, key) or _is_scaled(records, key))
 
 
-def _is_scaled(records: Records, key: str) -> bool:
+def _is_scaled(records: _Records, key: str) -> bool:
     has_factor = any(table.get("limit_factor") not in (None, 1) for table in records.new["qos"].values())
-    return has_factor and resource_of(key) in keys.RESOURCES
+    return has_factor and resource_of(key) in _keys.RESOURCES
 
 
 def _partitions_set(draft: Draft, key: str) -> bool:
     """Whether a partition's table has a limit that in Slurm is its QOS's."""
     tables = draft.after.get("partitions", {}).values()
-    return key not in partitions.OWN_KEYS and any(table.get(key) is not None for table in tables)
+    return key not in _partitions.OWN_KEYS and any(table.get(key) is not None for table in tables)
 
 
-def _places(records: Records) -> Iterator[Place]:
+def _places(records: _Records) -> Iterator[Place]:
     yield from (("qos", name) for name in records.new["qos"])
     for name, account in records.new["accounts"].items():
         yield ("accounts", name)
@@ -298,15 +298,15 @@ def _is_association(place: Place) -> bool:
     return place[2:3] == ("users",)
 
 
-def _associations(records: Records, user: str) -> list[Place]:
+def _associations(records: _Records, user: str) -> list[Place]:
     return [place for place in _places(records) if place[2:] == ("users", user)]
 
 
-def _stated(records: Records, place: Place) -> Tables:
+def _stated(records: _Records, place: Place) -> Tables:
     return {key: value for key, value in table_at(records.new, place).items() if value is not None}
 
 
-def _limit(records: Records, place: Place, key: str) -> float:
+def _limit(records: _Records, place: Place, key: str) -> float:
     return _stated(records, place).get(key, float("inf"))
 
 

@@ -16,8 +16,8 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from batchcast.experiments.files.output import check_replaceable, output_folder
-from batchcast.experiments.slurm.collecting import queries
-from batchcast.experiments.slurm.collecting.anonymising import write_anonymised
+from batchcast.experiments.slurm.collecting import _queries
+from batchcast.experiments.slurm.collecting._anonymising import write_anonymised
 from batchcast.workloads.errors import InputError, RunError
 from batchcast.workloads.privacy import note_source
 from batchcast.workloads.slurm import damage, snapshot
@@ -136,13 +136,13 @@ def _script(out: Path, since: str | date, standalone: bool) -> str:
         out=str(out),
         since=_for_date_command(since),
         standalone=standalone,
-        site=queries.SITE,
-        usage=queries.USAGE,
-        usage_days=queries.USAGE_DAYS,
-        jobs=queries.JOBS,
-        job_fields=queries.JOB_FIELDS,
+        site=_queries.SITE,
+        usage=_queries.USAGE,
+        usage_days=_queries.USAGE_DAYS,
+        jobs=_queries.JOBS,
+        job_fields=_queries.JOB_FIELDS,
         delimiter=snapshot.JOB_DELIMITER,
-        secret_words=queries.SECRET_WORDS,
+        secret_words=_queries.SECRET_WORDS,
         quiet_days=snapshot.QUIET_DAYS,
         about=snapshot.ABOUT,
         contents=damage.CONTENTS,

@@ -6,11 +6,18 @@ beside the point, is listed as not modelled.
 
 from dataclasses import dataclass, field
 
-from batchcast.experiments.slurm.importing import accounting, cluster, events, partitions, power, scheduler
-from batchcast.experiments.slurm.importing.contradictions import check_limits
+from batchcast.experiments.slurm.importing import (
+    _accounting,
+    _cluster,
+    _events,
+    _partitions,
+    power,
+    scheduler,
+)
+from batchcast.experiments.slurm.importing._contradictions import check_limits
+from batchcast.experiments.slurm.importing._unmodelled import add_unread, describe
+from batchcast.experiments.slurm.importing._usage import add_earlier_usage
 from batchcast.experiments.slurm.importing.source import Source, Table
-from batchcast.experiments.slurm.importing.unmodelled import add_unread, describe
-from batchcast.experiments.slurm.importing.usage import add_earlier_usage
 from batchcast.workloads.slurm.conf import SlurmConf
 from batchcast.workloads.slurm.snapshot import Snapshot
 from batchcast.workloads.table.workload import Workload
@@ -29,15 +36,15 @@ class Imported:
 
 def import_site(conf: SlurmConf, workload: Workload, snapshot: Snapshot | None = None) -> Imported:
     source = Source(conf, workload, snapshot)
-    groups = cluster.node_groups(source)
+    groups = _cluster.node_groups(source)
     tables: Table = {
         "cluster": {"nodes": [group.table for group in groups]},
         "scheduler": scheduler.scheduler_table(source),
         "power": power.power_table(source, groups),
-        "partitions": partitions.partition_tables(source),
-        "qos": accounting.qos_tables(source),
-        "accounts": accounting.account_tables(source),
-        "events": events.event_tables(source, groups),
+        "partitions": _partitions.partition_tables(source),
+        "qos": _accounting.qos_tables(source),
+        "accounts": _accounting.account_tables(source),
+        "events": _events.event_tables(source, groups),
     }
     preemptible = [*tables["partitions"].values(), *tables["qos"].values()]
     if any(table.get("preempt_mode") == "requeue" for table in preemptible):

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from batchcast.experiments.slurm import keys
+from batchcast.experiments.slurm import _keys
 from batchcast.experiments.slurm.importing.source import Source, Table, stated
 from batchcast.workloads.slurm.conf import SlurmConf
 from batchcast.workloads.units import GIB
 
 
-def billing_weights(source: Source, bills_largest: bool, has_fair_share: bool) -> Table:
+def _billing_weights(source: Source, bills_largest: bool, has_fair_share: bool) -> Table:
     """By partition. With `bills_largest`, a GPU's two weights, as a GPU and by its type, don't add up.
 
     Without fair share, they are kept for a what-if that turns it on, but their gaps are not worth a word.
@@ -45,9 +45,9 @@ def billing_weights(source: Source, bills_largest: bool, has_fair_share: bool) -
     return tables
 
 
-def tres_weights(conf: SlurmConf) -> Table:
+def _tres_weights(conf: SlurmConf) -> Table:
     weights = conf.settings.options("PriorityWeightTRES")
-    table = {ours: weights.weight(theirs) for ours, theirs in keys.RESOURCES.items()}
+    table = {ours: weights.weight(theirs) for ours, theirs in _keys.RESOURCES.items()}
     if resource := only_gpu_type(conf):
         table["gpus"] += weights.weight(resource)
     return stated(table)

@@ -4,8 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 
-from batchcast.experiments.slurm import keys
-from batchcast.experiments.slurm.importing.cluster import Group
+from batchcast.experiments.slurm import _keys
+from batchcast.experiments.slurm.importing._cluster import Group
 from batchcast.experiments.slurm.importing.source import Gap, Source, Table, stated
 from batchcast.policies.power.saving import PowerSaving, nodes_by_group
 from batchcast.sim.spec import NodeGroup
@@ -30,7 +30,7 @@ def power_table(source: Source, groups: list[Group]) -> Table:
     if times and has_programs:
         table = {"policy": "timeout"} | _idle_times(source, groups, times)
         kept_on |= {host for host in hosts if host not in times}
-    for key, name in keys.POWER_RATES.items():
+    for key, name in _keys.POWER_RATES.items():
         table[key] = conf.settings.number(name, int(power.DEFAULTS[name]))
     return table | stated({"exclude": _exclude(groups, kept_on)}) | _counts_table(source, groups)
 

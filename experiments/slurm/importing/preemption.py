@@ -12,7 +12,7 @@ _OTHER_MODES = {
 }
 
 
-def preempts_by(source: Source) -> str:
+def _preempts_by(source: Source) -> str:
     """What decides who gives way: "qos", "partition_prio" or "none"."""
     settings = source.conf.settings
     is_off = settings.word("PreemptMode", "off") == "off"
@@ -41,7 +41,7 @@ def _modes(conf: SlurmConf, line: Settings) -> list[str]:
     return modes
 
 
-def victim_table(source: Source, line: Settings, owner: str, grace_time: float) -> Table:
+def _victim_table(source: Source, line: Settings, owner: str, grace_time: float) -> Table:
     """The keys of a QOS or partition whose jobs could be preempted. It is empty if they run on."""
     modes = _modes(source.conf, line)
     if "suspend" in modes or "on" in modes:
@@ -53,7 +53,7 @@ def victim_table(source: Source, line: Settings, owner: str, grace_time: float) 
     return stated({"preempt_mode": mode, "grace_time": int(grace_time)})
 
 
-def add_other_modes(source: Source, line: Settings, owner: str = "") -> None:
+def _add_other_modes(source: Source, line: Settings, owner: str = "") -> None:
     """List the parts of a PreemptMode that say more than what becomes of a victim."""
     for mode in line.peek("PreemptMode").lower().split(","):
         if mode in _OTHER_MODES:

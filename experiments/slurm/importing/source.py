@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 import pandas as pd
 
-from batchcast.experiments.slurm.database import Database, read_database, read_rows
+from batchcast.experiments.slurm._database import Database, read_database, read_rows
 from batchcast.workloads.slurm.conf import SlurmConf
 from batchcast.workloads.slurm.history import recorded_runs
 from batchcast.workloads.slurm.settings import Settings

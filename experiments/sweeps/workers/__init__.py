@@ -10,8 +10,8 @@ from typing import Any
 
 from joblib import cpu_count
 
-from batchcast.experiments.sweeps.workers.local import LocalWorkers
-from batchcast.experiments.sweeps.workers.pool import ThisProcess, Workers
+from batchcast.experiments.sweeps.workers._local import LocalWorkers
+from batchcast.experiments.sweeps.workers._pool import ThisProcess, Workers
 from batchcast.workloads.errors import InputError
 
 __all__ = ["Workers", "open_workers"]
@@ -68,7 +68,7 @@ def open_workers(
 
 def _dask_workers(shared: Any, address: Any) -> Workers:
     try:
-        from batchcast.experiments.sweeps.workers.remote import DaskWorkers
+        from batchcast.experiments.sweeps.workers._remote import DaskWorkers
     except ImportError:
         raise InputError('Dask is an extra; install it with: pip install "batchcast[dask]"') from None
     return DaskWorkers(shared, address)

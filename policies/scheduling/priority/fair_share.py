@@ -2,7 +2,7 @@
 
 import math
 
-from batchcast.policies.scheduling.priority.usage import Association, ShareTree, add_up
+from batchcast.policies.scheduling.priority._usage import Association, ShareTree, add_up
 from batchcast.sim.compiled.kernel import kernel
 
 ALGORITHMS = ("tree", "classic", "depth-oblivious")

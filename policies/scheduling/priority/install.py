@@ -8,14 +8,14 @@ import pandas as pd
 from batchcast.policies.scheduling.priority.fair_share import ALGORITHMS
 from batchcast.policies.scheduling.priority.multifactor import (
     Priorities,
-    note_start,
-    note_stop,
-    note_submission,
-    renew,
+    _note_start,
+    _note_stop,
+    _note_submission,
+    _renew,
 )
 from batchcast.policies.scheduling.priority.parameters import Multifactor
-from batchcast.policies.scheduling.priority.points import fixed_points, least_nodes, look_up
-from batchcast.policies.scheduling.priority.tree import Associations, association_keys
+from batchcast.policies.scheduling.priority.points import _fixed_points, _look_up, least_nodes
+from batchcast.policies.scheduling.priority.tree import Associations, _association_keys
 from batchcast.sim import Cluster
 from batchcast.sim.kernels import engine_of, job_table
 from batchcast.sim.kernels.queue import Kinds, distinct
@@ -47,20 +47,20 @@ def install_priorities(keys: Multifactor, cluster: Cluster) -> Priorities:
         priorities.submits = job_table(cluster)["submit"].to_numpy()
 
     def describe_lanes(kinds: Kinds) -> None:
-        indices = associations.indices(association_keys(site, kinds))
+        indices = associations.indices(_association_keys(site, kinds))
         own_priorities = associations.tree.associations["priority"][indices]
         priorities.resize(lanes=len(indices))
         priorities.lanes["association"] = indices
-        priorities.lanes["points"] = fixed_points(keys, site, engine.groups, kinds, own_priorities)
+        priorities.lanes["points"] = _fixed_points(keys, site, engine.groups, kinds, own_priorities)
         _set_billing(priorities, keys, site, kinds)
 
     engine.lanes.watch(describe_lanes)
     state = engine.state
-    state.queue.on_enqueue.add(note_submission, state, priorities)
+    state.queue.on_enqueue.add(_note_submission, state, priorities)
     if keys.fair_share_weight:
-        priorities.renewal.add(renew, state, priorities)
-        state.on_start.add(note_start, state, priorities)
-        state.on_stop.add(note_stop, state, priorities)
+        priorities.renewal.add(_renew, state, priorities)
+        state.on_start.add(_note_start, state, priorities)
+        state.on_stop.add(_note_stop, state, priorities)
     return priorities
 
 
@@ -72,7 +72,7 @@ def _has_negative_weight(keys: Multifactor) -> bool:
 
 def _set_billing(priorities: Priorities, keys: Multifactor, site: Site, kinds: Kinds) -> None:
     lanes = priorities.lanes
-    factors = look_up({name: qos.usage_factor for name, qos in site.qos.items()}, kinds["qos"], 1.0)
+    factors = _look_up({name: qos.usage_factor for name, qos in site.qos.items()}, kinds["qos"], 1.0)
     nodes = least_nodes(kinds)
     for (partition, gpu_type), members in distinct(kinds, ["partition", "gpu_type"]):
         weights = keys.billing_weights.get(partition, {"cores": 1.0})

@@ -2,8 +2,8 @@
 
 import math
 
+from batchcast.policies.scheduling.priority._usage import ShareTree, charge_end, charge_start, last_tick
 from batchcast.policies.scheduling.priority.fair_share import renew_factors
-from batchcast.policies.scheduling.priority.usage import ShareTree, charge_end, charge_start, last_tick
 from batchcast.sim.compiled.hooks import Hooks, call
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.compiled.struct import Array, Struct, struct
@@ -71,7 +71,7 @@ def next_renewal(state: State, priorities: Priorities) -> float:
 
 
 @kernel
-def renew(state: State, priorities: Priorities, handle: int) -> int:
+def _renew(state: State, priorities: Priorities, handle: int) -> int:
     """A hook: work out the fair-share factors, which hold until the next tick."""
     renew_factors(priorities.tree, priorities.algorithm, priorities.dampening, state.now)
     priorities.factors_expire = next_renewal(state, priorities)
@@ -79,7 +79,7 @@ def renew(state: State, priorities: Priorities, handle: int) -> int:
 
 
 @kernel
-def note_submission(state: State, priorities: Priorities, handle: int) -> int:
+def _note_submission(state: State, priorities: Priorities, handle: int) -> int:
     """A hook: a job's association, and those above it, now have a place in the tree.
 
     A job that was preempted or lost a node counts as submitted anew, as in Slurm.
@@ -96,7 +96,7 @@ def note_submission(state: State, priorities: Priorities, handle: int) -> int:
 
 
 @kernel
-def note_start(state: State, priorities: Priorities, handle: int) -> int:
+def _note_start(state: State, priorities: Priorities, handle: int) -> int:
     """A hook: bill a job from now on."""
     job = state.queue.jobs[handle]
     user = priorities.tree.associations[priorities.lanes[job.running_lane].association]
@@ -105,7 +105,7 @@ def note_start(state: State, priorities: Priorities, handle: int) -> int:
 
 
 @kernel
-def note_stop(state: State, priorities: Priorities, handle: int) -> int:
+def _note_stop(state: State, priorities: Priorities, handle: int) -> int:
     """A hook: bill a job no longer."""
     job = state.queue.jobs[handle]
     user = priorities.tree.associations[priorities.lanes[job.running_lane].association]

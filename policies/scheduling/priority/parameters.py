@@ -78,7 +78,7 @@ class Multifactor:
         is_multifactor = order == "multifactor"
         needs_order = 'order = "multifactor"'
         notes = []
-        for key, (what, priorities) in stated_priorities(site).items():
+        for key, (what, priorities) in _stated_priorities(site).items():
             if any(priorities) and not (is_multifactor and getattr(self, key)):
                 needs = f"scheduler.{key}" if is_multifactor else needs_order
                 notes.append(f"The priority of {what} has no effect without {needs}.")
@@ -92,7 +92,7 @@ class Multifactor:
         return notes + [f"scheduler.{key} has no effect without {needs_order}." for key in changed]
 
 
-def stated_priorities(site: Site) -> dict[str, tuple[str, list[float]]]:
+def _stated_priorities(site: Site) -> dict[str, tuple[str, list[float]]]:
     """For each weight of a site's own priorities: whose they are, and their values."""
     associations = [*site.users.values(), *site.accounts.values()]
     associations += [user for account in site.accounts.values() for user in account.users.values()]
@@ -108,7 +108,7 @@ def implied_keys(site: Any, given: Collection[str]) -> dict[str, Any]:
 
     Without an order, jobs go by those priorities and then by arrival.
     """
-    stated = [key for key, (_, priorities) in stated_priorities(site).items() if any(priorities)]
+    stated = [key for key, (_, priorities) in _stated_priorities(site).items() if any(priorities)]
     keys: dict[str, Any] = dict.fromkeys(stated, _IMPLIED_WEIGHT)
     if stated and "order" not in given:
         keys |= {"order": "multifactor", "age_weight": 0, "size_weight": 0, "fair_share_weight": 0}

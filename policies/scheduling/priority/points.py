@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from batchcast.policies.scheduling.priority.parameters import Multifactor, stated_priorities
+from batchcast.policies.scheduling.priority.parameters import Multifactor, _stated_priorities
 from batchcast.sim.kernels.queue import Kinds, distinct
 from batchcast.sim.site import Site
 from batchcast.sim.spec import NodeGroup
@@ -13,7 +13,7 @@ from batchcast.workloads.units import DAY, MINUTE
 _LONGEST_LIMIT_S = 30 * DAY  # for time_limit_weight, and for a job that has no limit
 
 
-def fixed_points(
+def _fixed_points(
     keys: Multifactor,
     site: Site,
     groups: Sequence[NodeGroup],
@@ -29,17 +29,17 @@ def fixed_points(
     points = keys.size_weight * _size(keys, groups, kinds, limits)
     points += keys.time_limit_weight * length.clip(max=1)
     points += _tres_points(keys, groups, kinds)
-    points += look_up(keys.partition_priority, kinds["partition"])
+    points += _look_up(keys.partition_priority, kinds["partition"])
     points += (
         keys.partition_weight
-        * look_up(partitions, kinds["partition"])
+        * _look_up(partitions, kinds["partition"])
         / _top(keys, "part", partitions.values())
     )
-    points += keys.qos_weight * look_up(qos, kinds["qos"]) / _top(keys, "qos", qos.values())
+    points += keys.qos_weight * _look_up(qos, kinds["qos"]) / _top(keys, "qos", qos.values())
     points += (
         keys.assoc_weight
         * association_priorities
-        / _top(keys, "assoc", stated_priorities(site)["assoc_weight"][1])
+        / _top(keys, "assoc", _stated_priorities(site)["assoc_weight"][1])
     )
     return points - kinds["nice"]
 
@@ -55,7 +55,7 @@ def partition_groups(groups: Sequence[NodeGroup], partition: str | None) -> list
     return listed if any(listed) else [True] * len(groups)
 
 
-def look_up(values: Mapping[str, float], names: np.ndarray, default: float = 0.0) -> np.ndarray:
+def _look_up(values: Mapping[str, float], names: np.ndarray, default: float = 0.0) -> np.ndarray:
     """The value for each name."""
     return np.array([values.get(name, default) for name in names.tolist()], float)
 

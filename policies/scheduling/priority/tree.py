@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from batchcast.policies.scheduling.priority.usage import ShareTree
+from batchcast.policies.scheduling.priority._usage import ShareTree
 from batchcast.sim.kernels.queue import Kinds
 from batchcast.sim.site import ROOT_ACCOUNT, Account, Site, User
 
@@ -75,7 +75,7 @@ class Associations:
         self.tree.associations["usage"][indices] = list(rest.values())
 
 
-def association_keys(site: Site, kinds: Kinds) -> list[Key]:
+def _association_keys(site: Site, kinds: Kinds) -> list[Key]:
     """The association of each kind of job. Where the site lists no accounts, all users are under the root."""
     accounts = kinds["account"].tolist() if site.accounts else [None] * len(kinds["user"])
     return [

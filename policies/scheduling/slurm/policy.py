@@ -9,10 +9,10 @@ from pydantic import Field
 
 from batchcast.policies.scheduling.priority.install import install_priorities
 from batchcast.policies.scheduling.priority.parameters import Interval, Multifactor, Period
-from batchcast.policies.scheduling.slurm.backfill import book_parts
-from batchcast.policies.scheduling.slurm.clock import notice_change, run_schedulers
-from batchcast.policies.scheduling.slurm.layout import new_controller
-from batchcast.policies.scheduling.slurm.records import NO_LIMIT, Clock
+from batchcast.policies.scheduling.slurm._backfill import book_parts
+from batchcast.policies.scheduling.slurm._clock import notice_change, run_schedulers
+from batchcast.policies.scheduling.slurm._layout import new_controller
+from batchcast.policies.scheduling.slurm._records import NO_LIMIT, Clock
 from batchcast.sim import Cluster, Report
 from batchcast.sim.kernels import engine_of, job_table, schedule_with
 from batchcast.workloads.units import DAY, HOUR, Seconds, format_duration

@@ -14,7 +14,7 @@ from batchcast.workloads.compiled import compiled, inner
 from batchcast.workloads.units import DAY, HOUR, MINUTE, WEEK
 
 
-class Feature(NamedTuple):
+class _Feature(NamedTuple):
     """An amount, which predictors get as log(1 + amount / unit)."""
 
     meaning: str
@@ -23,37 +23,37 @@ class Feature(NamedTuple):
 
 
 FEATURES = {
-    "reached_lately": Feature("slots in which demand reached the level", 0.02, 30 * MINUTE),
-    "reached_today": Feature("the same", 0.004, 6 * HOUR),
-    "reached_usually": Feature("the same", 0.0005, 2 * WEEK),
-    "jobs_lately": Feature("jobs that claimed a place in the level", 0.02, 30 * MINUTE),
-    "jobs_today": Feature("the same", 0.004, 6 * HOUR),
-    "jobs_usually": Feature("the same", 0.0005, 2 * WEEK),
-    "arrived_now": Feature("jobs of the level's size that came and started at once", 0.04, 10 * MINUTE),
-    "arrived_lately": Feature("the same", 0.008, HOUR),
-    "arrived_today": Feature("the same", 0.001, 8 * HOUR),
-    "ended_now": Feature("jobs of the level's size that ended", 0.05, 7 * MINUTE),
-    "larger_arrived": Feature("`arrived_now` of this level and the higher ones", 0.08),
-    "claimed_now": Feature("claims in the last minutes on the places that now make up the level", 0.1),
-    "claimed_lately": Feature("the same in the last hour", 0.1),
-    "first_unused": Feature("seconds since its lowest place was in use", MINUTE),
-    "last_unused": Feature("the same for its highest", MINUTE),
-    "queue_likely": Feature("waiting jobs that will reach it if running jobs end as usual", 0.02),
-    "queue_due": Feature("those that will by the scheduler's estimates", 0.1),
-    "queue_held": Feature("those that would reach it and fit, but are held back", 0.1),
-    "queue": Feature("waiting jobs that could use the group", 1),
-    "young": Feature("nodes of jobs that have just started, over the level's size", 0.2),
-    "ending": Feature("nodes that jobs will free if they end as usual, likewise", 0.2),
-    "due": Feature("nodes that they will free by the scheduler's estimates, likewise", 0.2),
-    "rise": Feature("by how much the nodes in use rose in the last slot, likewise", 0.2),
-    "fall": Feature("by how much they have fallen since its peak, likewise", 0.2),
-    "room": Feature("unused nodes, likewise", 0.5),
-    "high": Feature("the level's size: the most nodes that it stands for", 1),
-    "top": Feature("1 if it holds the last unused node", 0.5),
-    "quiet": Feature("seconds since the group's last claim", MINUTE),
-    "time_of_day": Feature("how often jobs come at this hour, over how often they come at any", 0.1),
-    "time_of_week": Feature("the same for these four hours of the week", 0.1),
-    "open": Feature("1; a level above the last unused node has a row of zeros", 1 / (math.e - 1)),
+    "reached_lately": _Feature("slots in which demand reached the level", 0.02, 30 * MINUTE),
+    "reached_today": _Feature("the same", 0.004, 6 * HOUR),
+    "reached_usually": _Feature("the same", 0.0005, 2 * WEEK),
+    "jobs_lately": _Feature("jobs that claimed a place in the level", 0.02, 30 * MINUTE),
+    "jobs_today": _Feature("the same", 0.004, 6 * HOUR),
+    "jobs_usually": _Feature("the same", 0.0005, 2 * WEEK),
+    "arrived_now": _Feature("jobs of the level's size that came and started at once", 0.04, 10 * MINUTE),
+    "arrived_lately": _Feature("the same", 0.008, HOUR),
+    "arrived_today": _Feature("the same", 0.001, 8 * HOUR),
+    "ended_now": _Feature("jobs of the level's size that ended", 0.05, 7 * MINUTE),
+    "larger_arrived": _Feature("`arrived_now` of this level and the higher ones", 0.08),
+    "claimed_now": _Feature("claims in the last minutes on the places that now make up the level", 0.1),
+    "claimed_lately": _Feature("the same in the last hour", 0.1),
+    "first_unused": _Feature("seconds since its lowest place was in use", MINUTE),
+    "last_unused": _Feature("the same for its highest", MINUTE),
+    "queue_likely": _Feature("waiting jobs that will reach it if running jobs end as usual", 0.02),
+    "queue_due": _Feature("those that will by the scheduler's estimates", 0.1),
+    "queue_held": _Feature("those that would reach it and fit, but are held back", 0.1),
+    "queue": _Feature("waiting jobs that could use the group", 1),
+    "young": _Feature("nodes of jobs that have just started, over the level's size", 0.2),
+    "ending": _Feature("nodes that jobs will free if they end as usual, likewise", 0.2),
+    "due": _Feature("nodes that they will free by the scheduler's estimates, likewise", 0.2),
+    "rise": _Feature("by how much the nodes in use rose in the last slot, likewise", 0.2),
+    "fall": _Feature("by how much they have fallen since its peak, likewise", 0.2),
+    "room": _Feature("unused nodes, likewise", 0.5),
+    "high": _Feature("the level's size: the most nodes that it stands for", 1),
+    "top": _Feature("1 if it holds the last unused node", 0.5),
+    "quiet": _Feature("seconds since the group's last claim", MINUTE),
+    "time_of_day": _Feature("how often jobs come at this hour, over how often they come at any", 0.1),
+    "time_of_week": _Feature("the same for these four hours of the week", 0.1),
+    "open": _Feature("1; a level above the last unused node has a row of zeros", 1 / (math.e - 1)),
 }
 AMOUNTS = np.dtype([(name, "f8") for name in FEATURES])
 QUEUE_DEPTH = 32
@@ -107,7 +107,7 @@ TINY = 1e-30  # keeps what fades out of the denormal numbers, which are slow
 
 
 @compiled(_nrt=False)
-def follow_changes(
+def _follow_changes(
     changes: np.ndarray, groups: np.ndarray, places: np.ndarray, amounts: np.ndarray, outcomes: np.ndarray
 ) -> None:
     """Take in a slot's starts and ends.
@@ -164,7 +164,7 @@ def follow_changes(
 
 
 @compiled(_nrt=False)
-def describe_levels(
+def _describe_levels(
     now: float,
     slot_s: float,
     count: int,
@@ -261,7 +261,7 @@ def _describe_queue(row: np.record, level: np.record, status: np.record) -> None
 
 
 @compiled(_nrt=False)
-def take_logarithms(amounts: np.ndarray, scales: np.ndarray, features: np.ndarray) -> None:
+def _take_logarithms(amounts: np.ndarray, scales: np.ndarray, features: np.ndarray) -> None:
     """Turn the amounts into features, and let the moving means fade.
 
     A moving mean is kept as a fading sum. The rows of `scales` are each feature's unit, the share of it that

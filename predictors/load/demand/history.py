@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from batchcast.predictors.load._window import Window, read_only
 from batchcast.predictors.load.demand import features as kernels
 from batchcast.predictors.load.demand.features import AMOUNTS, FEATURES, GROUP, HORIZON, LEVEL, PLACE
-from batchcast.predictors.load.window import Window, read_only
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.units import DAY, MINUTE
 
@@ -89,15 +89,15 @@ class DemandRecorder:
         """Close a slot, given its `CHANGE` records and each group's `GROUP_STATUS` at its end."""
         self._count += 1
         pending = self._pending
-        kernels.follow_changes(changes, self._groups, self._places, self._amounts, pending)
+        kernels._follow_changes(changes, self._groups, self._places, self._amounts, pending)
         if self._count > HORIZON:
             self._outcomes.new_row()[:] = pending[0]
         pending[0] = pending[1]
         pending[1] = 0
-        kernels.describe_levels(
+        kernels._describe_levels(
             now, self._slot_s, self._count, statuses, self._groups, self._levels, self._places, self._amounts
         )
-        kernels.take_logarithms(self._amount_table, self._scales, self._features.new_row())
+        kernels._take_logarithms(self._amount_table, self._scales, self._features.new_row())
         return Demand(
             self.levels, self._features.rows(), self._outcomes.rows(), self._count, self._slots_per_day
         )

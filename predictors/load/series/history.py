@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from batchcast.predictors.load.window import Window
+from batchcast.predictors.load._window import Window
 from batchcast.workloads.units import DAY
 
 # The three earlier loads have `current` subtracted.

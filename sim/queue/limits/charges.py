@@ -10,7 +10,7 @@ import pandas as pd
 from batchcast.sim.queue.kinds import Kinds, distinct, matches
 from batchcast.sim.queue.limits.counting import COUNTER_UNIT, NO_LIMIT, NO_SET
 from batchcast.sim.queue.limits.resources import RESOURCES
-from batchcast.sim.queue.limits.scopes import Owner, Scopes, holder_column, is_per_job, resource_of
+from batchcast.sim.queue.limits.scopes import Owner, Scopes, _holder_column, is_per_job, resource_of
 from batchcast.sim.queue.records import Queue
 from batchcast.sim.reasons import FRAGMENTATION, LIMIT, SCHEDULER
 from batchcast.sim.spec import Audience, Rules
@@ -31,7 +31,7 @@ def limited_columns(rules: Rules) -> set[str]:
     columns: set[str] = set()
     for key in _stated_keys(rules) - {"max_time"}:
         columns.update(RESOURCES[resource_of(key)].columns)
-        if holder := holder_column(key):
+        if holder := _holder_column(key):
             columns.add(holder)
     # A job that its memory spreads over too many nodes waits out the period, and so would all of its lane.
     if any(resource_of(limit.key) == "nodes" for limit in rules.timed_limits):
@@ -57,7 +57,7 @@ def _breaks_alone(key: str, most: float, kinds: Kinds) -> np.ndarray:
     if key == "max_time":
         return kinds["time_limit"] > most
     breaks = _amounts(resource_of(key), kinds) > counter_value(most)
-    if holder := holder_column(key):
+    if holder := _holder_column(key):
         breaks &= pd.notna(kinds[holder])
     return breaks
 
@@ -175,7 +175,7 @@ class Counters:
 
 def _holders(key: str, kinds: Kinds, chosen: np.ndarray) -> Iterator[tuple[object, np.ndarray]]:
     """The sets of chosen lanes that share a counter for a key, each with what tells it from the others."""
-    if column := holder_column(key):
+    if column := _holder_column(key):
         for (name,), lanes in distinct(kinds, [column]):
             if name is not None and chosen[lanes].any():
                 yield name, lanes[chosen[lanes]]

@@ -59,7 +59,7 @@ class Scopes:
     def limits_of(self, owner: Owner) -> Iterator[Applied]:
         """Every limit on this owner's jobs."""
         for applied in self._applied_to(owner):
-            each = holder_column(applied.key)
+            each = _holder_column(applied.key)
             if each is None:
                 yield applied
             elif (name := getattr(owner, each)) is not None:
@@ -148,7 +148,7 @@ def resource_of(key: str) -> str:
     return key.removeprefix("max_").partition("_per_")[0]
 
 
-def holder_column(key: str) -> str | None:
+def _holder_column(key: str) -> str | None:
     """The column of the job table for each of whose values a key holds: "user" for max_cores_per_user."""
     each = key.partition("_per_")[2]
     return each if each in ("user", "account") else None
@@ -156,7 +156,7 @@ def holder_column(key: str) -> str | None:
 
 def is_total(key: str) -> bool:
     """Whether a key limits all the jobs of its holder together."""
-    return not is_per_job(key) and holder_column(key) is None
+    return not is_per_job(key) and _holder_column(key) is None
 
 
 def is_per_job(key: str) -> bool:

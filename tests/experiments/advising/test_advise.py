@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from batchcast.experiments import run
-from batchcast.experiments.advising.findings import _assignment
+from batchcast.experiments.advising._findings import _assignment
 from batchcast.experiments.advising.questions import hardware, power_cap, requests, sleep, waiting
 from batchcast.experiments.scenarios.settings import parse_settings
 from batchcast.workloads.errors import InputError

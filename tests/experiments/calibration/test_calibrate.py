@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from batchcast.experiments import calibrate, load_scenario, run
+from batchcast.experiments.calibration._schedule import Load
 from batchcast.experiments.calibration.replays import replayed_jobs
 from batchcast.experiments.calibration.rules import merged
-from batchcast.experiments.calibration.schedule import Load
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.records import from_frame
 from batchcast.workloads.units import DAY, HOUR, parse_duration

@@ -5,7 +5,7 @@ import pytest
 
 from batchcast.experiments import run
 from batchcast.experiments.comparing.effect import Effect
-from batchcast.experiments.reporting.page.tiles import tiles
+from batchcast.experiments.reporting.page._tiles import tiles
 from batchcast.experiments.reporting.sources import gather
 from batchcast.experiments.reporting.words import amounts, answer, fidelity
 from batchcast.experiments.reporting.words.cautions import cautions

@@ -9,7 +9,7 @@ from matplotlib.colors import to_rgb
 from batchcast.experiments import run
 from batchcast.experiments.reporting import plots
 from batchcast.experiments.reporting.plots import drawing
-from batchcast.experiments.reporting.plots.total_plots import front
+from batchcast.experiments.reporting.plots._total_plots import front
 
 
 def labels(figure):
@@ -69,7 +69,7 @@ def test_the_front_is_what_nothing_beats():
 def test_thinning_a_timeline_weighs_rows_by_their_length(monkeypatch):
     monkeypatch.setattr(drawing, "MAX_POINTS", 2)
     timeline = pd.DataFrame({"time": [0, 10, 20, 30], "duration": [10, 10, 10, 5], "load": [1, 3, 6, 0]})
-    assert drawing.coarse(timeline, ["load"])["load"].to_dict() == {0: 2, 10: 2, 27.5: 4, 35: 4}
+    assert drawing._coarse(timeline, ["load"])["load"].to_dict() == {0: 2, 10: 2, 27.5: 4, 35: 4}
 
 
 def test_plots_of_the_synthetic_workload_say_so(always_on):

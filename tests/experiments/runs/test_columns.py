@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from batchcast.experiments.runs.columns import Groups
+from batchcast.experiments.runs._columns import Groups
 
 
 def test_groups_come_in_the_order_of_their_keys_and_pass_over_nan():

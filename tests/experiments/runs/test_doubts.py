@@ -1,7 +1,7 @@
 import pandas as pd
 
 from batchcast.experiments import report, run
-from batchcast.experiments.cli.run import show
+from batchcast.experiments.cli.run import _show
 from batchcast.experiments.runs import doubts
 
 ONE_CORE = {"cluster": {"nodes": [{"count": 1, "cores": 1}]}}
@@ -11,7 +11,7 @@ BURST = pd.DataFrame({"submit": [0, 120, 240, 360], "runtime": 900, "cores": 1})
 def test_a_burst_is_warned_of_before_any_figure(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("batchcast.experiments.reporting.page.pictures.SECTIONS", {})
     result = run(ONE_CORE, trace=BURST)
-    show(result)
+    _show(result)
     assert capsys.readouterr().err.startswith(
         "warning: 65% of the work falls after the measured window of 21 min"
     )

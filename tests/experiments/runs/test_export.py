@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from batchcast.experiments import run
-from batchcast.experiments.runs.export import batsim_jobs, export
+from batchcast.experiments.runs.export import _batsim_jobs, export
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers import read
 
@@ -32,7 +32,7 @@ def folder(tmp_path):
 
 @pytest.mark.parametrize("detail", [False, True])
 def test_batsim_columns_worked_out_on_paper(detail):
-    table = batsim_jobs(run(SCENARIO, trace=JOBS, detail=detail))
+    table = _batsim_jobs(run(SCENARIO, trace=JOBS, detail=detail))
     assert table["allocated_resources"].tolist() == ["0-1", "2-4", "0-1 5-7", "", "0"]
     assert table["success"].tolist() == [1, 1, 1, 0, 0]
     assert table["final_state"].tolist()[3:] == ["REJECTED", "COMPLETED_WALLTIME_REACHED"]

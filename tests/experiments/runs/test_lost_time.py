@@ -12,7 +12,7 @@ from batchcast.experiments.comparing.noise import Profile
 from batchcast.experiments.reporting.sources import gather
 from batchcast.experiments.reporting.words.answer import sentences
 from batchcast.experiments.reporting.words.headline import headline
-from batchcast.experiments.runs.export import batsim_jobs, simulated_log
+from batchcast.experiments.runs.export import _batsim_jobs, _simulated_log
 
 HOUR = 3_600
 DAY = 86_400
@@ -37,8 +37,8 @@ def test_a_killed_attempt_is_saved_or_lost_but_is_no_wait(checkpoint, saved):
 
     for metric, parts in Profile.of_jobs(result.jobs, result.summary["window"]).parts.items():
         assert sum(parts) == pytest.approx(result.metrics[metric])
-    assert batsim_jobs(result)["stretch"].tolist() == [slowdown]
-    assert simulated_log(result).jobs[["start", "runtime"]].to_numpy().tolist() == [[60, 10 * HOUR]]
+    assert _batsim_jobs(result)["stretch"].tolist() == [slowdown]
+    assert _simulated_log(result).jobs[["start", "runtime"]].to_numpy().tolist() == [[60, 10 * HOUR]]
 
 
 def test_the_delay_of_a_requeue_is_waiting():

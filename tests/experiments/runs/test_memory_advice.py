@@ -6,12 +6,12 @@ from replays import job, replay
 from batchcast.experiments import advise as advise_site
 from batchcast.experiments import run
 from batchcast.experiments.runs import memory_advice as module
-from batchcast.experiments.runs.memory_advice import memory_advice
+from batchcast.experiments.runs.memory_advice import _memory_advice
 
 
 def advise(jobs, **memory):
     result = replay(jobs, {"count": 8, "memory": 100_000}, memory=memory)
-    return memory_advice(result.jobs, result.attempts)
+    return _memory_advice(result.jobs, result.attempts)
 
 
 def test_advice_worked_out_by_hand():

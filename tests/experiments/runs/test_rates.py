@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from batchcast.experiments.runs.rates import rate_notes, read_rates
+from batchcast.experiments.runs._rates import rate_notes, read_rates
 from batchcast.experiments.scenarios.sections import EnergySection
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.records import from_frame

@@ -3,7 +3,7 @@ import itertools
 import pandas as pd
 import pytest
 
-from batchcast.experiments.advising import messages
+from batchcast.experiments.advising import _messages
 from batchcast.experiments.runs.suggestions import MEMORY, TIME, waste
 from batchcast.workloads.records import from_frame
 
@@ -24,7 +24,7 @@ def found(*frames, resource=MEMORY):
 def options(*frames, resource=MEMORY):
     wasted = found(*frames, resource=resource)
     rows = wasted.suggestions.to_dict("records") if wasted else []
-    return {messages.which_jobs(row): messages.option(row, resource, "suggested") for row in rows}
+    return {_messages.which_jobs(row): _messages.option(row, resource, "suggested") for row in rows}
 
 
 def test_widths_are_not_mixed_and_each_is_in_the_form_that_was_typed():
@@ -52,7 +52,7 @@ def test_applications_are_told_apart_where_one_needs_its_request():
 def test_a_few_large_jobs_are_named_as_exceptions():
     frames = (jobs(98), jobs(2, memory_peak_mib=60 * GIB))
     assert options(*frames) == {"95 of 100 jobs on 4 cores": "--mem=3840M"}
-    assert "Keep --mem=64G" in messages.messages([found(*frames)], 86_400)["messages/ann.txt"]
+    assert "Keep --mem=64G" in _messages.messages([found(*frames)], 86_400)["messages/ann.txt"]
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_there_is_no_suggestion_without_good_grounds(frames, resource):
 def test_runs_that_were_cut_short_are_no_grounds_for_a_message(resource, ending):
     wasted = found(jobs(**ending), jobs(user="bob"), resource=resource)
     assert list(wasted.users.index) == ["bob"]
-    assert list(messages.messages([wasted], 86_400)) == ["messages/bob.txt"]
+    assert list(_messages.messages([wasted], 86_400)) == ["messages/bob.txt"]
 
 
 def test_running_out_of_one_resource_says_nothing_of_the_other():
@@ -103,7 +103,7 @@ def test_crashes_narrow_no_margin_and_make_no_real_job_an_exception():
 def test_a_figure_for_a_node_covers_the_busiest_one():
     wide = {"cores": 64, "nodes": 4, "memory_requested_mib": 256 * GIB, "memory_peak_mib": 23 * GIB}
     wasted = found(jobs(**wide, memory_needed_mib=4 * 20 * GIB))
-    text = messages.messages([wasted], 86_400)["messages/ann.txt"]
+    text = _messages.messages([wasted], 86_400)["messages/ann.txt"]
     assert "used at most 20 GiB a node" in text and "please try --mem=26G" in text
 
 
@@ -116,11 +116,11 @@ def test_a_sum_over_nodes_may_all_have_been_on_one(nodes, option):
 def test_suggestions_are_checked_on_jobs_that_they_were_not_made_from():
     checked = found(jobs(runtime=[600] * 27 + [7_200] * 3), resource=TIME)
     assert (checked.checked_jobs, checked.jobs_over) == (15, 3)
-    assert messages.option(checked.suggestions.iloc[0], TIME, "suggested") == "--time=03:00:00"
+    assert _messages.option(checked.suggestions.iloc[0], TIME, "suggested") == "--time=03:00:00"
 
 
 def test_names_that_differ_only_in_case_or_signs_get_files_of_their_own():
-    texts = messages.messages([found(*(jobs(user=user) for user in ["Ann", "ann", "a/b", "a_b", ".."]))], 60)
+    texts = _messages.messages([found(*(jobs(user=user) for user in ["Ann", "ann", "a/b", "a_b", ".."]))], 60)
     assert len({name.lower() for name in texts}) == 5 and "messages/a_b.txt" in texts
 
 
@@ -162,7 +162,7 @@ def test_memory_by_the_core_is_one_request_on_any_nodes():
 
 
 def message(*frames):
-    return " ".join(messages.messages([found(*frames)], 86_400).get("messages/ann.txt", "").split())
+    return " ".join(_messages.messages([found(*frames)], 86_400).get("messages/ann.txt", "").split())
 
 
 def test_a_message_says_which_jobs_its_share_is_of():

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from batchcast.experiments import advise, calibrate, init, run, sweep
-from batchcast.experiments.advising.site import calibrated_site
+from batchcast.experiments.advising._site import calibrated_site
 from batchcast.experiments.calibration.calibration import Calibration, _inferred
 from batchcast.experiments.calibration.rules import Rule, merged
 from batchcast.experiments.scenarios.inferred import stated_tables

@@ -14,7 +14,7 @@ from batchcast.experiments import advise, load_scenario, run, slurm_changes
 from batchcast.experiments.scenarios.assembly import read_workload
 from batchcast.experiments.scenarios.choices import Choices
 from batchcast.experiments.slurm.init import init
-from batchcast.experiments.sweeps.plan import plan
+from batchcast.experiments.sweeps._plan import plan
 from batchcast.policies.power.saving import nodes_by_group
 from batchcast.sim.queue.limits.scopes import Owner, Scopes, is_per_job, resource_of
 from batchcast.sim.site import Limits, Partition, Qos, Site

@@ -6,14 +6,14 @@ import tomllib
 import pytest
 
 from batchcast.experiments import run
-from batchcast.experiments.slurm.collecting import anonymise_snapshot, queries
+from batchcast.experiments.slurm.collecting import _queries, anonymise_snapshot
 from batchcast.experiments.slurm.init import init
 from batchcast.workloads.errors import InputError
 
 T = 1_772_323_200  # 2026-03-01, 00:00 UTC
 HOUR = 3_600
 DAY = 24 * HOUR
-HEADERS = {query.name: query.header for query in (*queries.SITE, queries.USAGE)}
+HEADERS = {query.name: query.header for query in (*_queries.SITE, _queries.USAGE)}
 FAIR_SHARE = {
     "PriorityType": "priority/multifactor",
     "PriorityWeightFairShare": 1,
@@ -48,7 +48,7 @@ def snapshot(tmp_path):
         texts = {
             "snapshot.txt": f"Format=1\nCluster=vega\nSince={T}\nUntil={T + days * DAY}\n"
             "TimeZone=Europe/Oslo",
-            "jobs/2026-03-01.txt": lines(f"{queries.JOB_FIELDS},SubmitLine", jobs, "^|^"),
+            "jobs/2026-03-01.txt": lines(f"{_queries.JOB_FIELDS},SubmitLine", jobs, "^|^"),
             "config.txt": "".join(f"{key:24}= {value}\n" for key, value in config.items()),
             "nodes.txt": "".join(
                 f"NodeName=n{n} CPUEfctv=4 CPUTot=6 Gres=(null) Weight=1 State=DOWN Reason=Weight=9\n"

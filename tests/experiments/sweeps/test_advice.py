@@ -6,8 +6,8 @@ from batchcast.experiments.comparing.noise import Profile, Sample
 from batchcast.experiments.comparing.rules import AdviceTable
 from batchcast.experiments.comparing.verdict import Verdict
 from batchcast.experiments.reporting.words.amounts import plain
-from batchcast.experiments.sweeps import table
-from batchcast.experiments.sweeps.advice import advise
+from batchcast.experiments.sweeps import _table
+from batchcast.experiments.sweeps._advice import advise
 
 SAME = {"seed": 0, "power": {}, "scheduler": {}, "runtime": {}, "memory": {}, "cluster": {"nodes": [{}]}}
 RULES = {"limits": {"wait_p95_s": {"max_increase": "5%", "negligible": 0}}, "boot_cost": 0}
@@ -143,7 +143,7 @@ def runs_table(**values):
     }
     index = pd.MultiIndex.from_product([values, samples["baseline"]], names=["variant", "repeat"])
     metrics = pd.DataFrame({"x": [x for xs in values.values() for x in xs]}, index)
-    return table.runs_table(pd.DataFrame(index=index), metrics, "baseline", samples)
+    return _table.runs_table(pd.DataFrame(index=index), metrics, "baseline", samples)
 
 
 def test_intervals_are_paired():

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from batchcast.experiments.comparing.groups import group_changes, group_waits
+from batchcast.experiments.comparing.groups import _group_changes, group_waits
 from batchcast.experiments.comparing.noise import Profile, Sample
 from batchcast.workloads.records import from_frame
 
@@ -78,7 +78,7 @@ def starved(before, after):
             Sample({}, Profile({}, 1), {}, group_waits(jobs.assign(wait=wait * 1.0, lost_s=0.0), (0, 60)))
         ]
 
-    return [change.group for change in group_changes(sample(*after), sample(*before)) if change.is_starved]
+    return [change.group for change in _group_changes(sample(*after), sample(*before)) if change.is_starved]
 
 
 def test_starving_is_not_luck_nor_a_rise_for_everyone_nor_a_few_minutes():

@@ -2,8 +2,8 @@ import pytest
 
 from batchcast.experiments import load_scenario
 from batchcast.experiments.scenarios.named import sees_the_future
+from batchcast.experiments.sweeps._plan import plan
 from batchcast.experiments.sweeps.inputs import Inputs
-from batchcast.experiments.sweeps.plan import plan
 from batchcast.workloads.errors import InputError
 
 

@@ -6,7 +6,7 @@ from importlib import import_module
 
 import pytest
 
-from batchcast.experiments.sweeps.versions import file_version, watching_plugins
+from batchcast.experiments.sweeps._versions import file_version, watching_plugins
 from batchcast.experiments.sweeps.workers import open_workers
 from batchcast.workloads.errors import RunError
 

@@ -5,12 +5,12 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from batchcast.policies import plugins
+from batchcast.predictors.jobs._similar_jobs import SAME_USER, SimilarJobs
 from batchcast.predictors.jobs.calibration import Calibrated
 from batchcast.predictors.jobs.forest import MeanForest
-from batchcast.predictors.jobs.growing import ForestLearner, Stage, favouring_large
+from batchcast.predictors.jobs.growing import ForestLearner, Stage, _favouring_large
 from batchcast.predictors.jobs.interface import Distribution, Observation, checked_prediction
 from batchcast.predictors.jobs.latest import Latest
-from batchcast.predictors.jobs.similar_jobs import SAME_USER, SimilarJobs
 from batchcast.workloads.errors import InputError, RunError
 from batchcast.workloads.table.applications import name_pattern
 from batchcast.workloads.table.submission import Submission
@@ -72,8 +72,8 @@ def test_compiled_forests_agree_with_scikit_learn(kind):
 
 def test_sampling_favours_large_jobs_only_where_they_are_rare():
     rare, common = np.arange(100) < 5, np.arange(100) < 60
-    assert np.average(rare, weights=favouring_large(rare)) == pytest.approx(1 / 3)
-    assert np.average(common, weights=favouring_large(common)) == pytest.approx(0.6)
+    assert np.average(rare, weights=_favouring_large(rare)) == pytest.approx(1 / 3)
+    assert np.average(common, weights=_favouring_large(common)) == pytest.approx(0.6)
 
 
 @pytest.mark.parametrize("name", ["two-stage", "two-stage-paper", "single-forest"])

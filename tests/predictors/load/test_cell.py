@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from batchcast.predictors.load.cell import DEMAND, SHARE, blank_step, initial_weights, train_day
+from batchcast.predictors.load.cell import DEMAND, SHARE, _blank_step, _train_day, initial_weights
 from batchcast.predictors.load.network import Network
 
 INPUTS, HIDDEN, STEPS = 5, 3, 4
@@ -49,8 +49,8 @@ def make_day(task):
 
 
 def train(weights, inputs, targets, hidden, rate, task):
-    steps = blank_step(weights), blank_step(weights)
-    return train_day(weights, inputs[:, None], targets[:, None], hidden[:, None], steps, rate, task)
+    steps = _blank_step(weights), _blank_step(weights)
+    return _train_day(weights, inputs[:, None], targets[:, None], hidden[:, None], steps, rate, task)
 
 
 @TASKS

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from batchcast.predictors.load.cell import SHARE, blank_step, initial_weights, train_day
-from batchcast.predictors.load.trainer import Trainer, can_fork, workers_that_pay
+from batchcast.predictors.load.cell import SHARE, _blank_step, _train_day, initial_weights
+from batchcast.predictors.load.trainer import Trainer, _can_fork, _workers_that_pay
 
-pytestmark = pytest.mark.skipif(not can_fork(), reason="workers are forked")
+pytestmark = pytest.mark.skipif(not _can_fork(), reason="workers are forked")
 
 DAYS, SLOTS = 28, 96
 WEIGHTS = initial_weights(6, 8, seed=0)
@@ -28,11 +28,11 @@ def train(trainer, epochs=3, average=True):
 @pytest.mark.parametrize("average", [True, False])
 def test_a_week_starts_from_the_merged_weights_and_the_same_weekday_before(average):
     weights, hidden = WEIGHTS, np.zeros((7, SLOTS, 1, 8), np.float32)
-    steps, rate = (blank_step(weights), blank_step(weights)), np.float32(0.02)
+    steps, rate = (_blank_step(weights), _blank_step(weights)), np.float32(0.02)
     for monday in range(0, DAYS, 7):
         days = np.array([weights] * 7)
         errors = [
-            train_day(days[d], INPUTS[monday + d], TARGETS[monday + d], hidden[d], steps, rate, SHARE)
+            _train_day(days[d], INPUTS[monday + d], TARGETS[monday + d], hidden[d], steps, rate, SHARE)
             for d in range(7)
         ]
         weights = days.mean(axis=0) if average else days[np.argmin(errors)]
@@ -86,8 +86,8 @@ def test_a_daemonic_process_trains_by_itself():
 
 
 def test_small_fits_get_no_workers():
-    assert workers_that_pay(slots=24, steps=10**6) == workers_that_pay(slots=144, steps=1_000) == 1
-    assert workers_that_pay(slots=144, steps=10**6) in (1, 2, 3, 4, 7)
+    assert _workers_that_pay(slots=24, steps=10**6) == _workers_that_pay(slots=144, steps=1_000) == 1
+    assert _workers_that_pay(slots=144, steps=10**6) in (1, 2, 3, 4, 7)
 
 
 UNGUARDED = f"""

@@ -48,7 +48,7 @@ def test_a_bit_set_finds_the_following_member(size):
 def test_a_mask_answers_as_its_flags_do(size, density):
     flags = np.random.default_rng(size).random(size) < density
     mask = masks.from_flags(flags)
-    assert len(mask) == masks.words_for(size)
+    assert len(mask) == masks._words_for(size)
     for number in range(size):
         assert masks.has(mask, number) is bool(flags[number])
         for member in (True, False):

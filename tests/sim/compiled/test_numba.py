@@ -10,7 +10,7 @@ import numba
 import pytest
 from numba.core import caching, types
 
-from batchcast.sim.compiled import patches
+from batchcast.sim.compiled import _patches
 from batchcast.sim.compiled.kernel import kernel
 from batchcast.sim.compiled.struct import Array, Int32, Struct, struct
 from batchcast.workloads.compiled import UNCOMPILED
@@ -61,14 +61,14 @@ def run_program(folder, rate, *arguments):
 @pytest.fixture
 def patches_apply():
     """The check, without its memory of the answer."""
-    return patches.patches_apply.__wrapped__
+    return _patches.patches_apply.__wrapped__
 
 
 def test_this_version_of_numba_has_been_tested():
-    assert numba.version_info.short <= patches.NEWEST_TESTED, "raise it once the rest of this file passes"
+    assert numba.version_info.short <= _patches.NEWEST_TESTED, "raise it once the rest of this file passes"
 
 
-@pytest.mark.parametrize("name", patches.PRIVATE_NAMES)
+@pytest.mark.parametrize("name", _patches.PRIVATE_NAMES)
 def test_numba_has_the_private_name(name):
     assert callable(pkgutil.resolve_name(name))
 

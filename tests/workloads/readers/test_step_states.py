@@ -5,7 +5,7 @@ import json
 import pytest
 
 from batchcast.experiments import run
-from batchcast.experiments.advising.messages import messages
+from batchcast.experiments.advising._messages import messages
 from batchcast.experiments.runs.suggestions import MEMORY, TIME, waste
 from batchcast.workloads.readers import read
 from batchcast.workloads.writers import write

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from batchcast.workloads.readers.lsf.requests import job_requests, parse_terms
+from batchcast.workloads.readers.lsf._requests import job_requests, parse_terms
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.text.fields import Fields, arrow, extract
 from batchcast.workloads.readers.text.files import LogFile, blocks

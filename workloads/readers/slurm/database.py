@@ -4,7 +4,7 @@ import math
 
 import pandas as pd
 
-from batchcast.workloads.readers.slurm.requests import resource
+from batchcast.workloads.readers.slurm.requests import _resource
 from batchcast.workloads.readers.text.values import each, numbers, positive
 from batchcast.workloads.slurm.settings import NO_VALUE
 
@@ -30,7 +30,7 @@ def decode(cells: pd.DataFrame) -> pd.DataFrame:
         return cells[name].astype("str") if name in cells else pd.Series(None, cells.index, "str")
 
     def given(name: str) -> pd.Series:
-        return positive(numbers(resource(text(GIVEN), name)))
+        return positive(numbers(_resource(text(GIVEN), name)))
 
     cores = given(_CPU).fillna(numbers(text("cores")))
     request = text("memory_requested_mib")

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from batchcast.workloads.readers.slurm.free_text import FREE_TEXT, Splitter, fits
+from batchcast.workloads.readers.slurm._free_text import FREE_TEXT, Splitter, fits
 from batchcast.workloads.readers.text.fields import Fields
 from batchcast.workloads.readers.text.files import LogFile, blocks
 
@@ -29,20 +29,20 @@ _UNUSED = re.compile(
 _SEPARATOR = "\x1f"
 
 
-def key(name: str) -> str:
+def _key(name: str) -> str:
     """A column's name as we know it, without the width in "JobName%30"."""
     return re.sub(r"%.*|[\s\"]", "", name.lower())
 
 
 def are_sacct_names(names: list[str]) -> bool:
     """Whether these are the titles of a sacct dump, rather than of some other table."""
-    keys = [key(name) for name in names if key(name)]
+    keys = [_key(name) for name in names if _key(name)]
     known = [name for name in keys if name in USED or _UNUSED.fullmatch(name) or FREE_TEXT.fullmatch(name)]
     return len(known) >= max(2, 0.75 * len(keys)) and not {"runtime", "cores"} & set(keys)
 
 
 @dataclass
-class Layout:
+class _Layout:
     """How one file's lines split into named columns."""
 
     names: list[str]
@@ -109,21 +109,21 @@ class Layout:
         return rows
 
 
-def find_layout(head: str, columns: list[str] | None = None) -> Layout | None:
+def _find_layout(head: str, columns: list[str] | None = None) -> _Layout | None:
     """The layout that a file's opening lines show, or else the one that `columns` names."""
     lines = [line.rstrip(" ")[:20_000] for line in head.split("\n", 50)[:50]]
     for number, (line, following) in enumerate(pairwise([*lines, ""]), start=1):
         if re.fullmatch(r"-+( -+)+", following):
             spans = tuple(dashes.span() for dashes in re.finditer("-+", following))
-            names = [re.sub("^timelimitr$", "timelimitraw", key(line[start:end])) for start, end in spans]
+            names = [re.sub("^timelimitr$", "timelimitraw", _key(line[start:end])) for start, end in spans]
             if are_sacct_names(names):
-                return Layout(names, header=(line, following), first_line=number + 2, spans=spans)
+                return _Layout(names, header=(line, following), first_line=number + 2, spans=spans)
         for delimiter, _ in Counter(re.findall(r'[^\w" ]+', line) or " ").most_common(1):
             if are_sacct_names(names := line.split(delimiter)):
-                return Layout([key(name) for name in names], delimiter, (line,), number + 1)
+                return _Layout([_key(name) for name in names], delimiter, (line,), number + 1)
     rows = [line for line in lines if line.strip()]
     if columns:
-        return _headerless([key(name) for name in columns], rows)
+        return _headerless([_key(name) for name in columns], rows)
     for names in (_XDMOD, [name for name in _XDMOD if name != "qos"]):
         fields = (rows or [""])[0].split("|")
         if len(fields) >= len(names) and all(map(fits, names, fields)):
@@ -131,7 +131,7 @@ def find_layout(head: str, columns: list[str] | None = None) -> Layout | None:
     return None
 
 
-def _headerless(names: list[str], rows: list[str]) -> Layout:
+def _headerless(names: list[str], rows: list[str]) -> _Layout:
     """The delimiter is the run of punctuation that gives the right number of fields."""
     text = "\n".join(rows)
     runs = sorted(set(re.findall(r"[^\w\n:.=/()\[\] -]{1,4}", text)), key=lambda run: (-len(run), run))
@@ -141,4 +141,4 @@ def _headerless(names: list[str], rows: list[str]) -> Layout:
     ]
     delimiter = next(iter(exact), "|")
     closed = all(row.endswith(delimiter) and row.count(delimiter) > wanted for row in rows[:3])
-    return Layout([*names, ""] if closed else names, delimiter)
+    return _Layout([*names, ""] if closed else names, delimiter)

@@ -34,12 +34,12 @@ def from_ids(ids: pd.Series) -> dict[str, pd.Series]:
     return {name: values.reindex(ids.index) for name, values in found.items()}
 
 
-def may_spread(asked_cores: Any, asked_nodes: Any, cores: Any, nodes: Any) -> Any:
+def _may_spread(asked_cores: Any, asked_nodes: Any, cores: Any, nodes: Any) -> Any:
     """1 for a job that got the cores that it asked for on more nodes than it asked for, and else NaN."""
     return flag((asked_cores == cores) & (asked_nodes < nodes))
 
 
-def resource(tres: pd.Series, name: str) -> pd.Series:
+def _resource(tres: pd.Series, name: str) -> pd.Series:
     """The amount of one resource in each list, as text."""
     return extract(tres, f"(?:^|,){name}=(?P<value>[^,]+)")
 
@@ -50,7 +50,7 @@ def gpus(tres: str) -> float:
     return int(counts[""]) if "" in counts else sum(map(int, counts.values()))
 
 
-def gpu_types(requested: pd.Series, given: pd.Series) -> pd.Series:
+def _gpu_types(requested: pd.Series, given: pd.Series) -> pd.Series:
     """The type that each job asked for. Where its request isn't known, the type that it was given."""
     names_gpus = requested.str.contains("gres/gpu[:=]")
     return each(requested.where(names_gpus, given), _only_type, "str")

@@ -10,9 +10,9 @@ from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers import slurm
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.slurm import requests
-from batchcast.workloads.readers.slurm.layout import USED, Layout, find_layout
-from batchcast.workloads.readers.slurm.requests import resource
-from batchcast.workloads.readers.slurm.steps import job_memory, step_flags
+from batchcast.workloads.readers.slurm._steps import job_memory, step_flags
+from batchcast.workloads.readers.slurm.layout import USED, _find_layout, _Layout
+from batchcast.workloads.readers.slurm.requests import _resource
 from batchcast.workloads.readers.text.fields import extract
 from batchcast.workloads.readers.text.files import LogFile
 from batchcast.workloads.readers.text.times import TimeReader
@@ -38,7 +38,7 @@ _PER_CPU_FLAG = 2**31  # old versions leave this bit in a request that is per CP
 
 def recognises(head: str) -> bool:
     """Whether a file's opening text has sacct's titles, or rows like sacct's."""
-    layout = find_layout(head)
+    layout = _find_layout(head)
     if layout is None:  # perhaps a dump without a header
         return bool(
             re.match(r"(?=.*\|\d{4}-\d\d-\d\dT)(?=.*\b(COMPLETED|FAILED|CANCELLED|TIMEOUT|OUT_OF_))", head)
@@ -47,7 +47,7 @@ def recognises(head: str) -> bool:
     return not is_some_other_table
 
 
-def _missing(layout: Layout) -> list[str]:
+def _missing(layout: _Layout) -> list[str]:
     return [name for name, ways in _NEEDS.items() if not any(way <= set(layout.names) for way in ways)]
 
 
@@ -67,8 +67,8 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
         facts.assume(slurm.NO_STEPS)
 
 
-def _layout(file: LogFile, options: ReadOptions) -> Layout:
-    layout = find_layout(file.head, options.columns if isinstance(options.columns, list) else None)
+def _layout(file: LogFile, options: ReadOptions) -> _Layout:
+    layout = _find_layout(file.head, options.columns if isinstance(options.columns, list) else None)
     if layout is None:
         raise InputError(
             f'{file}: a sacct dump without a header; name its columns (columns = "JobID,Submit,..."), '
@@ -79,7 +79,7 @@ def _layout(file: LogFile, options: ReadOptions) -> Layout:
     return layout
 
 
-def _tidy(rows: pd.DataFrame, layout: Layout, facts: Facts) -> pd.DataFrame:
+def _tidy(rows: pd.DataFrame, layout: _Layout, facts: Facts) -> pd.DataFrame:
     """Rows with every column, null where blank or cut short, and with a `step` that is null for jobs."""
     rows = rows.where(rows != "")
     ids = rows.get("jobid", rows.get("jobidraw")).fillna("")
@@ -114,7 +114,7 @@ def _whole_jobs(blocks: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
 
 
 def _records(
-    rows: pd.DataFrame, layout: Layout, time_reader: TimeReader, options: ReadOptions, facts: Facts
+    rows: pd.DataFrame, layout: _Layout, time_reader: TimeReader, options: ReadOptions, facts: Facts
 ) -> pd.DataFrame:
     is_job = rows["step"].isna()
     job = rows[is_job]
@@ -122,13 +122,13 @@ def _records(
     times = time_reader.read({name: job[name] for name in ("submit", "eligible", "start", "end")}, elapsed)
     tres = job["alloctres"].fillna(job["reqtres"])
     cores = _counts(
-        job["ncpus"].fillna(job["alloccpus"]).fillna(resource(tres, "cpu")).fillna(job["reqcpus"])
+        job["ncpus"].fillna(job["alloccpus"]).fillna(_resource(tres, "cpu")).fillna(job["reqcpus"])
     )
     nodes = _counts(
-        job["nnodes"].fillna(job["allocnodes"]).fillna(resource(tres, "node")).fillna(job["reqnodes"])
+        job["nnodes"].fillna(job["allocnodes"]).fillna(_resource(tres, "node")).fillna(job["reqnodes"])
     )
-    asked_cores = _counts(resource(job["reqtres"], "cpu"))
-    asked_nodes = _counts(resource(job["reqtres"], "node"))
+    asked_cores = _counts(_resource(job["reqtres"], "cpu"))
+    asked_nodes = _counts(_resource(job["reqtres"], "node"))
     time_limit = job["timelimitraw"].fillna(job["timelimit"])
     jobs = {
         "job_id": job["jobid"],
@@ -139,11 +139,11 @@ def _records(
         "partition_limit": flag(time_limit == "Partition_Limit"),
         "cores": cores,
         "nodes": nodes,
-        "spreads": requests.may_spread(asked_cores, asked_nodes, cores, nodes),
+        "spreads": requests._may_spread(asked_cores, asked_nodes, cores, nodes),
         "gpus": each(tres, requests.gpus).fillna(
             numbers(extract(job["allocgres"], r"gpu:(?:\w+:)?(?P<value>\d+)")) * nodes
         ),
-        "gpu_type": requests.gpu_types(job["reqtres"], job["alloctres"].fillna(job["allocgres"])),
+        "gpu_type": requests._gpu_types(job["reqtres"], job["alloctres"].fillna(job["allocgres"])),
         **_memory_requests(job, cores, nodes),
         "user": job["user"].fillna(job["uid"]),
         "account": job["account"],
@@ -180,8 +180,8 @@ def _memory_requests(job: pd.DataFrame, cores: pd.Series, nodes: pd.Series) -> d
     per_node = job["reqmem"].str.endswith("n")
     factor = np.select([per_core, per_node], [cores, nodes.fillna(1)], 1)
     asked = figure.mask(flagged, figure - _PER_CPU_FLAG) * factor
-    given = positive(sizes(resource(job["alloctres"], "mem"), "M"))
-    requested = positive(sizes(resource(job["reqtres"], "mem"), "M"))
+    given = positive(sizes(_resource(job["alloctres"], "mem"), "M"))
+    requested = positive(sizes(_resource(job["reqtres"], "mem"), "M"))
     return {
         "memory_requested_mib": given.fillna(asked).fillna(requested),
         "memory_per_core": per_core.astype(float).where(per_core | per_node),
@@ -197,7 +197,7 @@ def _steps(
     needed = ["step", "start", "end", "ntasks", "nnodes", "allocnodes", "tresusageintot", mean, most]
     step = rows.loc[is_measured, needed]
     tasks = positive(_counts(step["ntasks"]))
-    total = positive(sizes(resource(step["tresusageintot"], kind)))
+    total = positive(sizes(_resource(step["tresusageintot"], kind)))
     average = positive(sizes(step[mean].where(total.isna())))
     total = total.fillna(average * tasks)
     largest = positive(sizes(step[most]))

@@ -13,7 +13,7 @@ import pandas as pd
 from batchcast.workloads.readers import slurm
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.slurm import requests
-from batchcast.workloads.readers.slurm.steps import job_memory, step_flags
+from batchcast.workloads.readers.slurm._steps import job_memory, step_flags
 from batchcast.workloads.readers.text.documents import only, pieces
 from batchcast.workloads.readers.text.files import LogFile
 from batchcast.workloads.readers.text.values import each
@@ -122,8 +122,8 @@ def _batch(jobs: Iterator[Any], memory: str) -> pd.DataFrame:
         **{name: rows[name].where(rows[name].between(1, NO_VALUE - 1)) for name in _TIMES},
         unstarted=~rows["start"].between(1, NO_VALUE - 1),
     )
-    rows["gpu_type"] = requests.gpu_types(rows.pop("gpus_asked"), rows.pop("gpus_given"))
-    rows["spreads"] = requests.may_spread(
+    rows["gpu_type"] = requests._gpu_types(rows.pop("gpus_asked"), rows.pop("gpus_given"))
+    rows["spreads"] = requests._may_spread(
         rows.pop("asked_cores"), rows.pop("asked_nodes"), rows["cores"], rows["nodes"]
     )
     step_rows = pd.DataFrame(np.reshape(steps, (-1, len(_STEP))), columns=_STEP)

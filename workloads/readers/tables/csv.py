@@ -11,8 +11,8 @@ import pandas as pd
 from batchcast.workloads import limits
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers.options import ReadOptions
-from batchcast.workloads.readers.tables.cells import Cells
-from batchcast.workloads.readers.tables.names import match_columns
+from batchcast.workloads.readers.tables._cells import Cells
+from batchcast.workloads.readers.tables._names import match_columns
 from batchcast.workloads.readers.text.files import LogFile
 from batchcast.workloads.records.facts import UNREADABLE, Facts
 
@@ -62,18 +62,18 @@ def _find_header(head: str, mapping: dict[str, str]) -> _Header:
     for number, line in enumerate(head.split("\n", 50)[:50], start=1):
         for delimiter in _DELIMITERS:
             if delimiter in line and not line.lstrip('"').startswith(tuple("0123456789")):
-                titles = split_line(line, delimiter)
+                titles = _split_line(line, delimiter)
                 candidates.append(_Header(len(match_columns(titles, mapping)), number, delimiter, titles))
     return max(candidates, key=lambda header: (header.known, header.delimiter != " "))
 
 
-def split_line(line: str, delimiter: str) -> list[str]:
+def _split_line(line: str, delimiter: str) -> list[str]:
     """The cells of one line, or of the start of a very long one."""
     reader = csv.reader([line[:20_000].replace("\n", " ")], delimiter=delimiter, skipinitialspace=True)
     return [cell.strip() for cell in next(reader, [])]
 
 
-def rows(file: LogFile, delimiter: str, skipped_lines: int = 0) -> Iterator[tuple[int, list[str]]]:
+def _rows(file: LogFile, delimiter: str, skipped_lines: int = 0) -> Iterator[tuple[int, list[str]]]:
     """The place and the cells of each row that is neither empty nor a ruled line."""
     csv.field_size_limit(limits.MAX_LINE_BYTES)
     lines = (line + "\n" for run, _ in file.lines() for line in run.to_pylist())
@@ -96,7 +96,7 @@ def _batches(file: LogFile, header: _Header, width: int) -> Iterator[tuple[list[
     flat: list[str] = []
     places: list[int] = []
     short: list[int] = []
-    for place, row in rows(file, header.delimiter, header.line):
+    for place, row in _rows(file, header.delimiter, header.line):
         if len(row) > len(header.titles) and "".join(row[len(header.titles) :]).strip():
             raise InputError(f"{file.where(place)}: {len(row)} cells under {len(header.titles)} titles")
         if row == header.titles:

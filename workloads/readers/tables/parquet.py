@@ -71,7 +71,7 @@ def _own_blocks(table: "ParquetFile", stored: Stored, facts: Facts) -> Iterator[
 def _other_blocks(
     table: "ParquetFile", file: LogFile, options: ReadOptions, facts: Facts
 ) -> Iterator[pd.DataFrame]:
-    from batchcast.workloads.readers.tables.cells import Cells
+    from batchcast.workloads.readers.tables._cells import Cells
 
     titles = table.schema_arrow.names
     cells = Cells(str(file), titles, options, facts)

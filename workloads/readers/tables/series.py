@@ -12,9 +12,9 @@ import pandas as pd
 from batchcast.workloads import limits
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers.options import ReadOptions
-from batchcast.workloads.readers.tables.series_cells import TIME_OF_DAY, read_table, time_texts
-from batchcast.workloads.readers.tables.series_choice import Wanted, choose, varying_labels
-from batchcast.workloads.readers.tables.spelling import plain_numbers
+from batchcast.workloads.readers.tables._series_cells import TIME_OF_DAY, read_table, time_texts
+from batchcast.workloads.readers.tables._spelling import plain_numbers
+from batchcast.workloads.readers.tables.series_choice import Wanted, _choose, _varying_labels
 from batchcast.workloads.readers.text.files import LogFile
 from batchcast.workloads.readers.text.times import TimeReader, are_day_numbers
 from batchcast.workloads.readers.text.values import durations, numbers
@@ -58,7 +58,7 @@ def read_series(file: LogFile, workload: Workload, window: tuple[float, float], 
 
     table = read_table(file)
     time_column, texts = time_texts(table)
-    choice = choose(str(file), table, time_column, wanted)
+    choice = _choose(str(file), table, time_column, wanted)
     cells = choice.rows[choice.column]
     amounts = cells.str.replace("[€$£]", "", regex=True).str.replace("\u2212", "-").str.strip()
     amounts = plain_numbers(amounts, table.commas, False, lambda *why: refuse(cells, *why))
@@ -85,7 +85,7 @@ def read_series(file: LogFile, workload: Workload, window: tuple[float, float], 
     known = points.dropna(subset="value").drop_duplicates()
     refuse(texts, known["time"].isna(), "is not a date, a time of day or a duration")
     if not repeats and known["time"].duplicated().any():
-        areas = varying_labels(choice.rows)
+        areas = _varying_labels(choice.rows)
         remedy = f"name one of {areas} in {wanted.key}" if areas else "keep one region's rows"
         refuse(texts, known["time"].duplicated(), f"comes again with another value; {remedy}")
     known = known.sort_values("time", kind="stable")

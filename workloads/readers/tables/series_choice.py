@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from batchcast.workloads.errors import InputError
-from batchcast.workloads.readers.tables.series_cells import SeriesTable, holds_labels, holds_numbers
+from batchcast.workloads.readers.tables._series_cells import SeriesTable, holds_labels, holds_numbers
 
 # Of several columns, the one that most users want: the day-ahead price, and all the CO2 that a kWh causes.
 _USUAL = re.compile(r"(?i)day.?ahead|life.?cycle|\bLCA\b")
@@ -24,7 +24,7 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class Choice:
+class _Choice:
     """Where a series is."""
 
     column: int
@@ -32,7 +32,7 @@ class Choice:
     remarks: list[str]  # sentences on what was passed over
 
 
-def choose(file: str, table: SeriesTable, time_column: int, wanted: Wanted) -> Choice:
+def _choose(file: str, table: SeriesTable, time_column: int, wanted: Wanted) -> _Choice:
     """The column and the rows that the user names, or else the usual ones."""
     rows = table.cells.drop(columns=time_column)
     titles = {
@@ -69,7 +69,7 @@ def choose(file: str, table: SeriesTable, time_column: int, wanted: Wanted) -> C
         if is_other.any() and not is_other.all():
             rows = rows[~is_other]
             remarks.append(f"Only the main auction, sequence 1, is read; {wanted.key} can name another.")
-    return Choice(column, rows, remarks)
+    return _Choice(column, rows, remarks)
 
 
 def _matching(name: str, texts: dict[int, str]) -> dict[int, str]:
@@ -96,11 +96,11 @@ def _listed(titles: dict[int, str]) -> str:
 
 
 def _offer(table: SeriesTable, titles: dict[int, str]) -> str:
-    labels = varying_labels(table.cells)
+    labels = _varying_labels(table.cells)
     return f"it has {_listed(titles)}" + (f", for {labels}" if labels else "")
 
 
-def varying_labels(rows: pd.DataFrame) -> str:
+def _varying_labels(rows: pd.DataFrame) -> str:
     """The labels in the first column that tells rows apart, such as their areas."""
     for column in rows:
         if holds_labels(rows[column]) and rows[column].nunique() > 1:

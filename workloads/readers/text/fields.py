@@ -60,7 +60,7 @@ class Pairs:
         return pd.Series(self.pairs.values.take(pa.array(indices, mask=indices < 0)), self.places, "str")
 
 
-def groups(texts: pd.Series, pattern: str) -> list[pd.Series]:
+def _groups(texts: pd.Series, pattern: str) -> list[pd.Series]:
     """What each named group of a regular expression matches. Null where the whole doesn't match."""
     matches = pc.extract_regex(arrow(texts), pattern)
     return [pd.Series(group, texts.index, "str") for group in matches.flatten()]
@@ -68,4 +68,4 @@ def groups(texts: pd.Series, pattern: str) -> list[pd.Series]:
 
 def extract(texts: pd.Series, pattern: str) -> pd.Series:
     """What a regular expression's one named group matches."""
-    return groups(texts, pattern)[0]
+    return _groups(texts, pattern)[0]

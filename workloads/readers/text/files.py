@@ -21,7 +21,7 @@ import pyarrow.compute as pc
 from batchcast.workloads import limits
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.privacy import note_source
-from batchcast.workloads.readers import archive
+from batchcast.workloads.readers import _archive
 from batchcast.workloads.records.facts import LINES_PER_FILE
 from batchcast.workloads.slurm.snapshot import Snapshot, is_snapshot
 
@@ -147,8 +147,8 @@ def find_files(paths: Iterable[str | os.PathLike[str]]) -> list[LogFile]:
 
 
 def _expand(text: str) -> list[Path]:
-    if text.startswith(archive.PREFIX):
-        return [archive.fetch(text.removeprefix(archive.PREFIX))]
+    if text.startswith(_archive.PREFIX):
+        return [_archive.fetch(text.removeprefix(_archive.PREFIX))]
     path = Path(os.path.expanduser(text))  # noqa: PTH111
     if not text or not os.path.exists(path):  # noqa: PTH110
         matches = sorted(set(glob.glob(str(path), recursive=True)) - {str(path), "."})  # noqa: PTH207

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from batchcast.workloads.readers.text.fields import arrow, groups
+from batchcast.workloads.readers.text.fields import _groups, arrow
 from batchcast.workloads.units import DAY, HOUR, MIB_IN, MINUTE, parse_duration
 
 NUMBER = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
@@ -42,7 +42,7 @@ def each(texts: pd.Series, parse: Callable[[Any], Any], dtype: Any = float) -> p
 def sizes(texts: pd.Series, unit: str = "B") -> pd.Series:
     """MiB from "1.5G", "300kb" or "2mw" (words of 8 bytes). A bare number is in `unit`."""
     codes, distinct = texts.factorize()
-    number, suffix = groups(pd.Series(distinct, dtype="str"), _SIZE)
+    number, suffix = _groups(pd.Series(distinct, dtype="str"), _SIZE)
     mib = numbers(number) * each(suffix.str.upper(), lambda suffix: _unit_mib(suffix or unit))
     return pd.Series(np.append(mib, np.nan)[codes], texts.index)
 
@@ -68,7 +68,7 @@ def durations(texts: pd.Series, unit_s: float = 1) -> pd.Series:
     """Seconds from "2-03:00:00", "100:00:00", "12:30.500" or "2h". A bare number is in units of `unit_s`."""
     codes, distinct = texts.factorize()
     distinct = pd.Series(distinct, dtype="str")
-    days, hours, minutes, seconds = (numbers(part.where(part != "")) for part in groups(distinct, _CLOCK))
+    days, hours, minutes, seconds = (numbers(part.where(part != "")) for part in _groups(distinct, _CLOCK))
     # Two parts are minutes and seconds, but after a number of days they are hours and minutes.
     clock = (minutes * MINUTE + seconds) * np.where(days.notna() & hours.isna(), 60, 1)
     total = (clock + hours.fillna(0) * HOUR + days.fillna(0) * DAY).fillna(numbers(distinct) * unit_s)

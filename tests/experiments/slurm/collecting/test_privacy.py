@@ -17,7 +17,7 @@ from batchcast.experiments.slurm.init import init
 from batchcast.workloads import privacy
 from batchcast.workloads.anonymise import anonymise
 from batchcast.workloads.errors import RunError
-from batchcast.workloads.hidden_paths import note_anonymised, with_paths, without_paths
+from batchcast.workloads.hidden_paths import _note_anonymised, with_paths, without_paths
 from batchcast.workloads.readers import read
 from batchcast.workloads.slurm.conf import read_slurm_conf
 from batchcast.workloads.slurm.editing import Edit, diff
@@ -196,7 +196,7 @@ def test_an_anonymised_log_keeps_no_path_in_its_notes(slurm, since):
 
 def test_hidden_paths_can_be_restored_to_resume(monkeypatch):
     monkeypatch.setenv("HOME", "/home/zoe")
-    note_anonymised("/scratch/zoe/logs/open")
+    _note_anonymised("/scratch/zoe/logs/open")
     text = '["/scratch/zoe/logs/open", "/scratch/zoe/prices.csv", "/home/zoe/mine.py:Policy", "gres/gpu"]'
     assert without_paths(text) == '["./open", "../prices.csv", "~/mine.py:Policy", "gres/gpu"]'
     assert with_paths(without_paths(text)) == text

@@ -1,0 +1,99 @@
+"""The page of advice. It is made of the report's own pieces and styles."""
+
+from functools import partial
+from pathlib import Path
+
+from jinja2 import ChoiceLoader, FileSystemLoader
+
+from batchcast.experiments.advising import _verdicts
+from batchcast.experiments.advising._findings import Answer, Finding
+from batchcast.experiments.advising._messages import SLURM_TERMS
+from batchcast.experiments.advising._study import Study
+from batchcast.experiments.comparing.thresholds import STARVING
+from batchcast.experiments.reporting.page import pictures, render
+from batchcast.experiments.reporting.sources import gather
+from batchcast.experiments.reporting.words.verdicts import limit_in_words
+from batchcast.experiments.runs import doubts, fidelity
+from batchcast.workloads.units import format_duration
+
+
+def headline(study: Study, findings: list[Finding]) -> str:
+    """What the best clear findings would do, or else why there are none."""
+    best_effects: dict[str, str] = {}  # by their verb, so that each kind is named once
+    for finding in findings:
+        if finding.clear:
+            best_effects.setdefault(finding.effect.split()[0], finding.effect)
+    if best_effects:
+        return f"This cluster could {', and '.join(best_effects.values())}"
+    if findings:
+        return "No change is sure to help, but some may"
+    if study.obstacle:
+        return "This log can't support advice"
+    if study.doubt_about_waits or study.doubt_about_demand:
+        return "No change can be advised from this log alone"
+    return "No change that was tried is clearly worth making"
+
+
+def reliability(study: Study) -> str:
+    """How far the figures can be relied on, and what would help."""
+    return f"{_reliability_of_replay(study)} {study.doubt_about_demand}".rstrip()
+
+
+def _reliability_of_replay(study: Study) -> str:
+    result = study.result
+    if study.obstacle:
+        return f"{study.obstacle.reason} What is missing: {study.obstacle.missing}"
+    if result.summary["workload"]["synthetic"]:
+        return "The workload is synthetic, so this is advice for no real site."
+    if result.replay is None:
+        text = "The replay can't be checked, since the log has no start times or a transform dropped them."
+        return f"{text} So no finding rests on its waits." if study.doubt_about_waits else text
+    verdict = fidelity.nearness(result.replay, result.metrics)
+    if not study.is_far:
+        return verdict
+    return (
+        f"{verdict} That is after calibrating, so no finding rests on its waits, and energy is measured "
+        "on the log's own start times. A snapshot from `batchcast collect`, or a scenario with the site's "
+        "own limits and priorities, would bring it nearer."
+    )
+
+
+def page(study: Study, answers: dict[str, Answer], findings: list[Finding], notes: list[str]) -> str:
+    """The whole page, which loads nothing from elsewhere."""
+    comparison = gather(study.result)
+    summary = study.result.summary
+    drawn = partial(pictures.all_drawn, comparison=comparison)
+    shared = render.environment()
+    assert shared.loader
+    environment = shared.overlay(
+        loader=ChoiceLoader([FileSystemLoader(Path(__file__).parent), shared.loader])
+    )
+    return environment.get_template("advice.html").render(
+        synthetic=comparison.synthetic,
+        headline=headline(study, findings),
+        setting=render.setting(study.result, with_policies=False),
+        warnings=[] if study.obstacle else doubts.warnings(study.result),
+        trust=reliability(study),
+        is_doubtful=bool(study.obstacle or study.doubt_about_waits or study.doubt_about_demand),
+        doubt_about_waits=study.doubt_about_waits,
+        findings=findings,
+        scaling=_verdicts.scaling_note(study),
+        answers=[(question, answer, drawn(answer.pictures)) for question, answer in answers.items()],
+        replay=[] if study.obstacle else drawn(pictures.SECTIONS["Replay against the log"][:1]),
+        site=study.site,
+        slurm_terms=SLURM_TERMS,
+        limits=[] if study.obstacle else _limits(study),
+        notes=[*summary["assumptions"], *render.notes(study.result), *notes],
+        versions=summary["versions"],
+    )
+
+
+def _limits(study: Study) -> list[str]:
+    starving = (
+        f"A group of users or jobs is starved if its mean wait rises by both {STARVING.share:.0%} and "
+        f"{format_duration(STARVING.amount)}, beyond the rise for all jobs."
+    )
+    return [
+        *(limit_in_words(metric, limit) for metric, limit in study.trials.rules.limits_in_force.items()),
+        starving,
+    ]

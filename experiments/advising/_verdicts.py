@@ -1,0 +1,248 @@
+"""Put a trial into words: what it gains, what it costs users, and how sure that is."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from batchcast.experiments.advising._findings import Finding
+from batchcast.experiments.advising._study import YEAR, Study
+from batchcast.experiments.advising._trials import Trial, Trials
+from batchcast.experiments.comparing.choice import Choice
+from batchcast.experiments.comparing.groups import GroupChange
+from batchcast.experiments.comparing.noise import LOST_TIME, WAIT
+from batchcast.experiments.comparing.thresholds import NOTABLE_ENERGY
+from batchcast.experiments.comparing.verdict import HALVES
+from batchcast.experiments.files.text import printable
+from batchcast.experiments.reporting.words.amounts import (
+    CO2,
+    MAX_NAME,
+    NO_CLEAR_DIFFERENCE,
+    amount,
+    rounded,
+    shortened,
+    signed,
+    signed_duration,
+    words,
+)
+from batchcast.experiments.reporting.words.tables import Cell, Table
+from batchcast.experiments.reporting.words.verdicts import (
+    from_to,
+    group_name,
+    objections,
+    winners_and_losers,
+)
+from batchcast.experiments.runs.fidelity import NEAR_MEAN_WAIT, NEAR_MOVING_WAIT, NEGLIGIBLE_WAIT_S
+from batchcast.experiments.slurm.changes import SlurmChanges, changes_between
+from batchcast.workloads.units import HOUR, WEEK, format_duration
+
+ENERGY = "energy_kwh"
+_TAIL = "wait_p95_s"
+
+_GROUP_ROWS = 4  # of the losers, and as many of the gainers
+_USUAL_SPAN = 4 * WEEK
+_HINDSIGHT = "It is the best only in hindsight, with the whole log in view, so check it on a later one."
+_YEARLY = {
+    ENERGY: "saved_kwh_per_year",
+    "facility_energy_kwh": "saved_facility_kwh_per_year",
+    "cost": "saved_cost_per_year",
+    "co2_kg": "saved_co2_kg_per_year",
+}
+
+
+def finding(
+    study: Study,
+    trials: Trials,
+    trial: Trial,
+    action: str,
+    gain: str,
+    *,
+    choice: Choice[Trial] | None = None,
+    doubts: Sequence[str] = (),
+    steps: Sequence[str] = (),
+    is_free: bool = True,
+) -> Finding:
+    """A finding from one of these trials, which a `choice` may have picked among several.
+
+    `steps` says what to do, where that is no setting of Slurm.
+    """
+    goal = trial.rules.goal
+    clear = trial.holds_up
+    if choice and not (choice.confirmed and trial is choice.pick):
+        clear = False
+        doubts = [_HINDSIGHT, *doubts]
+    if study.doubt_about_demand:
+        clear = False
+        doubts = [study.doubt_about_demand, *doubts]
+    before = dict(trial.baseline[0].scenario)
+    by_hand = SlurmChanges([], [], [], [printable(step) for step in steps])
+    slurm = by_hand if steps else changes_between(before, dict(trial.runs[0].scenario))
+    # Halving a wait of two minutes matters less than halving one of hours.
+    weight = min(trial.effect(WAIT).before / HOUR, 1) if goal == WAIT else 1
+    cut = trial.effect(goal).cut
+    percent = "over 99%" if cut > 0.99 else f"{cut:.0%}"
+    return Finding(
+        action=action,
+        effect=f"cut the mean wait by {percent}" if goal == WAIT else f"save {percent} of the energy",
+        settings=trial.change.settings,
+        scenario=trials.file,
+        clear=clear,
+        gain=gain,
+        cost=_cost_to_users(trial, goal),
+        sureness=" ".join([*_sureness(study, trials, trial, goal), *doubts]),
+        slurm=slurm,
+        figures=_figures(study, trial, goal),
+        worth=cut * weight,
+        is_free=is_free,
+    )
+
+
+def _figures(study: Study, trial: Trial, goal: str) -> dict[str, Any]:
+    figures: dict[str, Any] = {}
+    # A change in scheduling moves work across the window's end, which is no saving.
+    if goal == ENERGY and trial.effect(ENERGY).cut >= NOTABLE_ENERGY:
+        known = (metric for metric in _YEARLY if metric in trial.runs[0].metrics)
+        figures = {_YEARLY[metric]: round(study.per_year(-trial.effect(metric).rise), 3) for metric in known}
+        if study.site.scenario.energy.pue == 1:
+            figures.pop(_YEARLY["facility_energy_kwh"])
+        figures["saved_share"] = round(trial.effect(ENERGY).cut, 4)
+        figures["watts_assumed"] = study.watts_assumed
+        figures["boots_per_node_day"] = round(trial.effect("boots_per_node_day").after, 3)
+    waits = {"wait_mean_before_s": trial.effect(WAIT).before, "wait_mean_s": trial.effect(WAIT).after}
+    return figures | {name: round(seconds, 1) for name, seconds in waits.items()}
+
+
+def yearly_saving(study: Study, trial: Trial) -> str:
+    """Such as "120 MWh a year (assumed watts), 24.0 k EUR and 36.0 t of CO2"."""
+    energy = study.site.scenario.energy
+
+    def saved(metric: str) -> str:
+        return amount(metric, study.per_year(-trial.effect(metric).rise), energy.currency)
+
+    text = f"{saved(ENERGY)} a year"
+    if energy.pue != 1:
+        text += f", or {saved('facility_energy_kwh')} with cooling and other overheads"
+    nouns = {"cost": "in electricity", "co2_kg": f"of {CO2}"}
+    others = [f"{saved(metric)} {noun}" for metric, noun in nouns.items() if metric in trial.runs[0].metrics]
+    if others:
+        text += f": {' and '.join(others)}"
+    return f"{text} (with assumed watts)" if study.watts_assumed else text
+
+
+def wait_change(trial: Trial, metric: str = WAIT) -> str:
+    """Such as "the mean wait falls from 3 h to 2 h"."""
+    return f"the {words(metric)} {from_to(trial.effect(metric))}"
+
+
+def wait_gain(study: Study, trial: Trial) -> str:
+    """The cut in waits, for each job and in all."""
+    hours = hours_saved(study, trial)
+    return sentence(f"{wait_change(trial)}: in all, jobs wait {rounded(hours)} hours less a year")
+
+
+def hours_saved(study: Study, trial: Trial) -> float:
+    """The hours of waiting that a change saves in a year, summed over the jobs."""
+    return study.per_year(-trial.effect(WAIT).rise * len(study.jobs) / HOUR)
+
+
+def sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def _cost_to_users(trial: Trial, goal: str) -> str:
+    parts = []
+    if trial.effect("boot_wait_share").rise > 0:
+        share = trial.effect("boot_wait_share").after
+        delay = format_duration(trial.effect("boot_wait_mean_s").after / share)
+        parts.append(f"{amount('boot_wait_share', share)} of jobs wait for a boot, for {delay} on average")
+    if goal != WAIT:
+        parts.append(wait_change(trial))
+    if trial.effect(LOST_TIME).rise > 0.5:  # a fraction of a second costs nobody anything
+        parts.append(f"with attempts that are killed, {wait_change(trial, LOST_TIME)}")
+    return " ".join([*map(sentence, parts), *winners_and_losers(trial.groups)])
+
+
+def _sureness(study: Study, trials: Trials, trial: Trial, goal: str) -> Iterator[str]:
+    ends = trial.effect(WAIT).interval
+    if goal == WAIT and not (ends and trial.effect(WAIT).is_clear):
+        yield "The change in waits can't be told from luck."
+    else:
+        earlier, later = (signed(-trial.effect(goal, half).cut) for half in HALVES)
+        halves = f"{earlier} in the earlier half of the log and {later} in the later"
+        yield f"The {words(goal)} changes by {halves}."
+    if goal == WAIT and ends and trial.effect(WAIT).is_clear:
+        most, least = (format_duration(-end) for end in ends)
+        yield f"With 95% confidence, the cut is between {least} and {most}."
+    if trials is study.recorded_trials:
+        yield "It is measured on the log's own start times, so it doesn't rest on the replay's waits."
+        slip = trial.effect("slip_mean_s").before
+        if slip > max(NEAR_MEAN_WAIT * trial.effect("recorded_wait_mean_s").before, NEGLIGIBLE_WAIT_S):
+            yield f"But those don't quite fit these nodes: a job starts {format_duration(slip)} late."
+    elif not study.is_checked:
+        yield "The log has no start times to check the replay by."
+    elif goal == WAIT and study.site.held_out_error > NEAR_MOVING_WAIT:
+        error = f"{study.site.held_out_error:.0%}"
+        yield f"On weeks that they weren't fitted to, the inferred rules give waits that are {error} off."
+    if study.span < _USUAL_SPAN:
+        yield f"The log covers only {format_duration(study.span)}, which may not be typical."
+
+
+def scaling_note(study: Study) -> str:
+    """How yearly figures were made."""
+    span = format_duration(study.span)
+    if study.span < YEAR:
+        return f"The log covers {span}. Yearly figures are scaled up from that to a whole year."
+    return f"Yearly figures are the mean over the log's {span}."
+
+
+def wait_cell(trial: Trial, metric: str = WAIT) -> Cell:
+    """A wait, over its change from the baseline."""
+    detail = (
+        signed_duration(trial.effect(metric).rise) if trial.effect(metric).is_clear else NO_CLEAR_DIFFERENCE
+    )
+    return Cell(amount(metric, trial.effect(metric).after), detail, trial.breaks(metric))
+
+
+def label_cell(trial: Trial) -> Cell:
+    """A change, over what speaks against it."""
+    return Cell(shortened(trial.name, 2 * MAX_NAME), next(objections(trial), ""))
+
+
+def waits_table(
+    baseline: Trials, tried: Sequence[Trial], marked: Trial | None = None, note: str = ""
+) -> Table:
+    """The waits under each change, below those of today."""
+    today = [Cell(amount(metric, baseline.baseline.metrics[metric])) for metric in (WAIT, _TAIL)]
+    rows = [[label_cell(trial), wait_cell(trial), wait_cell(trial, _TAIL)] for trial in tried]
+    place = 1 + [trial.change for trial in tried].index(marked.change) if marked else None
+    return Table(
+        ["Change", "Mean wait", "95% wait"],
+        [[Cell("As it is, in the replay"), *today], *rows],
+        note,
+        marked=place,
+    )
+
+
+def _group_detail(group: GroupChange) -> str:
+    detail = signed_duration(group.after - group.before)
+    if round(group.more_lost):
+        detail += f", and {signed_duration(group.more_lost)} lost"
+    return detail
+
+
+def groups_table(trial: Trial) -> dict[str, Table]:
+    """The table of who gains and who loses, under its title. It is empty if nobody clearly does."""
+    clear = [group for group in trial.groups if group.is_clear]
+    losers = [group for group in clear if group.rise > 0][:_GROUP_ROWS]
+    gainers = [group for group in clear if group.rise < 0][-_GROUP_ROWS:]
+    rows = [
+        [
+            Cell(group_name(group)),
+            Cell(f"{group.jobs:,}"),
+            Cell(format_duration(group.before)),
+            Cell(format_duration(group.after), _group_detail(group), group in losers),
+        ]
+        for group in (*losers, *gainers)
+    ]
+    note = f"The largest clear changes among the {len(trial.groups)} main groups of users and jobs."
+    note += " Both waits are simulated, so they may differ from those in the log."
+    table = Table(["Group", "Jobs", "Mean wait in the replay", "With the change"], rows, note)
+    return {"Who gains and who loses": table} if rows else {}

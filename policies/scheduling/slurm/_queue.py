@@ -1,0 +1,101 @@
+"""Walk the queue in Slurm's order, without sorting it.
+
+The jobs of a lane are in order already, so a heap holds a cursor on the next job of each. A job that was
+submitted to several partitions has a cursor for each of them. Dropping a cursor skips the rest of its lane.
+"""
+
+import math
+
+from batchcast.policies.scheduling.priority.multifactor import whole_priority
+from batchcast.policies.scheduling.slurm._records import Controller
+from batchcast.sim.compiled.heap import pair, pop, push, unpair
+from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.kernels import WAITING, Job, Lane, State
+from batchcast.sim.kernels.queue import behind, search
+
+_PRIORITIES = 2.0**33  # a priority has 32 bits, and a sign if some weight is negative
+
+
+@kernel
+def begin_pass(state: State, controller: Controller) -> None:
+    """Put a cursor on the first job of every lane."""
+    controller.passes += 1
+    controller.cursor_count = 0
+    controller.watts_awaited = False
+    for group in range(len(controller.needed_at)):
+        controller.needed_at[group] = math.inf
+    for position in range(state.queue.active_count):
+        lane = state.queue.active[position].lane
+        first = state.queue.lanes[lane].first
+        while lane >= 0:
+            follow(state, controller, first, state.queue.lanes[lane])
+            lane = state.queue.lanes[lane].fallback
+
+
+@inlined
+def cursor_job(state: State, controller: Controller, position: int) -> Job:
+    """The job at a cursor. The first cursor is at position 0. Its job may have started by another cursor."""
+    _, handle = unpair(controller.cursors[position].item)
+    return state.queue.jobs[handle]
+
+
+@inlined
+def cursor_lane(state: State, controller: Controller, position: int) -> Lane:
+    """The lane of the partition for which a cursor stands."""
+    lane, _ = unpair(controller.cursors[position].item)
+    return state.queue.lanes[lane]
+
+
+@inlined
+def drop_first(controller: Controller) -> None:
+    """Remove the first cursor."""
+    controller.cursor_count = pop(controller.cursors, controller.cursor_count)
+
+
+@kernel
+def follow(state: State, controller: Controller, handle: int, lane: Lane) -> None:
+    """Put a cursor on a job, if there is one. The order is by precedence, reservation, and then priority."""
+    if handle < 0:
+        return
+    job = state.queue.jobs[handle]
+    level = 2 * lane.precedence
+    if controller.lanes[lane.index].reservation >= 0:
+        level += 1
+    key = -level * 2 * _PRIORITIES
+    if controller.multifactor:
+        key -= max(
+            -_PRIORITIES, min(_PRIORITIES, whole_priority(state, controller.priorities, job, lane.index))
+        )
+    item = pair(lane.index, handle)
+    controller.cursor_count = push(controller.cursors, controller.cursor_count, key, job.place, item)
+
+
+@inlined
+def may_reserve(state: State, controller: Controller, job: Job, lane: Lane) -> bool:
+    """Whether a job has waited long enough, and has the priority, to keep nodes from others."""
+    if state.now - job.arrival < controller.bf_min_age_reserve:
+        return False
+    if controller.multifactor and controller.bf_min_prio_reserve:
+        return whole_priority(state, controller.priorities, job, lane.index) >= controller.bf_min_prio_reserve
+    return True
+
+
+@inlined
+def next_in_lane(state: State, job: Job) -> int:
+    """The job that waits behind this one, whether or not this one still does."""
+    if job.status == WAITING:
+        return behind(state.queue, job)
+    return search(state.queue, state.queue.lanes[job.lane], -1, job.place, math.inf)
+
+
+@kernel
+def count_once(controller: Controller, number: int, counts: bool) -> bool:
+    """Say whether a tally has room for one more job in this pass, and count the job if told to."""
+    tally = controller.tallies[number]
+    if tally.counted_in != controller.passes:
+        tally.counted_in = controller.passes
+        tally.count = 0
+    has_room = tally.count < tally.most
+    if counts:
+        tally.count += 1
+    return has_room
