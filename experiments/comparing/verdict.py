@@ -11,6 +11,7 @@ from batchcast.experiments.comparing import noise, thresholds
 from batchcast.experiments.comparing.effect import Effect
 from batchcast.experiments.comparing.groups import GroupChange, _group_changes
 from batchcast.experiments.comparing.noise import LOST_TIME, WAIT, Sample
+from batchcast.experiments.comparing.ratio import WaitRatio, wait_ratio
 from batchcast.experiments.comparing.rules import BOOTS, STARVED, AdviceTable, MetricLimit
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.units import HOUR
@@ -67,6 +68,11 @@ class Verdict:
             theirs = [replace(run, metrics=_metrics(run, part)) for run in self.baseline]
             self._intervals[metric, part] = noise.interval(metric, ours, theirs)
         return self._intervals[metric, part]
+
+    @cached_property
+    def wait_ratio(self) -> WaitRatio | None:
+        """Its mean wait over the baseline's, with the range in which the real site's would lie."""
+        return wait_ratio(self.runs, self.baseline)
 
     @cached_property
     def groups(self) -> list[GroupChange]:

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from batchcast.experiments.comparing import noise
+from batchcast.experiments.comparing.ratio import wait_ratio
 
-Samples = dict[str, dict[int, noise.Sample]]  # the finished runs, by variant and repeat
+_ByRepeat = dict[int, noise.Sample]
+Samples = dict[str, _ByRepeat]  # the finished runs, by variant and repeat
 
 
 def metric_table(metrics: Iterable[dict[str, Any]], index: pd.Index) -> pd.DataFrame:
@@ -29,14 +31,19 @@ def runs_table(about: pd.DataFrame, metrics: pd.DataFrame, baseline: str, sample
     low = pd.DataFrame(ends[:, :, 0], metrics.index, with_intervals).add_suffix("_diff_low")
     high = pd.DataFrame(ends[:, :, 1], metrics.index, with_intervals).add_suffix("_diff_high")
     parts = [about, metrics, differences.add_suffix("_diff"), low, high]
+    ratios = {name: wait_ratio(*_paired(runs, samples[baseline])) for name, runs in samples.items()}
+    rows = [ratios[name] or (np.nan,) * 3 for name in metrics.index.get_level_values("variant")]
+    parts.append(pd.DataFrame(rows, metrics.index, ["wait_ratio", "wait_ratio_low", "wait_ratio_high"]))
     return pd.concat(parts, axis="columns").copy().reset_index()
 
 
-def _intervals(
-    ours: dict[int, noise.Sample], theirs: dict[int, noise.Sample], metrics: list[str]
-) -> np.ndarray:
-    """A row for each metric, over the repeats that both variants finished."""
+def _paired(ours: _ByRepeat, theirs: _ByRepeat) -> tuple[list[noise.Sample], list[noise.Sample]]:
+    """The runs of the repeats that both variants finished."""
     repeats = [repeat for repeat in ours if repeat in theirs]
-    our_runs = [ours[repeat] for repeat in repeats]
-    their_runs = [theirs[repeat] for repeat in repeats]
-    return np.array([noise.interval(metric, our_runs, their_runs) or (np.nan, np.nan) for metric in metrics])
+    return [ours[repeat] for repeat in repeats], [theirs[repeat] for repeat in repeats]
+
+
+def _intervals(ours: _ByRepeat, theirs: _ByRepeat, metrics: list[str]) -> np.ndarray:
+    """A row for each metric."""
+    pairs = _paired(ours, theirs)
+    return np.array([noise.interval(metric, *pairs) or (np.nan, np.nan) for metric in metrics])
