@@ -11,7 +11,7 @@ _CAUSES = {
     TOO_LARGE: "can never fit the nodes",
     OVER_LIMIT: "ask for more than a limit allows, or for a closed partition",
     NO_GAP: "are too long for every gap between the events that repeat",
-    RETIREMENT: "can't end before the only nodes that fit them are retired",
+    RETIREMENT: "come too late for a limit, or can't end before the only nodes that fit them are retired",
     OVER_CAP: "would break the power cap even alone",
 }
 

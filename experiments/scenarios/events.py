@@ -103,7 +103,7 @@ class _Calendar:
             if closure.periods and self._is_endless(event):
                 yield closure
         for key, limit in self._each("limits"):
-            if self._is_endless(limit):
+            if self._is_endless(limit) or limit.end is None:
                 yield from self._walls_of(key, limit)
         for closure in self.retirements(lifetimes):
             yield replace(closure, periods=((closure.periods[0][0], math.inf),))
@@ -182,6 +182,8 @@ class _Calendar:
     def _periods(self, key: str, event: sections.PeriodSection) -> tuple[Period, ...]:
         """Each time that an event holds, as far as that is after the first submission."""
         start = self._seconds(key, event.start)
+        if event.end is None:
+            return ((max(start, 0.0), math.inf),)
         end = self._seconds(key, event.end)
         if start >= end:
             raise InputError(
@@ -271,7 +273,10 @@ def _site(scenario: Scenario, workload: Workload) -> Site:
 def _steps(limits: list[tuple[Period, float]]) -> Iterator[tuple[float, float]]:
     """Each time at which the lowest of some limits for a period changes, and what it is from then on."""
     edges = sorted(
-        (time, sign, most) for (start, end), most in limits for time, sign in ((start, 1), (end, -1))
+        (time, sign, most)
+        for (start, end), most in limits
+        for time, sign in ((start, 1), (end, -1))
+        if time < math.inf
     )
     in_force: list[float] = []
     for time, changes in groupby(edges, key=lambda edge: edge[0]):

@@ -237,10 +237,16 @@ class PauseSection(PeriodSection, AudienceSection):
 class TimedLimitSection(PeriodSection, AudienceSection, site.Limits):
     """[[events.limits]]"""
 
+    end: Moment | None = Field(  # type: ignore[assignment]
+        None, alias="to", description="the moment at which it ends; without it, it holds for good"
+    )
+
     @model_validator(mode="after")
     def _check_limits(self) -> Self:
         if not self.stated_limits():
             raise ValueError("give a limit, such as max_jobs, max_cores_per_user or max_time")
+        if self.end is None and self.every:
+            raise ValueError("a limit that repeats needs `to`")
         return self
 
 
@@ -282,14 +288,21 @@ class _SlurmSection(Section):
     conf: str | None = Field(None, description="the site's slurm.conf, or a snapshot")
 
 
+_Error = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
 class _InferredSection(Section):
     """What batchcast wrote into the scenario, though nobody had stated it."""
 
     keys: tuple[str, ...] = Field(
         (), description="the dotted keys whose values are inferred or assumed; delete those that you confirm"
     )
-    held_out_error: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = Field(
+    held_out_error: _Error | None = Field(
         None, description="how far off the calibrated rules were in the weeks that they weren't fitted to"
+    )
+    held_out_error_uncalibrated: _Error | None = Field(None, description="the same without those rules")
+    held_out_error_as_before: _Error | None = Field(
+        None, description="the same for the guess that such a week's waits are those of the weeks before"
     )
 
 

@@ -217,3 +217,13 @@ def test_no_repeat_begins_from_until_on(until, expected):
     jobs = [job(0, 10, 1), large(200), large(1_200)]
     result = limited(jobs, {}, every=1_000, until=until, max_cores_per_job=2)
     assert starts(result)[1:] == expected
+
+
+@every_scheduler
+def test_a_limit_without_an_end_holds_for_good(scheduler):
+    lasting = {"limits": [{"from": 100, "max_cores_per_user": 2}]}
+    result = replay(
+        [large(0), small(200), small(210), large(220)], NODES, scheduler=scheduler, events=lasting
+    )
+    assert starts(result)[:3] == [0, 200, 1_200]
+    assert result.jobs["outcome"].iloc[3] == "rejected"
