@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from batchcast.experiments.slurm.collecting import collect_script as collect_script
     from batchcast.experiments.slurm.init import init as init
     from batchcast.experiments.sweeps.runner import sweep as sweep
+    from batchcast.experiments.verifying.runner import verify as verify
 
 # Each name's module is imported on first use, so that `batchcast --help` stays quick.
 _MODULES = {
@@ -41,6 +42,7 @@ _MODULES = {
     "list_plugins": "scenarios.listing",
     "calibrate": "calibration",
     "advise": "advising.runner",
+    "verify": "verifying.runner",
     "sweep": "sweeps.runner",
     "slurm_changes": "slurm.changes",
     "report": "reporting",

@@ -20,7 +20,7 @@ PARTS = {
     "sim": "compiled reasons site spec machine queue running rules engine results _clock api "
     "simulation kernels",
     "experiments": "files scenarios slurm runs comparing reporting sweeps calibration checks advising "
-    "demonstration gym cli",
+    "verifying demonstration gym cli",
 }
 # A notebook asks a result itself for its page.
 UPWARD = {"experiments.runs.result": "experiments.reporting"}
