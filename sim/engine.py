@@ -28,6 +28,7 @@ from batchcast.sim.rules import (
     preemption,
     shut_out,
 )
+from batchcast.sim.rules.dependencies import Successors
 from batchcast.sim.running.bookings import Bookings, fit_jobs, fit_lanes, lay_out_bookings
 from batchcast.sim.running.instants import LOG_CHUNK, needs_longer_history
 from batchcast.sim.running.reservation import new_reservation
@@ -76,6 +77,7 @@ class Engine:
         self._user_names = jobs["user"].cat.categories
         self._user_codes: dict[str, int] = {}
         self._memory: node_memory.NodeMemory | None = None
+        self.successors: Successors | None = None
 
         machine = build_machine(groups, window, detail)
         self.state = State(
@@ -117,6 +119,13 @@ class Engine:
             node_limits.install(state, self.lanes)
         if self.rules.power_caps:
             power_cap.install(state, self.rules, self.watch_size)
+
+    def heed_dependencies(self) -> Successors:
+        """The rule that keeps jobs behind their predecessors. It is installed when the first has one."""
+        if self.successors is None:
+            self.successors = Successors(self.state, self.rules.delay)
+            self.watch_size(self.successors.fit_to)
+        return self.successors
 
     def new_bookings(self, most: float = math.inf) -> Bookings:
         """Room for so many bookings at once, which grows as jobs are submitted."""

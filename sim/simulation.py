@@ -26,10 +26,12 @@ from batchcast.sim.compiled.kernel import bind
 from batchcast.sim.engine import Engine
 from batchcast.sim.queue.limits.scopes import Scopes
 from batchcast.sim.results.wait_causes import WaitCauses
+from batchcast.sim.rules.dependencies import with_free_successors
 from batchcast.sim.running import instants
 from batchcast.sim.site import Partition, Site
 from batchcast.sim.spec import NodeGroup, Rules
 from batchcast.workloads.errors import InputError
+from batchcast.workloads.table.dependencies import Dependencies, has_dependencies
 from batchcast.workloads.table.workload import Workload
 from batchcast.workloads.units import DAY
 
@@ -60,6 +62,11 @@ class Simulation:
         self.window = window or workload.period
         self._progress = progress
         self._log = replace(workload, jobs=_with_default_times(workload.jobs, self.rules.site))
+        self._truth = self._log  # for the oracles
+        self.dependencies = Dependencies(workload.jobs) if has_dependencies(workload.jobs) else None
+        if self.dependencies:
+            self.dependencies.refuse_cycle(workload.name)
+            self._log = replace(workload, jobs=with_free_successors(self._log.jobs, self.dependencies))
         arrivals, in_force = _arrivals(self._log, self.rules, policies)
         self.engine = Engine(
             self._log.jobs,
@@ -72,6 +79,8 @@ class Simulation:
             detail=detail,
         )
         self.state = self.engine.state
+        if self.dependencies:
+            self.engine.heed_dependencies().add_log(self._log.jobs, self.dependencies)
         self.causes = WaitCauses(self.engine, self._log.jobs, self.window) if causes else None
         self._session = Session(self.engine, self._log, policies, self.causes)
         self.cluster = Cluster(self._session)
@@ -84,7 +93,7 @@ class Simulation:
         try:
             with self._tracing():
                 for reveal in self.policies.methods("reveal"):
-                    reveal(replace(self._log, jobs=self._log.jobs.copy(deep=False)))
+                    reveal(replace(self._truth, jobs=self._truth.jobs.copy(deep=False)))
                 self._session.hold_back()
                 for setup in self.policies.methods("setup"):
                     setup(self.cluster)
@@ -223,5 +232,5 @@ def _arrivals(log: Workload, rules: Rules, policies: Policies) -> tuple[np.ndarr
     partitions = {name: Partition(exclusive=each.exclusive) for name, each in rules.site.partitions.items()}
     pauses = tuple(limit for limit in rules.timed_limits if limit.pauses)
     walls = tuple(wall for wall in rules.walls if not wall.audience.breaks)
-    in_force = replace(rules, site=Site(partitions=partitions), timed_limits=pauses, walls=walls)
+    in_force = replace(rules, site=Site(partitions=partitions), timed_limits=pauses, walls=walls, delay=0.0)
     return np.fmax(eligible, log.jobs["start"].to_numpy()), in_force

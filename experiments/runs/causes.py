@@ -18,6 +18,7 @@ WAITING_FOR = {
     "power_cap": "the power cap",
     "booting": "boots",
     "requeue": "a requeue",
+    "dependency": "jobs that they depend on",
     "scheduler": "the scheduler",
 }
 _RESOURCE_WORDS = {"jobs": "running jobs", "gpus": "GPUs", "core_hours": "core-hours"}

@@ -3,6 +3,7 @@
 import math
 
 from batchcast.sim.api._loops import Calls
+from batchcast.sim.compiled.hooks import call
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.machine.room import most_core_memory
 from batchcast.sim.queue.admission import per_core, set_estimate, set_reservation, suppose_memory
@@ -168,8 +169,10 @@ def most_memory(state: State, row: int) -> int:
 @kernel
 def take_arrival(state: State, row: int) -> int:
     """Let the job in this row arrive, or with -1 the log's next if it is due. Return its row, or -1."""
-    if row < 0 and state.future.next_arrival <= state.now:
+    if row < 0:
         row = next_row(state)
+    elif call(state.holds_back, state, row):
+        row = -1
     if row >= 0:
         arrive(state, row)
         pass_again(state)

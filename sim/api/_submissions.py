@@ -23,7 +23,7 @@ from batchcast.workloads.table.submission import Submission, submission_rows
 from batchcast.workloads.table.workload import COLUMNS, STATES, Workload, job_table
 from batchcast.workloads.units import DAY
 
-_SET_BY_ENGINE = ("submit", "eligible", "het_job")
+_SET_BY_ENGINE = ("submit", "eligible", "het_job", "eligible_lag")
 _MOST = {"runtime": MAX_SPAN_S, "time_limit": MAX_SPAN_S, "cores": MAX_CORES}
 _MAY_BE_ZERO = ("start", "gpus", "twin", "nice", "array_throttle")
 SUBMISSION_COLUMNS = [field.name for field in fields(Submission)[1:]]
@@ -68,10 +68,13 @@ class Submissions:
         if columns.keys() == {"job_id"} and str(columns["job_id"]) in self._held:
             return self._release(self._held.pop(str(columns["job_id"])))
         job = self._checked_job(columns)
+        predecessors = self._predecessors(job)
         self._refuse_endless()
         row = self._engine.add_job(job)
+        if predecessors:
+            self._engine.heed_dependencies().add_job(row, predecessors)
         set_arrival(self._state, row, job["eligible"] + self._engine.rules.delay)
-        self._ids.add(job["job_id"])
+        self._rows_by_id[job["job_id"]] = row
         self.rows.append(job)
         return row, job
 
@@ -87,7 +90,8 @@ class Submissions:
                 eligible = self._submit_times + (jobs["eligible"] - jobs["submit"])
                 jobs = jobs.assign(eligible=eligible, start=math.nan)
             if self.rows:
-                jobs = job_table(pd.concat([jobs, job_table(pd.DataFrame(self.rows))], ignore_index=True))
+                jobs = pd.concat([jobs, job_table(pd.DataFrame(self.rows))], ignore_index=True)
+                jobs = jobs.assign(**job_table(jobs))
             self._whole = replace(self._log, jobs=jobs)
         return self._whole
 
@@ -113,9 +117,9 @@ class Submissions:
         job = {name: _checked(name, value) for name, value in columns.items() if not _is_null(value)}
         if "job_id" not in job:
             job["job_id"] = f"submitted-{len(self.rows) + 1}"
-            while job["job_id"] in self._ids:
+            while job["job_id"] in self._rows_by_id:
                 job["job_id"] += "+"
-        if job["job_id"] in self._ids:
+        if job["job_id"] in self._rows_by_id:
             raise PolicyError(f"submitted job {job['job_id']}, whose job_id is taken")
         for name in ("cores", "runtime"):
             if name not in job:
@@ -127,6 +131,14 @@ class Submissions:
             job["time_limit"] = None if math.isnan(default) else default
         now = self._state.now
         return job | {"submit": now, "eligible": now, "runtime": max(job["runtime"], 1.0)}
+
+    def _predecessors(self, job: dict[str, Any]) -> list[int]:
+        """The rows of the jobs that a new job depends on. They exist already, so there can be no cycle."""
+        ids = [name for each in job.get("depends_on", "").split(",") if (name := each.strip())]
+        for job_id in ids:
+            if job_id not in self._rows_by_id:
+                raise PolicyError(f"submitted a job that depends on {job_id!r:.40}, which is no job's id")
+        return [self._rows_by_id[job_id] for job_id in ids]
 
     def _refuse_endless(self) -> None:
         state = self._state
@@ -143,8 +155,8 @@ class Submissions:
             )
 
     @cached_property
-    def _ids(self) -> set[str]:
-        return set(self._log.jobs["job_id"].tolist())
+    def _rows_by_id(self) -> dict[str, int]:
+        return {job_id: row for row, job_id in enumerate(self._log.jobs["job_id"].tolist())}
 
 
 def _is_null(value: Any) -> bool:
@@ -158,6 +170,8 @@ def _checked(name: str, value: Any) -> Any:
     kind = COLUMNS[name]
     if name == "state" and str(value) not in STATES:
         raise PolicyError(f"submitted a job with state = {value!r:.40}; {suggest(str(value), STATES)}")
+    if name == "depends_on" and isinstance(value, list | tuple):
+        return ",".join(map(str, value))
     if kind in ("str", "category"):
         return str(value)
     if kind == "boolean":

@@ -38,7 +38,7 @@ class Session:
         self.policies = policies
         self.loops = LoopDetector(self.state)
         self.env = SharedClock(self.loops)
-        self.jobs = Jobs(log.jobs, self.state)
+        self.jobs = Jobs(log.jobs, engine)
         self.submissions = Submissions(log, engine)
         self.paused = False
         self.last_repair = 0.0  # of the nodes that policies have failed
@@ -139,9 +139,11 @@ class Session:
         return job, float(self.state.future.arrivals[row])
 
     def let_in(self, job: Job, cluster: Any) -> None:
-        """Let a submitted job arrive."""
-        self._take_arrival(job.index)
-        self._admit(job, cluster)
+        """Let a submitted job arrive, unless it must wait for its predecessors."""
+        if self._take_arrival(job.index) < 0:
+            self.jobs.put_off(job)
+        else:
+            self._admit(job, cluster)
 
     def _admit(self, job: Job, cluster: Any) -> None:
         if self._estimate and (seconds := self._estimate(job, cluster)) is not None:

@@ -10,10 +10,10 @@ import pandas as pd
 
 from batchcast.sim.api.policy import PolicyError
 from batchcast.sim.compiled.kernel import bind, kernel
+from batchcast.sim.engine import Engine
 from batchcast.sim.machine.blocks import block_of
 from batchcast.sim.machine.records import MIB, ON_IDLE, POWER_STATES, UNLIMITED_MEMORY, Machine
 from batchcast.sim.queue.admission import DEFAULT_ESTIMATE_S
-from batchcast.sim.running.state import State
 from batchcast.workloads.table.submission import Submission, submission_rows
 
 
@@ -53,6 +53,7 @@ class _NewJob(Job):
 
 # How the simulator itself changes a job.
 set_estimate = vars(Job)["estimate"].__set__
+_set_eligible = vars(Submission)["eligible"].__set__
 _set_memory_mib = vars(Job)["memory_mib"].__set__
 
 
@@ -165,18 +166,30 @@ def _describe_node(machine: Machine, node: int) -> tuple:
 class Jobs(dict[int, Job]):
     """Jobs by their row in the table. The log's are made in order of arrival, when they are asked for."""
 
-    def __init__(self, table: pd.DataFrame, state: State) -> None:
+    def __init__(self, table: pd.DataFrame, engine: Engine) -> None:
         self._table = table
-        self._state = state
+        self._engine = engine
+        self._state = engine.state
         self._coming: Any = None
+        self._put_off: dict[int, Job] = {}  # those that their predecessors kept from arriving
 
     def __missing__(self, row: int) -> Job:
         if self._coming is None:
             self._coming = starmap(_NewJob, submission_rows(self._table, self._state.future.order[:]))
-        while True:
+        successors = self._engine.successors
+        while row not in self._put_off:
             job = self._keep(next(self._coming))
-            if job.index == row:
+            if successors:
+                self.put_off(job)
+            elif job.index == row:
                 return job
+        job = self[row] = self._put_off.pop(row)
+        _set_eligible(job, max(job.eligible, successors.ready(row)))  # type: ignore[union-attr]
+        return job
+
+    def put_off(self, job: Job) -> None:
+        """Leave a job's eligible time open until it is next asked for, since its predecessors may move it."""
+        self._put_off[job.index] = self.pop(job.index)
 
     def add(self, **columns: Any) -> Job:
         """Make a job that is not in the table."""
@@ -192,8 +205,9 @@ class Jobs(dict[int, Job]):
     def forget_done(self) -> None:
         """Let go of the jobs that are done, once they are many."""
         state = self._state
-        many = len(self) > 2 * (state.queue.waiting + state.running.count) + 10_000
+        many = len(self) + len(self._put_off) > 2 * (state.queue.waiting + state.running.count) + 10_000
         if many and not state.history.ending_count:
             handle_of = state.queue.handles.item
-            for row in [row for row in self if handle_of(row) < 0]:
-                del self[row]
+            for jobs in (self, self._put_off):
+                for row in [row for row in jobs if handle_of(row) < 0]:
+                    del jobs[row]

@@ -1,7 +1,7 @@
 """The causes of waiting as a table, and as columns of the timeline.
 
 The engine's clocks cover the time in the queue. The rest of a job's wait is read off its attempts: the time
-before it entered the queue, the boots, and the delays before it was requeued.
+behind its predecessors and before it entered the queue, the boots, and the delays before a requeue.
 """
 
 import numpy as np
@@ -13,7 +13,8 @@ from batchcast.sim.results.wait_causes import WaitCauses
 from batchcast.sim.running.state import OUT_OF_MEMORY
 from batchcast.workloads.table.intervals import means
 
-_CAUSES = (*REASONS[1:], "booting", "requeue")
+_OUT_OF_QUEUE = ("booting", "requeue", "dependency")
+_CAUSES = (*REASONS[1:], *_OUT_OF_QUEUE)
 
 
 def cause_table(causes: WaitCauses, tables: Tables) -> pd.DataFrame:
@@ -28,14 +29,15 @@ def cause_table(causes: WaitCauses, tables: Tables) -> pd.DataFrame:
         return np.bincount(owners[chosen], seconds[chosen], len(causes.owners))
 
     totals = clocks.totals[:].reshape(-1, clocks.width).copy()
-    totals[:, SCHEDULER] += by_owner(_entries(tables) - tables.log["eligible"].to_numpy())
+    eligible, released, entered = _steps_to_queue(tables)
+    totals[:, SCHEDULER] += by_owner(entered - released)
     booting = by_owner(jobs["boot_wait"])
     delayed, delay = _requeue_delays(tables)
     requeue = by_owner(np.bincount(tables.rows[delayed], minlength=len(owners)) * delay)
-    totals = np.column_stack([totals, booting, requeue])
+    totals = np.column_stack([totals, booting, requeue, by_owner(released - eligible)])
 
-    names = np.array([*REASONS[:LIMIT], *["limit"] * len(causes.limits), "booting", "requeue"])
-    limits = np.array([*[None] * LIMIT, *causes.limits, None, None], object)
+    names = np.array([*REASONS[:LIMIT], *["limit"] * len(causes.limits), *_OUT_OF_QUEUE])
+    limits = np.array([*[None] * LIMIT, *causes.limits, *[None] * len(_OUT_OF_QUEUE)], object)
     users, partitions = np.array(list(causes.owners), object).T
     owner, cause = np.nonzero(totals > 1e-6)
     columns = {
@@ -59,11 +61,13 @@ def cause_columns(causes: WaitCauses, tables: Tables) -> dict[str, np.ndarray]:
         chosen = ends > starts
         return means(edges, starts[chosen], ends[chosen], 1)[0]
 
-    columns["scheduler"] = columns["scheduler"] + during(tables.log["eligible"].to_numpy(), _entries(tables))
+    eligible, released, entered = _steps_to_queue(tables)
+    columns["scheduler"] = columns["scheduler"] + during(released, entered)
     booted = tables.boot_waits > 0
     columns["booting"] = during(tables.starts[booted] - tables.boot_waits[booted], tables.starts[booted])
     delayed, delay = _requeue_delays(tables)
     columns["requeue"] = during(tables.ends[delayed], tables.ends[delayed] + delay)
+    columns["dependency"] = during(eligible, released)
     return {f"waiting_{name}": values for name, values in columns.items()}
 
 
@@ -74,6 +78,16 @@ def _requeue_delays(tables: Tables) -> tuple[np.ndarray, float]:
     return delayed, tables.engine.state.settings.requeue_delay
 
 
-def _entries(tables: Tables) -> np.ndarray:
-    """When each job first entered the queue."""
-    return tables.engine.state.future.arrivals[: len(tables.log)]
+def _steps_to_queue(tables: Tables) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """When each job was eligible, when it was free of its predecessors too, and when it entered the queue."""
+    eligible = tables.log["eligible"].to_numpy()
+    count = len(eligible)
+    arrivals = tables.engine.state.future.arrivals[:count]
+    successors = tables.engine.successors
+    if successors is None:
+        return eligible, eligible, arrivals
+    return (
+        eligible,
+        np.maximum(eligible, successors.released(count)),
+        np.maximum(arrivals, successors.due(count)),
+    )

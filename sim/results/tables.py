@@ -30,6 +30,8 @@ class Tables:
 
     def __init__(self, engine: Engine, log: pd.DataFrame) -> None:
         self.engine = engine
+        if engine.successors:
+            log = log.assign(eligible=engine.successors.eligible(log["eligible"].to_numpy()))
         self.log = log
         self.machine = engine.state.machine
         history = engine.state.history

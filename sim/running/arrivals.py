@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from batchcast.sim.compiled.heap import pop, precedes, push
 from batchcast.sim.compiled.hooks import call
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.queue.admission import (
@@ -17,7 +18,7 @@ from batchcast.sim.queue.admission import (
 from batchcast.sim.queue.records import Job
 from batchcast.sim.reasons import OVER_LIMIT, TOO_LARGE
 from batchcast.sim.running.attempts import _join_queue, _retire, give_up
-from batchcast.sim.running.state import REJECTED, State
+from batchcast.sim.running.state import REJECTED, Future, State
 
 
 def hold_back(state: State, held: np.ndarray) -> None:
@@ -35,15 +36,44 @@ def set_arrival(state: State, row: int, time: float) -> None:
 
 
 @inlined
-def next_row(state: State) -> int:
-    """Take the row of the next job to arrive off the future."""
+def arrive_at(state: State, row: int, time: float) -> None:
+    """Let a job that a rule has held back arrive at this time."""
     future = state.future
-    row = future.order[future.arrived]
-    future.arrived += 1
-    future.next_arrival = math.inf
-    if future.arrived < len(future.order):
-        future.next_arrival = future.arrivals[future.order[future.arrived]]
+    future.put_off_count = push(future.put_off, future.put_off_count, time, row, row)
+    future.next_arrival = min(future.next_arrival, time)
+
+
+@inlined
+def next_row(state: State) -> int:
+    """Take the row of the next job that arrives now off the future. It is -1 if none is left."""
+    while state.future.next_arrival <= state.now:
+        row = _take_next(state.future)
+        if not call(state.holds_back, state, row):
+            return row
+    return -1
+
+
+@inlined
+def _take_next(future: Future) -> int:
+    """The next in the log's order, or of those that were put off. Ties go by row."""
+    time, row = _next_in_order(future)
+    if future.put_off_count and precedes(future.put_off[0].key, future.put_off[0].item, time, row):
+        row = future.put_off[0].item
+        future.put_off_count = pop(future.put_off, future.put_off_count)
+    else:
+        future.arrived += 1
+    future.next_arrival, _ = _next_in_order(future)
+    if future.put_off_count:
+        future.next_arrival = min(future.next_arrival, future.put_off[0].key)
     return row
+
+
+@inlined
+def _next_in_order(future: Future) -> tuple[float, int]:
+    if future.arrived == len(future.order):
+        return math.inf, -1
+    row = future.order[future.arrived]
+    return future.arrivals[row], row
 
 
 @kernel

@@ -186,6 +186,7 @@ def _retire(state: State, job: Job, outcome: int) -> None:
     state.history.job_outcomes[job.row] = outcome
     state.future.unfinished -= 1
     free_record(state.machine, state.queue, job)
+    call(state.on_done, state, job.row)
 
 
 @kernel

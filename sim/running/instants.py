@@ -105,8 +105,11 @@ def _advance(state: State, time: float) -> None:
         state.changed = True
 
     state.changed |= future.next_arrival <= time
-    while future.next_arrival <= time and not state.python_admits:
-        job = state.queue.jobs[arrive(state, next_row(state))]
+    while not state.python_admits:
+        row = next_row(state)
+        if row < 0:
+            break
+        job = state.queue.jobs[arrive(state, row)]
         admit(state, job, job.requested_mib)
 
 

@@ -112,6 +112,8 @@ class Future(Struct):
 
     order: Array[Int32]  # the rows in order of arrival
     arrived: int
+    put_off: Array[Entry]  # a heap of the rows that a rule has given a later time of arrival
+    put_off_count: int
     next_arrival: float
     user_numbers: Array[Int32]
     user_count: int
@@ -162,6 +164,7 @@ class State(Struct):
 
     scheduler: Hooks  # makes a pass; there is none if the scheduler is written in Python
     rules: Hooks  # given a request and an allocation, each may select anew, and returns a reason or READY
+    holds_back: Hooks  # given the row of a job that is due, returns 1 to keep it out until `arrive_at`
     admissible: Hooks  # returns why a job can never run, or 0
     preemption: PreemptionHooks
     on_reserve: Hooks  # a job is about to get the reservation
@@ -170,6 +173,7 @@ class State(Struct):
     on_start: Hooks
     on_begin: Hooks  # its nodes are on, and it begins to run
     on_stop: Hooks  # its nodes are free again, and its shares can still be read
+    on_done: Hooks  # given the row of a job that has just got its outcome
     on_peak: Hooks
     on_change_due: Hooks
     on_settled: Hooks  # all that happens at this instant has happened

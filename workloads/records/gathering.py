@@ -30,6 +30,7 @@ _RARE_NUMBERS = (
     "nice",
     "twin",
     "memory_needed_mib",
+    "eligible_lag",
     "partition_limit",
     "spreads",
     "stands_for",

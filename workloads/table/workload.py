@@ -39,6 +39,8 @@ COLUMNS = {
     "memory_needed_mib": "float64",  # the most that one of its nodes may have used, times its nodes
     "step_failed": "boolean",  # one of its `srun` steps did not complete, whatever the job's own state
     "step_out_of_memory": "boolean",  # any of its steps ran out of memory
+    "depends_on": "category",  # the ids, with commas between, of the jobs that must end before it may start
+    "eligible_lag": "float64",  # if the last of those set its eligible time: the seconds from that end to it
 }
 NAME_COLUMNS = tuple(name for name, dtype in COLUMNS.items() if dtype == "category")
 FLAG_COLUMNS = tuple(name for name, dtype in COLUMNS.items() if dtype == "boolean")
