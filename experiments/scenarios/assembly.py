@@ -14,6 +14,7 @@ from batchcast.workloads.errors import InputError
 from batchcast.workloads.limits import MAX_SPAN_S
 from batchcast.workloads.readers import read
 from batchcast.workloads.readers.options import ReadOptions
+from batchcast.workloads.records.machine import MEMORY_NOTE
 from batchcast.workloads.synthetic import generate
 from batchcast.workloads.table.moments import moment_seconds
 from batchcast.workloads.table.workload import Workload
@@ -50,9 +51,13 @@ def transform(scenario: Scenario, workload: Workload) -> Workload:
     """The workload as it is replayed."""
     transforms = scenario.workload.model_copy(update=default_joins(scenario))
     workload = transforms.apply(workload, scenario.seed)
-    if _has_suggested_nodes(scenario, workload):
+    if not _has_suggested_nodes(scenario, workload):
+        overridden = "Cluster:"
+    elif not _has_suggested_memory(scenario, workload):
+        overridden = MEMORY_NOTE
+    else:
         return workload
-    assumptions = (line for line in workload.assumptions if not line.startswith("Cluster:"))
+    assumptions = (line for line in workload.assumptions if not line.startswith(overridden))
     return replace(workload, assumptions=tuple(assumptions))
 
 
@@ -61,6 +66,13 @@ def _has_suggested_nodes(scenario: Scenario, workload: Workload) -> bool:
     written = [(group.count, group.cores) for group in scenario.cluster.nodes]
     suggested = [(shape.count, shape.cores) for shape in workload.machine]
     return infers_nodes(scenario) and written in ([], suggested)
+
+
+def _has_suggested_memory(scenario: Scenario, workload: Workload) -> bool:
+    """Whether the suggested nodes also have the memory that the log's note describes."""
+    written = [group.memory for group in scenario.cluster.nodes]
+    suggested = [shape.memory_mib for shape in workload.machine]
+    return "memory" not in scenario.cluster.model_fields_set and written in ([], suggested)
 
 
 def node_groups(scenario: Scenario, workload: Workload) -> list[NodeGroup]:

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +13,11 @@ from batchcast.workloads.limits import MAX_CORES, MAX_NODES
 from batchcast.workloads.records._hosts import machine_from_hosts
 from batchcast.workloads.table.load import peak_load, recorded_starts
 from batchcast.workloads.table.workload import NodeShape
-from batchcast.workloads.units import counted
+from batchcast.workloads.units import counted, format_size
 
 NodeShapes = tuple[NodeShape, ...]
+
+MEMORY_NOTE = "Cluster: node memory"  # how the note on it begins
 
 # Where nothing tells a node's size, nodes grow until there are at most this many.
 _MOST_GUESSED_NODES = 4_096
@@ -37,8 +40,15 @@ def _infer_machine(
         if wider <= max(5, len(jobs) / 1_000):
             return _from_header(jobs, stated, wider)
         notes.append(f"Cluster: the log's header says {stated.cores:,} cores, but {wider:,} jobs used more.")
-    if hosts is not None and hosts.notna().mean() >= 0.9 and (machine := machine_from_hosts(jobs, hosts)):
-        return machine, [f"Cluster: {describe(machine)}, by the most that the log's hosts were seen to hold."]
+    if hosts is not None and hosts.notna().mean() >= 0.9:
+        machine, memory_note = machine_from_hosts(jobs, hosts)
+        if machine:
+            # Memory has a note of its own, which a scenario that states it leaves out.
+            nodes = describe(tuple(replace(shape, memory_mib=None) for shape in machine))
+            return machine, [
+                f"Cluster: {nodes}, by the most that the log's hosts were seen to hold.",
+                f"{MEMORY_NOTE} {memory_note}",
+            ]
     machine = _from_peak(jobs)
     load = "recorded peak load" if jobs["start"].notna().any() else "peak load if no job waited"
     return machine, [*notes, f"Cluster: {describe(machine)}, enough for the log's {load}."]
@@ -51,6 +61,8 @@ def describe(machine: NodeShapes) -> str:
         size = counted(shape.cores, "core")
         if shape.gpus:
             size += f" and {counted(shape.gpus, 'GPU')}"
+        if shape.memory_mib:
+            size += f" with {format_size(shape.memory_mib)}"
         counts[size] += shape.count
     return ", ".join(f"{counted(count, 'node')} of {size}" for size, count in counts.items())
 
