@@ -23,7 +23,7 @@ def wait_curve(title: str, axis: str, today: float, lines: Mapping[str, Sequence
         for name, line in lines.items()
     }
     shown = {name: line for name, line in whole.items() if line}
-    caption = "The ring is today. Whiskers are 95% intervals of the change."
+    caption = "The ring is today. Whiskers are the range of each change."
     return [Picture(title, caption, partial(_draw, axis=axis, today=today, lines=shown))] if shown else []
 
 
@@ -46,7 +46,7 @@ def _draw(
         sizes, waits = np.array(points).T
         (drawn,) = axes.plot(sizes, waits / unit, color=colour, marker="o", markersize=3.5)
         for trial in line:
-            ends = (baseline + np.array(trial.effect(WAIT).interval or (np.nan, np.nan))) / unit
+            ends = np.array(trial.effect(WAIT).after_range or (np.nan, np.nan)) / unit
             axes.vlines(trial.change.size, *ends, color=colour, linewidth=0.7, alpha=0.6)
         entries.append((name, drawn))
     axes.plot(today, baseline / unit, "o", markersize=8, markerfacecolor="none", color=drawing.INK)

@@ -10,6 +10,8 @@ from batchcast.experiments.reporting.words.tables import Table
 from batchcast.experiments.scenarios.settings import parse_settings
 from batchcast.experiments.slurm.changes import SlurmChanges
 
+SCENARIO = "scenario.toml"  # the calibrated one, in the output folder
+
 _MAX_FINDINGS = 5
 
 
@@ -40,6 +42,14 @@ class Finding:
         options = [word for pair in self.settings.items() for word in ("--set", _assignment(*pair))]
         return shlex.join(["batchcast", "run", self.scenario, *options])
 
+    @property
+    def verify_command(self) -> str:
+        """The command that checks the change on a later log, once it is made."""
+        changes = [word for pair in self.settings.items() for word in ("--change", _assignment(*pair))]
+        later = ["--trace", "LATER_LOG", "--since", "DATE_OF_CHANGE"]
+        # A scenario that follows the recorded starts can't tell whether the change was made.
+        return shlex.join(["batchcast", "verify", SCENARIO, *later, *changes])
+
     def as_json(self) -> dict[str, Any]:
         """Its entry in advice.json."""
         return {
@@ -53,6 +63,7 @@ class Finding:
             "slurm": self.slurm.lines,
             "scenario": self.scenario,
             "command": self.command,
+            "verify_command": self.verify_command,
         }
 
 

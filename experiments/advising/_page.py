@@ -45,17 +45,33 @@ def _reliability_of_replay(study: Study) -> str:
         return f"{study.obstacle.reason} What is missing: {study.obstacle.missing}"
     if result.summary["workload"]["synthetic"]:
         return "The workload is synthetic, so this is advice for no real site."
+    held_out = study.held_out
     if result.replay is None:
         text = "The replay can't be checked, since the log has no start times or a transform dropped them."
-        return f"{text} So no finding rests on its waits." if study.doubt_about_waits else text
-    verdict = fidelity.nearness(result.replay, result.metrics)
-    if not study.is_far:
-        return verdict
+        if held_out:
+            text = f"{held_out.sentence()} With these jobs, it has no recorded starts to be checked by."
+    else:
+        text = fidelity.nearness(result.replay, result.metrics, held_out=held_out)
+    if not study.can_judge_waits:
+        return f"{text} So no finding rests on its waits."
+    if not study.doubt_about_waits:
+        return text
+    energy = ", and energy is measured on the log's own start times" if study.is_far else ""
+    text += f" So any finding about waits is unsure{energy}."
+    if study.site.states("slurm", "conf"):
+        return text
     return (
-        f"{verdict} That is after calibrating, so no finding rests on its waits, and energy is measured "
-        "on the log's own start times. A snapshot from `batchcast collect`, or a scenario with the site's "
-        "own limits and priorities, would bring it nearer."
+        f"{text} A snapshot from `batchcast collect`, or a scenario with the site's own limits and "
+        "priorities, would help."
     )
+
+
+def _is_doubtful(study: Study) -> bool:
+    """Whether what `reliability` says is a warning."""
+    result = study.result
+    if result.replay is not None and not fidelity.is_near(result.replay, result.metrics, study.held_out):
+        return True
+    return bool(study.obstacle or study.doubt_about_waits or study.doubt_about_demand)
 
 
 def page(study: Study, answers: dict[str, Answer], findings: list[Finding], notes: list[str]) -> str:
@@ -74,7 +90,7 @@ def page(study: Study, answers: dict[str, Answer], findings: list[Finding], note
         setting=render.setting(study.result, with_policies=False),
         warnings=[] if study.obstacle else doubts.warnings(study.result),
         trust=reliability(study),
-        is_doubtful=bool(study.obstacle or study.doubt_about_waits or study.doubt_about_demand),
+        is_doubtful=_is_doubtful(study),
         doubt_about_waits=study.doubt_about_waits,
         findings=findings,
         scaling=_verdicts.scaling_note(study),
@@ -91,7 +107,7 @@ def page(study: Study, answers: dict[str, Answer], findings: list[Finding], note
 def _limits(study: Study) -> list[str]:
     starving = (
         f"A group of users or jobs is starved if its mean wait rises by both {STARVING.share:.0%} and "
-        f"{format_duration(STARVING.amount)}, beyond the rise for all jobs."
+        f"{format_duration(STARVING.amount)}, beyond the rise for all jobs, and that is more than luck."
     )
     return [
         *(limit_in_words(metric, limit) for metric, limit in study.trials.rules.limits_in_force.items()),

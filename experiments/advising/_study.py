@@ -1,13 +1,14 @@
 """What every question starts from: the site, its replay, and how far that can be trusted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import pandas as pd
 
 from batchcast.experiments.advising._site import CalibratedSite
-from batchcast.experiments.advising._trials import Trials
+from batchcast.experiments.advising._trials import Trial, Trials
+from batchcast.experiments.comparing import trust
 from batchcast.experiments.comparing.short_logs import too_short
 from batchcast.experiments.runs import doubts, fidelity
 from batchcast.experiments.runs.result import Result
@@ -38,6 +39,8 @@ class Study:
     recorded_trials: Trials  # under the log's own starts; they run only if they are needed
     result: Result  # of the baseline
     logged_cores: int  # the size of the cluster as the log suggests it, or 0
+    # The changes of settings that were tried, which a purchase is then set against.
+    free_trials: list[Trial] = field(default_factory=list)
 
     @cached_property
     def jobs(self) -> pd.DataFrame:
@@ -77,12 +80,20 @@ class Study:
         return self.result.replay is not None and fidelity.is_far(self.result.replay, self.result.metrics)
 
     @property
+    def held_out(self) -> fidelity.HeldOut | None:
+        return fidelity.HeldOut.of(self.result.summary["scenario"])
+
+    @property
+    def can_judge_waits(self) -> bool:
+        """Whether anything ties the replay's waits to the site. If not, no finding rests on them."""
+        return self.is_checked or self.knows_nodes
+
+    @property
     def doubt_about_waits(self) -> str:
-        """Why the replay's waits may be another cluster's, or else "". No finding then rests on them."""
-        if self.is_far:
-            return "the replay is far from the log"
-        is_sound = self.is_checked or self.knows_nodes
-        return "" if is_sound else "the log has no start times to check the replay by"
+        """Why the replay's waits may be another cluster's, or else "". No finding on them is then clear."""
+        if not self.can_judge_waits:
+            return "the log has no start times to check the replay by"
+        return trust.doubt_about_waits(self.result.summary["scenario"], self.is_far)
 
     @property
     def energy_trials(self) -> Trials:

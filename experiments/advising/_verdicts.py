@@ -1,7 +1,7 @@
 """Put a trial into words: what it gains, what it costs users, and how sure that is."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from batchcast.experiments.advising._findings import Finding
 from batchcast.experiments.advising._study import YEAR, Study
@@ -23,14 +23,16 @@ from batchcast.experiments.reporting.words.amounts import (
     signed_duration,
     words,
 )
+from batchcast.experiments.reporting.words.ranges import RANGE_NOTE, cut_range, range_detail, where
 from batchcast.experiments.reporting.words.tables import Cell, Table
 from batchcast.experiments.reporting.words.verdicts import (
-    from_to,
     group_name,
     objections,
     winners_and_losers,
+    with_range,
 )
-from batchcast.experiments.runs.fidelity import NEAR_MEAN_WAIT, NEAR_MOVING_WAIT, NEGLIGIBLE_WAIT_S
+from batchcast.experiments.runs.fidelity import NEAR_MEAN_WAIT, NEGLIGIBLE_WAIT_S
+from batchcast.experiments.runs.sweep_result import RATIO_COLUMNS
 from batchcast.experiments.slurm.changes import SlurmChanges, changes_between
 from batchcast.workloads.units import HOUR, WEEK, format_duration
 
@@ -46,6 +48,14 @@ _YEARLY = {
     "cost": "saved_cost_per_year",
     "co2_kg": "saved_co2_kg_per_year",
 }
+
+
+class Estimate(NamedTuple):
+    """A figure that follows from a cut in waits: in the replay, and at the ends of the cut's range."""
+
+    value: float
+    low: float
+    high: float
 
 
 def finding(
@@ -72,6 +82,12 @@ def finding(
     if study.doubt_about_demand:
         clear = False
         doubts = [study.doubt_about_demand, *doubts]
+    if goal == WAIT and study.doubt_about_waits:
+        clear = False
+        doubts = [sentence(f"it is unsure, since {study.doubt_about_waits}"), *doubts]
+    if trial.may_harm:
+        clear = False
+        doubts = ["The range of the mean wait reaches far beyond its limit, so watch the waits.", *doubts]
     before = dict(trial.baseline[0].scenario)
     by_hand = SlurmChanges([], [], [], [printable(step) for step in steps])
     slurm = by_hand if steps else changes_between(before, dict(trial.runs[0].scenario))
@@ -79,6 +95,8 @@ def finding(
     weight = min(trial.effect(WAIT).before / HOUR, 1) if goal == WAIT else 1
     cut = trial.effect(goal).cut
     percent = "over 99%" if cut > 0.99 else f"{cut:.0%}"
+    if goal == WAIT and trial.wait_ratio and trial.wait_ratio.is_gain:
+        percent = cut_range(trial.wait_ratio)
     return Finding(
         action=action,
         effect=f"cut the mean wait by {percent}" if goal == WAIT else f"save {percent} of the energy",
@@ -107,7 +125,14 @@ def _figures(study: Study, trial: Trial, goal: str) -> dict[str, Any]:
         figures["watts_assumed"] = study.watts_assumed
         figures["boots_per_node_day"] = round(trial.effect("boots_per_node_day").after, 3)
     waits = {"wait_mean_before_s": trial.effect(WAIT).before, "wait_mean_s": trial.effect(WAIT).after}
-    return figures | {name: round(seconds, 1) for name, seconds in waits.items()}
+    return figures | {name: round(seconds, 1) for name, seconds in waits.items()} | ratio_figures(trial)
+
+
+def ratio_figures(trial: Trial) -> dict[str, float | None]:
+    """The ratio of mean waits and its range, for advice.json. They are null if no job waits today."""
+    if trial.wait_ratio is None:
+        return dict.fromkeys(RATIO_COLUMNS)
+    return {name: round(value, 4) for name, value in zip(RATIO_COLUMNS, trial.wait_ratio, strict=True)}
 
 
 def yearly_saving(study: Study, trial: Trial) -> str:
@@ -128,19 +153,30 @@ def yearly_saving(study: Study, trial: Trial) -> str:
 
 
 def wait_change(trial: Trial, metric: str = WAIT) -> str:
-    """Such as "the mean wait falls from 3 h to 2 h"."""
-    return f"the {words(metric)} {from_to(trial.effect(metric))}"
+    """Such as "the mean wait falls by 40%, from 5 h to 3 h (at the real site, between 15% and 55% less)"."""
+    return f"the {words(metric)} {with_range(trial.effect(metric))}"
 
 
 def wait_gain(study: Study, trial: Trial) -> str:
     """The cut in waits, for each job and in all."""
-    hours = hours_saved(study, trial)
-    return sentence(f"{wait_change(trial)}: in all, jobs wait {rounded(hours)} hours less a year")
+    hours = figure_with_range(trial, hours_saved(study, trial), rounded, " hours less a year")
+    return f"{sentence(wait_change(trial))} In all, jobs wait {hours}."
 
 
-def hours_saved(study: Study, trial: Trial) -> float:
-    """The hours of waiting that a change saves in a year, summed over the jobs."""
-    return study.per_year(-trial.effect(WAIT).rise * len(study.jobs) / HOUR)
+def hours_saved(study: Study, trial: Trial) -> Estimate:
+    """The hours of waiting that a clear cut saves in a year, summed over the jobs."""
+    wait = trial.effect(WAIT)
+    most, least = wait.rise_at_site or (wait.rise, wait.rise)
+    jobs_a_year = study.per_year(len(study.jobs))
+    return Estimate(*(-rise * jobs_a_year / HOUR for rise in (wait.rise, least, most)))
+
+
+def figure_with_range(trial: Trial, figure: Estimate, spell: Callable[[float], str], unit: str = "") -> str:
+    """Such as "170 hours less a year (at the real site, between 90 and 210)"."""
+    value, low, high = map(spell, figure)
+    if low == value == high:
+        return f"{value}{unit}"
+    return f"{value}{unit} ({where(trial.effect(WAIT))}, between {low} and {high})"
 
 
 def sentence(text: str) -> str:
@@ -161,16 +197,10 @@ def _cost_to_users(trial: Trial, goal: str) -> str:
 
 
 def _sureness(study: Study, trials: Trials, trial: Trial, goal: str) -> Iterator[str]:
-    ends = trial.effect(WAIT).interval
-    if goal == WAIT and not (ends and trial.effect(WAIT).is_clear):
-        yield "The change in waits can't be told from luck."
-    else:
-        earlier, later = (signed(-trial.effect(goal, half).cut) for half in HALVES)
-        halves = f"{earlier} in the earlier half of the log and {later} in the later"
-        yield f"The {words(goal)} changes by {halves}."
-    if goal == WAIT and ends and trial.effect(WAIT).is_clear:
-        most, least = (format_duration(-end) for end in ends)
-        yield f"With 95% confidence, the cut is between {least} and {most}."
+    earlier, later = (signed(-trial.effect(goal, half).cut) for half in HALVES)
+    halves = f"{earlier} in the earlier half of the log and {later} in the later"
+    yield f"In the replay, the {words(goal)} changes by {halves}."
+    held_out = study.held_out
     if trials is study.recorded_trials:
         yield "It is measured on the log's own start times, so it doesn't rest on the replay's waits."
         slip = trial.effect("slip_mean_s").before
@@ -178,9 +208,8 @@ def _sureness(study: Study, trials: Trials, trial: Trial, goal: str) -> Iterator
             yield f"But those don't quite fit these nodes: a job starts {format_duration(slip)} late."
     elif not study.is_checked:
         yield "The log has no start times to check the replay by."
-    elif goal == WAIT and study.site.held_out_error > NEAR_MOVING_WAIT:
-        error = f"{study.site.held_out_error:.0%}"
-        yield f"On weeks that they weren't fitted to, the inferred rules give waits that are {error} off."
+    elif goal == WAIT and held_out and held_out.is_poor(trial.effect(WAIT).at_site):
+        yield f"On held-out weeks, the replay's waits are {held_out.error:,.0%} off."
     if study.span < _USUAL_SPAN:
         yield f"The log covers only {format_duration(study.span)}, which may not be typical."
 
@@ -195,10 +224,12 @@ def scaling_note(study: Study) -> str:
 
 def wait_cell(trial: Trial, metric: str = WAIT) -> Cell:
     """A wait, over its change from the baseline."""
-    detail = (
-        signed_duration(trial.effect(metric).rise) if trial.effect(metric).is_clear else NO_CLEAR_DIFFERENCE
-    )
-    return Cell(amount(metric, trial.effect(metric).after), detail, trial.breaks(metric))
+    effect = trial.effect(metric)
+    if effect.ratio and effect.rise:
+        detail = range_detail(effect, signed(-effect.cut))
+    else:
+        detail = signed_duration(effect.rise) if effect.is_clear else NO_CLEAR_DIFFERENCE
+    return Cell(amount(metric, effect.after), detail, trial.breaks(metric))
 
 
 def label_cell(trial: Trial) -> Cell:
@@ -216,7 +247,7 @@ def waits_table(
     return Table(
         ["Change", "Mean wait", "95% wait"],
         [[Cell("As it is, in the replay"), *today], *rows],
-        note,
+        f"{RANGE_NOTE} {note}".rstrip(),
         marked=place,
     )
 

@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from batchcast.experiments.advising._findings import Answer, Finding
+from batchcast.experiments.advising._findings import SCENARIO, Answer, Finding
 from batchcast.experiments.advising._site import as_toml
 from batchcast.experiments.advising._study import Study
 from batchcast.experiments.files.output import folder_name, output_folder
@@ -14,7 +14,6 @@ from batchcast.workloads.hidden_paths import names_anonymised_log
 KIND = "advise"
 REPORT = "report.html"
 ADVICE = "advice.json"
-SCENARIO = "scenario.toml"
 RECORDED = "recorded.toml"  # the scenario under the log's own starts
 
 _INPUTS = "inputs.json"

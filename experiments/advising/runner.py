@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from batchcast.experiments.advising import _page, folder
-from batchcast.experiments.advising._findings import Answer, Finding, ranked
+from batchcast.experiments.advising._findings import SCENARIO, Answer, Finding, ranked
 from batchcast.experiments.advising._site import calibrated_site
 from batchcast.experiments.advising._study import Study
 from batchcast.experiments.advising._trials import Trials
@@ -108,7 +108,7 @@ def advise(
     # A run with a user's plug-in adds an audit hook to its process, so that must not be the caller's.
     with open_workers(inputs, workers, dask, in_process=not any(users_plugins(given))) as pool:
         runs = Runs(inputs, journal, pool)
-        trials = Trials(site.scenario, folder.SCENARIO, runs, rules, counter.on_run)
+        trials = Trials(site.scenario, SCENARIO, runs, rules, counter.on_run)
         recorded = Trials(site.as_recorded(), folder.RECORDED, runs, rules, counter.on_run)
         baseline = Result.load(journal.result_folder(trials.baseline.key))
         logged_cores = sum(shape.count * shape.cores for shape in log.machine) if log else 0

@@ -48,14 +48,19 @@ def _show(result: "Result", scenario: Path | None = None, all_notes: bool = Fals
 
     for warning in doubts.warnings(result):
         note(f"warning: {warning}")
+    held_out = fidelity.HeldOut.of(result.summary["scenario"])
     if result.replay is not None:
-        verdict = fidelity.verdict(result.replay, result.metrics)
-        if fidelity.is_far(result.replay, result.metrics):
+        verdict = fidelity.verdict(result.replay, result.metrics, held_out=held_out)
+        if fidelity.is_near(result.replay, result.metrics, held_out):
+            note(f"note: {verdict}")
+        elif held_out:  # it is calibrated already
+            note(f"warning: {verdict}")
+        else:
             trace = result.summary["scenario"]["workload"].get("trace")
             command = fidelity.calibrate_command(trace, scenario)
             note(f"warning: {verdict} To fit the scenario to the log, run: {command}")
-        else:
-            note(f"note: {verdict}")
+    elif held_out:
+        note(f"note: {held_out.sentence()}")
     lines, left = doubts.main_notes(result, all_notes)
     for line in lines:
         note(line)

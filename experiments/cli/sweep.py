@@ -71,6 +71,7 @@ def _show_context(result: "SweepResult", comparison: "Comparison") -> None:
     """The reasons for doubt, what the table is about, and how near the baseline is to the log."""
     from batchcast.experiments.reporting.words import cautions, fidelity
     from batchcast.experiments.reporting.words.amounts import plain
+    from batchcast.experiments.reporting.words.ranges import RANGE_NOTE
     from batchcast.experiments.runs.causes import main_causes
     from batchcast.experiments.runs.doubts import main_notes
     from batchcast.workloads.units import counted
@@ -88,11 +89,11 @@ def _show_context(result: "SweepResult", comparison: "Comparison") -> None:
         typer.echo(f"Time waited in the baseline: {printable(causes)}")
     repeats = result.runs["repeat"].nunique()
     means = f"Means of {repeats} repeats. " if repeats > 1 else ""
-    typer.echo(f"{means}+- is the 95% interval of a change from the baseline.\n")
+    typer.echo(f"{means}+- is the 95% interval of a change from the baseline. {RANGE_NOTE}\n")
 
 
 def _show_table(comparison: "Comparison") -> None:
-    """The report's table. A second line has the changes' intervals."""
+    """The report's table. Further lines have the changes' ranges."""
     from batchcast.experiments.reporting.words import tables
     from batchcast.experiments.reporting.words.amounts import NO_CLEAR_DIFFERENCE, plain, words
 
@@ -106,11 +107,11 @@ def _show_table(comparison: "Comparison") -> None:
     columns = {}
     for metric in metrics:
         cells = (tables.cell(variant, metric, comparison) for variant in shown)
-        lines = ([cell.text, *_second_line(cell.detail)] for cell in cells)
+        lines = ([cell.text, *_further_lines(metric, cell.detail)] for cell in cells)
         title = textwrap.fill(plain(words(metric)), _TITLE_WIDTH, break_long_words=False)
         columns[title] = [plain("\n".join(map(printable, each))) for each in lines]
     _print_columns([printable(variant.name) for variant in shown], columns)
-    if any(text.endswith(f"\n{_UNCLEAR}") for texts in columns.values() for text in texts):
+    if any(_UNCLEAR in text.splitlines() for texts in columns.values() for text in texts):
         typer.echo(f"{_UNCLEAR}: {NO_CLEAR_DIFFERENCE} from the baseline, since luck could explain it.")
         if not comparison.follows_log:
             typer.echo("To detect smaller changes, raise sweep.repeats and set workload.jitter.")
@@ -118,12 +119,13 @@ def _show_table(comparison: "Comparison") -> None:
         typer.echo(f"({len(shown)} of {len(comparison.variants):,} variants; runs.parquet has them all)")
 
 
-def _second_line(detail: str) -> list[str]:
+def _further_lines(metric: str, detail: str) -> list[str]:
+    from batchcast.experiments.comparing.noise import WAIT
     from batchcast.experiments.reporting.words.amounts import NO_CLEAR_DIFFERENCE
 
-    if detail == NO_CLEAR_DIFFERENCE:
-        return [_UNCLEAR]
-    return [detail] if "±" in detail else []
+    if metric == WAIT or "±" in detail or detail == NO_CLEAR_DIFFERENCE:
+        return detail.replace(NO_CLEAR_DIFFERENCE, _UNCLEAR).splitlines()
+    return []
 
 
 def _print_columns(names: list[str], columns: dict[str, list[str]]) -> None:

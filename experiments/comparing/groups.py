@@ -1,29 +1,34 @@
 """Who gains and who loses: the waits of each user, account, partition, QOS and size of job, in two runs.
 
 A mean over all jobs can fall while a few users' waits grow tenfold. So each run keeps the waiting of its
-main groups, by stretch of time. One jam can move a small group's mean by luck, so a change counts only if it
-holds without the stretch that adds the most to it, or if it is too large for luck.
+main groups, by stretch of time. But one jam can move a group's mean by hours, and among a hundred groups some
+always have bad luck. So each group's change is tested as `noise` tests the whole's, and the tests are
+corrected for their number. docs/results/noise.md measures both kinds of error.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from batchcast.experiments.comparing.noise import Sample
-from batchcast.experiments.comparing.thresholds import BEYOND_LUCK, NOTABLE_WAIT, STARVING, Threshold
+from batchcast.experiments.comparing.noise import CONFIDENCE, Interval, Sample
+from batchcast.experiments.comparing.thresholds import NOTABLE_WAIT, STARVING, Threshold
 from batchcast.experiments.runs.fidelity import size_classes
 
-# By kind of group and by name, for each stretch: the jobs that ran, the seconds that they waited,
-# and the seconds that they lost in killed attempts.
-GroupWaits = dict[str, dict[str, list[list[int]]]]
+# By kind of group and by name, the numbers of a `_Waits`. They are text, since a sweep holds every run's in
+# memory, and lists would take ten times the room.
+GroupWaits = dict[str, dict[str, str]]
+_Key = tuple[str, str]  # a kind of group, and a name
 
 _EVERYONE = "all"
 _NAMED_KINDS = ("user", "account", "partition", "qos")
-_STRETCHES = 6
+_STRETCHES = 48
 _FEWEST_JOBS = 10
 _MOST_GROUPS = 30  # of each kind by jobs, and as many by core-time
+_MOST_LUCK = 0.5  # as a share of a group's waiting in a stretch, on top of the mean wait of all jobs
+_INTERVAL_REACH = 2.36  # standard errors, as in `noise`: more than 1.96, since luck is only estimated
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,8 @@ class GroupChange:
     jobs: int
     before: float
     after: float
-    is_clear: bool  # it is large enough to notice, and not one stretch's doing
+    interval: Interval  # of `after - before` at 95%, for this group looked at alone
+    is_clear: bool  # it is large enough to notice, and more than luck gives any of so many groups
     is_starved: bool
     more_lost: float  # the rise in the mean time that its jobs lose in killed attempts
 
@@ -43,6 +49,28 @@ class GroupChange:
     def rise(self) -> float:
         """How much longer its jobs are held up, by waiting or by being killed."""
         return self.after - self.before + self.more_lost
+
+
+class _Waits(NamedTuple):
+    """A group's waiting. To their user, time lost in killed attempts holds jobs up as much as a wait."""
+
+    jobs: np.ndarray  # that ran, by stretch
+    held_up: np.ndarray  # the seconds that they waited or lost, by stretch
+    lost: float  # the seconds that they lost
+    squares: float  # the sum of each job's seconds held up, squared
+
+    @property
+    def total_jobs(self) -> float:
+        return max(float(self.jobs.sum()), 1)
+
+    @property
+    def mean(self) -> float:
+        """How long a job is held up."""
+        return float(self.held_up.sum()) / self.total_jobs
+
+    @property
+    def mean_lost(self) -> float:
+        return self.lost / self.total_jobs
 
 
 def group_waits(jobs: pd.DataFrame, window: tuple[float, float]) -> GroupWaits:
@@ -56,6 +84,7 @@ def group_waits(jobs: pd.DataFrame, window: tuple[float, float]) -> GroupWaits:
     ran = ~np.isnan(wait)
     wait = np.where(ran, wait, 0)
     lost = jobs["lost_s"].to_numpy()[measured]
+    held_up = wait + lost
     core_time = (jobs["cores"].to_numpy() * jobs["runtime"].to_numpy())[measured]
 
     waits: GroupWaits = {}
@@ -64,15 +93,14 @@ def group_waits(jobs: pd.DataFrame, window: tuple[float, float]) -> GroupWaits:
         cells = slots * _STRETCHES + stretch
         shape = (len(names) + 1, _STRETCHES)
         counts = np.bincount(cells, ran, shape[0] * _STRETCHES).reshape(shape)[1:]
-        totals = np.bincount(cells, wait, shape[0] * _STRETCHES).reshape(shape)[1:]
-        losses = np.bincount(cells, lost, shape[0] * _STRETCHES).reshape(shape)[1:]
+        totals = np.bincount(cells, held_up, shape[0] * _STRETCHES).reshape(shape)[1:]
+        losses = np.bincount(slots, lost, shape[0])[1:]
+        squares = np.bincount(slots, held_up**2, shape[0])[1:]
+        numbers = np.column_stack([counts, totals, losses, squares]).round()
         sizes = (np.bincount(slots, weights, shape[0])[1:] for weights in (None, core_time))
         largest = {int(code) for size in sizes for code in np.argsort(-size, kind="stable")[:_MOST_GROUPS]}
         waits[kind] = {
-            str(names[code]): np.array([counts[code], totals[code], losses[code]])
-            .round()
-            .astype(int)
-            .tolist()
+            str(names[code]): " ".join(str(int(number)) for number in numbers[code].tolist())
             for code in sorted(largest)
             if counts[code].sum() >= _FEWEST_JOBS
         }
@@ -93,66 +121,86 @@ def _kinds(jobs: pd.DataFrame) -> Iterator[tuple[str, np.ndarray, Sequence[str]]
 
 def _group_changes(ours: Sequence[Sample], theirs: Sequence[Sample]) -> list[GroupChange]:
     """How each group fares in our runs against theirs, over all repeats. The worst rise comes first."""
-    after = _pooled(ours)
-    before = _pooled(theirs)
+    after = _averaged(ours)
+    before = _averaged(theirs)
     everyone = (_EVERYONE, _EVERYONE)
     if everyone not in after or everyone not in before:
         return []
-    mean_before = _mean(before.pop(everyone))
-    mean_after = _mean(after.pop(everyone))
+    mean_before = before.pop(everyone).mean
+    mean_after = after.pop(everyone).mean
     # On a smaller or busier cluster all jobs wait longer. That is for the limits on waits to judge.
     common_rise = max(mean_after - mean_before, 0)
     common_growth = common_rise / max(mean_before, STARVING.amount)
     starving = Threshold(STARVING.share + common_growth * (1 + STARVING.share), STARVING.amount + common_rise)
 
+    keys = _distinct(before, after)
+    usual_wait = max(min(mean_before, mean_after), NOTABLE_WAIT.amount)
+    rises = np.array([after[key].mean - before[key].mean for key in keys])
+    lucks = np.array([_luck(before[key], after[key], usual_wait) for key in keys])
+    scores = np.divide(rises, lucks, out=np.zeros(len(keys)), where=lucks > 0)
+    # Losers are corrected apart from winners, or many real gains would let a chance loss through.
+    stand_out = _stand_out(scores) | _stand_out(-scores)
+    margins = _INTERVAL_REACH * lucks
+
     changes = []
-    kinds: dict[bytes, str] = {}
-    for key in (key for key in before if key in after):
+    for key, rise, margin, stands_out in zip(keys, rises, margins.tolist(), stand_out, strict=True):
         old = before[key]
         new = after[key]
-        # An account that has one user is that user again.
-        if kinds.setdefault(old.tobytes() + new.tobytes(), key[0]) != key[0]:
-            continue
-        is_starved = _clearly_rises(old, new, starving)
-        is_clear = _clearly_rises(old, new, NOTABLE_WAIT) or _clearly_rises(new, old, NOTABLE_WAIT)
-        jobs = round(old[0].sum() / len(theirs))
-        old_wait, old_lost = _wait_and_lost(old)
-        new_wait, new_lost = _wait_and_lost(new)
-        changes.append(GroupChange(*key, jobs, old_wait, new_wait, is_clear, is_starved, new_lost - old_lost))
+        old_wait = old.mean - old.mean_lost
+        new_wait = new.mean - new.mean_lost
+        change = GroupChange(
+            *key,
+            jobs=round(old.total_jobs),
+            before=old_wait,
+            after=new_wait,
+            interval=(max(new_wait - margin, 0) - old_wait, new_wait + margin - old_wait),
+            is_clear=bool(stands_out and abs(rise) > NOTABLE_WAIT.of(min(old.mean, new.mean))),
+            is_starved=bool(stands_out and rise > starving.of(old.mean)),
+            more_lost=new.mean_lost - old.mean_lost,
+        )
+        changes.append(change)
     return sorted(changes, key=lambda change: -change.rise)
 
 
-def _pooled(runs: Sequence[Sample]) -> dict[tuple[str, str], np.ndarray]:
-    pooled: dict[tuple[str, str], np.ndarray] = {}
+def _averaged(runs: Sequence[Sample]) -> dict[_Key, _Waits]:
+    """Each group's waiting, as a mean over the repeats that have the group."""
+    found: dict[_Key, list[np.ndarray]] = {}
     for run in runs:
         for kind, groups in run.groups.items():
-            for name, waits in groups.items():
-                pooled[kind, name] = pooled.get((kind, name), 0) + np.array(waits, float)
-    return pooled
+            for name, text in groups.items():
+                found.setdefault((kind, name), []).append(np.array(text.split(), float))
+    averaged = {}
+    for key, repeats in found.items():
+        jobs, held_up, (lost, squares) = np.split(np.mean(repeats, axis=0), [_STRETCHES, 2 * _STRETCHES])
+        averaged[key] = _Waits(jobs, held_up, float(lost), float(squares))
+    return averaged
 
 
-def _wait_and_lost(waits: np.ndarray) -> tuple[float, float]:
-    """A group's mean wait, and its mean time lost."""
-    jobs, waited, lost = waits.sum(axis=1)
-    return float(waited / max(jobs, 1)), float(lost / max(jobs, 1))
+def _distinct(before: dict[_Key, _Waits], after: dict[_Key, _Waits]) -> list[_Key]:
+    """The groups that both sides have. An account that has one user is that user again, and is left out."""
+    keys = []
+    kinds: dict[bytes, str] = {}
+    for key in (key for key in before if key in after):
+        numbers = np.hstack([*before[key], *after[key]]).tobytes()
+        if kinds.setdefault(numbers, key[0]) == key[0]:
+            keys.append(key)
+    return keys
 
 
-def _mean(waits: np.ndarray) -> float:
-    """How long a group's jobs are held up. To their user, an attempt that is lost is as bad as a wait."""
-    return sum(_wait_and_lost(waits))
+def _luck(old: _Waits, new: _Waits, usual_wait: float) -> float:
+    """The standard error of the change in a group's mean, in seconds."""
+    # What each stretch adds to the mean.
+    old_parts = old.held_up / old.total_jobs
+    new_parts = new.held_up / new.total_jobs
+    most = _MOST_LUCK * (old_parts + new_parts) / 2 + usual_wait * old.jobs / old.total_jobs
+    by_stretch = np.linalg.norm(np.abs(new_parts - old_parts).clip(max=most))
+    # However long two jobs wait, they are only two. This holds a rise in n jobs to a score of the root of n.
+    by_job = np.sqrt(abs(new.squares / new.total_jobs**2 - old.squares / old.total_jobs**2))
+    return float(max(by_stretch, by_job))
 
 
-def _clearly_rises(old: np.ndarray, new: np.ndarray, threshold: Threshold) -> bool:
-    """Whether a group's mean wait rises by more than a threshold, and not by luck."""
-    if not _rises(old, new, threshold):
-        return False
-    if _rises(
-        old, new, Threshold(threshold.share + BEYOND_LUCK.share, threshold.amount + BEYOND_LUCK.amount)
-    ):
-        return True
-    others = np.arange(_STRETCHES) != np.argmax((new - old)[1:].sum(axis=0))
-    return _rises(old[:, others], new[:, others], threshold)
+def _stand_out(scores: np.ndarray) -> np.ndarray:
+    """Which standard scores are too high for luck, corrected for their number (Benjamini-Hochberg)."""
+    from scipy.stats import false_discovery_control, norm
 
-
-def _rises(old: np.ndarray, new: np.ndarray, threshold: Threshold) -> bool:
-    return _mean(new) - _mean(old) > threshold.of(_mean(old))
+    return false_discovery_control(norm.sf(scores)) < (1 - CONFIDENCE) / 2

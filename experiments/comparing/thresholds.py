@@ -20,19 +20,20 @@ NOTABLE_WAIT = Threshold(0.1, 2 * MINUTE)  # users would not notice less
 NOTABLE_CHANGE = 0.02  # of any other metric; a smaller gain is not worth the trouble
 NOTABLE_ENERGY = 0.005  # a smaller change is the luck of packing, and is not spoken of
 WORTH_BUYING = Threshold(0.2, 15 * MINUTE)  # the cut in the mean wait that new hardware must bring
+ABOUT_AS_MUCH = 0.75  # the share of a purchase's gain that makes a free change its rival
+MOST_OF_A_GAIN = 0.5  # a purchase that keeps less without the inferred outages rests on them
 WORTH_DETAIL = 0.05  # how much more a detailed change must gain than a simple one
 WORTH_ASKING_USERS = 0.1  # the share of all requested memory that smaller requests must free
 
 # Rises in the mean wait. These count even if they may be luck, since an unclear rise may still be real.
 HARMLESS_RISE = Threshold(0.0, 5 * MINUTE)  # the most that retiring nodes may cost
 RISKY_RISE = Threshold(0.25)  # a larger one counts against a limit
+FAR_RISE = Threshold(0.25, 15 * MINUTE)  # a range that reaches beyond this is not called harmless
 TOLERABLE_RISE = Threshold(1.0, 15 * MINUTE)  # up to here, the cluster copes with more load
 HOPELESS_RISE = Threshold(2.0, 2 * HOUR)  # beyond this, no harsher change is tried
 
-# For a group of jobs: the rise in its mean wait that starves it, beyond the rise for all jobs,
+# For a group of jobs: the rise in its mean wait that starves it, beyond the rise for all jobs.
 STARVING = Threshold(0.5, 30 * MINUTE)
-# and how much further a change must go to count although a single jam caused it.
-BEYOND_LUCK = Threshold(3.0, 6 * HOUR)
 
 MOST_BOOTS = 1.5  # for each node and day: it may sleep each night, and on some days once more
 BOOTS_OVER_TODAY = 1.1  # a site that boots more than that may still boot this many times as much

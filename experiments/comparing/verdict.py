@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from batchcast.experiments.comparing import noise, thresholds
-from batchcast.experiments.comparing.effect import Effect
+from batchcast.experiments.comparing.effect import RECORDED_WAIT, Effect
 from batchcast.experiments.comparing.groups import GroupChange, _group_changes
 from batchcast.experiments.comparing.noise import LOST_TIME, WAIT, Sample
 from batchcast.experiments.comparing.ratio import WaitRatio, wait_ratio
@@ -58,7 +58,10 @@ class Verdict:
         if metric == STARVED:
             return Effect(metric, 0, sum(group.is_starved for group in self.groups))
         before = _mean(self.baseline, metric, part)
-        return Effect(metric, before, _mean(self.runs, metric, part), self._interval(metric, part))
+        effect = Effect(metric, before, _mean(self.runs, metric, part), self._interval(metric, part))
+        if metric != WAIT:
+            return effect
+        return replace(effect, ratio=self.wait_ratio, recorded=_mean(self.baseline, RECORDED_WAIT, WHOLE))
 
     def _interval(self, metric: str, part: str) -> noise.Interval | None:
         if metric in noise.WAIT_METRICS:
@@ -88,10 +91,10 @@ class Verdict:
     def gain(self, part: str = WHOLE) -> float:
         """How much better the goal is than the baseline's, less what that costs in boots or in kills.
 
-        It is in the goal's unit, and is nothing for a change in waits that may be luck.
+        It is in the goal's unit, and a cut in waits is nothing unless its whole range is one.
         """
         effect = self.effect(self.rules.goal, part)
-        if effect.is_noise or math.isnan(effect.rise):
+        if effect.is_noise or math.isnan(effect.rise) or (effect.is_unsure and effect.rise < 0):
             return 0.0
         if self.rules.maximise:
             return effect.rise
@@ -119,16 +122,50 @@ class Verdict:
     def gains_at_least(self, threshold: thresholds.Threshold) -> bool:
         """Whether the gain over the whole log reaches a threshold."""
         gain = self.gain()
-        return gain > 0 and gain >= threshold.of(self.effect(self.rules.goal).before)
+        goal = self.effect(self.rules.goal)
+        if gain <= 0 or gain < threshold.of(goal.before):
+            return False
+        # A replay with far longer waits than the log's may save more than there is to save.
+        return goal.ratio is None or gain / goal.before * goal.at_site >= threshold.amount
+
+    @property
+    def gains_only_in_replay(self) -> bool:
+        """Whether the goal is the mean wait, and the replay has a notable cut that the real site may not."""
+        wait = self.effect(WAIT)
+        is_notable = -wait.rise >= thresholds.NOTABLE_WAIT.of(wait.before)
+        return self.rules.goal == WAIT and is_notable and wait.is_unsure and not wait.is_noise
+
+    def rivals(self, other: "Verdict") -> bool:
+        """Whether it gains about as much as another, or more."""
+        return self.gain() > 0 and self.gain() >= thresholds.ABOUT_AS_MUCH * other.gain()
+
+    def survives_in(self, other: "Verdict") -> bool:
+        """Whether a purchase is still worth it, and keeps most of its gain, on another baseline."""
+        keeps_most = other.gain() >= thresholds.MOST_OF_A_GAIN * self.gain()
+        return keeps_most and other.gains_at_least(thresholds.WORTH_BUYING)
 
     def outgains(self, simpler: "Verdict") -> bool:
         """Whether it gains enough more than a simpler change to be worth its detail."""
         return self.gain() > (1 + thresholds.WORTH_DETAIL) * simpler.gain()
 
     def wait_rises_at_most(self, threshold: thresholds.Threshold) -> bool:
-        """Whether the rise in the mean wait is within a threshold, be it luck or not."""
+        """Whether the replay's rise in the mean wait is within a threshold, be it luck or not."""
         wait = self.effect(WAIT)
         return wait.rise <= threshold.of(wait.before)
+
+    def wait_surely_rises_at_most(self, threshold: thresholds.Threshold) -> bool:
+        """Whether that holds over the whole range too. It takes this to call a change harmless."""
+        return not self.effect(WAIT).may_rise_beyond(threshold)
+
+    @property
+    def may_harm(self) -> bool:
+        """Whether the range of the mean wait reaches far beyond its limit, whatever the replay's figure."""
+        if WAIT not in self.limits:
+            return False
+        wait = self.effect(WAIT)
+        _, most = wait.rise_at_site or (0, 0)
+        _, allowed = self.limits[WAIT].around(wait.at_site)
+        return wait.at_site + most > allowed and most > thresholds.FAR_RISE.of(wait.at_site)
 
     @property
     def is_worthwhile(self) -> bool:

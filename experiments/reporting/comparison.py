@@ -1,16 +1,17 @@
 """What a report is about: variants, and which of them are the baseline, the subject and the best timeout."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from batchcast.experiments.comparing import noise
-from batchcast.experiments.comparing.effect import Effect
+from batchcast.experiments.comparing import noise, trust
+from batchcast.experiments.comparing.effect import RECORDED_WAIT, Effect
+from batchcast.experiments.comparing.ratio import WaitRatio, wait_ratio
 from batchcast.experiments.comparing.thresholds import NOTABLE_CHANGE
 from batchcast.experiments.runs import fidelity
 from batchcast.experiments.runs.result_tables import ResultTables
-from batchcast.experiments.runs.sweep_result import Advice, SweepResult
+from batchcast.experiments.runs.sweep_result import RATIO_COLUMNS, Advice, SweepResult
 
 _MAX_SHOWN = 4  # variants that are drawn in detail
 
@@ -43,7 +44,19 @@ class Variant:
     def effect(self, metric: str, other: "Variant") -> Effect:
         """Its metric beside another variant's."""
         before = other.metrics.get(metric, math.nan)
-        return Effect(metric, before, self.metrics.get(metric, math.nan), self._interval(metric, other))
+        effect = Effect(metric, before, self.metrics.get(metric, math.nan), self._interval(metric, other))
+        if metric != noise.WAIT:
+            return effect
+        recorded = other.metrics.get(RECORDED_WAIT, math.nan)
+        return replace(effect, ratio=self._wait_ratio(other), recorded=recorded)
+
+    def _wait_ratio(self, other: "Variant") -> WaitRatio | None:
+        if self is other or self.mismatch or other.mismatch:
+            return None
+        if other.is_sweep_baseline:  # the sweep worked it out, over all repeats
+            known = [self.metrics[column] for column in RATIO_COLUMNS if column in self.metrics]
+            return WaitRatio(*known) if known else None
+        return wait_ratio([self.sample], [other.sample]) if self.result and other.result else None
 
     def _interval(self, metric: str, other: "Variant") -> noise.Interval | None:
         if self is other:
@@ -100,6 +113,16 @@ class Comparison:
         """Whether the baseline is too far from the log for its waits to stand for the site's."""
         result = self.reference if self.follows_log else self.checked
         return result.replay is not None and fidelity.is_far(result.replay, result.metrics)
+
+    @property
+    def held_out(self) -> fidelity.HeldOut | None:
+        """The baseline's error on held-out weeks, if it is calibrated."""
+        return fidelity.HeldOut.of(self.checked.summary["scenario"])
+
+    @property
+    def doubt_about_waits(self) -> str:
+        """Why no change in waits is clear, or else ""."""
+        return trust.doubt_about_waits(self.summary["scenario"], self.is_far)
 
     @property
     def has_pue(self) -> bool:

@@ -7,7 +7,7 @@ scenario lacks, the replay's waits are another cluster's, and so are the changes
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,49 @@ NEGLIGIBLE_WAIT_S = MINUTE  # an error in waits under this is near, whatever sha
 _FAR_REJECTED = 0.01  # with a greater share of jobs rejected, that is the likely cause
 
 VERDICT_OPENING = "The replay is "  # of every release's verdict, among a result's notes
+
+
+class HeldOut(NamedTuple):
+    """A calibrated scenario's error in the mean waits of weeks that it wasn't fitted to. 0.2 is 20%.
+
+    A good fit to the weeks that chose the rules proves little, so this is the test that counts.
+    """
+
+    error: float
+    uncalibrated: float | None  # that of the replay without the inferred rules
+    as_before: float | None  # that of guessing the waits of the weeks before
+
+    @classmethod
+    def of(cls, scenario: Mapping[str, Any]) -> Self | None:
+        """From a resolved scenario. None if it isn't calibrated, or follows the log's own starts."""
+        inferred = scenario.get("inferred", {})
+        error = inferred.get("held_out_error")
+        if error is None or follows_log(scenario):
+            return None
+        return cls(
+            error, inferred.get("held_out_error_uncalibrated"), inferred.get("held_out_error_as_before")
+        )
+
+    @property
+    def rules_do_harm(self) -> bool:
+        """Whether the uncalibrated replay did better."""
+        return self.uncalibrated is not None and self.error > self.uncalibrated
+
+    def is_poor(self, recorded_wait: float) -> bool:
+        """Whether it rules out calling a replay near a log with this mean wait."""
+        return self.rules_do_harm or _is_far_off(self.error, recorded_wait)
+
+    def sentence(self, opening: str = VERDICT_OPENING) -> str:
+        """The error beside its rivals'."""
+        rivals = {"uncalibrated": self.uncalibrated, 'for "the same as the weeks before"': self.as_before}
+        known = [f"{error:,.0%} {rival}" for rival, error in rivals.items() if error is not None]
+        text = f"{opening}{self.error:,.0%} off in the waits of weeks that were held out of its calibration"
+        return f"{text}, against {' and '.join(known)}." if known else f"{text}."
+
+
+def follows_log(scenario: Mapping[str, Any]) -> bool:
+    """Whether a resolved scenario starts each job when the log did."""
+    return str(scenario["scheduler"].get("policy")).lower() == "recorded"
 
 
 def moving_wait_error(
@@ -56,7 +99,9 @@ def size_classes(cores: np.ndarray) -> np.ndarray:
 
 def recorded_waits(jobs: pd.DataFrame) -> pd.Series:
     """Each job's time in the queue in the log. Its runs there that were lost are no part of that."""
-    return (jobs["recorded_start"] - jobs["eligible"] - jobs.get("recorded_lost_s", 0)).clip(lower=0)
+    # Where a predecessor's end set the log's eligible time, `eligible` is the replay's.
+    eligible = jobs["recorded_eligible"] if "recorded_eligible" in jobs else jobs["eligible"]
+    return (jobs["recorded_start"] - eligible - jobs.get("recorded_lost_s", 0)).clip(lower=0)
 
 
 def compare(
@@ -144,17 +189,34 @@ def is_far(comparison: pd.DataFrame, metrics: Mapping[str, Any]) -> bool:
     overall = comparison.iloc[0]
     recorded = overall["recorded_wait_mean_s"]
     mean_gap = abs(overall["simulated_wait_mean_s"] - recorded)
-    moving_gap = (metrics.get("moving_wait_error") or 0) * recorded
     utilisation_gap = abs(overall["simulated_utilisation"] - overall["recorded_utilisation"])
     return bool(
         mean_gap > max(NEAR_MEAN_WAIT * recorded, NEGLIGIBLE_WAIT_S)
-        or moving_gap > max(NEAR_MOVING_WAIT * recorded, NEGLIGIBLE_WAIT_S)
+        or _is_far_off(metrics.get("moving_wait_error") or 0, recorded)
         or utilisation_gap > _NEAR_UTILISATION
     )
 
 
-def nearness(comparison: pd.DataFrame, metrics: Mapping[str, Any], opening: str = VERDICT_OPENING) -> str:
-    """How near the replay is to the log, in a sentence."""
+def _is_far_off(error: float, recorded_wait: float) -> bool:
+    """Whether an error of moving or weekly mean waits is too large."""
+    return error * recorded_wait > max(NEAR_MOVING_WAIT * recorded_wait, NEGLIGIBLE_WAIT_S)
+
+
+def is_near(comparison: pd.DataFrame, metrics: Mapping[str, Any], held_out: HeldOut | None) -> bool:
+    """Whether a replay fits its log and, if it is calibrated, the held-out weeks too."""
+    recorded = comparison.iloc[0]["recorded_wait_mean_s"]
+    return not is_far(comparison, metrics) and not (held_out and held_out.is_poor(recorded))
+
+
+def nearness(
+    comparison: pd.DataFrame,
+    metrics: Mapping[str, Any],
+    opening: str = VERDICT_OPENING,
+    held_out: HeldOut | None = None,
+) -> str:
+    """How near the replay is to the log, in a sentence. The held-out error goes before it."""
+    if held_out:
+        opening = f"{held_out.sentence(opening)} It is "
     overall = comparison.iloc[0]
     if not overall["jobs"]:
         return f"{opening}not checked: no job with a recorded start ran in the measured window."
@@ -167,13 +229,21 @@ def nearness(comparison: pd.DataFrame, metrics: Mapping[str, Any], opening: str 
         f", and cores are {overall['simulated_utilisation']:.1%} used "
         f"against {overall['recorded_utilisation']:.1%}."
     )
-    distance = "far from" if is_far(comparison, metrics) else "near"
-    return f"{opening}{distance} the log: {figures}"
+    if is_far(comparison, metrics):
+        return f"{opening}far from the log: {figures}"
+    if is_near(comparison, metrics, held_out):
+        return f"{opening}near the log: {figures}"
+    return f"{opening}unproven, although it fits the log as a whole: {figures}"
 
 
-def verdict(comparison: pd.DataFrame, metrics: Mapping[str, Any], opening: str = VERDICT_OPENING) -> str:
-    """That sentence, and a warning if the replay is far off."""
-    text = nearness(comparison, metrics, opening)
+def verdict(
+    comparison: pd.DataFrame,
+    metrics: Mapping[str, Any],
+    opening: str = VERDICT_OPENING,
+    held_out: HeldOut | None = None,
+) -> str:
+    """That, and a warning if the replay is far off."""
+    text = nearness(comparison, metrics, opening, held_out)
     if not comparison.iloc[0]["jobs"] or not is_far(comparison, metrics):
         return text
     if rejects_many(metrics):

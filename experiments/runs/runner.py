@@ -17,7 +17,7 @@ from batchcast.experiments.runs._costs import costs, meter_rates
 from batchcast.experiments.runs._rates import rate_notes, read_rates
 from batchcast.experiments.runs._rejections import rejections
 from batchcast.experiments.runs.memory_advice import _memory_advice
-from batchcast.experiments.runs.record import _record
+from batchcast.experiments.runs.record import _record, resolved_scenario
 from batchcast.experiments.runs.result import Result
 from batchcast.experiments.scenarios import assembly
 from batchcast.experiments.scenarios.choices import Choices
@@ -228,7 +228,8 @@ class Replay:
         result.replay = fidelity.compare(result.jobs, simulation.cluster.total_cores, window)
         if result.replay is not None:
             metrics |= fidelity.metrics(result.replay, result.jobs, window)
-            notes.append(fidelity.verdict(result.replay, metrics))
+            held_out = fidelity.HeldOut.of(resolved_scenario(self.choices, simulation))
+            notes.append(fidelity.verdict(result.replay, metrics, held_out=held_out))
         result.jobs = simulation.as_submitted(result.jobs)
         result.summary = _record(self.choices, simulation, metrics, notes, self.timing)
         result.summary["assumptions"] += rate_notes(self.rates)

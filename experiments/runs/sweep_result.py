@@ -12,6 +12,7 @@ from batchcast.workloads.errors import InputError
 from batchcast.workloads.privacy import note_source
 
 FORMAT = 1
+RATIO_COLUMNS = ("wait_ratio", "wait_ratio_low", "wait_ratio_high")
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Advice:
     evidence: list[dict[str, Any]]  # variant, part, metric, value, baseline, limit and kept
     metrics: list[str] = field(default_factory=list)  # the goal, and those that the scenario limits
     withheld: bool = False  # the baseline rejects too many jobs for any advice
+    doubt: str = ""  # why the pick is unsure, even if it is confirmed
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +38,8 @@ class SweepResult:
     Its columns are `variant`, `repeat`, `seed`, the varied `keys` (as text), `error` (null for a finished
     run) and the `metrics`. Each metric also has `<metric>_diff`, from the baseline's run with the same seed,
     and `<metric>_diff_low` and `_diff_high`, the 95% interval of the variant's mean difference. Waits always
-    have that interval, and other metrics have it with repeats.
+    have that interval, and other metrics have it with repeats. `wait_ratio` is the variant's mean wait over
+    the baseline's, and `wait_ratio_low` and `_high` are the range in which the real site's would lie.
     """
 
     runs: pd.DataFrame
@@ -103,4 +106,5 @@ class SweepResult:
         return (Path(folder) / "sweep.json").is_file()
 
     def _repr_html_(self) -> str:
-        return self.means()[self.keys + self.metrics].to_html()
+        ratios = [column for column in RATIO_COLUMNS if column in self.runs]
+        return self.means()[self.keys + ratios + self.metrics].to_html()

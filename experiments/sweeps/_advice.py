@@ -6,9 +6,11 @@ from typing import Any
 
 from batchcast.experiments.comparing.choice import Choice, choose, nearest_to_limits
 from batchcast.experiments.comparing.noise import LOST_TIME, WAIT, WAIT_METRICS
+from batchcast.experiments.comparing.trust import doubt_about_waits
 from batchcast.experiments.comparing.verdict import EARLIER, HALVES, LATER, WHOLE, Verdict
 from batchcast.experiments.reporting.settings import flatten, rivals_a_timeout
 from batchcast.experiments.reporting.words.amounts import count, words
+from batchcast.experiments.reporting.words.ranges import wait_range
 from batchcast.experiments.reporting.words.verdicts import (
     from_to,
     limit_kept,
@@ -16,21 +18,27 @@ from batchcast.experiments.reporting.words.verdicts import (
     percent_change,
     threshold_in_words,
     winners_and_losers,
+    with_range,
 )
 from batchcast.experiments.runs.doubts import GIVE_THE_NODES
-from batchcast.experiments.runs.fidelity import rejects_many
+from batchcast.experiments.runs.fidelity import follows_log, rejects_many
 from batchcast.experiments.runs.sweep_result import Advice
 from batchcast.experiments.slurm.changes import changes_between
 from batchcast.workloads.units import format_duration
 
 
 def advise(
-    verdicts: Sequence[Verdict], timeouts: Collection[str], excerpt: str = "", too_short: str = ""
+    verdicts: Sequence[Verdict],
+    timeouts: Collection[str],
+    excerpt: str = "",
+    too_short: str = "",
+    is_far: bool = False,
 ) -> Advice:
     """`verdicts` are those of the baseline, and then of each variant that a site could run.
 
     `timeouts` names the plain timeouts. `excerpt` says why the nodes can't be inferred from this log, if so,
     and `too_short` says why no change can be judged by it.
+    `is_far` says whether the baseline, under its own scheduler, is far from the log.
     """
     baseline = verdicts[0]
     rules = baseline.rules
@@ -42,12 +50,19 @@ def advise(
     if rules.saves_energy and (plain := [verdict for verdict in verdicts if verdict.name in timeouts]):
         timeout = pick if pick in plain else nearest_to_limits(plain, EARLIER)
 
-    sentences = [*_about_pick(choice, verdicts), *_against_timeout(pick, timeout), *_in_hindsight(choice)]
+    doubt = _doubt(pick, is_far) if pick else ""
+    sentences = [
+        *_about_pick(choice, verdicts, doubt),
+        *_against_timeout(pick, timeout),
+        *_in_hindsight(choice),
+    ]
     if pick and rules.saves_energy:
         sentences += _other_power_policies(pick, verdicts)
     lines = _for_slurm(pick, timeout) if pick else []
     if lines and not choice.confirmed:
         lines.insert(0, "# Not confirmed on the later half of the log.")
+    elif lines and doubt:
+        lines.insert(0, f"# Unsure: {doubt}.")
     shown = dict.fromkeys(filter(None, (baseline, pick, timeout)))
     return Advice(
         goal=rules.goal,
@@ -58,7 +73,19 @@ def advise(
         slurm_conf=lines,
         evidence=[row for verdict in shown for half in HALVES for row in _evidence(verdict, half)],
         metrics=rules.metrics,
+        doubt=doubt,
     )
+
+
+def _doubt(pick: Verdict, is_far: bool) -> str:
+    """Why a pick is unsure although the replays bear it out, or else ""."""
+    scenario = pick.baseline[0].scenario
+    rests_on_waits = pick.rules.goal in WAIT_METRICS and not follows_log(scenario)
+    if rests_on_waits and (doubt := doubt_about_waits(scenario, is_far)):
+        return doubt
+    if pick.may_harm:
+        return f"the mean wait may rise far beyond its limit ({wait_range(pick.effect(WAIT)) or 'by luck'})"
+    return ""
 
 
 def _for_slurm(pick: Verdict, timeout: Verdict | None) -> list[str]:
@@ -88,7 +115,7 @@ def _refusal(baseline: Verdict, excerpt: str, too_short: str) -> Iterator[str]:
         yield "It takes a log of all the cluster's jobs over a week or more."
 
 
-def _about_pick(choice: Choice[Verdict], verdicts: Sequence[Verdict]) -> Iterator[str]:
+def _about_pick(choice: Choice[Verdict], verdicts: Sequence[Verdict], doubt: str) -> Iterator[str]:
     pick = choice.pick
     if pick is None:
         yield "No variant keeps the limits on the earlier half of the log."
@@ -98,10 +125,15 @@ def _about_pick(choice: Choice[Verdict], verdicts: Sequence[Verdict]) -> Iterato
         yield f"It is not confirmed: {', and '.join(objections(pick))}."
     elif not choice.confirmed:
         yield "It is not confirmed: on the later half, it is no better than the baseline."
+    elif doubt and not pick.is_baseline:
+        yield f"It holds on the later half too, but it is unsure: {doubt}."
     elif not pick.is_baseline:
         yield "It is confirmed: it keeps the limits on the later half, which had no part in the choice."
     if pick.is_baseline:
         yield from _ruled_out(pick, verdicts)
+        yield from _only_in_replay(verdicts)
+        if doubt:
+            yield f"That is unsure: {doubt}."
         return
     if pick.holds_up and not pick.is_worthwhile:
         least = threshold_in_words(pick.rules.notable_gain)
@@ -120,13 +152,23 @@ def _ruled_out(pick: Verdict, verdicts: Sequence[Verdict]) -> Iterator[str]:
         yield f'"{top.name}" gains more, but breaks the limits: {", and ".join(objections(top, EARLIER))}.'
 
 
+def _only_in_replay(verdicts: Sequence[Verdict]) -> Iterator[str]:
+    """The largest cut in the mean wait that the replay shows, and that its range doesn't bear out."""
+    unproven = [verdict for verdict in verdicts if verdict.gains_only_in_replay]
+    if unproven:
+        top = min(unproven, key=lambda verdict: verdict.effect(WAIT).after)
+        yield f'"{top.name}" may not help, although the mean wait {with_range(top.effect(WAIT))}.'
+
+
 def _why_picked(pick: Verdict, verdicts: Sequence[Verdict]) -> Iterator[str]:
     rules = pick.rules
     subject = "Change nothing: the baseline" if pick.is_baseline else f'"{pick.name}"'
     best = f"the {'most' if rules.maximise else 'least'} {words(rules.goal)}"
     within_limits = [verdict for verdict in verdicts if not verdict.breaches(EARLIER)]
     top = max(within_limits, key=lambda verdict: verdict.gain(EARLIER))
-    if top.gain(EARLIER) > pick.gain(EARLIER):
+    if pick.is_baseline and rules.goal in WAIT_METRICS:
+        yield "Change nothing: no variant is clearly better within the limits on the log's earlier half."
+    elif top.gain(EARLIER) > pick.gain(EARLIER):
         yield f"{subject} has nearly {best} within the limits on the earlier half of the log."
         drawback = "is listed later"
         if rules.saves_energy and top.effect("boots", EARLIER).after > pick.effect("boots", EARLIER).after:
@@ -187,11 +229,14 @@ def _other_power_policies(pick: Verdict, verdicts: Sequence[Verdict]) -> Iterato
 def _changes(verdict: Verdict, part: str) -> str:
     """Such as "energy -12.3% (95% interval -13.0% to -11.6%), mean wait rises from 5 min to 6 min"."""
     goal, *limited = verdict.rules.metrics
+    if part == WHOLE and WAIT not in verdict.rules.metrics and verdict.wait_ratio:
+        limited.append(WAIT)
     if verdict.loses_time and LOST_TIME not in verdict.rules.metrics:
         limited.append(LOST_TIME)
     has_own_interval = part == WHOLE or goal not in WAIT_METRICS
+    in_words = with_range if part == WHOLE else from_to
     texts = [f"{words(goal)} {percent_change(verdict.effect(goal, part), has_own_interval)}"]
-    texts += (f"{words(metric)} {from_to(verdict.effect(metric, part))}" for metric in limited)
+    texts += (f"{words(metric)} {in_words(verdict.effect(metric, part))}" for metric in limited)
     return ", ".join(texts)
 
 

@@ -210,7 +210,10 @@ class _Sweep:
             Verdict(name, runs, candidates[self.baseline], self.rules) for name, runs in candidates.items()
         ]
         baseline = Result.load(self.runs.journal.result_folder(self.tasks[self.baseline, 0].key))
-        return advise(verdicts, self.plan.plain_timeouts, doubts.excerpt(baseline), too_short(baseline))
+        is_far = bool(self.plain and _is_far(self.plain, self.runs))
+        return advise(
+            verdicts, self.plan.plain_timeouts, doubts.excerpt(baseline), too_short(baseline), is_far
+        )
 
     def _keep_results(self, best: str | None) -> None:
         """Make the runs that the page draws: the best, if it kept only metrics, and the plain replay."""

@@ -1,7 +1,10 @@
 """What should we buy or retire, and how much more load can the cluster take?"""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from batchcast.experiments.advising import _verdicts
@@ -9,14 +12,14 @@ from batchcast.experiments.advising._curves import wait_curve
 from batchcast.experiments.advising._findings import Answer, Finding
 from batchcast.experiments.advising._study import YEAR, Study
 from batchcast.experiments.advising._trials import Change, Trial
-from batchcast.experiments.advising._verdicts import ENERGY
+from batchcast.experiments.advising._verdicts import ENERGY, Estimate
 from batchcast.experiments.calibration.machine import node_tables
 from batchcast.experiments.comparing.choice import Choice, choose
 from batchcast.experiments.comparing.noise import WAIT
 from batchcast.experiments.comparing.thresholds import HARMLESS_RISE, TOLERABLE_RISE, WORTH_BUYING
 from batchcast.experiments.reporting.words.amounts import MAX_NAME, UNKNOWN, amount, shortened
 from batchcast.experiments.reporting.words.tables import Cell, Table
-from batchcast.experiments.reporting.words.verdicts import threshold_in_words
+from batchcast.experiments.reporting.words.verdicts import objections, threshold_in_words
 from batchcast.experiments.runs import causes
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.errors import suggest
@@ -29,6 +32,8 @@ _LOADS = (1.1, 1.2, 1.35, 1.5, 2.0)
 _MOST_KINDS = 3  # by cores; the one with the most GPUs is tried too
 _SHORTEST_LOG = 2 * WEEK  # for a finding
 _MANY_OUTAGES = 0.25  # of the waiting; in a replay, they close as many nodes as they did, and no more
+_CLOSURES = ("outages", "maintenance", "reservations", "pauses")  # the events that keep nodes from jobs
+_NO_PURCHASE = f"No purchase that was tried cuts the mean wait clearly, by {threshold_in_words(WORTH_BUYING)}"
 
 
 @dataclass(frozen=True)
@@ -51,11 +56,11 @@ def answer(study: Study) -> Answer:
     answer = Answer(missing=_missing(study), rests_on_waits=True)
     if study.span < _SHORTEST_LOG:
         answer.missing.append(f"A log of at least {format_duration(_SHORTEST_LOG)}, to buy or retire by.")
-    can_advise = study.span >= _SHORTEST_LOG and not (study.doubt_about_waits or study.doubt_about_nodes)
+    is_sound = study.can_judge_waits and not study.doubt_about_nodes
     purchases = _choose_purchase(tried)
-    retirements = _choose_retirement(tried)
+    retirements = _choose_retirement(study, tried, loaded)
     chosen = None
-    if not can_advise:
+    if study.span < _SHORTEST_LOG or not is_sound:
         answer.sentences.append("These figures are too unsure to buy or retire by.")
     elif chosen := purchases.advised:
         answer.findings.append(_purchase_finding(study, chosen, purchases))
@@ -63,25 +68,33 @@ def answer(study: Study) -> Answer:
             f"The purchase that helps most for its size: {chosen.name}. "
             f"With it, {_verdicts.wait_change(chosen)}."
         )
+        if rival := _free_rival(study, chosen):
+            answer.sentences.append(_about_rival(rival))
+    elif blocked := [trial for trial in _helpful(tried) if trial.breaches()]:
+        answer.sentences.append(
+            f"Nothing yet. A purchase would cut the mean wait, but it breaks the limits. {blocked[0].name}, "
+            f"and {next(objections(blocked[0]))}."
+        )
     elif study.doubt_about_demand:
         answer.sentences.append("Retire nothing: the jobs that still wait may need the nodes that look idle.")
+    elif study.doubt_about_waits:
+        answer.sentences.append(f"Nothing yet. {_NO_PURCHASE}, and the waits are too unsure to retire by.")
     elif _rules_keep_nodes_idle(study):
         answer.sentences.append(
-            "Nothing yet. Jobs wait mostly for the site's own rules, so more nodes hardly help, and idle "
-            "ones may be needed once those rules change."
+            f"Nothing yet. {_NO_PURCHASE}. Jobs wait mostly for the site's own rules, and idle nodes may be "
+            "needed once those change."
         )
     elif chosen := retirements.advised:
         answer.findings.append(_retirement_finding(study, chosen, retirements))
-        answer.sentences.append(f"There is room to spare. {chosen.name}, and waits keep the limits.")
-    else:
         answer.sentences.append(
-            f"Nothing. No purchase that was tried cuts the mean wait clearly, by "
-            f"{threshold_in_words(WORTH_BUYING)}, and no retirement saves energy without harm."
+            f"Some nodes can be spared. {chosen.name}, and {_verdicts.wait_change(chosen)}."
         )
+    else:
+        answer.sentences.append(f"Nothing. {_NO_PURCHASE}, and no retirement is sure to save energy safely.")
     if study.doubt_about_demand:
         answer.sentences.append(study.doubt_about_demand)
-    else:
-        answer.sentences += _headroom(loaded)
+    elif loaded:
+        answer.sentences.append(_headroom(study, tried, loaded))
 
     lines = {study.groups[number].name: line for number, line in by_kind.items()}
     answer.pictures += wait_curve("Waits against nodes", "nodes of that kind, % of today's", 100, lines)
@@ -195,30 +208,43 @@ def _option(trial: Trial) -> _Option:
     return trial.change
 
 
+def _helpful(tried: list[Trial]) -> list[Trial]:
+    """The purchases that cut the mean wait by enough."""
+    return [trial for trial in tried if _option(trial).bulk > 0 and trial.gains_at_least(WORTH_BUYING)]
+
+
 def _choose_purchase(tried: list[Trial]) -> Choice[Trial]:
     """The one that cuts the most waiting for its price, or else for its size."""
-    helpful = [trial for trial in tried if _option(trial).bulk > 0 and trial.gains_at_least(WORTH_BUYING)]
+    helpful = _helpful(tried)
     prices = {trial: price for trial in helpful if (price := _option(trial).price)}
     if len(prices) < len(helpful):
         prices = {trial: _option(trial).bulk for trial in helpful}
     return choose(helpful, prices.__getitem__)
 
 
-def _choose_retirement(tried: list[Trial]) -> Choice[Trial]:
-    """The one that saves the most energy, of those that do no harm."""
-    harmless = [each for each in tried if _option(each).bulk < 0 and each.wait_rises_at_most(HARMLESS_RISE)]
+def _choose_retirement(study: Study, tried: list[Trial], loaded: list[Trial]) -> Choice[Trial]:
+    """The one that saves the most energy, of those that do no harm anywhere in their range."""
+    # Of several kinds of node, one may be idle while another is short.
+    if len(study.groups) == 1 and not _bearable(loaded):
+        return choose([])
+    fewer = [trial for trial in tried if _option(trial).bulk < 0]
+    harmless = [trial for trial in fewer if trial.wait_surely_rises_at_most(HARMLESS_RISE)]
     return choose([replace(trial, rules=trial.rules.minimising(ENERGY)) for trial in harmless])
 
 
-def _headroom(loaded: list[Trial]) -> list[str]:
-    if not loaded:
-        return []
-    rule = f"the mean wait both doubles and grows by {format_duration(TOLERABLE_RISE.amount)}"
-    bearable = [trial for trial in loaded if trial.wait_rises_at_most(TOLERABLE_RISE)]
-    if not bearable:
-        return [f"The cluster has little room: with {loaded[0].name}, {_verdicts.wait_change(loaded[0])}."]
+def _bearable(loaded: list[Trial]) -> list[Trial]:
+    """The steps of more load, up to the first whose range reaches beyond what the cluster copes with."""
+    return list(takewhile(lambda trial: trial.wait_surely_rises_at_most(TOLERABLE_RISE), loaded))
+
+
+def _headroom(study: Study, tried: list[Trial], loaded: list[Trial]) -> str:
+    """How much more work the cluster can take. One that is short of nodes today is not said to have room."""
+    bearable = _bearable(loaded)
+    if not bearable or _helpful(tried) or study.doubt_about_waits:
+        return f"With {loaded[0].name}, {_verdicts.wait_change(loaded[0])}."
+    rule = f"the mean wait may both double and grow by {format_duration(TOLERABLE_RISE.amount)}"
     amount_more = f"{'at least' if len(bearable) == len(loaded) else 'about'} {bearable[-1].name}"
-    return [f"In the replay, the cluster can take {amount_more} before {rule}."]
+    return f"The cluster can take {amount_more} before {rule}."
 
 
 def _missing(study: Study) -> list[str]:
@@ -234,54 +260,104 @@ def _missing(study: Study) -> list[str]:
     return missing
 
 
-def _cost_of_an_hour(study: Study, trial: Trial) -> float | None:
+def _cost_of_an_hour(study: Study, trial: Trial) -> Estimate | None:
     """The price spread over the hardware's life, with its electricity, for each hour of waiting saved."""
     option = _option(trial)
-    if (
-        option.price is None
-        or option.bulk < 0
-        or trial.effect(WAIT).rise >= 0
-        or not trial.effect(WAIT).is_clear
-    ):
+    hours = _verdicts.hours_saved(study, trial)
+    if option.price is None or option.bulk < 0 or trial.gain() <= 0 or hours.low <= 0:
         return None
     yearly = option.price * YEAR / study.trials.rules.hardware_life
     if "cost" in study.result.metrics:
         yearly += study.per_year(trial.effect("cost").rise)
-    return yearly / _verdicts.hours_saved(study, trial)
+    return Estimate(yearly / hours.value, *sorted([yearly / hours.low, yearly / hours.high]))
+
+
+def _money(study: Study) -> Callable[[float], str]:
+    return partial(amount, "cost", currency=study.site.scenario.energy.currency)
 
 
 def _hardware_table(study: Study, tried: list[Trial], marked: Trial | None) -> Table:
     table = _verdicts.waits_table(study.trials, tried, marked)
-    currency = study.site.scenario.energy.currency
+    money = _money(study)
     costs = [_cost_of_an_hour(study, trial) for trial in tried]
     if any(_option(trial).price is not None for trial in tried):
         table.head.append("Cost of an hour of waiting saved")
         for row, cost in zip(table.rows, [None, *costs], strict=True):
-            row.append(Cell(UNKNOWN if cost is None else amount("cost", cost, currency)))
+            row.append(
+                Cell(money(cost.value), f"{money(cost.low)} to {money(cost.high)}") if cost else Cell(UNKNOWN)
+            )
         years = study.trials.rules.hardware_life / YEAR
         electricity = "with" if "cost" in study.result.metrics else "without"
-        table.note = f"Prices are spread over {years:.2g} years, {electricity} the electricity."
+        table.note += f" Prices are spread over {years:.2g} years, {electricity} the electricity."
     return table
+
+
+def _free_rival(study: Study, purchase: Trial) -> Trial | None:
+    """A change of settings that does about as much as a purchase: if possible, one that is advised."""
+    rivals = [trial for trial in study.free_trials if trial.rivals(purchase)]
+    choice = choose(study.free_trials)
+    for advised in (choice.advised, choice.in_hindsight):
+        if advised in rivals:
+            return advised
+    return max(rivals, key=lambda trial: (trial.is_worthwhile, trial.gain()), default=None)
+
+
+def _about_rival(rival: Trial) -> str:
+    text = f"{rival.name}. With that, {_verdicts.wait_change(rival)}."
+    if rival.breaches():
+        return f"A free change does about as much or more: {text} But {next(objections(rival))}."
+    return f"First try a free change that does about as much or more: {text}"
+
+
+def _doubt_about_outages(study: Study, purchase: Trial) -> str:
+    """How a purchase rests on outages, in a sentence, or else ""."""
+    events = study.site.scenario.events
+    stated = study.site.stated.get("events", {})
+    inferred = [kind for kind in _CLOSURES if len(getattr(events, kind)) > len(stated.get(kind, []))]
+    if inferred:
+        without = {f"events.{kind}": stated.get(kind, []) for kind in inferred}
+        changes = [
+            Change("No inferred outages", without),
+            Change(f"{purchase.name}, with no inferred outages", without | purchase.change.settings),
+        ]
+        tried = study.trials.run(changes)
+        if len(tried) < len(changes) or not purchase.survives_in(replace(tried[1], baseline=tried[0].runs)):
+            return "Its gain rests on outages that are only inferred from the log, so check those first."
+    if (share := _share_of_waiting(study, "outage")) >= _MANY_OUTAGES:
+        return f"But {share:.0%} of waiting is for outages, which new nodes may not escape."
+    return ""
 
 
 def _purchase_finding(study: Study, trial: Trial, choice: Choice[Trial]) -> Finding:
     gain = _verdicts.wait_gain(study, trial)
-    if (cost := _cost_of_an_hour(study, trial)) is not None:
-        gain += f" Each hour saved costs {amount('cost', cost, study.site.scenario.energy.currency)}."
-    doubts = ["It takes the jobs as they were. Users often submit more once waits are shorter."]
-    for_outages = _share_of_waiting(study, "outage")
-    rests_on_outages = for_outages >= _MANY_OUTAGES
-    if rests_on_outages:
-        doubts.insert(0, f"But {for_outages:.0%} of waiting is for outages, which new nodes may not escape.")
+    if cost := _cost_of_an_hour(study, trial):
+        gain += f" Each hour saved costs {_verdicts.figure_with_range(trial, cost, _money(study))}."
+    rival = _free_rival(study, trial)
+    for_outages = _doubt_about_outages(study, trial)
+    doubts = [
+        _about_rival(rival) if rival else "",
+        for_outages,
+        "It takes the jobs as they were. Users often submit more once waits are shorter.",
+    ]
     steps = ["Buy the hardware, then change the NodeName and PartitionName lines of slurm.conf to match."]
     finding = _verdicts.finding(
-        study, study.trials, trial, trial.name, gain, choice=choice, doubts=doubts, steps=steps, is_free=False
+        study,
+        study.trials,
+        trial,
+        trial.name,
+        gain,
+        choice=choice,
+        doubts=list(filter(None, doubts)),
+        steps=steps,
+        is_free=False,
     )
-    return replace(finding, clear=False) if rests_on_outages else finding
+    # Being unsure also ranks it below the free change.
+    return replace(finding, clear=False) if for_outages or (rival and not rival.breaches()) else finding
 
 
 def _retirement_finding(study: Study, trial: Trial, choice: Choice[Trial]) -> Finding:
-    gain = f"{_verdicts.yearly_saving(study, trial)}. Letting idle nodes sleep saves this same energy."
+    saving = _verdicts.yearly_saving(study, trial)
+    gain = f"{saving}. That is idle energy, so it doesn't add to any saving from sleep."
     doubts = ["It takes the load as it was, and leaves less room for growth."]
     if study.still_waiting:
         jobs = counted(study.still_waiting, "job")

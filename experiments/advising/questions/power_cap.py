@@ -41,13 +41,16 @@ def answer(study: Study) -> Answer:
     if not tried:
         answer.sentences.append("They run so near their peak that any cap would leave work undone.")
         return answer
-    harmless = list(takewhile(lambda trial: not trial.breaches(), tried))
+    harmless = list(takewhile(lambda trial: not (trial.breaches() or trial.may_harm), tried))
     if harmless:
-        answer.sentences.append(
-            f"{harmless[-1].name}, keeps the limits: {_verdicts.wait_change(harmless[-1])}."
-        )
+        lowest = harmless[-1]
+        keeps = "keeps the limits in the replay" if study.doubt_about_waits else "keeps the limits"
+        answer.sentences.append(f"{lowest.name}, {keeps}: {_verdicts.wait_change(lowest)}.")
     for trial in tried[len(harmless) :][:1]:
-        answer.sentences.append(f"{trial.name}, breaks the limits: {next(objections(trial))}.")
+        if trial.breaches():
+            answer.sentences.append(f"{trial.name}, breaks the limits: {next(objections(trial))}.")
+        else:
+            answer.sentences.append(f"{trial.name}, may break the limits: {_verdicts.wait_change(trial)}.")
     answer.pictures = wait_curve("Waits against the cap", "cap, % of today's peak", 100, {"cap": tried})
     note = "Under a cap, no job starts that would take the nodes above it. Nodes are not slowed down."
     if any(trial.effect("jobs_rejected").rise > 0 for trial in tried):

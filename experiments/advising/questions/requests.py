@@ -59,7 +59,7 @@ def answer(study: Study) -> Answer:
         if trial and (finding := _finding(study, found, freed, trial)):
             answer.findings.append(finding)
     if tried:
-        note = f"Don't rely on these waits: {study.doubt_about_waits}." if study.doubt_about_waits else ""
+        note = f"These are unsure: {study.doubt_about_waits}." if study.doubt_about_waits else ""
         answer.tables["If the top users followed this"] = _verdicts.waits_table(
             study.trials, tried, note=note
         )
@@ -127,7 +127,7 @@ def _summary(study: Study, found: Waste, freed: float, trial: Trial | None) -> s
         return f"{text} No user has enough like jobs that surely need much less, so there is no suggestion."
     given_back = f"{share(freed)} of all that is asked"
     text += f" With the suggestions below, {_top_users(found)} would give back {given_back}."
-    if trial and not study.doubt_about_waits:
+    if trial and study.can_judge_waits:
         text += f" Then {_verdicts.wait_change(trial)}."
     return text
 
@@ -192,7 +192,7 @@ def _risk(found: Waste) -> str:
 def _finding(study: Study, found: Waste, freed: float, trial: Trial) -> Finding | None:
     """Unused time does no harm unless it lengthens waits. Unused memory is worth telling users of anyway."""
     resource = found.resource
-    helps = trial.is_worthwhile and not study.doubt_about_waits
+    helps = trial.is_worthwhile and study.can_judge_waits
     frees_much = resource is MEMORY and freed >= WORTH_ASKING_USERS and not trial.breaches()
     if not (helps or frees_much):
         return None
@@ -209,13 +209,13 @@ def _finding(study: Study, found: Waste, freed: float, trial: Trial) -> Finding 
     if helps:
         return replace(finding, figures=finding.figures | figures)
     reason = study.doubt_about_waits or "the replay shows no clear and sizeable cut"
-    sureness = f"The unused memory is measured in the log. Don't count on shorter waits: {reason}."
+    sureness = f"The unused memory is measured in the log. Don't count on much shorter waits: {reason}."
     return replace(
         finding,
         effect=f"free {freed:.0%} of what jobs reserve",
         clear=False,
         cost="They edit their job scripts. A job that outgrows its new request is killed.",
         sureness=f"{sureness} {_risk(found)}",
-        figures=figures,
+        figures=figures | _verdicts.ratio_figures(trial),
         worth=freed,
     )

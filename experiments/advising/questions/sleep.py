@@ -13,6 +13,7 @@ from batchcast.experiments.comparing.choice import Choice, choose
 from batchcast.experiments.comparing.rules import BOOTS
 from batchcast.experiments.comparing.thresholds import IDLE_TIMEOUTS, NOTABLE_CHANGE
 from batchcast.experiments.reporting.words.amounts import CO2, MAX_NAME, amount, shortened, signed
+from batchcast.experiments.reporting.words.ranges import RANGE_NOTE
 from batchcast.experiments.reporting.words.tables import Cell, Table
 from batchcast.policies.power.saving import PowerSaving
 from batchcast.sim.spec import NodeGroup
@@ -208,6 +209,7 @@ def _timeouts_table(study: Study, tried: list[Trial], best: Trial | None) -> Tab
     ]
     cost = format_duration(study.trials.rules.boot_cost)
     note = f"The choice counts each boot as {cost} of idling, for wear and for boots that fail."
+    note += f" {RANGE_NOTE}"
     if study.watts_assumed:
         note += " The watts are assumed, so rely on the percentages."
     return Table(

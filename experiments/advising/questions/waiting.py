@@ -32,6 +32,14 @@ _LONGEST_WINDOW = 30 * DAY  # that Slurm's bf_window takes
 _BUILT_IN = ("easy", "fcfs", "conservative", "slurm")
 _COLUMNS = {"qos": "qos", "partitions": "partition", "users": "user", "accounts": "account"}
 _HOLDERS = {"qos": "the QOS", "partitions": "the partition", "users": "the user", "accounts": "the account"}
+_WEIGHTS = {
+    "fair_share_weight": "fair share",
+    "age_weight": "waiting time",
+    "qos_weight": "the QOS",
+    "partition_weight": "the partition",
+    "assoc_weight": "the priority of accounts and users",
+}
+_STEP = 4  # the factor by which a weight is raised and lowered
 _BACKFILL_COUNTS = (
     "bf_max_job_test",
     "bf_max_job_start",
@@ -78,6 +86,7 @@ def answer(study: Study) -> Answer:
     if scheduler["policy"].lower() in _BUILT_IN:
         changes += [*_backfill(study, scheduler), *_priorities(scheduler)]
     tried = study.trials.run(changes)
+    study.free_trials += tried
     choice = choose(tried)
     best = choice.advised
     if tried:
@@ -85,15 +94,20 @@ def answer(study: Study) -> Answer:
         answer.tables["Changes that were tried"] = _verdicts.waits_table(study.trials, by_wait, best)
     if best is None:
         answer.sentences.append(
-            f"None of the {len(tried)} changes that were tried cuts waiting clearly, by "
+            f"None of the {len(tried)} changes of settings that were tried cuts waiting clearly, by "
             f"{threshold_in_words(NOTABLE_WAIT)}, and within the limits."
         )
+        unproven = [trial for trial in tried if trial.gains_only_in_replay]
+        if top := min(unproven, key=lambda trial: trial.effect(WAIT).after, default=None):
+            answer.sentences.append(
+                f"One may or may not help: {top.name}. With it, {_verdicts.wait_change(top)}."
+            )
         return answer
     answer.sentences.append(
-        f"What helps the replay most: {best.name}. With it, {_verdicts.wait_change(best)}."
+        f"The pick of those that keep the limits: {best.name}. With it, {_verdicts.wait_change(best)}."
     )
     answer.tables |= _verdicts.groups_table(best)
-    if not study.doubt_about_waits:
+    if study.can_judge_waits:
         worthwhile = [trial for trial in (best, choice.in_hindsight) if trial and trial.is_worthwhile]
         answer.findings = [_finding(study, choice, trial) for trial in dict.fromkeys(worthwhile)]
     return answer
@@ -253,26 +267,56 @@ def _backfill(study: Study, scheduler: dict[str, Any]) -> Iterator[Change]:
             yield Change(f"Raise {key} from {scheduler[key]:,} to {raised:,}", {f"scheduler.{key}": raised})
 
 
-def _priorities(scheduler: dict[str, Any]) -> Iterator[Change]:
-    def change(label: str, **keys: Any) -> Change:
-        return Change(label, {f"scheduler.{key}": value for key, value in keys.items()})
+def _priority_change(label: str, **keys: Any) -> Change:
+    return Change(label, {f"scheduler.{key}": value for key, value in keys.items()})
 
-    if scheduler["order"] != "multifactor":
-        ageing: dict[str, Any] = {"order": "multifactor", "age_weight": 10_000}
-        yield change(
-            "Order the queue by fair share and age", **ageing, size_weight=0, fair_share_weight=10_000
-        )
-        for label, weight in (("a little", 2_000), ("more", 10_000)):
-            small = {"size_weight": weight, "favor_small": True, "fair_share_weight": 0}
-            yield change(f"Give small jobs {label} priority", **ageing, **small)
+
+def _priorities(scheduler: dict[str, Any]) -> Iterator[Change]:
+    if scheduler["order"] == "multifactor":
+        # Only the proportions of the weights order the queue, so several changes can be one and the same.
+        known = {_proportions(scheduler)}
+        for label, keys in _other_weights(scheduler):
+            if (proportions := _proportions(scheduler | keys)) not in known:
+                known.add(proportions)
+                yield _priority_change(label, **keys)
         return
+    if scheduler["order"] != "submission":
+        yield _priority_change("Order the queue by submission", order="submission")
+    ageing: dict[str, Any] = {"order": "multifactor", "age_weight": 10_000}
+    yield _priority_change(
+        "Order the queue by fair share and age", **ageing, size_weight=0, fair_share_weight=10_000
+    )
+    for label, weight in (("a little", 2_000), ("more", 10_000)):
+        small = {"size_weight": weight, "favor_small": True, "fair_share_weight": 0}
+        yield _priority_change(f"Give small jobs {label} priority", **ageing, **small)
+
+
+def _other_weights(scheduler: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each factor of the priority with more weight, with less and with none."""
     age = round(scheduler["age_weight"]) or 1_000
     size = round(scheduler["size_weight"])
-    fair_share = round(scheduler["fair_share_weight"])
     favours_small = size < 0 or scheduler.get("favor_small")
+    if size:
+        favoured = "small" if favours_small else "large"
+        yield f"Give {favoured} jobs less priority", {"size_weight": round(size / _STEP)}
+        yield f"Stop giving {favoured} jobs priority", {"size_weight": 0}
     if size and not favours_small:
-        yield change("Stop giving large jobs priority", size_weight=0)
-    more = max(4 * abs(size) if favours_small else size, age)
-    yield change("Give small jobs more priority", size_weight=more, favor_small=True)
-    yield change("Give fair share more weight", fair_share_weight=4 * fair_share or age)
-    yield change("Give waiting time more weight", age_weight=4 * age)
+        yield "Give large jobs more priority", {"size_weight": _STEP * size}
+    more = max(_STEP * abs(size) if favours_small else size, age)
+    yield "Give small jobs more priority", {"size_weight": more, "favor_small": True}
+    for key, factor in _WEIGHTS.items():
+        if weight := round(scheduler[key]):
+            yield f"Give {factor} more weight", {key: _STEP * weight}
+            yield f"Give {factor} less weight", {key: round(weight / _STEP)}
+            yield f"Give {factor} no weight", {key: 0}
+        elif key in ("fair_share_weight", "age_weight"):  # the others need priorities of their own too
+            yield f"Give {factor} some weight", {key: age}
+
+
+def _proportions(scheduler: dict[str, Any]) -> tuple[float, ...]:
+    """Each weight as a share of them all."""
+    size = scheduler["size_weight"] * (-1 if scheduler.get("favor_small") else 1)
+    weights = [size, scheduler["time_limit_weight"], *(scheduler[key] for key in _WEIGHTS)]
+    weights += [*scheduler["tres_weights"].values(), *scheduler["partition_priority"].values()]
+    total = sum(map(abs, weights)) or 1
+    return tuple(round(weight / total, 3) for weight in weights)

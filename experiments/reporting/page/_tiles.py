@@ -15,6 +15,7 @@ from batchcast.experiments.reporting.words.amounts import (
     signed,
     title,
 )
+from batchcast.experiments.reporting.words.ranges import wait_range
 
 
 class Tile(NamedTuple):
@@ -101,7 +102,8 @@ def _waits(comparison: Comparison) -> Iterator[Tile]:
     metrics = comparison.subject.metrics
     if "wait_mean_s" in metrics:
         p95 = amount("wait_p95_s", metrics["wait_p95_s"])
-        yield _tile(comparison, "wait_mean_s", f"95% start within {p95}")
+        details = [wait_range(comparison.effect("wait_mean_s")), f"95% start within {p95}"]
+        yield _tile(comparison, "wait_mean_s", *filter(None, details))
     if metrics.get("boot_wait_share"):
         boots = f"{share(metrics['boot_wait_share'])} of jobs wait for one"
         yield _tile(comparison, "boot_wait_mean_s", boots)

@@ -46,7 +46,7 @@ LOAD = Picture(
 )
 _TRADE_OFF = (
     "Lower and further left is better. No variant beats those on the front on both counts. "
-    "Whiskers are 95% intervals of the change."
+    "Whiskers are the range of each change."
 )
 SECTIONS = {
     "Load and power": [

@@ -84,6 +84,7 @@ def _render(template: str, comparison: Comparison, **values: Any) -> str:
             tiles=tiles(comparison),
             warnings=warnings(comparison),
             fidelity=fidelity.statement(comparison),
+            is_doubtful=fidelity.is_warning(comparison),
             remedy=fidelity.remedy(comparison),
             cautions=cautions(comparison),
             **values,

@@ -27,6 +27,7 @@ _COLOURS = {
     "outage": drawing.STATE_COLOURS["down"],
     "power_cap": "#a8763e",
     "booting": drawing.CORAL,
+    "dependency": "#5b8c6e",
     "requeue": "#c9699a",
     "scheduler": "#8a8f2a",
 }

@@ -106,10 +106,11 @@ def trade_off(comparison: Comparison, metric: str = "wait_mean_s", width: float 
     named = {variant: colour for variant, colour in drawing._colours(comparison).items() if variant in known}
     for variant in (variant for variant in known if variant in named):
         x, y = known[variant]
-        up = np.ptp(comparison.effect(metric, variant).interval or (0, 0)) / 2 / unit
+        if ends := comparison.effect(metric, variant).after_range:
+            axes.vlines(x, *np.divide(ends, unit), color=named[variant], linewidth=0.8)
         energy = comparison.effect("energy_kwh", variant)
         across = 100 * np.ptp(energy.interval or (0, 0)) / 2 / energy.before
-        axes.errorbar(x, y / unit, up or None, across or None, color=named[variant], linewidth=0.8)
+        axes.errorbar(x, y / unit, xerr=across or None, color=named[variant], linewidth=0.8)
         dot = axes.plot(x, y / unit, "o", color=named[variant], ms=8, mec="white", zorder=4, clip_on=False)
         entries.append((variant.name, dot[0]))
     rest = [variant for variant in comparison.some(_MAX_DOTS, list(known)) if variant not in named]

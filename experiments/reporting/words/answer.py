@@ -19,7 +19,7 @@ from batchcast.experiments.reporting.words.amounts import (
     signed_duration,
     words,
 )
-from batchcast.experiments.reporting.words.verdicts import from_to
+from batchcast.experiments.reporting.words.verdicts import from_to, with_range
 from batchcast.experiments.runs.causes import main_causes
 from batchcast.workloads.units import format_duration
 
@@ -115,12 +115,13 @@ def _effects(subject: Variant, baseline: Variant) -> Iterator[str]:
 
 
 def _waits(subject: Variant, baseline: Variant) -> Iterator[str]:
-    ends = subject.effect("wait_mean_s", baseline).interval
+    wait = subject.effect("wait_mean_s", baseline)
     interval = ""
-    if ends and ends[0] < ends[1]:
-        low, high = (signed_duration(end) for end in ends)
+    # A baseline in which no job waits gives no ratio, so luck is all that there is to tell.
+    if not wait.ratio and wait.interval and wait.interval[0] < wait.interval[1]:
+        low, high = (signed_duration(end) for end in wait.interval)
         interval = f" (95% interval of the change: {low} to {high})"
-    yield f"The mean wait {from_to(subject.effect('wait_mean_s', baseline))}{interval}."
+    yield f"The mean wait {with_range(wait)}{interval}."
     yield f"The 95th percentile {from_to(subject.effect('wait_p95_s', baseline))}."
     lost = [variant.metrics.get(noise.LOST_TIME) for variant in (subject, baseline)]
     if any(lost) and None not in lost:

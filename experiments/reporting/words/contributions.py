@@ -15,6 +15,7 @@ from batchcast.experiments.reporting.words.amounts import (
     signed,
     title,
 )
+from batchcast.experiments.reporting.words.ranges import RANGE_NOTE, range_detail
 from batchcast.experiments.reporting.words.tables import Cell, Table
 
 _WAITS = ("wait_mean_s", "boot_wait_mean_s")
@@ -76,7 +77,7 @@ def contributions(comparison: Comparison) -> Contributions | None:
     table = Table(
         ["Added to the timeout", *map(title, ("energy_kwh", *_WAITS, "lost_work_share"))],
         [reference, *(_row(part, timeout) for part in (*load, *memory, *both))],
-        f"Percentages are changes from {quoted(timeout)}, in the first row.",
+        f"Percentages are changes from {quoted(timeout)}, in the first row. {RANGE_NOTE}",
     )
     return Contributions(sentences, table)
 
@@ -120,6 +121,8 @@ def _row(part: _Part, timeout: Variant) -> list[Cell]:
     for metric in _WAITS:
         change = _clear_change(metric, variant, timeout)
         detail = NO_CLEAR_DIFFERENCE if change is None else signed(change)
+        if (effect := variant.effect(metric, timeout)).ratio:
+            detail = range_detail(effect, detail)
         cells.append(Cell(amount(metric, variant.metrics.get(metric)), detail, alarming=(change or 0) > 0))
     return [*cells, Cell(amount("lost_work_share", variant.metrics.get("lost_work_share")))]
 

@@ -1,4 +1,4 @@
-"""The answer in one line. A claim about waits needs a clear change, and a baseline near the log."""
+"""The answer in one line. A claim about waits comes with its range, and says if it is unsure."""
 
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from batchcast.experiments.reporting.words.amounts import (
     quoted,
     share,
 )
+from batchcast.experiments.reporting.words.ranges import in_brackets
 from batchcast.experiments.runs.fidelity import rejects_many
 
 
@@ -65,14 +66,14 @@ def _instead_of_advice(comparison: Comparison) -> str:
             return "No advice: the log is too little to go by"
         rejected = baseline.metrics["jobs_rejected"] / baseline.metrics["jobs"]
         return f"No advice: the baseline rejects {share(rejected)} of the jobs"
-    if comparison.is_far and advice.goal in noise.WAIT_METRICS:
+    if comparison.is_far and advice.goal in noise.WAIT_METRICS and comparison.subject is baseline:
         return _FAR
     if comparison.unconfirmed:
         return "No change is confirmed: the best variant on the earlier half of the log fails on the later"
     if comparison.subject is not baseline:
         return ""
     if advice.variant:
-        return "Change nothing: no variant does clearly better within the limits"
+        return "Change nothing: no variant is confirmed to do better within the limits"
     return "No variant keeps the limits"
 
 
@@ -84,16 +85,20 @@ def _of_change(comparison: Comparison) -> str:
     metric = _topic(comparison)
     topic = _TOPICS[metric]
     about_waits = metric in noise.WAIT_METRICS
-    if about_waits and comparison.is_far:
-        return _FAR
     effect = comparison.effect(metric)
-    if effect.is_noise or (about_waits and not effect.is_clear):
-        return (
-            f"There is {NO_CLEAR_DIFFERENCE} in {topic.noun} between {quoted(subject)} and {quoted(baseline)}"
-        )
+    if about_waits and not effect.is_clear:
+        if comparison.is_far:
+            return _FAR
+        names = f"{quoted(subject)} and {quoted(baseline)}"
+        return f"There is {NO_CLEAR_DIFFERENCE} in {topic.noun} between {names}{in_brackets(effect)}"
 
     change = subject.change(metric, baseline) or 0
     text = f"{quoted(subject)} {topic.verb} {_more_or_less(change, topic.noun)} {quoted(baseline)}"
+    if about_waits and not effect.before:
+        text = f"{quoted(subject)} makes jobs wait, and {quoted(baseline)} doesn't"
+    text += in_brackets(effect)
+    if (about_waits and comparison.doubt_about_waits) or (comparison.advice and comparison.advice.doubt):
+        text = f"Unsure: {text}"
     if subject.does_less_work(baseline):
         return f"{text}, but does {share(-(subject.change('work_core_h', baseline) or 0))} less work"
     lost = subject.metrics.get(noise.LOST_TIME, 0) - baseline.metrics.get(noise.LOST_TIME, 0)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from batchcast.experiments.comparing.noise import WAIT
 from batchcast.experiments.reporting.comparison import Comparison, Variant
 from batchcast.experiments.reporting.words.amounts import (
     MANIFOLD,
@@ -20,6 +21,7 @@ from batchcast.experiments.reporting.words.amounts import (
     signed,
     title,
 )
+from batchcast.experiments.reporting.words.ranges import RANGE_NOTE, range_detail
 from batchcast.workloads.units import counted, format_size
 
 _MAX_ROWS = 20
@@ -85,6 +87,8 @@ def variants_table(comparison: Comparison) -> Table:
         for variant in shown
     ]
     notes = ["Percentages are changes from the baseline, in the first row, and ± gives their 95% interval."]
+    if any(comparison.effect(WAIT, variant).ratio for variant in shown):
+        notes.append(RANGE_NOTE)
     if sweep and (repeats := sweep.runs["repeat"].nunique()) > 1:
         notes.append(f"Figures are means over {repeats} repeats.")
         notes.append("The plots of load, waits, memory and nodes show the first repeat.")
@@ -134,6 +138,8 @@ def cell(variant: Variant, metric: str, comparison: Comparison) -> Cell:
     if variant is baseline or variant.mismatch:
         return Cell(text)
     effect = comparison.effect(metric, variant)
+    if effect.ratio and effect.rise:
+        return Cell(text, range_detail(effect, signed(-effect.cut)))
     if effect.is_noise and effect.rise:
         return Cell(text, NO_CLEAR_DIFFERENCE)
     change = variant.change(metric, baseline)

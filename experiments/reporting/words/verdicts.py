@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from batchcast.experiments.comparing.effect import Effect
 from batchcast.experiments.comparing.groups import GroupChange
-from batchcast.experiments.comparing.noise import CONFIDENCE
+from batchcast.experiments.comparing.noise import CONFIDENCE, is_clear
 from batchcast.experiments.comparing.rules import STARVED, MetricLimit
 from batchcast.experiments.comparing.thresholds import NOTABLE_WAIT, Threshold
 from batchcast.experiments.comparing.verdict import WHOLE, WHOLE_LOG_ONLY, Breach, Verdict
@@ -19,9 +19,11 @@ from batchcast.experiments.reporting.words.amounts import (
     title,
     words,
 )
+from batchcast.experiments.reporting.words.ranges import in_brackets
 from batchcast.workloads.units import format_duration
 
 _NAMED_GROUPS = 2  # in a sentence
+_SOME = 0.01  # a share that doesn't round to nothing
 
 
 def from_to(effect: Effect) -> str:
@@ -29,7 +31,7 @@ def from_to(effect: Effect) -> str:
     before = amount(effect.metric, effect.before)
     after = amount(effect.metric, effect.after)
     verb = "rises" if effect.rise > 0 else "falls"
-    if before == after and effect.is_clear:
+    if before == after and is_clear(effect.interval):
         return f"{verb} by {amount(effect.metric, abs(effect.rise))}, from {before}"
     if before == after:
         return f"stays at {before}"
@@ -38,8 +40,23 @@ def from_to(effect: Effect) -> str:
     return f"{verb} from {before} to {after}"
 
 
+def with_range(effect: Effect) -> str:
+    """Such as "falls by 40%, from 5 h to 3 h (at the real site, between 15% and 55% less)"."""
+    before = amount(effect.metric, effect.before)
+    after = amount(effect.metric, effect.after)
+    text = from_to(effect)
+    if effect.ratio and not effect.is_noise and before != after and _SOME <= abs(effect.cut) <= 1 - _SOME:
+        text = f"{'rises' if effect.rise > 0 else 'falls'} by {abs(effect.cut):.0%}, from {before} to {after}"
+    return text + in_brackets(effect)
+
+
 def percent_change(effect: Effect, with_interval: bool) -> str:
-    """Such as "-12.3% (95% interval -13.0% to -11.6%)", or else as `from_to` has it."""
+    """Such as "-12.3% (95% interval -13.0% to -11.6%)", or else as `from_to` has it.
+
+    The mean wait has its range in place of an interval.
+    """
+    if effect.ratio and with_interval:
+        return with_range(effect)
     if not effect.before or effect.is_noise:
         return from_to(effect)
     text = signed(-effect.cut)
@@ -118,7 +135,7 @@ def winners_and_losers(changes: Sequence[GroupChange]) -> Iterator[str]:
     if losers:
         yield f"Mean waits rise most for {', and for '.join(losers[:_NAMED_GROUPS])}."
     elif changes:
-        yield "No user, partition or size of job waits clearly longer."
+        yield "No single user, partition or size of job is shown to wait longer."
     if winners:
         yield f"Mean waits fall most for {', and for '.join(winners[:_NAMED_GROUPS])}."
 

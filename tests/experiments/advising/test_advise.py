@@ -36,6 +36,8 @@ def test_the_limit_that_binds_is_found_and_comes_with_its_command(advice):
     assert (best["wait_mean_before_s"], best["wait_mean_s"]) == (5_400, 0)
     assert "sacctmgr modify qos where name=normal set MaxJobsPerUser=4" in best["slurm"]
     assert "saved_kwh_per_year" not in best
+    assert best["wait_ratio_low"] <= best["wait_ratio"] == 0 < best["wait_ratio_high"] < 1
+    assert best["verify_command"].endswith("--change scheduler.max_jobs_per_user=4")
     assert "100% for a limit" in advice.answers[waiting.QUESTION].sentences[0]
 
 
@@ -170,7 +172,10 @@ def test_a_purchase_has_the_cost_of_an_hour_saved(quick_advise):
     advice = quick_advise(keys, trace=jobs)
     finding = titled(advice, "Add 1 node")
     assert finding["settings"] == {"cluster.nodes.0.count": 11}
-    assert "Each hour saved costs 1.00" in finding["gain"]  # 4,015 a year, for 365 x 11 h
+    assert "hours less a year (allowing for luck, between" in finding["gain"]
+    assert (
+        "Each hour saved costs 1.00 (allowing for luck, between" in finding["gain"]
+    )  # 4,015 a year, for 365 x 11 h
     assert not any(finding["title"].startswith("Retire") for finding in findings(advice))
     assert advice.answers[power_cap.QUESTION].tables
 
@@ -211,13 +216,14 @@ def test_a_few_waiting_jobs_are_no_backlog(advise_with_waiting):
     assert retirement["clear"] and "2 jobs that still waited" in retirement["sureness"]
 
 
-def test_no_finding_rests_on_waits_where_the_replay_stays_far_from_the_log(site, quick_advise, tmp_path):
+def test_no_finding_on_waits_is_clear_where_the_replay_stays_far_from_the_log(site, quick_advise, tmp_path):
     jobs = pd.read_csv(site["workload"]["trace"])
     held = np.random.default_rng(0).integers(0, 4, len(jobs)) * 3 * DAY
     jobs.assign(start=jobs["submit"] + held).to_csv(tmp_path / "held.csv", index=False)
     advice = quick_advise(site, trace=tmp_path / "held.csv")
     assert "far from the log" in advice.trust
-    assert not any("wait" in title for title in [advice.headline, *(each.title for each in advice.findings)])
+    assert "wait" not in advice.headline
+    assert not any(each.clear for each in advice.findings if "wait" in each.title)
     file = titled(advice, "Switch idle nodes off")["scenario"]
     assert tomllib.loads((advice.folder / file).read_text())["scheduler"] == {"policy": "recorded"}
 

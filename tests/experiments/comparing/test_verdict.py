@@ -4,7 +4,9 @@ import pytest
 
 from batchcast.experiments.comparing.choice import choose
 from batchcast.experiments.comparing.noise import Profile, Sample
+from batchcast.experiments.comparing.ratio import WaitRatio
 from batchcast.experiments.comparing.rules import AdviceTable
+from batchcast.experiments.comparing.thresholds import HARMLESS_RISE
 from batchcast.experiments.comparing.verdict import EARLIER, LATER, Verdict
 
 HOUR = 3_600
@@ -47,6 +49,37 @@ def test_a_rise_that_may_be_luck_breaks_a_limit_only_if_it_is_large():
 
     assert jam(800).effect("wait_mean_s").is_noise and not jam(800).breaches()
     assert jam(1_000).effect("wait_mean_s").is_noise and jam(1_000).breaks("wait_mean_s")
+
+
+def with_range(wait, low, high, recorded=None):
+    """A variant with this mean wait, against an hour."""
+    (verdict,) = judged(variant=sample(wait, wait))
+    verdict.wait_ratio = WaitRatio(wait / HOUR, low, high)
+    verdict.baseline[0].metrics["recorded_wait_mean_s"] = recorded
+    return verdict
+
+
+def test_a_cut_is_a_gain_only_if_its_whole_range_is_one():
+    sure, unsure = with_range(1_800, 0.4, 0.95), with_range(1_800, 0.4, 1.05)
+    assert sure.is_worthwhile and not sure.gains_only_in_replay
+    assert unsure.gain() == 0 and not unsure.holds_up and unsure.gains_only_in_replay
+
+
+def test_a_cut_is_worth_nothing_at_a_site_where_jobs_hardly_wait():
+    assert not with_range(1_800, 0.4, 0.6, recorded=60).is_worthwhile
+
+
+def test_a_wide_range_does_not_excuse_a_rise():
+    assert with_range(1.2 * HOUR, 0.9, 1.5).breaks("wait_mean_s")
+
+
+def test_a_change_is_harmless_only_over_its_whole_range():
+    near, far = with_range(HOUR + 30, 1, 1.05), with_range(HOUR + 30, 1, 2)
+    assert near.wait_surely_rises_at_most(HARMLESS_RISE) and not near.may_harm
+    assert far.wait_rises_at_most(HARMLESS_RISE) and not far.breaches()
+    assert far.may_harm and not far.wait_surely_rises_at_most(HARMLESS_RISE)
+    # 5% of the site's own ten hours is half an hour.
+    assert not with_range(HOUR + 30, 1, 1.05, recorded=10 * HOUR).wait_surely_rises_at_most(HARMLESS_RISE)
 
 
 def test_work_may_move_between_the_halves_but_not_go_undone():

@@ -5,6 +5,7 @@ import pytest
 
 from batchcast.experiments import run
 from batchcast.experiments.comparing.effect import Effect
+from batchcast.experiments.comparing.ratio import WaitRatio
 from batchcast.experiments.reporting.page._tiles import tiles
 from batchcast.experiments.reporting.sources import gather
 from batchcast.experiments.reporting.words import amounts, answer, fidelity
@@ -98,11 +99,61 @@ def test_a_replay_far_from_the_log_says_so(jobs, replay):
     assert "can't be checked" in fidelity.statement(gather(replay("no starts")))
 
 
-def test_a_far_baseline_gets_no_headline_about_waits(jobs, replay, altered):
+def test_a_far_baseline_gets_no_sure_headline_about_waits(jobs, replay, altered):
     far = replay("late", trace=jobs.assign(start=20_000))
-    assert headline(gather([far, altered(far, "quick", wait_mean_s=60)])).startswith(
-        "The baseline is too far"
-    )
+    text = headline(gather([far, altered(far, "quick", wait_mean_s=60)]))
+    assert text.startswith("Unsure: “quick” has 95.0% less waiting") and "at the real site, between" in text
+    other = replay("other", trace=jobs.assign(submit=[0, 0, 15_000], start=20_000))
+    assert headline(gather([far, other])).startswith("The baseline is too far")
+
+
+@pytest.fixture
+def with_ratio(monkeypatch, jobs, replay, altered):
+    """Two results on a log that the first fits. The second has 40% less waiting, and the given range."""
+
+    def compare(low, high, **inferred):
+        ratio = WaitRatio(0.6, low, high)
+        monkeypatch.setattr("batchcast.experiments.reporting.comparison.wait_ratio", lambda *_: ratio)
+        today = replay("today", {"inferred": inferred}, jobs.assign(start=[0, 0, 18_000]))
+        return today, altered(today, "new", wait_mean_s=720)
+
+    return compare
+
+
+def test_a_change_in_waits_has_its_range_and_no_narrower_interval(with_ratio):
+    results = with_ratio(0.45, 0.85)
+    ends = "(at the real site, between 15% and 55% less)"
+    assert headline(gather(results)) == f"“new” has 40.0% less waiting than “today” {ends}"
+    assert f"The mean wait falls by 40%, from 20 min to 12 min {ends}." in said(*results)
+    assert "interval" not in said(*results)
+    comparison = gather(results)
+    assert amounts.plain(cell(comparison.subject, "wait_mean_s", comparison).detail) == "-40.0%\n-55% to -15%"
+
+
+def test_a_range_that_holds_a_loss_is_no_gain(with_ratio):
+    text = headline(gather(with_ratio(0.45, 1.1)))
+    assert text.startswith("There is no clear difference") and "between 55% less and 10% more" in text
+
+
+@pytest.mark.parametrize(
+    ("error", "uncalibrated", "near", "sure"),
+    [(0.2, 0.9, True, True), (0.2, None, True, True), (0.8, 0.9, False, True), (0.3, 0.1, False, False)],
+)
+def test_the_held_out_error_comes_first_and_decides_what_is_near(with_ratio, error, uncalibrated, near, sure):
+    errors = {"held_out_error": error, "held_out_error_uncalibrated": uncalibrated}
+    results = with_ratio(0.45, 0.85, **errors, held_out_error_as_before=0.7)
+    comparison = gather(results)
+    text = fidelity.statement(comparison)
+    assert text.startswith(f"The baseline's replay is {error:.0%} off") and '70% for "the same as' in text
+    assert ("uncalibrated" in text) == (uncalibrated is not None)
+    assert ("near the log" in text) == near != fidelity.is_warning(comparison)
+    assert ("near the log" in " ".join(results[0].summary["notes"])) == near
+    assert headline(comparison).startswith("Unsure") != sure
+
+
+def test_a_calibrated_replay_is_not_told_to_calibrate(jobs, replay):
+    far = gather(replay("late", {"inferred.held_out_error": 0.9}, jobs.assign(start=20_000)))
+    assert "far from the log" in fidelity.statement(far) and not fidelity.remedy(far)
 
 
 def test_another_seed_is_no_finding(always_on, altered):

@@ -84,6 +84,7 @@ def starved(before, after):
 def test_starving_is_not_luck_nor_a_rise_for_everyone_nor_a_few_minutes():
     assert starved((HOUR, 4 * HOUR), (3 * HOUR, HOUR)) == ["ann"]
     assert starved((HOUR, 4 * HOUR), ([20 * HOUR] * 5 + [HOUR] * 55, HOUR)) == []
-    assert starved((HOUR, 30 * HOUR), ([200 * HOUR] * 5 + [HOUR] * 55, 0)) == ["ann"]
+    assert starved((HOUR, 30 * HOUR), ([200 * HOUR] * 10 + [HOUR] * 50, 0)) == ["ann"]
+    assert starved((HOUR, 30 * HOUR), ([2_000 * HOUR] * 2 + [HOUR] * 58, 0)) == []
     assert starved((HOUR, 2 * HOUR), (3 * HOUR, 6 * HOUR)) == []
     assert starved((10, HOUR), (600, 0)) == []
