@@ -34,6 +34,7 @@ from batchcast.sim.running.instants import LOG_CHUNK, needs_longer_history
 from batchcast.sim.running.reservation import new_reservation
 from batchcast.sim.running.state import Future, Running, Settings, State
 from batchcast.sim.spec import NodeGroup, Rules
+from batchcast.workloads.table.dependencies import earliest_ends
 from batchcast.workloads.table.needs import replayed_peaks
 from batchcast.workloads.units import DAY
 
@@ -94,7 +95,7 @@ class Engine:
         self.state.future.lanes = self.lanes.sort(jobs)
         self._fit_to(len(jobs))
 
-        last_end = (arrivals + self.state.future.runtimes).max() if rules.failures.mtbf else 0.0
+        last_end = earliest_ends(jobs, arrivals).max() if rules.failures.mtbf else 0.0
         self.failures_end = max(window[1], last_end) + _FAILURES_GO_ON_S
         self.changes = changes.install(self.state, rules, self.failures_end, seed)
         self._watch_peaks(slice(None))

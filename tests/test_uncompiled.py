@@ -37,6 +37,7 @@ SCENARIOS = {
     "think time": (10, {"submissions": {"policy": "think-time"}}),
     "predicted run times": (11, {"runtime": {"predictor": "last-two"}}),
     "predicted memory": (12, {"memory": TRIMMING}),
+    "dependencies": (14, {}),
     "forecast": (13, {"power": {"policy": "forecast", "predictor": "oracle"}}),
 }
 
@@ -49,6 +50,10 @@ def tables_of(name):
         jobs = jobs.drop(columns="het_job")
     else:
         scenario |= sections
+    if name == "dependencies":
+        rows = jobs.index[5::3]
+        jobs["depends_on"] = pd.Series([f"{row - 4},{row - 3}" for row in rows], rows)
+        jobs["eligible_lag"] = pd.Series(30.0, rows[::2])
     result = run(scenario, trace=from_frame(jobs), detail=True)
     return {table: getattr(result, table) for table in TABLES}
 

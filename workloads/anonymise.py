@@ -10,7 +10,7 @@ from functools import cache, partial
 
 import pandas as pd
 
-from batchcast.workloads.table.dependencies import with_renamed_ids
+from batchcast.workloads.table.dependencies import NamedIds
 from batchcast.workloads.table.workload import Workload
 
 _WORD = re.compile(r"[0-9]+|[^0-9_.\-/ ]+")
@@ -75,7 +75,8 @@ def anonymise(workload: Workload) -> Workload:
     jobs["name"] = _rename(jobs["name"], partial(rename_words, pseudonym=pseudonym))
     for column in ("het_job", "array_job"):
         jobs[column] = _rename(jobs[column], words(_WORD_IN_ID))
-    jobs["depends_on"] = with_renamed_ids(jobs["depends_on"], lambda ids: ids.map(words(_WORD_IN_ID)))
+    named = NamedIds(jobs["depends_on"])
+    jobs["depends_on"] = named.column(named.ids.map(words(_WORD_IN_ID)))
     worded = jobs["job_id"].str.contains(_WORD_IN_ID.pattern)
     jobs.loc[worded, "job_id"] = jobs["job_id"][worded].map(words(_WORD_IN_ID))
     machine = tuple(

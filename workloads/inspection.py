@@ -69,6 +69,7 @@ def inspect(workload: Workload) -> dict[str, Any]:
         "share_with_time_limit": float(jobs["time_limit"].notna().mean()),
         "share_with_memory_request": float(requests.notna().mean()),
         "share_with_memory_peak": float(peaks.notna().mean()),
+        "jobs_with_dependencies": int(jobs["depends_on"].count()),
         "peak_to_request_median": _plain((peaks / requests).dropna().median()),
         "memory_unused_gib_h": _plain(((requests - peaks).clip(0) * runtimes).sum(min_count=1) / GIB / HOUR),
         "dropped": workload.dropped,

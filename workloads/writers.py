@@ -13,6 +13,8 @@ import pyarrow.csv
 
 from batchcast.workloads.errors import InputError, RunError
 from batchcast.workloads.privacy import restrict
+from batchcast.workloads.table.dependencies import Dependencies, has_dependencies
+from batchcast.workloads.table.load import recorded_starts
 from batchcast.workloads.table.stored import (
     METADATA_KEY,
     NEEDS_APOSTROPHE,
@@ -93,8 +95,9 @@ def write_swf(workload: Workload, path: Path) -> None:
     """The Standard Workload Format, which numbers all names and has no nodes, GPUs or eligible times."""
     jobs = workload.jobs
     numbered = jobs["job_id"].str.fullmatch(r"[1-9][0-9]{0,14}").all()
+    numbers = jobs["job_id"].astype(np.int64).to_numpy() if numbered else np.arange(1, len(jobs) + 1)
     fields = {
-        "job": jobs["job_id"].astype(np.int64) if numbered else np.arange(1, len(jobs) + 1),
+        "job": numbers,
         "submit": jobs["submit"],
         "wait": jobs["start"] - jobs["submit"],
         "runtime": jobs["runtime"],
@@ -108,6 +111,7 @@ def write_swf(workload: Workload, path: Path) -> None:
         "group": _numbered(jobs["account"]),
         "program": _numbered(jobs["name"]),
         "partition": _numbered(jobs["partition"]),
+        **_preceding_jobs(jobs, numbers),
     }
     # Other simulators read these fields as integers, so times are rounded to the second.
     table = pd.DataFrame(fields).reindex(columns=SWF_FIELDS).astype(float).fillna(-1).round().astype(np.int64)
@@ -115,6 +119,17 @@ def write_swf(workload: Workload, path: Path) -> None:
         file.write(_swf_header(workload).encode())
         options = pyarrow.csv.WriteOptions(include_header=False, delimiter=" ")
         pyarrow.csv.write_csv(pa.Table.from_pandas(table, preserve_index=False), file, options)
+
+
+def _preceding_jobs(jobs: pd.DataFrame, numbers: np.ndarray) -> dict[str, np.ndarray]:
+    """SWF has room for one predecessor, so it gets the one that ends last."""
+    if not has_dependencies(jobs):
+        return {}
+    rows = Dependencies(jobs).last_predecessors(recorded_starts(jobs) + jobs["runtime"].to_numpy())
+    return {
+        "preceding": np.where(rows >= 0, numbers[rows], -1),
+        "think_time": np.where(rows >= 0, jobs["eligible_lag"], -1),
+    }
 
 
 def _numbered(names: pd.Series) -> np.ndarray:

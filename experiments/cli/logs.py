@@ -84,7 +84,7 @@ def _sections(found: dict[str, Any], workload: "Workload") -> dict[str, list[str
     return {
         "Log": [found["name"] + (" (synthetic)" if found["synthetic"] else "")],
         "Period": [format_duration(found["period"][1] - found["period"][0]) + dates],
-        "Jobs": [f"{found['jobs']:,}" + (f" from {found['users']:,} users" if found["users"] > 1 else "")],
+        "Jobs": [_jobs(found)],
         "Ended as": [_listed(found["states"]) or "not recorded"],
         "Partitions": [_listed(found["partitions"]) or "not recorded"],
         "Cluster": [f"{found['cores']:,} cores: {describe(workload.machine)}"],
@@ -105,6 +105,15 @@ def _sections(found: dict[str, Any], workload: "Workload") -> dict[str, list[str
             for study, what in found["what_ifs"].items()
         ],
     }
+
+
+def _jobs(found: dict[str, Any]) -> str:
+    text = f"{found['jobs']:,}"
+    if found["users"] > 1:
+        text += f" from {found['users']:,} users"
+    if found["jobs_with_dependencies"]:
+        text += f"; {found['jobs_with_dependencies']:,} with dependencies"
+    return text
 
 
 def _memory(found: dict[str, Any]) -> list[str]:

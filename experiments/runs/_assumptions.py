@@ -6,8 +6,10 @@ from typing import Any
 from batchcast.experiments.scenarios.inferred import BOOT_TIME
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.sim.queue.admission import DEFAULT_ESTIMATE_S
+from batchcast.sim.running.state import FINISHED
 from batchcast.sim.simulation import Simulation
 from batchcast.sim.spec import REFERENCE_CORES, REFERENCE_WATTS, NodeGroup
+from batchcast.workloads.table.dependencies import UNKNOWN_IDS
 from batchcast.workloads.units import format_duration, some
 
 _MOST_NAMED = 5
@@ -26,10 +28,11 @@ def boot_time_is_assumed(scenario: Scenario, groups: tuple[NodeGroup, ...]) -> b
 def assumptions(scenario: Scenario, simulation: Simulation, metrics: dict[str, Any]) -> list[str]:
     saves = bool(metrics["boots"] or metrics["energy_off_kwh"])
     lines = [
-        *simulation.workload.assumptions,
+        *(line for line in simulation.workload.assumptions if not line.startswith(UNKNOWN_IDS)),
         *_about_inferred_keys(scenario),
         *_about_nodes(scenario, simulation.groups, saves),
         *_about_jobs(simulation),
+        *_about_dependencies(simulation),
     ]
     end = simulation.window[1]
     last = simulation.workload.period[1]
@@ -81,6 +84,19 @@ def _about_nodes(scenario: Scenario, groups: tuple[NodeGroup, ...], saves: bool)
     if any(group.memory is None for group in groups):
         which = "Node memory is" if all(group.memory is None for group in groups) else "Some nodes' memory is"
         yield f"{which} not stated, so it constrains nothing, and right-sizing can't shorten waits."
+
+
+def _about_dependencies(simulation: Simulation) -> Iterator[str]:
+    """The log's own count of unknown ids may be out of date, since transforms leave jobs out."""
+    if not (dependencies := simulation.dependencies):
+        return
+    yield from dependencies.notes()
+    outcomes = simulation.state.history.job_outcomes[: dependencies.job_count]
+    if count := (dependencies.latest((outcomes != FINISHED).astype(float)) > 0).sum():
+        yield (
+            f"Jobs with a predecessor that was rejected or failed in the replay: {count:,}. "
+            "They run all the same, so that every variant does the same work."
+        )
 
 
 def _about_jobs(simulation: Simulation) -> Iterator[str]:

@@ -16,6 +16,7 @@ from batchcast.sim.queue.limits.scopes import is_per_job, resource_of
 from batchcast.sim.site import Account, Limits, Qos, Site
 from batchcast.sim.spec import Audience, Closure, NodeGroup, Outage, Period, Rules, TimedLimit
 from batchcast.workloads.errors import InputError
+from batchcast.workloads.table.dependencies import earliest_ends
 from batchcast.workloads.table.moments import moment_seconds
 from batchcast.workloads.table.workload import Workload
 from batchcast.workloads.units import DAY, format_duration
@@ -117,7 +118,7 @@ class _Calendar:
     def repeats_end(self) -> float:
         """How far the events that repeat are laid out. That is far enough to show each one's gaps."""
         jobs = self._workload.jobs
-        last_end = max((jobs["eligible"] + jobs["runtime"]).max(), self._workload.period[1])
+        last_end = max(earliest_ends(jobs, jobs["eligible"].to_numpy()).max(), self._workload.period[1])
         return last_end + max(_REPEATS_GO_ON_S, 3 * self.longest_repeat)
 
     def repeats_without_end(self) -> bool:

@@ -16,6 +16,7 @@ import pandas as pd
 from pydantic import Field
 
 from batchcast.sim import Cluster, Job, Report
+from batchcast.workloads.table.dependencies import earliest_ends
 from batchcast.workloads.table.workload import Workload
 from batchcast.workloads.units import HOUR, Seconds, format_duration
 
@@ -86,12 +87,14 @@ class ThinkTime:
 def _links(jobs: pd.DataFrame, max_think_time: float) -> pd.DataFrame:
     """For each job that can move, by row: the `earlier` row, the `pause`, and if it `waits` for an end."""
     known = jobs["user"].notna().to_numpy()
+    # No job ends before its predecessors, or a user could be waiting for one that waits for them.
+    end_times = earliest_ends(jobs, np.fmax(jobs["start"], jobs["eligible"]).to_numpy())
     table = pd.DataFrame(
         {
             "row": np.arange(len(jobs)),
             "user": jobs["user"].array.codes,
             "submit": jobs["submit"].to_numpy(),
-            "end": (np.fmax(jobs["start"], jobs["eligible"]) + jobs["runtime"]).to_numpy(),
+            "end": end_times,
         }
     )[known].sort_values("submit", kind="stable")
     ends = (

@@ -19,6 +19,7 @@ from batchcast.sim.queue.limits.scopes import Scopes
 from batchcast.sim.running.arrivals import hold_back, set_arrival
 from batchcast.workloads.errors import suggest
 from batchcast.workloads.limits import MAX_CORES, MAX_JOBS, MAX_SPAN_S
+from batchcast.workloads.table.dependencies import as_list_of_ids
 from batchcast.workloads.table.submission import Submission, submission_rows
 from batchcast.workloads.table.workload import COLUMNS, STATES, Workload, job_table
 from batchcast.workloads.units import DAY
@@ -170,8 +171,8 @@ def _checked(name: str, value: Any) -> Any:
     kind = COLUMNS[name]
     if name == "state" and str(value) not in STATES:
         raise PolicyError(f"submitted a job with state = {value!r:.40}; {suggest(str(value), STATES)}")
-    if name == "depends_on" and isinstance(value, list | tuple):
-        return ",".join(map(str, value))
+    if name == "depends_on":
+        return str(as_list_of_ids(value))
     if kind in ("str", "category"):
         return str(value)
     if kind == "boolean":

@@ -51,7 +51,10 @@ def with_free_successors(jobs: pd.DataFrame, dependencies: Dependencies) -> pd.D
     follows = jobs["eligible_lag"].notna().to_numpy()
     if not follows.any():
         return jobs
-    is_free = follows & jobs["depends_on"].notna().to_numpy() & ~dependencies.names_unknown
+    has_all = np.zeros(len(jobs), bool)
+    has_all[dependencies.to_jobs.after] = True
+    has_all[dependencies.incomplete] = False
+    is_free = follows & has_all
     return jobs.assign(
         eligible=jobs["eligible"].mask(is_free, jobs["submit"]), recorded_eligible=jobs["eligible"]
     )

@@ -5,7 +5,11 @@ import pandas as pd
 import pytest
 from replays import check_result, job, random_cluster, random_jobs, replay, starts
 
+from batchcast.experiments.runs.fidelity import recorded_waits
+from batchcast.sim import PolicyError
 from batchcast.workloads.errors import InputError
+from batchcast.workloads.records import from_frame
+from batchcast.workloads.table.dependencies import Dependencies
 
 
 class InOrder:
@@ -55,6 +59,102 @@ def test_a_predecessor_may_come_later_or_have_ended_already():
 def test_a_cycle_is_an_error(lists, words):
     with pytest.raises(InputError, match=f"jobs: depends_on has a cycle: {words}$"):
         replay([job(0, 10, 1, depends_on=ids) for ids in lists], {})
+
+
+def test_only_a_predecessors_final_end_counts():
+    jobs = [job(0, 100, 1), job(0, 10, 1, depends_on="1")]
+    outage = {"from": 40, "to": 60, "kill": True}
+    result = replay(jobs, {}, events={"outages": [outage], "count_from": "first_submission"})
+    assert starts(result) == [60, 160]
+
+
+def test_a_job_runs_after_a_predecessor_that_is_rejected_fails_or_is_unknown():
+    jobs = [job(0, 10, 1, depends_on="2"), job(20, 10, 99), job(20, 500, 1, limit=100)]
+    jobs += [job(30, 10, 1, depends_on="3"), job(40, 10, 1, depends_on="77")]
+    result = replay(jobs, {}, scheduler={"enforce_limits": True})
+    assert starts(result) == pytest.approx([20, np.nan, 20, 120, 40], nan_ok=True)
+    notes = " ".join(result.summary["assumptions"])
+    assert "rejected or failed in the replay: 2." in notes
+    assert notes.count("left out: 1, the first job 5, which names '77'.") == 1
+
+
+def test_an_arrays_id_stands_for_all_its_tasks():
+    tasks = [job(0, runtime, 1, array_job="a") for runtime in (10, 30, 20)]
+    assert starts(replay([*tasks, *[job(0, 5, 1, depends_on="a")] * 2], {})) == [0, 0, 0, 30, 30]
+
+
+def test_the_parts_of_a_heterogeneous_job_wait_together():
+    parts = [job(0, 50, 1, het_job="h", depends_on="1"), job(0, 70, 1, het_job="h")]
+    assert starts(replay([job(0, 100, 1), *parts, job(0, 5, 1, depends_on="h")], {})) == [0, 100, 100, 170]
+
+
+def test_the_schedulers_delay_runs_while_a_job_waits_for_its_predecessor():
+    result = replay([job(0, 100, 1), job(0, 10, 1, depends_on="1")], {}, scheduler={"delay": 30})
+    assert starts(result) == [30, 130]
+    assert causes(result) == {"scheduler": 30, "dependency": 130}
+
+
+def test_a_job_does_not_age_behind_its_predecessor():
+    jobs = [job(0, 1_000, 4), job(1, 10, 4, depends_on="1", user="ann"), job(500, 10, 4, user="bob")]
+    result = replay(jobs, {}, scheduler={"order": "multifactor", "fair_share_weight": 0, "max_age": "1h"})
+    assert starts(result) == [0, 1_010, 1_000]
+
+
+def logged_pipeline():
+    """Job 2 waited 1,000 s for room. Job 3 became eligible 5 s after job 2 ended, and then waited 15 s."""
+    successor = job(0, 10, 4, depends_on="2", eligible=1_105, start=1_120)
+    return [job(0, 1_000, 4, start=0), job(0, 100, 4, start=1_000), successor]
+
+
+@pytest.mark.parametrize(
+    ("settings", "count", "eligible", "wait"),
+    [
+        ({}, 1, 1_105, 0),
+        ({}, 2, 105, 0),
+        ({"scheduler": {"delay": 200}}, 1, 1_305, 200),
+        ({"scheduler": {"policy": "recorded"}}, 2, 1_105, 15),
+        ({"scheduler": {"policy": InOrder}}, 2, 105, 0),
+        ({"workload": {"drop": {"job_id": "2"}}}, 2, 1_105, 0),
+    ],
+)
+def test_an_eligible_time_that_a_predecessor_set_moves_with_it(settings, count, eligible, wait):
+    result = replay(logged_pipeline(), {"count": count}, **settings)
+    last = result.jobs.iloc[-1]
+    assert last[["eligible", "wait", "recorded_eligible"]].tolist() == [eligible, wait, 1_105]
+    assert recorded_waits(result.jobs).iloc[-1] == 15
+    assert "dependency" not in causes(result)
+    check_result(result)
+
+
+def test_a_policy_may_submit_a_job_that_depends_on_others():
+    class Pipeline(InOrder):
+        def setup(self, cluster):
+            cluster.call_at(50, self.submit)
+
+        def submit(self, cluster):
+            first = cluster.submit(cores=1, runtime=20, depends_on="1, 2")
+            cluster.submit(cores=1, runtime=5, depends_on=[first.job_id])
+            with pytest.raises(PolicyError, match="depends on '9', which is no job's id"):
+                cluster.submit(cores=1, runtime=5, depends_on="9")
+
+    result = replay([job(0, 10, 1), job(0, 100, 1)], {}, scheduler={"policy": Pipeline})
+    assert starts(result) == [0, 0, 100, 120]
+    assert causes(result) == {"dependency": 50 + 70}
+
+
+def test_users_who_react_never_wait_for_a_job_that_waits_for_them():
+    jobs = [job(0, 10, 1, depends_on="2"), job(50, 100, 1), job(170, 10, 1), job(171, 5, 1, depends_on="3")]
+    result = replay([each | {"user": "ann"} for each in jobs], {}, submissions={"policy": "think-time"})
+    assert starts(result) == [150, 50, 170, 180]
+
+
+def test_an_array_may_follow_another_without_a_link_for_each_pair():
+    size = 20_000
+    jobs = pd.DataFrame(
+        {"array_job": np.repeat(["a", "b"], size), "depends_on": np.repeat([None, "a"], size)}
+    )
+    workload = from_frame(jobs.assign(submit=0, runtime=10, cores=1))
+    assert len(Dependencies(workload.jobs).links.before) == 2 * size + 1
 
 
 def with_dependencies(rng, jobs):

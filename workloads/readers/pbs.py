@@ -24,6 +24,8 @@ _TERMINATED = 256 + 15
 _KILLED = (_TERMINATED, 256 + 9, 128 + 15, 128 + 9)
 _GPU = "n?gpus?"
 _NOT_PROPERTIES = re.compile(r"exclusive\w*|shared|default|reseterr|prohibited|.*=.*|")
+_DEPEND = r"""(?:^| )(?:Resource_List\.)?depend=["']?(?P<value>[^ "']+)"""
+_SERVER = r"([\d\]])[.@](?:\\:|[^:,])*"  # after an id
 _BLANK = "\x1f"  # stands for a blank inside quotes while a line is split
 
 
@@ -41,6 +43,7 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
     queued = []
     deleted = []
     ended = []
+    asked: dict[str, str] = {}
     running = pd.DataFrame(columns=["id", "kind", "text"], dtype="str")
     for lines in blocks(*files):
         lines = lines[~lines.str.match(f"#|{_STAMP}[^QSEDAR];")]
@@ -53,6 +56,7 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
         queued.append(ids[kind == "Q"])
         deleted.append(ids[kind.isin(["D", "A"])])
         ended.append(ids[kind == "E"])
+        _keep_dependencies(asked, ids, text)
         running = _still_running(running, pd.DataFrame({"id": ids, "kind": kind, "text": text}))
         # A rerun record with usage is an earlier attempt, which held its nodes too.
         rerun = (kind == "R") & text.where(kind == "R", "").str.contains(
@@ -61,16 +65,34 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
         facts.dropped["rerun (earlier attempt not recorded)"] += ((kind == "R") & ~rerun).sum()
         ran = (kind == "E") | rerun
         if ran.any():
-            yield _records(ids[ran], text[ran], options, facts)
+            yield _records(ids[ran], text[ran], asked, options, facts)
     ended_ids = pd.concat(ended)
     running = running[~_among(running["id"], ended_ids)]  # the files may be out of order
     if len(running):
-        yield _records(running["id"], running["text"], options, facts, have_ended=False)
+        yield _records(running["id"], running["text"], asked, options, facts, have_ended=False)
     gone = pd.concat(deleted).drop_duplicates()
     facts.dropped[NEVER_RAN] += (~_among(gone, ended_ids)).sum()
     waiting = pd.concat(queued)
     waiting = waiting[~_among(waiting, pd.concat([ended_ids, gone, running["id"]]))].drop_duplicates()
     facts.dropped[UNFINISHED] += (~waiting.str.contains("[]", regex=False)).sum()
+
+
+def _keep_dependencies(asked: dict[str, str], ids: pd.Series, text: pd.Series) -> None:
+    """Gather each job's `depend` from all its records, since PBS strikes an entry out once it is met."""
+    has_list = text.str.contains("depend=", regex=False)
+    lists = extract(text[has_list], _DEPEND).dropna().str.replace(_SERVER, r"\1", regex=True)
+    for job_id, entries in zip(ids[lists.index].tolist(), lists.tolist(), strict=True):
+        known = asked.setdefault(job_id, entries)
+        if entries != known:
+            asked[job_id] = f"{known},{entries}"
+
+
+def _dependencies(ids: pd.Series, asked: dict[str, str]) -> pd.Series | None:
+    """A job's own list, or else its array's."""
+    if not asked:
+        return None
+    arrays = ids.str.replace(r"\[\d+\]", "[]", regex=True)
+    return each(ids, asked.get, "str").fillna(each(arrays, asked.get, "str"))
 
 
 def _still_running(running: pd.DataFrame, lines: pd.DataFrame) -> pd.DataFrame:
@@ -87,7 +109,12 @@ def _among(ids: pd.Series, others: pd.Series) -> np.ndarray:
 
 
 def _records(
-    ids: pd.Series, text: pd.Series, options: ReadOptions, facts: Facts, have_ended: bool = True
+    ids: pd.Series,
+    text: pd.Series,
+    asked: dict[str, str],
+    options: ReadOptions,
+    facts: Facts,
+    have_ended: bool = True,
 ) -> pd.DataFrame:
     quoted = text.str.contains("""=["']""")
     text = text.mask(quoted, each(text[quoted], lambda line: _QUOTED.sub(_unquote, line), "str"))
@@ -124,6 +151,7 @@ def _records(
             "exclusive": flag(_is_exclusive(job)),
             "array_job": extract(ids, r"^(?P<value>\d+)[-\[]\d"),
             "reservation": _blanks(job["resvname"].fillna(job["resvID"])),
+            "depends_on": _dependencies(ids, asked),
             "hosts": hosts,
             "skip": label(
                 {

@@ -19,7 +19,7 @@ from batchcast.workloads.units import MIB_IN, _check_timezone
 
 _MOST_KIB = 2**26  # for each core of a typical job
 _MEMORY_FIELDS = {"used_memory": 7, "asked_memory": 10}
-_UNUSED = ("job", "cpu_time", "preceding")
+_UNUSED = ("job", "cpu_time")
 _PART_CONTINUED = 2
 _PART_COMPLETED = 3
 _PART_FAILED = 4
@@ -125,6 +125,7 @@ def _records(
     else:
         meant = status.replace({_PART_CONTINUED: 1, _PART_COMPLETED: 1, _PART_FAILED: 0})
         state = label({name: meant == code for name, code in SWF_STATUS.items()})
+    preceding = table["preceding"].where(table["preceding"] > 0)
     return pd.DataFrame(
         {
             "job_id": table["job"],
@@ -140,6 +141,8 @@ def _records(
             "name": _names(table["program"]),
             "partition": _names(table["partition"].fillna(table["queue"])),
             "state": state,
+            "depends_on": _names(preceding),
+            "eligible_lag": table["think_time"].where(preceding.notna()),
             "skip": label({UNREADABLE: ~whole, "part of another record": part & summaries}),
         },
         copy=False,

@@ -1,7 +1,7 @@
 """Turn a log's raw records into a clean workload, counting every record that is left out.
 
-The steps are `gathering`, `screening` with `unfinished`, `cleaning` and `reruns`. Then `machine` and `period`
-work out the cluster and the time that the log covers.
+The steps are `gathering`, `screening` with `unfinished`, `cleaning`, `reruns` and `dependencies`. Then
+`machine` and `period` work out the cluster and the time that the log covers.
 """
 
 import numpy as np
@@ -16,6 +16,7 @@ from batchcast.workloads.records._cleaning import (
     discard_copied_peaks,
     normalise,
 )
+from batchcast.workloads.records._dependencies import settle_dependencies
 from batchcast.workloads.records._hosts import cores_of_hosts
 from batchcast.workloads.records._period import covered_period, hold_early_jobs
 from batchcast.workloads.records._reruns import separate_runs
@@ -24,6 +25,7 @@ from batchcast.workloads.records.gathering import NUMBERS, gather
 from batchcast.workloads.records.machine import _infer_machine
 from batchcast.workloads.records.screening import _repeated, _usable_rows
 from batchcast.workloads.records.unfinished import _note_running
+from batchcast.workloads.table.dependencies import as_list_of_ids
 from batchcast.workloads.table.workload import NAME_COLUMNS, STATES, Workload, job_table
 from batchcast.workloads.units import counted
 
@@ -45,7 +47,9 @@ def build(records: pd.DataFrame, facts: Facts) -> Workload:
     discard_copied_peaks(jobs, facts)
     hosts = jobs.pop("hosts")
     asked = jobs[jobs.columns.intersection(["partitions_asked", "spreads"])]
+    is_deferred = (jobs["deferred"] == 1).to_numpy() if "deferred" in jobs else np.zeros(len(jobs), bool)
     jobs = job_table(jobs)
+    settle_dependencies(jobs, is_deferred, facts)
     pa.default_memory_pool().release_unused()
     if facts.counts_asked_cores:
         _widen_exclusive(jobs, hosts, facts)
@@ -175,6 +179,8 @@ def from_frame(
             frame[column] = values.dt.total_seconds() if values.dtype.kind == "m" else values.astype(float)
         except (TypeError, ValueError) as error:
             raise InputError(f"{name}: column {column!r} must hold numbers: {error}") from None
+    if "depends_on" in frame and frame["depends_on"].dtype == object:
+        frame["depends_on"] = frame["depends_on"].map(as_list_of_ids)
     if "state" in frame and (unknown := set(frame["state"].dropna().unique()) - set(STATES)):
         state = min(unknown, key=str)
         raise InputError(f"{name}: unknown state {state!r}; {suggest(str(state), STATES)}")

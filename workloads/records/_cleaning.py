@@ -68,6 +68,8 @@ def normalise(jobs: pd.DataFrame, origin: float) -> None:
     }
     for column in jobs.columns.intersection(list(highest)):
         jobs[column] = jobs[column].where(jobs[column].between(0, highest[column], "right"))
+    if "eligible_lag" in jobs:
+        jobs["eligible_lag"] = jobs["eligible_lag"].where(jobs["eligible_lag"].between(0, limits.MAX_RUN_S))
     for column in jobs.columns.intersection(FLAG_COLUMNS):
         jobs[column] = np.sign(jobs[column].abs())
     for column in jobs.columns.intersection(TEXTS):

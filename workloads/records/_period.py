@@ -35,8 +35,9 @@ def hold_early_jobs(jobs: pd.DataFrame, begin: float) -> None:
     They waited behind jobs that the log lacks. On an empty cluster they would run too early, and the period
     would begin without its running jobs and its queue.
     """
-    earliest = np.minimum(jobs["start"], begin)
-    jobs["eligible"] = np.fmax(jobs["eligible"], earliest.where(jobs["submit"] < begin))
+    earliest = np.minimum(jobs["start"], begin).where(jobs["submit"] < begin)
+    jobs["eligible_lag"] = jobs["eligible_lag"].mask(earliest > jobs["eligible"])
+    jobs["eligible"] = np.fmax(jobs["eligible"], earliest)
 
 
 def _without_thin_ends(jobs: pd.DataFrame, facts: Facts) -> tuple[float, float]:

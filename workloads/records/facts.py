@@ -41,6 +41,7 @@ class Facts:
     max_times: dict[str, float] = field(default_factory=dict)  # by partition, if the site states them
     idle_hosts: frozenset[str] = frozenset()  # those known to have had no job when the log was written
     counts_asked_cores: bool = False  # so a job with whole nodes held more cores than its record says
+    logs_releases: bool = False  # a job's eligible time is when its dependencies were met
     has_unknown_states: bool = False  # so the user has been told of one
     stated: StatedSize | None = None
     machine: NodeShapes = ()  # if the log is one of our own files, which has it whole

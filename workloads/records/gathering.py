@@ -2,12 +2,15 @@
 
 A record has some of the job table's columns, and may have these:
 
+    deferred           1 if it asked to be held, or to begin at a later time
     hosts              a Slurm-style list of the hosts that it ran on
     partitions_asked   all that it was submitted to, where `partition` is the one that it ran in
     partition_limit    1 if its time limit is that of its partition, which the record doesn't give
     skip               a reason to leave it out
     spreads            1 if it would have taken any number of nodes, where `nodes` is how many it got
     stands_for         how many jobs it stands for, such as the waiting tasks of an array
+
+Its `depends_on` may be as Slurm, PBS or a person writes it.
 """
 
 from collections.abc import Iterable
@@ -31,6 +34,7 @@ _RARE_NUMBERS = (
     "twin",
     "memory_needed_mib",
     "eligible_lag",
+    "deferred",
     "partition_limit",
     "spreads",
     "stands_for",

@@ -4,9 +4,10 @@ An id may stand for many jobs, such as an array's tasks, and many jobs may have 
 and lists are nodes too. An array that follows another then needs a link a task, not one for each pair.
 """
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,12 +16,18 @@ import pyarrow.compute as pc
 
 from batchcast.workloads.errors import InputError
 
+UNKNOWN_IDS = "Jobs that don't wait for a predecessor, as its id is unknown or that job is left out"
 _MOST_NAMED = 6
 
 
 def has_dependencies(jobs: pd.DataFrame) -> bool:
     """Whether any job names a predecessor."""
     return bool(jobs["depends_on"].count())
+
+
+def as_list_of_ids(value: Any) -> Any:
+    """A Python list of ids as `depends_on` has it. Any other value stays as it is."""
+    return ",".join(map(str, value)) if pd.api.types.is_list_like(value) else value
 
 
 def split_ids(lists: pd.Index) -> pd.Series:
@@ -42,13 +49,30 @@ def join_ids(ids: pd.Series, length: int) -> pd.Series:
     return texts.where(texts != "")
 
 
-def with_renamed_ids(lists: pd.Series, rename: Callable[[pd.Series], pd.Series]) -> pd.Series:
-    """The column `depends_on`, with what a function makes of the ids in it."""
-    if not lists.count():
-        return lists
-    texts = lists.cat.categories
-    renamed = join_ids(rename(split_ids(texts)), len(texts))
-    return pd.Series(renamed.array.take(lists.array.codes, allow_fill=True), lists.index).astype("category")
+class NamedIds:
+    """The ids in the column `depends_on`, to change them. Jobs that agree in it and in the keys share a list.
+
+    Attributes:
+        ids: Indexed by the number of their list.
+        rows: For each of them, a job that has that list.
+    """
+
+    def __init__(self, column: pd.Series, *keys: np.ndarray) -> None:
+        self._index = column.index
+        codes = column.array.codes
+        rows = np.flatnonzero(codes >= 0)
+        table = pd.DataFrame(dict(enumerate(key[rows] for key in (codes, *keys))))
+        self._lists = np.full(len(codes), -1)
+        self._lists[rows] = table.groupby(list(table), sort=False, dropna=False).ngroup()
+        examples = rows[~table.duplicated()]
+        self._count = len(examples)
+        self.ids = split_ids(column.cat.categories[codes[examples]])
+        self.rows = examples[self.ids.index]
+
+    def column(self, ids: pd.Series) -> pd.Series:
+        """The column, with these ids in its lists."""
+        texts = pd.Categorical(join_ids(ids, self._count))
+        return pd.Series(texts.take(self._lists, allow_fill=True), self._index)
 
 
 @dataclass(frozen=True)
@@ -71,25 +95,26 @@ class Dependencies:
 
     Attributes:
         ids: Each id that `depends_on` names.
-        is_known: For each of them, whether it stands for any job. Only those have links.
-        names_unknown: For each job, whether it names an id that doesn't.
+        to_ids, to_lists, to_jobs: The links. An id that stands for no job has none.
+        incomplete: The rows of the jobs that name such an id, or whose other parts do.
     """
 
     def __init__(self, jobs: pd.DataFrame) -> None:
         self._job_ids = jobs["job_id"]
+        self.job_count = len(jobs)
         lists = jobs["depends_on"].astype("category").cat.remove_unused_categories().array
         named = split_ids(lists.categories)
         id_numbers, self.ids = pd.factorize(named)
         list_numbers = named.index.to_numpy()
         self._list_count = len(lists.categories)
 
-        self.to_ids = _members(jobs, self.ids)
-        self.is_known = np.bincount(self.to_ids.after, minlength=len(self.ids)) > 0
-        known = self.is_known[id_numbers]
+        self.to_ids = members(jobs, self.ids)
+        known = np.isin(id_numbers, self.to_ids.after)
         self.to_lists = Links(id_numbers[known], list_numbers[known])
-        rows = np.flatnonzero(np.isin(lists.codes, list_numbers[known]))
-        self.to_jobs = _with_other_parts(jobs, Links(lists.codes[rows].astype(np.int64), rows))
-        self.names_unknown = np.isin(lists.codes, list_numbers[~known])
+        self.to_jobs = _to_jobs(jobs, lists.codes, list_numbers[known])
+        self._to_incomplete = _to_jobs(jobs, lists.codes, list_numbers[~known])
+        self.incomplete = np.unique(self._to_incomplete.after)
+        self._unknown = named[~known]
 
     @property
     def first_job(self) -> int:
@@ -111,9 +136,43 @@ class Dependencies:
         of_lists = self.to_lists.latest(of_ids, self._list_count)
         return self.to_jobs.latest(of_lists, len(times))
 
+    def notes(self) -> list[str]:
+        """What the user should know of the ids that stand for no job."""
+        if not len(self.incomplete):
+            return []
+        first = self._to_incomplete.after.argmin()
+        job_id = self._job_ids.iloc[self._to_incomplete.after[first]]
+        unknown = self._unknown[self._unknown.index == self._to_incomplete.before[first]].iloc[0]
+        count = len(self.incomplete)
+        return [f"{UNKNOWN_IDS}: {count:,}, the first job {job_id}, which names {unknown[:40]!r}."]
+
+    def last_predecessors(self, ends: np.ndarray) -> np.ndarray:
+        """For each job, the row of the predecessor that ends last, or -1."""
+        order = np.argsort(ends, kind="stable")
+        ranks = self.latest(np.argsort(order).astype(float))
+        return np.where(ranks >= 0, order[ranks.clip(min=0).astype(np.int64)], -1)
+
+    def earliest_starts(self, starts: np.ndarray, runtimes: np.ndarray) -> np.ndarray:
+        """These starts, each put off until the job's predecessors have ended."""
+        links = self.links
+        order = np.argsort(links.before)
+        times = [-math.inf] * self.first_job + starts.tolist()
+        lengths = [0.0] * self.first_job + runtimes.tolist()
+        bounds = np.searchsorted(links.before[order], np.arange(len(times) + 1)).tolist()
+        followers = links.after[order].tolist()
+        waits_for = np.bincount(links.after, minlength=len(times)).tolist()
+        free = [node for node in np.unique(links.before).tolist() if not waits_for[node]]
+        for node in free:  # which grows
+            for follower in followers[bounds[node] : bounds[node + 1]]:
+                times[follower] = max(times[follower], times[node] + lengths[node])
+                waits_for[follower] -= 1
+                if not waits_for[follower]:
+                    free.append(follower)
+        return np.array(times[self.first_job :])
+
     def refuse_cycle(self, name: str) -> None:
         """Raise an InputError about the log of this name, if a job waits for itself or for a successor."""
-        rows = np.arange(len(self._job_ids), dtype=float)
+        rows = np.arange(self.job_count, dtype=float)
         if (self.latest(rows) < rows).all():  # the usual case, in which all links lead down the table
             return
         cycle = [node - self.first_job for node in self._a_cycle() if node >= self.first_job]
@@ -133,7 +192,7 @@ class Dependencies:
         from scipy.sparse.csgraph import connected_components
 
         links = self.links
-        size = self.first_job + len(self._job_ids)
+        size = self.first_job + self.job_count
         matrix = coo_array((np.ones(len(links.before)), (links.before, links.after)), (size, size))
         _, components = connected_components(matrix, connection="strong")
         in_cycle = components[links.before] == components[links.after]
@@ -148,7 +207,21 @@ class Dependencies:
         return list(steps)[steps[node] :]
 
 
-def _members(jobs: pd.DataFrame, ids: pd.Index) -> Links:
+def earliest_ends(jobs: pd.DataFrame, starts: np.ndarray) -> np.ndarray:
+    """When each job ends, if it starts at its time or as soon after as its predecessors have ended."""
+    runtimes = jobs["runtime"].to_numpy()
+    if has_dependencies(jobs):
+        starts = Dependencies(jobs).earliest_starts(starts, runtimes)
+    return starts + runtimes
+
+
+def latest_by_id(jobs: pd.DataFrame, ids: pd.Series, times: np.ndarray) -> np.ndarray:
+    """For each id, the latest time of the jobs that it stands for: NaN if one is, and -inf for none."""
+    numbers, distinct = pd.factorize(ids)
+    return members(jobs, distinct).latest(times, len(distinct))[numbers]
+
+
+def members(jobs: pd.DataFrame, ids: pd.Index) -> Links:
     """From each job to the ids that stand for it: its own, its array's and its heterogeneous job's."""
     own = _positions(jobs["job_id"], ids)
     numbers = [own]
@@ -169,8 +242,10 @@ def _positions(texts: pd.Series, among: pd.Index) -> np.ndarray:
     return np.asarray(pc.index_in(pa.array(texts.astype("str")), wanted).fill_null(-1), np.int64)
 
 
-def _with_other_parts(jobs: pd.DataFrame, to_jobs: Links) -> Links:
-    """The parts of a heterogeneous job start together, so each waits for what any of them does."""
+def _to_jobs(jobs: pd.DataFrame, lists_of_jobs: np.ndarray, chosen: np.ndarray) -> Links:
+    """From some lists to their jobs. A heterogeneous job's parts start together, so they share them."""
+    naming = np.flatnonzero(np.isin(lists_of_jobs, chosen))
+    to_jobs = Links(lists_of_jobs[naming].astype(np.int64), naming)
     het_jobs = jobs["het_job"].array.codes
     is_part = het_jobs[to_jobs.after] >= 0
     if not is_part.any():

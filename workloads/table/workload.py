@@ -52,6 +52,7 @@ STATES = (
     RUNNING,
 )
 
+RUN_NUMBER = r"#\d+$"  # in the id of a job's later run, such as "7#2"
 LOGGING_SLACK_S = 60  # by which one run's end may be logged after the start of the run that followed it
 
 

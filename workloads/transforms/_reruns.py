@@ -4,9 +4,8 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from batchcast.workloads.table.workload import LOGGING_SLACK_S
-
-_RUN_NUMBER = r"#\d+$"
+from batchcast.workloads.table.dependencies import NamedIds, has_dependencies
+from batchcast.workloads.table.workload import LOGGING_SLACK_S, RUN_NUMBER
 
 
 def lost_runs(jobs: pd.DataFrame, states: Collection[str]) -> pd.Series:
@@ -17,10 +16,10 @@ def lost_runs(jobs: pd.DataFrame, states: Collection[str]) -> pd.Series:
     if not jobs["state"].isin(states).any():
         return pd.Series([], dtype=int)
     ids = jobs["job_id"]
-    names = ids[ids.str.contains("#", regex=False)].str.replace(_RUN_NUMBER, "", regex=True)
+    names = ids[ids.str.contains("#", regex=False)].str.replace(RUN_NUMBER, "", regex=True)
     runs = jobs.loc[ids.isin(names) | ids.index.isin(names.index), ["job_id", "start", "runtime", "state"]]
     runs = runs.sort_values("start", kind="stable")
-    job = runs["job_id"].str.replace(_RUN_NUMBER, "", regex=True)
+    job = runs["job_id"].str.replace(RUN_NUMBER, "", regex=True)
     following = runs.assign(row=runs.index)[["row", "start"]].groupby(job).shift(-1)
     # The tasks of an array may share an id too, but those run side by side.
     overlaps = following["start"] < runs["start"] + runs["runtime"] - LOGGING_SLACK_S
@@ -37,7 +36,13 @@ def join_runs(jobs: pd.DataFrame, reruns: pd.Series) -> pd.DataFrame:
     while (goes_on := last.isin(reruns.index)).any():
         last = last.mask(goes_on, last.map(reruns)).astype(int)
     lost = jobs.loc[last.index].groupby(last)
-    inherited = lost[["job_id", "submit", "eligible"]].first()
+    inherited = lost[["job_id", "submit", "eligible", "depends_on", "eligible_lag"]].first(skipna=False)
     joined = jobs.assign(recorded_lost_s=lost["runtime"].sum().reindex(jobs.index, fill_value=0.0))
     joined.loc[inherited.index, inherited.columns] = inherited
+    if has_dependencies(joined):
+        kept_ids = inherited["job_id"]
+        renamed = pd.concat([last.map(kept_ids), kept_ids])
+        named = NamedIds(joined["depends_on"])
+        new_ids = named.ids.map(renamed.set_axis(jobs["job_id"][renamed.index]))
+        joined["depends_on"] = named.column(new_ids.fillna(named.ids))
     return joined.drop(last.index).sort_values("submit", kind="stable", ignore_index=True)

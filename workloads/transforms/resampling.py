@@ -17,10 +17,13 @@ from pandas.api.extensions import ExtensionArray
 
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.limits import MAX_JOBS
+from batchcast.workloads.table.dependencies import NamedIds, has_dependencies, latest_by_id
 from batchcast.workloads.table.workload import Workload, job_table
 from batchcast.workloads.units import DAY, HOUR, WEEK
 
 _CHUNK = 2**20
+_GROUPS = ("het_job", "array_job")  # their names are ids too
+_MOVED_APART = "~moved"
 _REACH = 2  # how many weeks a user's week may move
 
 
@@ -135,8 +138,9 @@ def _assemble(
     for array in (rows, copy, shifts):
         array[:] = array[order]
     del order
+    suffixes = _suffixes(copy, jobs["job_id"], *(jobs[name].cat.categories for name in _GROUPS))
     columns = {
-        "job_id": _copied_ids(jobs["job_id"], rows, copy),
+        "job_id": _copied_ids(jobs["job_id"], rows, copy, suffixes),
         "twin": _twins(jobs["twin"], rows),
     }
     for name in jobs.columns.drop([*columns, "start"]):
@@ -144,14 +148,35 @@ def _assemble(
             columns[name] = jobs[name].array.take(rows)
     for name in ("submit", "eligible"):
         columns[name] += shifts
-    for name in columns.keys() & {"het_job", "array_job", *(["user"] if new_users else [])}:
-        columns[name] = _renamed(columns[name], copy)
-    return job_table(pd.DataFrame(columns, copy=False)), len(jobs) - int((copy == 0).sum())
+    for name in columns.keys() & set(_GROUPS):
+        columns[name] = _renamed(columns[name], copy, suffixes)
+    if new_users and "user" in columns:
+        columns["user"] = _renamed(columns["user"], copy, _suffixes(copy, columns["user"].categories))
+    table = job_table(pd.DataFrame(columns, copy=False))
+    if has_dependencies(table):
+        table["depends_on"] = _copied_dependencies(table, copy, shifts, suffixes)
+    return table, len(jobs) - int((copy == 0).sum())
 
 
-def _copied_ids(ids: pd.Series, rows: np.ndarray, copy: np.ndarray) -> ExtensionArray:
+def _copied_dependencies(
+    jobs: pd.DataFrame, copy: np.ndarray, shifts: np.ndarray, suffixes: list[str]
+) -> pd.Series:
+    """A copy waits for the same copy of its predecessor, if that has moved with it.
+
+    One that has moved apart may now be weeks later. Its id gets a mark, so that it counts as left out.
+    """
+    named = NamedIds(jobs["depends_on"], copy, shifts)
+    ids = named.ids + pd.array(suffixes, "str").take(copy[named.rows])
+    latest = latest_by_id(jobs, ids, shifts)
+    earliest = -latest_by_id(jobs, ids, -shifts)
+    own = shifts[named.rows]
+    is_apart = (latest > own) | (earliest < own)
+    return named.column(ids + np.where(is_apart, _MOVED_APART, ""))
+
+
+def _copied_ids(ids: pd.Series, rows: np.ndarray, copy: np.ndarray, endings: list[str]) -> ExtensionArray:
     originals = pa.array(ids, pa.large_string())
-    suffixes = pa.array(_suffixes(ids, copy), pa.large_string())
+    suffixes = pa.array(endings, pa.large_string())
     nothing = pa.scalar("", pa.large_string())
     spans = (slice(first, first + _CHUNK) for first in range(0, max(len(rows), 1), _CHUNK))
     joined = [
@@ -174,17 +199,17 @@ def original_name(name: str) -> str:
     return re.sub(r"(~+\d+)+$", "", name)
 
 
-def _renamed(names: pd.Categorical, copy: np.ndarray) -> pd.Categorical:
+def _renamed(names: pd.Categorical, copy: np.ndarray, suffixes: list[str]) -> pd.Categorical:
     """The names, with new ones for each later copy."""
     originals = names.categories
-    renamed = [f"{name}{suffix}" for suffix in _suffixes(originals, copy) for name in originals]
+    renamed = [f"{name}{suffix}" for suffix in suffixes for name in originals]
     codes = np.where(names.codes < 0, -1, names.codes + copy * len(originals))
     return pd.Categorical.from_codes(codes, pd.Index(renamed, dtype="str"))
 
 
-def _suffixes(names: pd.Series | pd.Index, copy: np.ndarray) -> list[str]:
+def _suffixes(copy: np.ndarray, *names: pd.Series | pd.Index) -> list[str]:
     """An ending for each copy, with a mark that no name holds, so that names stay unique."""
     mark = "~"
-    while names.astype("str").str.contains(mark, regex=False).any():
+    while any(each.astype("str").str.contains(mark, regex=False).any() for each in names):
         mark += "~"
     return ["", *(f"{mark}{number}" for number in range(2, copy.max(initial=0) + 2))]

@@ -55,6 +55,7 @@ def state(text: str) -> str | None:
 def finish(jobs: pd.DataFrame, unreadable: pd.Series, facts: Facts) -> pd.DataFrame:
     """Records from Slurm's job rows, which still have its own `state` and the columns dropped here."""
     facts.coverage = "ended"
+    facts.logs_releases = True
     if jobs["cluster"].nunique() > 1:
         facts.assume("The log holds the jobs of several Slurm clusters, which are replayed as one.")
     states = each(jobs["state"], state, "str")

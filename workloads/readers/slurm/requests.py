@@ -12,14 +12,14 @@ import pandas as pd
 from batchcast.workloads.readers.text.fields import extract
 from batchcast.workloads.readers.text.values import each, flag, numbers
 
-_SHORT_OPTIONS = {"a": "array", "p": "partition", "G": "gpus"}
+_SHORT_OPTIONS = {"a": "array", "p": "partition", "G": "gpus", "d": "dependency", "b": "begin", "H": "hold"}
 # Options that take no value from the next word.
 _SHORT_FLAGS = "hEHIKklOQsuvVWXZ"
 _LONG_FLAGS = re.compile(
     r"exclusive|nice|hold|parsable|quiet|verbose|wait|requeue|no-\w+|overcommit|oversubscribe|contiguous|pty"
     r"|spread-job|use-min-nodes|get-user-env|ignore-pbs|reboot|label|unbuffered|x11|immediate|propagate|exact"
 )
-_OF_INTEREST = r" (?:--(?:exclusive|nice|array|partition|reservation|mem|gres|gpus)|-[apG])"
+_OF_INTEREST = r" (?:--(?:exclusive|nice|array|partition|reservation|mem|gres|gpus|dep|begin|hold)|-[apGdbH])"
 _DEFAULT_NICE = 100
 
 
@@ -87,6 +87,10 @@ def _requests(words: list[str]) -> dict[str, Any]:
         found["reservation"] = options["reservation"]
     if "mem" in options or "mem-per-cpu" in options:
         found["memory_per_core"] = int("mem-per-cpu" in options)
+    if dependency := options.get("dependency"):
+        found["depends_on"] = dependency
+    if "begin" in options or "hold" in options:
+        found["deferred"] = 1
     typed = [f"gpu:{value}" for name, value in options.items() if name.startswith("gpus")]
     if gpu_type := _only_type(",".join([options.get("gres", ""), *typed])):
         found["gpu_type"] = gpu_type
@@ -105,6 +109,8 @@ def _options(words: list[str], part: int) -> dict[str, str]:
             break
         if word.startswith("--"):
             name, equals, value = word[2:].partition("=")
+            if name.startswith("dep") and "dependency".startswith(name):  # it is often cut short
+                name = "dependency"
             takes_next = not equals and not _LONG_FLAGS.fullmatch(name)
         else:
             name = _SHORT_OPTIONS.get(word[1], word[1])

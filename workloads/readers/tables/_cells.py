@@ -57,6 +57,7 @@ class Cells:
         self.is_database = set(map(title_key, titles)) >= database.KEYS
         if self.is_database:
             self._add_database_columns()
+            facts.logs_releases = True
         self.positions = sorted({column.position for column in self.columns.values()})
         self.time_reader = TimeReader(options, facts)
         self._is_first_block = True
@@ -246,6 +247,8 @@ class Cells:
                 names[name] = names[name].str.removesuffix(".0")
         for name in names.keys() & {"het_job", "array_job"}:
             names[name] = present(names[name]).mask(names[name].isin(_NO_GROUP))
+        if "depends_on" in names:
+            names["depends_on"] = present(names["depends_on"])
         if "job_id" not in names:
             return names
         ids = names["job_id"]

@@ -65,12 +65,14 @@ _SYNONYMS = {
     "memory_needed_mib": "memoryneeded",
     "step_failed": "stepfailed",
     "step_out_of_memory": "stepoutofmemory",
+    "depends_on": "dependson depends depend dependency dependencies predecessors predecessor precedingjob",
+    "eligible_lag": "eligiblelag",
     "hosts": "hosts nodelist hostlist",
     "submit_date": "submitdate",
     "timezone": "timezone",
 }
 TIMES = ("submit", "eligible", "start", "end")
-DURATIONS = ("runtime", "time_limit", "wait", "suspended")
+DURATIONS = ("runtime", "time_limit", "wait", "suspended", "eligible_lag")
 SIZES = ("memory_requested_mib", "memory_peak_mib", "memory_needed_mib")
 DIVISIBLE = ("cores", "gpus")  # counts that some systems give in fractions
 EXIT_CODES = ("exitstatus", "jobexitstatus", "exitcode", "jobexitcode", "returncode")  # stand in for a state

@@ -13,6 +13,7 @@ from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.text.files import LogFile
 from batchcast.workloads.records.facts import Facts
+from batchcast.workloads.table.dependencies import as_list_of_ids
 from batchcast.workloads.table.stored import FORMAT, FORMAT_1_COLUMNS, METADATA_KEY, Stored
 from batchcast.workloads.table.workload import COLUMNS
 
@@ -76,7 +77,10 @@ def _other_blocks(
     titles = table.schema_arrow.names
     cells = Cells(str(file), titles, options, facts)
     batches = table.iter_batches(_BATCH, columns=[titles[at] for at in cells.positions])
-    blocks = (pd.DataFrame({at: _column(batch[titles[at]]) for at in cells.positions}) for batch in batches)
+    convert = dict.fromkeys(cells.positions, _column)
+    if "depends_on" in cells.columns:
+        convert[cells.columns["depends_on"].position] = _lists_of_ids
+    blocks = (pd.DataFrame({at: convert[at](batch[titles[at]]) for at in convert}) for batch in batches)
     return (cells.records(block) for block in _placed(blocks, file) if len(block))
 
 
@@ -92,6 +96,11 @@ def _column(array: pa.Array) -> pd.Series:
     if pa.types.is_nested(array.type):
         return pd.Series([None] * len(array), dtype="str")
     return array.to_pandas()
+
+
+def _lists_of_ids(array: pa.Array) -> pd.Series:
+    values = array.to_pandas()
+    return values.map(as_list_of_ids) if pa.types.is_nested(array.type) else values
 
 
 def _stored(file: LogFile, schema: pa.Schema) -> Stored | None:

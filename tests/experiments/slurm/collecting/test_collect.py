@@ -60,6 +60,20 @@ def test_rows_are_on_one_line_and_secrets_stay_behind(slurm, since):
     assert "hunter2" not in str(contents("site"))
 
 
+@pytest.mark.parametrize(
+    ("typed", "kept"),
+    [
+        ("-d afterok:7:8_1,singleton", "--dependency=afterok:7:8_1,singleton"),
+        ("--depend='afterany:7?after:8+5'", "--dependency=afterany:7?after:8+5"),
+        ("--dependency=afterok:hunter2", "--dependency=hidden:0"),
+        ("-H -b 2027-01-05T08:00", "--hold --begin=later"),
+    ],
+)
+def test_dependencies_are_kept_as_ids_only(slurm, since, typed, kept):
+    (slurm / "sacct").write_text((slurm / "sacct").read_text().replace("-a1-9%2", typed))
+    assert jobs(collect("site", since))[-1]["SubmitLine"].startswith(f"sbatch {kept} --mem-per-cpu")
+
+
 def test_it_goes_on_where_it_stopped(slurm, since):
     second_day = str(since + timedelta(1))
     (slurm / "broken-day").write_text(second_day)
