@@ -41,7 +41,7 @@ def inspect(
 
 
 @app.command()
-def _convert(
+def convert(
     paths: Logs,
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .parquet, .csv or .swf file.")],
     anonymise: Annotated[bool, typer.Option("--anonymise", help="Replace names by pseudonyms.")] = False,
