@@ -103,6 +103,16 @@ def test_scheduling_worked_out_on_paper():
         assert env.unwrapped.result().jobs["start"].tolist() == [1_800, 5_400, 0]
 
 
+def test_an_agent_is_offered_a_job_only_once_its_predecessor_has_ended():
+    jobs = pd.DataFrame({"submit": 0, "runtime": [600, 60], "cores": 1, "depends_on": [None, "1"]})
+    with gymnasium.make(
+        SCHEDULING, scenario={"cluster": {"nodes": [{"cores": 2}]}}, trace=jobs, slots=2
+    ) as env:
+        assert env.reset()[1]["action_mask"].tolist() == [1, 0, 0]
+        assert [env.step(0)[2] for _ in range(2)] == [False, True]
+        assert env.unwrapped.result().jobs["start"].tolist() == [0, 600]
+
+
 def test_any_agent_ends_its_episode_and_is_rewarded_by_the_waits():
     scenario = {"workload": {"days": 1, "jobs": 300}, "cluster": {"nodes": [{"count": 40}]}}
     with gymnasium.make(SCHEDULING, scenario=scenario, slots=4) as env:
