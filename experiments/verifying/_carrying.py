@@ -7,7 +7,10 @@ from typing import Any
 
 import pandas as pd
 
+from batchcast.experiments.calibration.machine import node_tables
+from batchcast.experiments.scenarios import assembly
 from batchcast.experiments.scenarios.dotted import Tables
+from batchcast.experiments.scenarios.inferred import NODES
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.experiments.verifying._logs import Logs
 from batchcast.workloads.slurm.hostlist import compress, expand
@@ -39,7 +42,7 @@ def carried(scenario: Scenario, logs: Logs) -> Carried:
     settings |= {"workload.since": None, "workload.until": None, **logs.reading}
     settings |= carrier.without_what_ifs()
     if not logs.is_own_log:
-        settings |= carrier.events() | carrier.lifetimes() | carrier.power_cap()
+        settings |= carrier.events() | carrier.nodes() | carrier.lifetimes() | carrier.power_cap()
         settings |= carrier.usage() | carrier.without_rate_files()
     return Carried(scenario.with_settings(settings), carrier.notes, carrier.warnings)
 
@@ -141,6 +144,14 @@ class _Carrier:
                 "scenario names, and are replayed."
             )
         return events
+
+    def nodes(self) -> Tables:
+        """Nodes that nobody stated are those that the earlier log suggests, since they may have changed."""
+        if self.scenario.cluster.nodes or self.scenario.cluster.preset or self.logs.earlier is None:
+            return {}
+        groups = assembly.node_groups(self.scenario, self.logs.earlier)
+        keys = list(dict.fromkeys([*self.scenario.inferred.keys, NODES]))
+        return {"cluster.nodes": node_tables(groups), "inferred.keys": keys}
 
     def lifetimes(self) -> Tables:
         """Nodes that came or went in the earlier log are there, or gone, throughout the later one."""

@@ -16,6 +16,7 @@ from batchcast.experiments.scenarios.inferred import NODES
 from batchcast.experiments.scenarios.scenario import Scenario, Settings, load_scenario
 from batchcast.experiments.slurm.importing import import_site
 from batchcast.workloads.errors import InputError
+from batchcast.workloads.records import hold_early_jobs
 from batchcast.workloads.slurm.conf import describes_site, read_slurm_conf
 from batchcast.workloads.slurm.snapshot import Snapshot, is_snapshot
 from batchcast.workloads.table.moments import moment_seconds, parse_moment
@@ -51,7 +52,8 @@ class Logs:
 
     @property
     def _is_same_file(self) -> bool:
-        return self.given.workload.trace == self.reading["workload.trace"]
+        own = self.given.workload.trace
+        return own is not None and own == self.reading["workload.trace"]
 
     @cached_property
     def is_calibrated(self) -> bool:
@@ -155,7 +157,7 @@ def measured_from(logs: Logs, since: object, notes: list[str]) -> float:
     log = logs.later
     begin, end = log.period
     if since is not None:
-        begin = _given_moment(logs, since)
+        begin = _given_moment(logs, since, notes)
     elif logs.fitted_until >= begin:
         begin = math.floor(logs.fitted_until) + 1
         notes.append(
@@ -178,7 +180,7 @@ def measured_from(logs: Logs, since: object, notes: list[str]) -> float:
     return float(begin)
 
 
-def _given_moment(logs: Logs, since: object) -> float:
+def _given_moment(logs: Logs, since: object, notes: list[str]) -> float:
     log = logs.later
     begin, end = log.period
     try:
@@ -191,7 +193,9 @@ def _given_moment(logs: Logs, since: object) -> float:
     )
     if seconds >= end:
         raise InputError(f"--since {since}: that is after {log.name}, which covers {covered}")
-    return max(seconds, begin)  # a change that came before the log holds throughout it
+    if seconds < begin:
+        notes.append(f"--since {since} is before {log.name}, which covers {covered}. All of it is measured.")
+    return max(seconds, begin)
 
 
 def held_until(log: Workload, since: float) -> Workload:
@@ -200,6 +204,6 @@ def held_until(log: Workload, since: float) -> Workload:
     Both replays then begin with the running jobs and the queue that the site really had, whatever the change
     would have done before it was made.
     """
-    jobs = log.jobs
-    earliest = np.minimum(jobs["start"], since).where(jobs["submit"] < since)
-    return replace(log, jobs=jobs.assign(eligible=np.fmax(jobs["eligible"], earliest)))
+    jobs = log.jobs.copy(deep=False)
+    hold_early_jobs(jobs, since)
+    return replace(log, jobs=jobs)

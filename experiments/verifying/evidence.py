@@ -63,7 +63,7 @@ def _beyond_limits(sides: dict[str, Side], jobs: pd.DataFrame, since: float) -> 
             if name not in breaches[_OTHER[side]]:
                 spell = {"time": exact_duration, "memory": exact_size}.get(resource_of(breach.key))
                 reached = spell(breach.reached) if spell else f"{breach.reached:,.10g}"
-                text = f"Jobs ran beyond {name} as it is {side} the change: the log reaches {reached}."
+                text = f"The log reaches {reached} for {name}, which is over that limit {side} the change."
                 yield Evidence(_OTHER[side], text)
 
 
@@ -124,7 +124,7 @@ def _nodes_slept(sides: dict[str, Side], logs: Logs, window: tuple[float, float]
         return
     times = np.array(_power_downs(logs.snapshot)) - logs.later.origin
     if count := int(((times >= window[0]) & (times <= window[1])).sum()):
-        yield Evidence(sleeping[0], f"Slurm recorded {counted(count, 'time')} that it powered a node down.")
+        yield Evidence(sleeping[0], f"Slurm powered a node down {counted(count, 'time')}.")
 
 
 def _power_downs(snapshot: Snapshot) -> list[int]:
@@ -149,7 +149,7 @@ def _in_settings(sides: dict[str, Side], logs: Logs) -> Iterator[Evidence]:
     for side in SIDES:
         if keys and all(actual[key] == ours[side].get(key) for key in keys):
             named = some(keys, _MOST_NAMED)
-            yield Evidence(side, f"When the snapshot was taken, its {named} stood as {side} the change.")
+            yield Evidence(side, f"The later snapshot's settings are those {side} the change: {named}.")
 
 
 def _settings(tables: Tables) -> dict[str, Any]:

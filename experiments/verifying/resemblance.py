@@ -36,25 +36,29 @@ class Resemblance:
     distances: dict[str, float]  # by side: 0 is exact, and 1 is as far off as if no job had waited
     stretches: dict[str, int]  # by side, those in which it is the nearer
     chance: float  # that luck would favour one side so much
-
-    @property
-    def nearer(self) -> str | None:
-        """The side that is nearer by more than luck, if any."""
-        near, far = sorted(SIDES, key=self.distances.__getitem__)
-        if self.jobs < FEWEST_JOBS:
-            return None
-        is_beyond_luck = _BEYOND_LUCK * self.distances[near] < self.distances[far]
-        return near if self.chance < _LEVEL or (is_beyond_luck and self.moved_jobs >= _FEWEST_MOVED) else None
+    held_out_error: float  # the scenario's, in weeks of its own log that it wasn't fitted to; 0 if unknown
 
     @property
     def answer(self) -> str:
         """A side; or `neither` if both are far off; or `undecided` if the waits can't tell them apart."""
-        if self.jobs >= FEWEST_JOBS and min(self.distances.values()) > FAR:
+        near, far = sorted(SIDES, key=self.distances.__getitem__)
+        if self.jobs < FEWEST_JOBS:
+            return UNDECIDED
+        # This comes first, since a change that ends nearly all waiting leaves little to be a share of.
+        if self.moved_jobs >= _FEWEST_MOVED and _BEYOND_LUCK * self.distances[near] < self.distances[far]:
+            return near
+        if self.distances[near] > FAR:
             return NEITHER
-        return self.nearer or UNDECIDED
+        # A scenario that lacks much of the site's waiting would take a gain for no change at all.
+        return near if self.is_significant and self.held_out_error <= FAR else UNDECIDED
+
+    @property
+    def is_significant(self) -> bool:
+        """Whether one side leads in the stretches by more than luck would give."""
+        return self.chance < _LEVEL
 
 
-def resemblance(waits: pd.DataFrame) -> Resemblance:
+def resemblance(waits: pd.DataFrame, held_out_error: float) -> Resemblance:
     """From a row for each job, with `submit`, `user`, `cores`, and its wait on each side and as recorded."""
     stretch = stretches(waits["submit"].to_numpy())
     errors = {side: _errors(waits, side, stretch) for side in SIDES}
@@ -65,6 +69,7 @@ def resemblance(waits: pd.DataFrame) -> Resemblance:
         distances={side: float(errors[side].sum()) for side in SIDES},
         stretches={WITHOUT: int((lead < 0).sum()), WITH: int((lead > 0).sum())},
         chance=_chance(lead),
+        held_out_error=held_out_error,
     )
 
 

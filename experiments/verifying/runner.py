@@ -85,7 +85,7 @@ def verify(
         metrics=_figures.metrics(sides, jobs),
         wait_ratio=None,
         waits=waits,
-        resemblance=None if follows_log else resemblance(waits),
+        resemblance=None if follows_log else resemblance(waits, given.inferred.held_out_error or 0),
         evidence=find_evidence(sides, logs, begin),
         warnings=warnings,
         notes=notes,

@@ -51,7 +51,7 @@ class Verification:
         by_waits = self.resemblance.answer
         if not self.shown:
             return by_waits
-        return self.shown if by_waits == UNDECIDED or self.resemblance.nearer == self.shown else NEITHER
+        return self.shown if by_waits in (self.shown, UNDECIDED) else NEITHER
 
     @property
     def report(self) -> Path:

@@ -36,7 +36,9 @@ def headline(found: Verification) -> str:
         return "This log can't tell whether the change was made"
     if found.was_made is None:
         return "The site resembles neither replay"
-    return f"The change was {'made' if found.was_made else 'not made'}, but the waits resemble neither replay"
+    if found.was_made:
+        return "The change was made, but the waits are not as the replay has them"
+    return "The change was not made, and the waits are not as the replay has them"
 
 
 def sentences(found: Verification) -> list[str]:
@@ -54,7 +56,10 @@ def sentences(found: Verification) -> list[str]:
 
 def _about_waits(waits: Resemblance) -> str:
     if not waits.moved_jobs:
-        return "The change moves no job in the replay, so the waits can't show it."
+        return (
+            "The change moves no job in the replay, so the waits can't show it. "
+            f"The recorded ones are off by {waits.distances[WITH]:.0%} from both replays."
+        )
     if waits.jobs < FEWEST_JOBS:
         return f"The waits of {counted(waits.jobs, 'job')} are too few to go by."
     near, far = sorted(SIDES, key=waits.distances.__getitem__)
@@ -68,8 +73,13 @@ def _about_waits(waits: Resemblance) -> str:
             "more has changed than this."
         )
     count = f"The replay {near} it is nearer in {waits.stretches[near]} of {STRETCHES} stretches of time"
-    if waits.nearer:
+    if waits.answer == near:
         return f"{figures} {count}, by more than luck would give."
+    if waits.is_significant:
+        return (
+            f"{figures} That proves little, since the scenario was off by {waits.held_out_error:.0%} in "
+            "weeks of its own log that it wasn't fitted to."
+        )
     return f"{figures} {count}, and luck could give that. A longer or busier log may tell."
 
 
