@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from batchcast.workloads.errors import InputError
 from batchcast.workloads.records import _dependency_lists as lists
 from batchcast.workloads.records._eligible_times import find_predecessors, set_lags
 from batchcast.workloads.records.facts import Facts
@@ -43,6 +44,7 @@ def settle_dependencies(jobs: pd.DataFrame, is_deferred: np.ndarray, facts: Fact
 def _read_lists(jobs: pd.DataFrame, facts: Facts) -> None:
     """Read each distinct list once. Only what differs from job to job is then worked out for each."""
     column = jobs["depends_on"].array
+    _refuse_ids_with_commas(jobs, column.categories, facts)
     entries = _entries(jobs, column.categories)
     is_plain = entries["kind"] == lists.AFTER_END
     plain = join_ids(entries["id"][is_plain], len(column.categories))
@@ -78,6 +80,16 @@ def _read_lists(jobs: pd.DataFrame, facts: Facts) -> None:
         facts.assume(
             f"Jobs with a kind of dependency that is not replayed, such as on another's start: {count:,}. "
             "That dependency doesn't move them."
+        )
+
+
+def _refuse_ids_with_commas(jobs: pd.DataFrame, texts: pd.Index, facts: Facts) -> None:
+    """A spreadsheet may write job 1234 as "1,234", which would be read as jobs 1 and 234."""
+    several = pd.Series(texts[texts.str.contains(",", regex=False)])
+    if len(ids := several[_is_known(jobs, several)]):
+        raise InputError(
+            f"{facts.name}: depends_on {ids.iloc[0][:40]!r} is one job's id, but commas separate ids there; "
+            "write the ids without them"
         )
 
 

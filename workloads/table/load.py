@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from batchcast.workloads.table.dependencies import Dependencies, has_dependencies
+
 
 def slot_loads(
     starts: np.ndarray, ends: np.ndarray, cores: np.ndarray, machine_cores: int, edges: np.ndarray
@@ -17,8 +19,12 @@ def slot_loads(
 
 
 def recorded_starts(jobs: pd.DataFrame) -> np.ndarray:
-    """When each job started in the log, or became eligible if the log doesn't say."""
-    return jobs["start"].fillna(jobs["eligible"]).to_numpy()
+    """When each job started in the log, or first could have if the log doesn't say."""
+    starts = jobs["start"].fillna(jobs["eligible"]).to_numpy()
+    if has_dependencies(jobs) and jobs["start"].hasnans:
+        earliest = Dependencies(jobs).earliest_starts(starts, jobs["runtime"].to_numpy())
+        return np.where(jobs["start"].isna(), earliest, starts)
+    return starts
 
 
 def peak_load(starts: np.ndarray, runtimes: np.ndarray, amounts: np.ndarray) -> int:

@@ -87,6 +87,16 @@ def test_a_cycle_names_the_file(load):
         load(table("1,3"))
 
 
+def test_an_id_with_a_thousands_mark_is_not_taken_for_two(load):
+    with pytest.raises(InputError, match="depends_on '1,234' is one job's id"):
+        load(table("1,234", ("1", "234", '"1,234"', "1235")))
+
+
+def test_without_starts_a_chain_sets_the_period_and_the_cluster(load):
+    workload = load("job_id,submit,runtime,cores,depends_on\n1,0,600,4,\n2,0,600,4,1\n3,0,600,4,2\n")
+    assert (workload.period, inspect(workload)["cores"]) == ((0, 1_800), 4)
+
+
 def test_a_table_is_followed_even_against_its_starts(load):
     workload = load("job_id,submit,start,runtime,cores,depends_on\n1,0,0,900,1,\n2,0,0,10,1,1\n")
     assert lists(workload) == {"2": "1"}
