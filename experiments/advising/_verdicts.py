@@ -225,7 +225,7 @@ def scaling_note(study: Study) -> str:
 def wait_cell(trial: Trial, metric: str = WAIT) -> Cell:
     """A wait, over its change from the baseline."""
     effect = trial.effect(metric)
-    if effect.ratio and effect.rise:
+    if effect.ratio:
         detail = range_detail(effect, signed(-effect.cut))
     else:
         detail = signed_duration(effect.rise) if effect.is_clear else NO_CLEAR_DIFFERENCE

@@ -110,7 +110,9 @@ def _share_of_waiting(study: Study, *names: str) -> float:
     table = causes.table(study.result)
     if table is None:
         return 0.0
-    return table["wait_s"][table["cause"].isin(names)].sum() / table["wait_s"].sum()
+    # A job that waits for its own predecessor waits for nothing that the site could change.
+    total = table["wait_s"][table["cause"] != "dependency"].sum()
+    return table["wait_s"][table["cause"].isin(names)].sum() / total if total else 0.0
 
 
 def _rules_keep_nodes_idle(study: Study) -> bool:
@@ -242,9 +244,12 @@ def _headroom(study: Study, tried: list[Trial], loaded: list[Trial]) -> str:
     bearable = _bearable(loaded)
     if not bearable or _helpful(tried) or study.doubt_about_waits:
         return f"With {loaded[0].name}, {_verdicts.wait_change(loaded[0])}."
+    most = f"{'at least' if len(bearable) == len(loaded) else 'about'} {bearable[-1].name}"
     rule = f"the mean wait may both double and grow by {format_duration(TOLERABLE_RISE.amount)}"
-    amount_more = f"{'at least' if len(bearable) == len(loaded) else 'about'} {bearable[-1].name}"
-    return f"The cluster can take {amount_more} before {rule}."
+    text = f"The cluster can take {most} before {rule}."
+    if broken := next((trial for trial in bearable if trial.breaches()), None):
+        text += f" But the limits are stricter: with {broken.name}, {next(objections(broken))}."
+    return text
 
 
 def _missing(study: Study) -> list[str]:

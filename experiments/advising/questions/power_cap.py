@@ -44,8 +44,9 @@ def answer(study: Study) -> Answer:
     harmless = list(takewhile(lambda trial: not (trial.breaches() or trial.may_harm), tried))
     if harmless:
         lowest = harmless[-1]
-        keeps = "keeps the limits in the replay" if study.doubt_about_waits else "keeps the limits"
-        answer.sentences.append(f"{lowest.name}, {keeps}: {_verdicts.wait_change(lowest)}.")
+        answer.sentences.append(
+            f"{lowest.name}, keeps the limits in the replay: {_verdicts.wait_change(lowest)}."
+        )
     for trial in tried[len(harmless) :][:1]:
         if trial.breaches():
             answer.sentences.append(f"{trial.name}, breaks the limits: {next(objections(trial))}.")

@@ -19,6 +19,7 @@ from batchcast.experiments.reporting.words.amounts import (
     signed_duration,
     words,
 )
+from batchcast.experiments.reporting.words.ranges import wait_range
 from batchcast.experiments.reporting.words.verdicts import from_to, with_range
 from batchcast.experiments.runs.causes import main_causes
 from batchcast.workloads.units import format_duration
@@ -190,9 +191,9 @@ def _the_rest(comparison: Comparison) -> Iterator[str]:
             does = f"uses {_more_or_less(energy, 'energy')} {quoted(baseline)}"
             if abs(waste := variant.change("memory_waste_gib_h", baseline) or 0) >= NOTABLE_CHANGE:
                 does = f"wastes {share(abs(waste))} {'more' if waste > 0 else 'less'} memory and {does}"
-            unclear = (
-                f" ({NO_CLEAR_DIFFERENCE})" if comparison.effect("wait_mean_s", variant).is_noise else ""
-            )
+            effect = comparison.effect("wait_mean_s", variant)
+            remarks = filter(None, [NO_CLEAR_DIFFERENCE, wait_range(effect)])
+            unclear = f" ({'; '.join(remarks)})" if effect.is_unsure else ""
             waits = f"{amount('wait_mean_s', wait)}{unclear}{_lost_time(variant)}"
             yield f"{quoted(variant)} {does}, with a mean wait of {waits}."
 

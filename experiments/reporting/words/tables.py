@@ -21,7 +21,7 @@ from batchcast.experiments.reporting.words.amounts import (
     signed,
     title,
 )
-from batchcast.experiments.reporting.words.ranges import RANGE_NOTE, range_detail
+from batchcast.experiments.reporting.words.ranges import RANGE_NOTE, range_detail, wait_range
 from batchcast.workloads.units import counted, format_size
 
 _MAX_ROWS = 20
@@ -138,7 +138,7 @@ def cell(variant: Variant, metric: str, comparison: Comparison) -> Cell:
     if variant is baseline or variant.mismatch:
         return Cell(text)
     effect = comparison.effect(metric, variant)
-    if effect.ratio and effect.rise:
+    if wait_range(effect):
         return Cell(text, range_detail(effect, signed(-effect.cut)))
     if effect.is_noise and effect.rise:
         return Cell(text, NO_CLEAR_DIFFERENCE)
