@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import time
@@ -215,7 +216,8 @@ def test_the_terminal_compares_schedulers_by_waits_and_slowdown_with_intervals(b
     lines = done.stdout.splitlines()
     assert "slowdown" in done.stdout and done.stdout.isascii()
     under_fcfs = lines[[line[:4] for line in lines].index("fcfs") + 1]
-    assert under_fcfs.count("+-") >= 3
+    assert under_fcfs.count("+-") >= 2
+    assert re.search(r"\+\d+% to \+\d+%", done.stdout)  # the mean wait has its range instead
 
 
 def test_a_table_too_wide_for_the_terminal_loses_no_figure(capsys):
