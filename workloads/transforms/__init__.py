@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.limits import MAX_CORES, MAX_SPAN_S
+from batchcast.workloads.table.dependencies import Dependencies, has_dependencies
 from batchcast.workloads.table.load import recorded_starts
 from batchcast.workloads.table.moments import Moment, moment_seconds
 from batchcast.workloads.table.workload import NodeShape, Workload, null_column, total_cores
@@ -146,6 +147,10 @@ def _window(workload: Workload, since: float | str | None, until: float | str | 
         )
     jobs = workload.jobs
     ends = recorded_starts(jobs) + jobs["runtime"]
+    if has_dependencies(jobs):  # a predecessor that ended before the cut still held its successors until then
+        released = Dependencies(jobs).latest(np.where(ends > begin, -np.inf, ends))
+        eligible = np.fmax(jobs["eligible"], np.fmin(released, jobs["start"]))
+        workload = replace(workload, jobs=jobs.assign(eligible=eligible))
     inside = (ends > begin) & ((jobs["submit"] < end) | (end == last))
     workload = _select(workload, inside.to_numpy(), "outside workload.since and until")
     zero = float(workload.jobs["submit"].iloc[0])

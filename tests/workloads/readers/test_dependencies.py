@@ -249,6 +249,12 @@ def test_writers_keep_them_and_swf_the_last_to_end(load, tmp_path, name, ids):
     assert again.jobs["eligible"].iloc[-1] == 2_004
 
 
+def test_a_chain_that_is_cut_goes_on_from_where_it_was():
+    frame = pd.DataFrame({"submit": 0, "runtime": 600, "cores": 1, "depends_on": [None, "1", "2"]})
+    jobs = Transforms(since=700).apply(from_frame(frame)).jobs
+    assert jobs.set_index("job_id")["eligible"].to_dict() == {"2": 600, "3": 0}
+
+
 def test_anonymised_ids_still_match(load):
     workload = anonymise(load(table("align_1,secret,trim", ("align_1", "trim", "call"))))
     first, second, _ = workload.jobs["job_id"]
