@@ -5,6 +5,8 @@ import math
 from batchcast.experiments.comparing.effect import Effect
 from batchcast.experiments.comparing.ratio import WaitRatio
 from batchcast.experiments.reporting.words.amounts import MANIFOLD, MINUS, NO_CLEAR_DIFFERENCE, signed
+from batchcast.experiments.runs.fidelity import NEGLIGIBLE_WAIT_S
+from batchcast.workloads.units import format_duration
 
 RANGE_NOTE = "Under a mean wait is the range of its change."
 
@@ -21,6 +23,9 @@ def wait_range(effect: Effect) -> str:
     ratio = effect.ratio
     if ratio is None or ratio.low == ratio.high == 1:
         return ""
+    if max(effect.before, effect.at_site) < NEGLIGIBLE_WAIT_S:  # a multiple of a few seconds says nothing
+        low, high = (format_duration(end * effect.at_site) for end in (ratio.low, ratio.high))
+        return f"{where(effect)}, between {low} and {high}" if low != high else ""
     first, second = map(_less_or_more, _ends(ratio))
     if first == second:
         return f"{where(effect)}, {first} too"

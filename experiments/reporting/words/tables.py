@@ -138,7 +138,7 @@ def cell(variant: Variant, metric: str, comparison: Comparison) -> Cell:
     if variant is baseline or variant.mismatch:
         return Cell(text)
     effect = comparison.effect(metric, variant)
-    if wait_range(effect):
+    if effect.ratio and (effect.rise or wait_range(effect)):
         return Cell(text, range_detail(effect, signed(-effect.cut)))
     if effect.is_noise and effect.rise:
         return Cell(text, NO_CLEAR_DIFFERENCE)

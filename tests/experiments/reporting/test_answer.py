@@ -11,6 +11,7 @@ from batchcast.experiments.reporting.sources import gather
 from batchcast.experiments.reporting.words import amounts, answer, fidelity
 from batchcast.experiments.reporting.words.cautions import cautions
 from batchcast.experiments.reporting.words.headline import headline
+from batchcast.experiments.reporting.words.ranges import wait_range
 from batchcast.experiments.reporting.words.tables import cell, variants_table
 
 FORECAST = {"power": {"policy": "forecast"}}
@@ -128,6 +129,20 @@ def test_a_change_in_waits_has_its_range_and_no_narrower_interval(with_ratio):
     assert "interval" not in said(*results)
     comparison = gather(results)
     assert amounts.plain(cell(comparison.subject, "wait_mean_s", comparison).detail) == "-40.0%\n-55% to -15%"
+
+
+@pytest.mark.parametrize(
+    ("before", "low", "high", "text"),
+    [
+        (3_600, 1.2, 1.5, "between 20% and 50% more"),
+        (3_600, 5, 22, "between 400% more and 22 times as much"),
+        (3_600, 0.5, 0.5, "50% less too"),
+        (2, 5, 22, "between 10 s and 44 s"),
+    ],
+)
+def test_a_range_in_words(before, low, high, text):
+    effect = Effect("wait_mean_s", before, before * low, ratio=WaitRatio(low, low, high))
+    assert wait_range(effect) == f"allowing for luck, {text}"
 
 
 def test_a_range_that_holds_a_loss_is_no_gain(with_ratio):
