@@ -342,3 +342,14 @@ def test_a_snapshot_is_a_log(tmp_path):
 def test_a_spreadsheets_day_numbers_are_refused(load):
     with pytest.raises(InputError, match=r"line 2: .* day number"):
         load(dump("JobID|Submit", "1|45364.25"))
+
+
+def test_a_start_that_slurmdbd_lost_comes_from_the_first_step(load):
+    workload = load(
+        "JobID|Submit|Start|End|ElapsedRaw|State|NCPUS|NodeList\n"
+        "1|1700000000|None|1700000100|0|COMPLETED|4|None assigned\n"
+        "1.batch|1700000030|1700000030|1700000100|70|COMPLETED|4|n1\n"
+        "2|1700000000|None|1700000100|0|FAILED|4|None assigned\n"
+    )
+    assert workload.jobs[["job_id", "start", "runtime"]].to_numpy().tolist() == [["1", 30, 70]]
+    assert workload.dropped == {"never ran": 1}

@@ -117,7 +117,8 @@ def _records(
     rows: pd.DataFrame, layout: _Layout, time_reader: TimeReader, options: ReadOptions, facts: Facts
 ) -> pd.DataFrame:
     is_job = rows["step"].isna()
-    job = rows[is_job]
+    owners = _owners(rows["jobid"], is_job.to_numpy())
+    job = _with_lost_starts(rows, owners)
     elapsed = durations(job["elapsedraw"].fillna(job["elapsed"]))
     times = time_reader.read({name: job[name] for name in ("submit", "eligible", "start", "end")}, elapsed)
     tres = job["alloctres"].fillna(job["reqtres"])
@@ -160,11 +161,25 @@ def _records(
     unreadable = times["submit"].isna() | (times["start"].isna() & job["start"].str.contains("[1-9]"))
     unreadable |= job["jobid"] == ""
     records = pd.DataFrame(jobs, copy=False)
-    owners = _owners(rows["jobid"], is_job.to_numpy())
     facts.dropped["step without its job"] += int(np.isnan(owners).sum())
     memory = job_memory(_steps(rows, owners, time_reader, options, facts), records)
     flags = step_flags(_uncompleted_steps(rows, owners), len(records))
     return slurm.finish(records.assign(**memory, **flags), unreadable, facts)
+
+
+def _with_lost_starts(rows: pd.DataFrame, owners: np.ndarray) -> pd.DataFrame:
+    """The jobs' rows. slurmdbd may lose the start of a job that ran, but its first step still shows it."""
+    is_step = rows["step"].notna()
+    job = rows[~is_step]
+    is_lost = (job["start"] == "None") & job["state"].isin(
+        ["COMPLETED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY"]
+    )
+    if not is_lost.any():
+        return job
+    first_starts = rows["start"].where(is_step).groupby(owners).first().set_axis(job.index)
+    is_lost &= first_starts.notna()
+    elapsed = {name: job[name].mask(is_lost) for name in ("elapsed", "elapsedraw")}
+    return job.assign(start=job["start"].mask(is_lost, first_starts), **elapsed)
 
 
 def _counts(texts: pd.Series) -> pd.Series:
