@@ -1,7 +1,6 @@
 """The scenario that the questions start from: the given one, calibrated to its log."""
 
 import json
-import math
 import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -34,7 +33,6 @@ class CalibratedSite:
     rules: list[str]  # the evidence for each inferred rule that has no dates
     notes: list[str]  # how well the calibration fits
     kept_fit: Path | None = None  # the file that spares the next run the calibration
-    held_out_error: float = math.nan  # of the mean waits in weeks that the rules weren't fitted to
 
     def states(self, *path: str) -> bool:
         """Whether the value under these keys is known, and not just inferred from the log."""
@@ -72,10 +70,7 @@ def calibrated_site(
         note = f"{given.file} is calibrated already, so it is used as it stands."
         if "inferred" not in stated and not given.slurm.conf:  # nothing says which of its rules are known
             stated = {name: stated.get(name, {}) for name in ("cluster", "events")}
-        error = given.inferred.held_out_error
-        return CalibratedSite(
-            given, as_toml(given), stated, [], [note], None, math.nan if error is None else error
-        )
+        return CalibratedSite(given, as_toml(given), stated, [], [note])
 
     bare = given.with_settings({name: {} for name in _NOT_FITTED})
     kept_fit = folder / f"calibration-{inputs.key(bare)}.json"
@@ -84,13 +79,12 @@ def calibrated_site(
         rules = [rule.evidence for rule in calibration.rules if not rule.dated]
         with output_file(kept_fit, attached=True) as draft:
             fit: dict[str, Any] = {"text": calibration.text, "rules": rules, "notes": calibration.notes}
-            fit["held_out_error"] = calibration.held_out_error
             draft.write_text(json.dumps(fit), "utf-8")
     fit = json.loads(kept_fit.read_text("utf-8"))
     rest = {name: stated[name] for name in _NOT_FITTED if stated.get(name)}
     text = f"{fit['text']}\n{tomlkit.dumps(rest)}" if rest else fit["text"]
     scenario = load_scenario(tomllib.loads(text))
-    return CalibratedSite(scenario, text, stated, fit["rules"], fit["notes"], kept_fit, fit["held_out_error"])
+    return CalibratedSite(scenario, text, stated, fit["rules"], fit["notes"], kept_fit)
 
 
 def as_toml(scenario: Scenario) -> str:

@@ -1,12 +1,13 @@
 """Lasting limits on the running jobs, cores, nodes or GPUs of users, accounts, partitions and QOS."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
-from batchcast.experiments.calibration._plateaus import Plateaus, amount
+from batchcast.experiments.calibration._limit_changes import changed_limits
+from batchcast.experiments.calibration._plateaus import Plateaus, ShownLimit, amount
 from batchcast.experiments.calibration._schedule import Schedule, Scope
 from batchcast.experiments.calibration._waiting import Waiting
 from batchcast.experiments.calibration.rules import Rule, _clashes, _Finding, _percent, merged
@@ -24,34 +25,13 @@ _SCOPES: list[Scope] = [
 _MEASURES = ("jobs", "cores", "nodes", "gpus", "memory")
 _TABLES = {"user": "users", "account": "accounts", "partition": "partitions", "qos": "qos"}
 
-_FEWEST_HANDOVERS = 5
-_BREACH_COST = 10  # the handovers that one start above a limit cancels
+_FEWEST_BURSTS = 5  # that met a limit; any one burst has a highest level
+_SLIP = 1.2  # a user who ran up to this many times a shared limit was hardly exempt from it
+_MOST_SHARED_VALUES = 8
 _LEAST_SHARE = 0.003  # of all waiting
 _MOST_LIMITS = 25
 _MOST_ACCOUNTS = 20  # that are listed with a limit which all accounts share
 _SHARED_BONUS = 1.5  # one limit for everyone is likelier than a limit of a single group
-
-
-@dataclass
-class _ShownLimit:
-    """A limit that the schedule bears out, for one group or shared by many."""
-
-    plateaus: Plateaus
-    value: float
-    groups: np.ndarray  # those that it applies to
-    handovers: int
-    settings: Tables
-    claim: str
-    shared: bool
-
-    def __post_init__(self) -> None:
-        self.applies = np.zeros(len(self.plateaus.names), bool)
-        self.applies[self.groups] = True
-        at_limit = self.applies[self.plateaus.waiting_groups] & (self.plateaus.wanted > self.value)
-        self.moments = np.flatnonzero(at_limit)
-
-    def holds(self, jobs: np.ndarray, times: np.ndarray) -> np.ndarray:
-        return self.plateaus.exceeds(jobs, times, self.value, self.applies[self.plateaus.groups[jobs]])
 
 
 def find_limits(waiting: Waiting, given: Tables) -> list[_Finding]:
@@ -74,11 +54,14 @@ def find_limits(waiting: Waiting, given: Tables) -> list[_Finding]:
             break
         limit = limits.pop(best)
         finding = _finding(limit, waiting)
-        if _clashes(limit.settings, given):
-            waiting.explain([finding])
+        if "events" in limit.settings:
+            waiting.explain_more([finding])
+            findings.append(finding)
+        elif _clashes(limit.settings, given):
+            waiting.explain_more([finding])
             findings.append(_Finding([], finding.holds))
         elif not _clashes(limit.settings, merged({}, (rule for old in findings for rule in old.rules))):
-            waiting.explain([finding])
+            waiting.explain_more([finding])
             findings.append(finding)
     return findings
 
@@ -89,12 +72,17 @@ def _kinds(schedule: Schedule) -> Iterator[tuple[Scope, str]]:
     measures = [name for name in _MEASURES if amounts[name].any()]
     if np.allclose(amounts["nodes"] * schedule.node_cores, amounts["cores"]):
         measures.remove("nodes")
+    # A partition's size is in nodes where each job has whole ones, and else in cores.
+    is_by_nodes = "nodes" in measures and all(group.exclusive for group in schedule.nodes)
+    unused = "cores" if is_by_nodes else "nodes"
     for scope in _SCOPES:
         if all(column in schedule.table and len(schedule.groups((column,))[1]) > 2 for column in scope):
-            yield from ((scope, measure) for measure in measures)
+            yield from (
+                (scope, measure) for measure in measures if (scope, measure) != (("partition",), unused)
+            )
 
 
-def _limits(waiting: Waiting, scope: Scope, measure: str) -> Iterator[_ShownLimit]:
+def _limits(waiting: Waiting, scope: Scope, measure: str) -> Iterator[ShownLimit]:
     plateaus = Plateaus(waiting, scope, measure)
     members = plateaus.members()
     ceilings = {group: _ceiling(plateaus, jobs) for group, jobs in enumerate(members) if group}
@@ -106,60 +94,66 @@ def _limits(waiting: Waiting, scope: Scope, measure: str) -> Iterator[_ShownLimi
     if scope[-1] in ("user", "account"):
         for family in families.values():
             yield from _shared_limit(plateaus, members, {group: ceilings[group] for group in family})
+    if scope in (("user",), ("partition", "user")):
+        for family in families.values():
+            yield from changed_limits(plateaus, family)
     if len(scope) > 1:
         return
-    for group, (value, handovers) in ceilings.items():
-        if handovers >= _FEWEST_HANDOVERS:
-            (name,) = plateaus.names[group]
-            settings = with_value({}, (_TABLES[scope[0]], name, f"max_{measure}"), int(value))
-            subject = f"{'QOS' if scope == ('qos',) else scope[0].capitalize()} {name}"
-            claim = f"{subject} ran at most {amount(value, measure)} at once"
-            if value == 1 and measure == "jobs":
-                claim = f"{subject} ran one job after another"
-            yield _ShownLimit(plateaus, value, np.array([group]), handovers, settings, claim, shared=False)
+    for group, (value, bursts) in ceilings.items():
+        if bursts >= _FEWEST_BURSTS:
+            handovers = int(plateaus.handovers(members[group], value).sum())
+            settings, claim = _own_words(plateaus, group, int(value))
+            yield ShownLimit(plateaus, value, np.array([group]), handovers, settings, claim, shared=False)
+
+
+def _own_words(plateaus: Plateaus, group: int, value: int) -> tuple[Tables, str]:
+    """The settings of one group's limit, and what it claims."""
+    (column,) = plateaus.scope
+    (name,) = plateaus.names[group]
+    measure = plateaus.measure
+    subject = f"{'QOS' if column == 'qos' else column.capitalize()} {name}"
+    claim = f"{subject} ran at most {amount(value, measure)} at once"
+    if value == 1 and measure == "jobs":
+        claim = f"{subject} ran one job after another"
+    nodes = plateaus.schedule.nodes
+    if column == "partition" and measure in ("cores", "nodes") and not any(each.partitions for each in nodes):
+        # More likely than not, those are the partition's own nodes, and it would get its part of new ones.
+        size = sum(each.count * (each.cores if measure == "cores" else 1) for each in nodes)
+        return {"cluster": {"partition_shares": {name: math.ceil(1e4 * value / size) / 1e4}}}, claim
+    return with_value({}, (_TABLES[column], name, f"max_{measure}"), value), claim
 
 
 def _ceiling(plateaus: Plateaus, jobs: np.ndarray) -> tuple[float, int]:
-    """A group's likeliest limit, and its handovers. That is its peak, unless the peak is a rare slip."""
-    reached = np.sort(plateaus.reached[jobs])[::-1]
-    largest_job = plateaus.needs[jobs].max()
-    near_peak = np.unique(np.ceil(np.maximum(reached[: len(jobs) // 20 + 1], largest_job)))[::-1]
+    """The most that a group ever held, and how many of its bursts had a handover at that level."""
+    peak = float(np.ceil(max(plateaus.reached[jobs].max(), plateaus.needs[jobs].max())))
     fitted = jobs[plateaus.schedule.fitted[jobs]]
-    handovers = np.array([plateaus.handovers(fitted, value).sum() for value in near_peak[:50]])
-    breaches = np.searchsorted(-reached, -near_peak[:50])
-    best = int(np.argmax(handovers - _BREACH_COST * breaches))
-    return float(near_peak[best]), int(handovers[best]) if near_peak[best] else 0
+    return peak, plateaus.schedule.count_bursts(fitted[plateaus.handovers(fitted, peak)]) if peak else 0
 
 
 def _shared_limit(
     plateaus: Plateaus, members: list[np.ndarray], ceilings: dict[int, tuple[float, int]]
-) -> Iterator[_ShownLimit]:
+) -> Iterator[ShownLimit]:
     """Limits that several of these groups ran into. A few users may be exempt from one for all users."""
     schedule = plateaus.schedule
     groups = np.array(list(ceilings))
     values = np.array([value for value, _ in ceilings.values()])
-    handovers = np.array([count for _, count in ceilings.values()])
+    bursts = np.array([count for _, count in ceilings.values()])
     jobs = np.concatenate([members[group] for group in groups])
     jobs = jobs[schedule.fitted[jobs]]
     may_exempt = plateaus.scope == ("user",)
-    for value in np.unique(values[values > 0])[::-1][: 8 if may_exempt else 1]:
-        slipped = (values <= 1.2 * value) & (handovers < _FEWEST_HANDOVERS) & may_exempt
-        exempt = groups[(values > value) & ~slipped]
-        handed_over = plateaus.groups[jobs[plateaus.handovers(jobs, value)]]
-        handed_over = handed_over[~np.isin(handed_over, exempt)]
-        witnesses = len(np.unique(handed_over))
-        bound = np.setdiff1d(groups, exempt)
-        breaches = np.isin(plateaus.groups[plateaus.reached > value], bound).sum()
-        enough = len(handed_over) - _BREACH_COST * breaches >= _FEWEST_HANDOVERS
-        if (
-            enough
-            and witnesses >= 2 + 2 * len(exempt)
-            and plateaus.needs[np.isin(plateaus.groups, bound)].max() <= value
-        ):
-            settings, claim = _shared_words(
-                plateaus, int(value), groups[np.argsort(-values)], exempt, ceilings
-            )
-            yield _ShownLimit(plateaus, value, bound, len(handed_over), settings, claim, shared=True)
+    peaks, places = np.unique(values, return_inverse=True)
+    most_met = peaks[np.argsort(-np.bincount(places, bursts), kind="stable")[:_MOST_SHARED_VALUES]]
+    for value in np.sort(most_met)[::-1] if may_exempt else peaks[-1:]:
+        exempt = groups[values > value]
+        handed_over = jobs[plateaus.handovers(jobs, value) & ~np.isin(plateaus.groups[jobs], exempt)]
+        witnesses = len(np.unique(plateaus.groups[handed_over]))
+        far_above = np.count_nonzero(values > _SLIP * value)
+        is_often_met = schedule.count_bursts(handed_over) >= _FEWEST_BURSTS
+        if value and is_often_met and witnesses >= 2 + len(exempt) + far_above:
+            busiest = groups[np.argsort(-values)]
+            settings, claim = _shared_words(plateaus, int(value), busiest, exempt, ceilings)
+            bound = np.setdiff1d(groups, exempt)
+            yield ShownLimit(plateaus, value, bound, len(handed_over), settings, claim, shared=True)
 
 
 def _shared_words(
@@ -183,18 +177,17 @@ def _shared_words(
     settings = with_value({}, ("scheduler", f"{key}_per_user"), value)
     if not len(exempt):
         return settings, f"No user {more_than}"
-    # An exempt user who met no plateau either gets a limit that can't bind.
+    # An exempt user who ran far more, and met no plateau either, gets a limit that can't bind.
     no_limit = int(np.ceil(plateaus.needs.sum()))
-    settings["users"] = {
-        names[group][0]: {
-            key: int(ceilings[group][0]) if ceilings[group][1] >= _FEWEST_HANDOVERS else no_limit
-        }
-        for group in exempt
-    }
+    settings["users"] = {}
+    for group in exempt:
+        peak, bursts = ceilings[group]
+        is_bound = bursts >= _FEWEST_BURSTS or peak <= _SLIP * value
+        settings["users"][names[group][0]] = {key: int(peak) if is_bound else no_limit}
     return settings, f"No user but {', '.join(settings['users'])} {more_than}"
 
 
-def _finding(limit: _ShownLimit, waiting: Waiting) -> _Finding:
+def _finding(limit: ShownLimit, waiting: Waiting) -> _Finding:
     share = np.count_nonzero(~waiting.explained[limit.moments]) / len(waiting)
     evidence = (
         f"{limit.claim}, and {_percent(share)} of all waiting was at that limit. {limit.handovers:,} jobs "

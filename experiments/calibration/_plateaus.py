@@ -1,9 +1,12 @@
 """What a limit looks like in a schedule: a plateau that a group reaches often and never passes."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from batchcast.experiments.calibration._schedule import INSTANT, Schedule, Scope
+from batchcast.experiments.calibration._schedule import INSTANT, MACHINE, Schedule, Scope
 from batchcast.experiments.calibration._waiting import Waiting
+from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.workloads.units import format_size
 
 
@@ -15,6 +18,7 @@ class Plateaus:
     """
 
     def __init__(self, waiting: Waiting, scope: Scope, measure: str) -> None:
+        self.waiting = waiting
         self.schedule: Schedule = waiting.schedule
         self.scope = scope
         self.measure = measure
@@ -27,10 +31,12 @@ class Plateaus:
         self.reached = self._load.at(schedule.jobs, schedule.start) * schedule.ran
         before = self._load.last_end(schedule.jobs, schedule.start) - INSTANT
         could_start = (before > schedule.eligible + schedule.delay) & schedule.fits(schedule.jobs, before)
+        if scope != MACHINE:  # the machine itself may never have got beyond its peak
+            in_use = schedule.load(MACHINE, "taken")
+            could_start &= in_use.at(schedule.jobs, before) + schedule.amounts["taken"] <= in_use.levels.max()
         self._refused = (self._load.at(schedule.jobs, before) + self.needs) * (could_start & schedule.ran)
 
-        # By moment of waiting: the group, and its level had the job started.
-        self.waiting_groups = self.groups[waiting.jobs]
+        # By moment of waiting: the group's level, had the job started.
         self.wanted = self._load.at(waiting.jobs, waiting.times) + self.needs[waiting.jobs]
 
     def handovers(self, jobs: np.ndarray, limit: float) -> np.ndarray:
@@ -46,6 +52,33 @@ class Plateaus:
     def members(self) -> list[np.ndarray]:
         """Each group's jobs, in order of start."""
         return split_by(self.groups, len(self.names))
+
+
+@dataclass
+class ShownLimit:
+    """A limit that the schedule bears out, for one group or shared by many."""
+
+    plateaus: Plateaus
+    value: float
+    groups: np.ndarray  # those that it applies to
+    handovers: int
+    settings: Tables
+    claim: str
+    shared: bool
+    period: tuple[float, float] = (-np.inf, np.inf)  # in which it held
+
+    def __post_init__(self) -> None:
+        plateaus = self.plateaus
+        self.applies = np.zeros(len(plateaus.names), bool)
+        self.applies[self.groups] = True
+        bound = self._binds(plateaus.waiting.jobs, plateaus.waiting.times)
+        self.moments = np.flatnonzero(bound & (plateaus.wanted > self.value))
+
+    def holds(self, jobs: np.ndarray, times: np.ndarray) -> np.ndarray:
+        return self.plateaus.exceeds(jobs, times, self.value, self._binds(jobs, times))
+
+    def _binds(self, jobs: np.ndarray, times: np.ndarray) -> np.ndarray:
+        return self.applies[self.plateaus.groups[jobs]] & (times >= self.period[0]) & (times < self.period[1])
 
 
 def split_by(groups: np.ndarray, count: int) -> list[np.ndarray]:

@@ -116,6 +116,8 @@ def find_priorities(schedule: Schedule, known: list[_Finding], seed: int) -> lis
                 np.average(agrees, weights=model.weights * model.clear + 1e-12)
                 for agrees in (_leads(factors) @ fitted >= 0, in_order)
             )
+            if agreement < by_arrival:
+                continue
             evidence = (
                 f"Of {model.clear.sum():,} starts ahead of a waiting job no larger or longer, "
                 f"priority by {', '.join(factor.words for factor in factors)} accounts for "

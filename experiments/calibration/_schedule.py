@@ -6,20 +6,21 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from batchcast.experiments.comparing.unexplained import week_length
 from batchcast.experiments.files.toml_text import exact_duration
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.table.moments import moment_seconds
 from batchcast.workloads.table.workload import Workload
-from batchcast.workloads.units import DAY, HOUR, WEEK
+from batchcast.workloads.units import DAY, HOUR
 
 Scope = tuple[str, ...]  # the columns whose values put jobs in one group, such as ("user", "partition")
 MACHINE: Scope = ()
 
 INSTANT = 1e-3  # "just before" a moment
-_FEWEST_WEEKS = 9  # a shorter log is cut into this many parts, which stand in for weeks
 _HELD_OUT_EVERY = 3
 _BRIEF_S = 2 * DAY  # in a log this short, seconds matter and any replay is quick
 _MOST_OVERLAP_S = 30
+_FEWEST_BURSTS = 500  # of one user; in a log with fewer hours, they are shorter
 
 
 def cells(*codes: np.ndarray) -> np.ndarray:
@@ -117,7 +118,8 @@ class Schedule:
         }
 
         self.is_brief = self.end.max() - self.start[0] <= _BRIEF_S
-        self.week_length = min(WEEK, (window[1] - window[0]) / _FEWEST_WEEKS)
+        self.burst_length = min(HOUR, (window[1] - window[0]) / _FEWEST_BURSTS)
+        self.week_length = week_length(window)
         self.week = ((np.clip(self.submit, *window) - window[0]) // self.week_length).astype(int)
         self.held_out = self.measured & self.is_held_out(self.submit)
         self.fitted = self.measured & ~self.held_out
@@ -159,6 +161,14 @@ class Schedule:
         """How many users these jobs have. In a log without users, each job counts as one."""
         users, names = self.groups(("user",))
         return len(np.unique(users[jobs] if len(names) > 1 else jobs))
+
+    @cached_property
+    def bursts(self) -> np.ndarray:
+        """A number for each job. One user's jobs of one hour share it, since they tend to fare alike."""
+        return cells(self.groups(("user",))[0], (self.eligible // self.burst_length).astype(int))
+
+    def count_bursts(self, jobs: np.ndarray) -> int:
+        return len(np.unique(self.bursts[jobs]))
 
     def load(self, scope: Scope, measure: str) -> Load:
         """How much of a measure, such as "cores", each group has running."""

@@ -1,5 +1,7 @@
 """The scheduler's settings that a schedule hints at but doesn't show, so that replays must try them."""
 
+import math
+
 from batchcast.experiments.calibration._priorities import WEIGHTS, rounded
 from batchcast.experiments.calibration._schedule import Schedule
 from batchcast.experiments.calibration.rules import Rule, merged, states
@@ -17,13 +19,10 @@ def _rule(evidence: str, **keys: object) -> Rule:
 
 def delays(schedule: Schedule, given: Tables) -> list[Rule]:
     """The scheduler's delay, if it is a noticeable part of the waiting."""
-    negligible = schedule.delay < max(0.5, schedule.wait.mean() / 1_000)
-    if negligible or states(given, "scheduler", "delay"):
+    least = math.floor(schedule.wait[schedule.ran].min(initial=schedule.delay))
+    if least < max(1, schedule.wait.mean() / 1_000) or states(given, "scheduler", "delay"):
         return []
-    evidence = (
-        f"A job that came to an empty queue and fitted usually waited {format_duration(schedule.delay)}."
-    )
-    return [_rule(evidence, delay=exact_duration(schedule.delay))]
+    return [_rule(f"No job started within {format_duration(least)}.", delay=exact_duration(least))]
 
 
 def backfill_rules(schedule: Schedule, given: Tables) -> list[Rule]:

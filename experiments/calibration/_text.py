@@ -71,8 +71,8 @@ def _section(section: str, table: Tables, owners: dict[Path, Rule]) -> Iterator[
 
 def _events(events: Tables, rules: Sequence[Rule]) -> Iterator[str]:
     """A line for each event, in order of time. Those that recur come first."""
-    evidence = {
-        id(event): rule.evidence
+    owners = {
+        id(event): rule
         for rule in rules
         for each in rule.settings.get("events", {}).values()
         for event in each
@@ -82,14 +82,15 @@ def _events(events: Tables, rules: Sequence[Rule]) -> Iterator[str]:
             yield _assignment((kind,), entries)
             continue
         yield f"{kind} = ["
-        found = sorted((event for event in entries if id(event) in evidence), key=_place)
-        yield from (f"  {toml_value(event)}," for event in entries if id(event) not in evidence)
+        found = sorted((event for event in entries if id(event) in owners), key=_place)
+        yield from (f"  {toml_value(event)}," for event in entries if id(event) not in owners)
         for event in found:
-            if "every" in event:
-                yield from (f"  {line}" for line in _comment(evidence[id(event)]))
-                yield f"  {toml_value(event)},"
+            rule = owners[id(event)]
+            if rule.dated:
+                yield f"  {toml_value(event)},  # {printable(rule.evidence)}"
             else:
-                yield f"  {toml_value(event)},  # {printable(evidence[id(event)])}"
+                yield from (f"  {line}" for line in _comment(rule.evidence))
+                yield f"  {toml_value(event)},"
         yield "]"
 
 

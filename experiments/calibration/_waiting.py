@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from batchcast.experiments.calibration._schedule import MACHINE, Schedule
 from batchcast.experiments.calibration.rules import _Finding
@@ -23,7 +22,6 @@ class Waiting:
     def __init__(self, schedule: Schedule) -> None:
         self.schedule = schedule
         totals = np.cumsum(schedule.wait * (schedule.measured & schedule.ran))
-        self.total = float(totals[-1])  # in seconds
         count = min(_MOST_SAMPLES, _SAMPLES_PER_JOB * len(totals)) if totals[-1] else 0
         points = (np.arange(count) + 0.5) * totals[-1] / max(count, 1)
         jobs = np.searchsorted(totals, points)
@@ -32,7 +30,7 @@ class Waiting:
         self.jobs = jobs[order]
         self.times = times[order]
         self.fits = schedule.fits(self.jobs, self.times)
-        self.forget()
+        self.explain([])
 
     def __len__(self) -> int:
         return len(self.jobs)
@@ -42,26 +40,15 @@ class Waiting:
         """The moments that still need a reason: the job fitted, and no finding held it."""
         return self.fits & ~self.explained
 
-    def share(self, moments: np.ndarray) -> float:
-        """The share of all waiting that a mask of the moments stands for."""
-        return np.count_nonzero(moments) / max(len(self), 1)
-
-    def forget(self) -> None:
-        """Take back every explanation but the scheduler's delay."""
-        self.explained = self.times < self.schedule.eligible[self.jobs] + self.schedule.delay
-
     def explain(self, findings: Iterable[_Finding]) -> None:
-        """Mark the moments at which these findings held the job."""
+        """Mark the moments at which these findings held the job, and take back those of any others."""
+        self.explained = self.times < self.schedule.eligible[self.jobs] + self.schedule.delay
+        self.explain_more(findings)
+
+    def explain_more(self, findings: Iterable[_Finding]) -> None:
+        """Mark them besides."""
         rest = np.flatnonzero(~self.explained)
         self.explained[rest] = held(findings, self.jobs[rest], self.times[rest])
-
-    @cached_property
-    def importance(self) -> np.ndarray:
-        """What each moment adds to its week's mean wait, which is more in a week with few jobs."""
-        schedule = self.schedule
-        counts = np.bincount(schedule.week)
-        weights = 1 / uniform_filter1d(counts.astype(float), 3, mode="nearest")[schedule.week[self.jobs]]
-        return np.asarray(weights / weights.mean())
 
     def uncontended(self) -> np.ndarray:
         """The moments at which no job was waiting for room, so that no scheduler would keep cores idle."""

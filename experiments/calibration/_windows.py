@@ -14,11 +14,9 @@ from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.workloads.units import DAY, HOUR, WEEK, format_duration
 
 _SLOT = HOUR // 4  # a burst of jobs is one witness, so a slot counts once however many arrive or start in it
-_START_COST = 5  # the expected starts in a window that one real start cancels
+_START_COST = 1e6  # in expected starts: one real start rules a window out
 _FEWEST_EXPECTED = 25
 _FEWEST_REPEATS = 4
-_LEAST_PURITY = 0.5  # over all weeks, those held out included
-_LEAD_IN = 2 * DAY  # a window that was open as the log began may not have held then
 _LEAST_SHARE = 0.005  # of all waiting
 _MOST_WINDOWS = 12
 _MOST_THRESHOLDS = 20
@@ -62,33 +60,34 @@ def find_windows(waiting: Waiting) -> list[_Finding]:
         return []
     slots = _Slots(waiting)
     # A site may have changed its rules, so a long log's halves are searched too.
-    parts = [slots.fitted]
+    parts = [np.ones(slots.count, bool)]
     if span >= 20 * WEEK:
         early = np.arange(slots.count) * _SLOT < schedule.window[0] + span / 2
-        parts += [slots.fitted & early, slots.fitted & ~early]
+        parts += [early, ~early]
     candidates = []
     for kind in _kinds(schedule):
         surprise = slots.surprise(kind)
+        # The held-out weeks give no evidence for a window, but they must obey it too.
+        evidence = surprise * (slots.fitted | (surprise < 0))
         for part, period in product(parts, periods):
-            for window in _windows(schedule, kind, period, surprise * part):
-                dated = window if part is slots.fitted else _dated(window, surprise)
+            for window in _windows(schedule, kind, period, evidence * part):
+                dated = window if part is parts[0] else _dated(window, surprise)
                 moments = np.flatnonzero(
                     slots.covered(dated)[slots.waits] & kind.jobs[waiting.jobs] & waiting.open
                 )
-                purity = slots.purity(dated, surprise)
-                if len(moments) >= _LEAST_SHARE * len(waiting) and purity >= _LEAST_PURITY:
-                    candidates.append((dated, moments, purity))
+                if len(moments) >= _LEAST_SHARE * len(waiting):
+                    candidates.append((dated, moments))
 
     findings: list[_Finding] = []
     while candidates and len(findings) < _MOST_WINDOWS:
         unexplained = waiting.open
-        shares = np.array([unexplained[moments].sum() for _, moments, _ in candidates]) / len(waiting)
-        merits = shares * [purity * _plainness(window) for window, _, purity in candidates]
+        shares = np.array([unexplained[moments].sum() for _, moments in candidates]) / len(waiting)
+        merits = shares * [_plainness(window) for window, _ in candidates]
         best = int(np.argmax(merits))
         if shares[best] < _LEAST_SHARE:
             break
         findings.append(_finding(schedule, _to_the_second(candidates.pop(best)[0]), shares[best]))
-        waiting.explain(findings[-1:])
+        waiting.explain_more(findings[-1:])
     return findings
 
 
@@ -119,17 +118,11 @@ class _Slots:
         started = self._any(self.starts[jobs])
         waited = self._any(self.waits[kind.jobs[waiting.jobs] & waiting.open])
         chance = started.sum() / max((started | waited).sum(), 1)
-        surprise = np.where(started, -_START_COST, np.maximum(arrived, chance * waited))
-        return surprise * (self._times > waiting.schedule.window[0] + _LEAD_IN)
+        return np.where(started, -_START_COST, np.maximum(arrived, chance * waited))
 
     def covered(self, window: _Window) -> np.ndarray:
         in_force = (self._times >= window.since) & (self._times < window.until)
         return in_force & ((self._times - window.start) % window.period < window.length)
-
-    def purity(self, window: _Window, surprise: np.ndarray) -> float:
-        """1 if no job started in the window, and less the more did."""
-        inside = surprise[self.covered(window)]
-        return float(inside.sum() / inside[inside > 0].sum())
 
     def _any(self, slots: np.ndarray) -> np.ndarray:
         return np.bincount(slots, minlength=self.count) > 0
@@ -164,7 +157,7 @@ def _thresholds(values: np.ndarray) -> list[int]:
 
 
 def _windows(schedule: Schedule, kind: _Kind, period: int, surprise: np.ndarray) -> Iterator[_Window]:
-    """The stretches of the period in which many starts were to be expected, and next to none came."""
+    """The stretches of the period in which many starts were to be expected, and none came."""
     phase_count = period // _SLOT
     slots = np.arange(len(surprise))
     gains = np.bincount(slots % phase_count, surprise, phase_count)
@@ -201,8 +194,7 @@ def _dated(window: _Window, surprise: np.ndarray) -> _Window:
 def _to_the_second(window: _Window) -> _Window:
     """A window of whole slots, widened to the starts on either side."""
     schedule = window.schedule
-    since = max(window.since, schedule.window[0] + _LEAD_IN)
-    in_force = (schedule.start >= since) & (schedule.start < window.until)
+    in_force = (schedule.start >= window.since) & (schedule.start < window.until)
     phases = (
         schedule.clock(schedule.start[window.kind.jobs & schedule.ran & in_force]) - window.start
     ) % window.period
@@ -224,12 +216,11 @@ def _finding(schedule: Schedule, window: _Window, share: float) -> _Finding:
         keys = schedule.span(first, first + length) | {"every": "1d" if period == DAY else "1w"}
         return keys | ({"until": schedule.moment(window.until)} if window.until < np.inf else {})
 
-    inside = window.holds(schedule.jobs, schedule.start) & schedule.ran
     arrived = window.holds(schedule.jobs, schedule.eligible) & schedule.ran
     evidence = (
-        f"For {format_duration(window.length)} of each {'day' if period == DAY else 'week'}, "
-        f"{'hardly a' if inside.any() else 'no'} {kind.words} started: {inside.sum():,} did, and "
-        f"{arrived.sum():,} arrived. They fitted the idle cores then for {_percent(share)} of all waiting."
+        f"For {format_duration(window.length)} of each {'day' if period == DAY else 'week'}, no {kind.words} "
+        f"started, though {arrived.sum():,} arrived. They fitted the idle cores then for {_percent(share)} "
+        "of all waiting."
     )
     if kind.others is None:
         event = repeated(window.length) | (kind.named or {}) | {"max_jobs": 0}
@@ -238,10 +229,10 @@ def _finding(schedule: Schedule, window: _Window, share: float) -> _Finding:
 
     # If the scheduler knew of the window, the jobs' time limits all ran out before it began.
     in_force = (schedule.start >= window.since) & (schedule.start < window.until)
-    outside = kind.jobs & schedule.ran & in_force & ~inside
+    outside = kind.jobs & schedule.ran & in_force
     to_spare = ((end - schedule.clock(schedule.start)) % period - schedule.time_limit)[outside]
-    reserved = min(window.length, to_spare[to_spare > 0].min(initial=np.inf))
-    if np.mean(to_spare <= 0) < 0.02 and reserved > HOUR / 4:
+    reserved = min(window.length, to_spare.min(initial=np.inf))
+    if reserved > HOUR / 4:
         table = "reservations" if kind.others else "maintenance"
         planned = {"events": {table: [repeated(reserved) | kind.others]}}
         rules.insert(0, Rule(f"{evidence} None was planned to run into those hours.", planned))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from batchcast.experiments.calibration._obedience import contradictions
 from batchcast.experiments.calibration._schedule import Schedule
 from batchcast.experiments.calibration._search import Search
 from batchcast.experiments.calibration._text import scenario_text
@@ -18,7 +19,7 @@ from batchcast.experiments.calibration.rules import Rule, _paths, merged
 from batchcast.experiments.calibration.site import _recorded_workload, given_scenario
 from batchcast.experiments.files.output import check_file, output_file
 from batchcast.experiments.files.toml_text import exact_duration
-from batchcast.experiments.runs.fidelity import NEAR_MOVING_WAIT, moving_wait_error
+from batchcast.experiments.runs.fidelity import moving_wait_error
 from batchcast.experiments.runs.runner import Source, Trace
 from batchcast.experiments.scenarios import assembly
 from batchcast.experiments.scenarios.dotted import Tables
@@ -52,12 +53,13 @@ class Calibration:
     fitted: bool = False  # false if the log has too few recorded starts
     error: float = math.nan  # of the 14-day moving mean wait, over the whole log
     error_before: float = math.nan
-    held_out_error: float = math.nan  # of the held-out weeks' mean waits, without the dated events
+    held_out_error: float = math.nan  # of the held-out weeks' mean waits, without dated events and chains
     held_out_error_before: float = math.nan
+    held_out_error_as_before: float = math.nan  # of the guess that they are as in the weeks before
     wait_mean_s: float = math.nan
     wait_mean_before_s: float = math.nan
     recorded_wait_mean_s: float = math.nan
-    unexplained_share: float = math.nan  # of the recorded waiting: the replay lacks it for that user and week
+    unexplained_share: float = math.nan  # of the waiting: the replay has it for another user or week
 
 
 def calibrate(
@@ -71,7 +73,7 @@ def calibrate(
     effort: float = 1.0,
     progress: Callable[[int, int], None] | None = None,
 ) -> Calibration:
-    """Find the limits, priorities and outages under which a replay follows a log's recorded schedule.
+    """Find the limits, priorities, dependencies and outages that a log's recorded schedule shows.
 
     Args:
         scenario: A TOML file, its tables as a dict, or a snapshot. What it states is kept.
@@ -130,6 +132,7 @@ def calibrate(
         search = Search(replayed, schedule, replays, budget, infers_nodes(source))
         if replays.errors:
             raise source.error(replays.errors[0])
+        notes += [f"The log breaks what is stated: {each}." for each in contradictions(schedule, replayed)]
         search.run()
         rules = search.rules()
         replays.approximates = False  # the figures are those of the scenario itself
@@ -193,16 +196,21 @@ def _inferred(source: Scenario, given: Tables, calibration: Calibration) -> Tabl
         keys += numbered if first else [f"events.{kind}"]
     keys += map(".".join, _paths(found))
     table: Tables = {"keys": list(dict.fromkeys(keys))}
-    if math.isfinite(calibration.held_out_error):
-        table["held_out_error"] = round(calibration.held_out_error, 4)
-    return table
+    errors = {
+        "held_out_error": calibration.held_out_error,
+        "held_out_error_uncalibrated": calibration.held_out_error_before,
+        "held_out_error_as_before": calibration.held_out_error_as_before,
+    }
+    return table | {key: round(error, 4) for key, error in errors.items() if math.isfinite(error)}
 
 
 def _measure(calibration: Calibration, search: Search, schedule: Schedule) -> None:
     selection = search.selection
     before = selection.waits_before
     after = selection.waits()
-    undated = selection.waits({finding: None for finding in selection.kept() if finding.dated})
+    # Dated events and chains are read off the held-out weeks' own starts, so they foretell nothing.
+    in_hindsight = [finding for finding, rule in selection.chosen.items() if rule and rule.is_hindsight]
+    undated = selection.waits(dict.fromkeys(in_hindsight))
     measured = schedule.measured
 
     def error(waits: np.ndarray) -> float:
@@ -214,6 +222,7 @@ def _measure(calibration: Calibration, search: Search, schedule: Schedule) -> No
     calibration.error_before = error(before)
     calibration.held_out_error = selection.held_out.by_week(undated)
     calibration.held_out_error_before = selection.held_out.by_week(before)
+    calibration.held_out_error_as_before = selection.held_out.as_before(schedule)
     calibration.wait_mean_s = float(np.nanmean(after[measured], dtype=float))
     calibration.wait_mean_before_s = float(np.nanmean(before[measured], dtype=float))
     calibration.recorded_wait_mean_s = float(schedule.wait[measured].mean())
@@ -228,18 +237,17 @@ def _verdict(calibration: Calibration, schedule: Schedule) -> list[str]:
     period = "weeks" if schedule.week_length == WEEK else "parts of the log"
     lines = [
         f"Found {counted(undated, 'rule')} and {counted(dated, 'dated event')}.",
-        f"The mean wait is {format_duration(calibration.wait_mean_s)} against "
+        f"On {period} that they weren't fitted to, the rules give mean waits that are off by "
+        f"{calibration.held_out_error:.0%}. Without them it is {calibration.held_out_error_before:.0%}, and "
+        f'for "the same as the {period} before" it is {calibration.held_out_error_as_before:.0%}.',
+        f"Over the whole log, to which they were fitted, the mean wait is "
+        f"{format_duration(calibration.wait_mean_s)} against "
         f"{format_duration(calibration.recorded_wait_mean_s)} recorded; without them it is "
-        f"{format_duration(calibration.wait_mean_before_s)}.",
-        f"The 14-day moving mean wait is off by {calibration.error:.0%}; without them by "
-        f"{calibration.error_before:.0%}.",
-        f"On {period} that they weren't fitted to, the rules alone give mean waits that are off by "
-        f"{calibration.held_out_error:.0%}; without them by {calibration.held_out_error_before:.0%}.",
-        f"{calibration.unexplained_share:.0%} of the recorded waiting stays unexplained: the replay doesn't "
-        f"give it to the same users in the same {period}.",
+        f"{format_duration(calibration.wait_mean_before_s)}. Its 14-day moving mean is off by "
+        f"{calibration.error:.0%}; without them by {calibration.error_before:.0%}.",
+        f"{calibration.unexplained_share:.0%} of the waiting stays unexplained: the replay doesn't give it "
+        f"to the same users in the same {period}. It widens the range of every what-if.",
     ]
-    if calibration.error > NEAR_MOVING_WAIT:
-        lines.append(
-            "The replay is still far from the log. Add the rules that you know of, and calibrate again."
-        )
+    if calibration.held_out_error > calibration.held_out_error_before:
+        lines.append(f"The rules foretell other {period} worse than none do, so check them against your own.")
     return lines

@@ -28,31 +28,28 @@ def node_tables(nodes: Sequence[NodeGroup], cores: float | None = None) -> list[
     ]
 
 
-def _in_use(schedule: Schedule, measure: str, share: float) -> float:
-    """The level of a measure that the running jobs stayed within for this share of the time."""
-    load = schedule.load(MACHINE, measure)
-    spans = np.diff(load.places[1:])
-    return float(np.quantile(load.levels[1:-1], share, weights=spans + 1e-9, method="inverted_cdf"))
+def _most_in_use(schedule: Schedule, measure: str) -> float:
+    return float(schedule.load(MACHINE, measure).levels.max())
+
+
+def _share_overfull(schedule: Schedule) -> float:
+    """The share of the time for which more cores were in use than the nodes have."""
+    load = schedule.load(MACHINE, "cores")
+    return float(np.average(load.levels[1:-1] > schedule.capacity, weights=np.diff(load.places[1:]) + 1e-9))
 
 
 def _sizes(schedule: Schedule) -> list[Rule]:
-    """Other sizes for a cluster that was only inferred, if the cores in use contradict it."""
+    """Another size for a cluster that was only inferred, if the cores in use contradict it."""
     largest_job = (schedule.amounts["cores"] * schedule.ran).max()
-    peak = max(_in_use(schedule, "cores", 1), largest_job)
-    usual = _in_use(schedule, "cores", 1 - _SLIP)
+    peak = max(_most_in_use(schedule, "cores"), largest_job)
     logged_peak = peak_load(schedule.start, schedule.runtime, schedule.amounts["cores"])
     if peak < 0.9 * schedule.capacity <= logged_peak:
         evidence = f"At most {peak:,.0f} cores were in use. Only jobs that took no time suggest more."
-        return [Rule(evidence, {"cluster": {"nodes": node_tables(schedule.nodes, peak)}})]
-    rules = []
-    for share in (0.9, 0.98, 1 - _SLIP) if usual > schedule.capacity else ():
-        if (cores := _in_use(schedule, "cores", share)) > schedule.capacity:
-            evidence = (
-                f"The log suggests {schedule.capacity:,} cores, but over {cores:,.0f} were in use "
-                f"{1 - share:.1%} of the time."
-            )
-            rules.append(Rule(evidence, {"cluster": {"nodes": node_tables(schedule.nodes, cores)}}))
-    return rules
+    elif _share_overfull(schedule) > _SLIP:
+        evidence = f"The log suggests {schedule.capacity:,} cores, but up to {peak:,.0f} were in use."
+    else:
+        return []
+    return [Rule(evidence, {"cluster": {"nodes": node_tables(schedule.nodes, peak)}})]
 
 
 def _whole_nodes(schedule: Schedule) -> list[Rule]:
@@ -62,10 +59,10 @@ def _whole_nodes(schedule: Schedule) -> list[Rule]:
     count = sum(group.count for group in schedule.nodes)
     nodes, cores = schedule.amounts["whole_nodes"], schedule.amounts["cores"]
     unused = 1 - cores @ schedule.runtime / (schedule.node_cores * nodes @ schedule.runtime)
-    if unused < 0.01 or _in_use(schedule, "whole_nodes", 1 - _SLIP) > count:
+    if unused < 0.01 or (most := _most_in_use(schedule, "whole_nodes")) > count:
         return []
     evidence = (
-        f"With each job on nodes of its own, at most {_in_use(schedule, 'nodes', 1 - _SLIP):,.0f} of the "
+        f"With each job on nodes of its own, at most {most:,.0f} of the "
         f"{count:,} nodes were in use. That leaves {unused:.0%} of their cores unused."
     )
     return [Rule(evidence, {"cluster": {"exclusive": True}})]
@@ -78,7 +75,7 @@ def _node_memory(schedule: Schedule) -> list[Rule]:
         return []
     count = sum(group.count for group in schedule.nodes)
     largest_request = (memory / schedule.amounts["whole_nodes"]).max()
-    least = max(_in_use(schedule, "memory", 1 - _SLIP) / count, largest_request)
+    least = max(_most_in_use(schedule, "memory") / count, largest_request)
     evidence = f"Running jobs asked for up to {format_size(least)} a node, and replays fit best with a bound."
     # Jobs never pack perfectly, so the nodes had somewhat more.
     sizes = dict.fromkeys(math.ceil(least * slack / GIB) for slack in (1, 1.15, 1.35))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from batchcast.experiments.calibration._schedule import Schedule, cells
+from batchcast.experiments.comparing.unexplained import misplaced_share
 from batchcast.experiments.runs.fidelity import size_classes
 from batchcast.experiments.runs.runner import prepare
 from batchcast.experiments.scenarios.dotted import Tables
@@ -16,12 +17,13 @@ from batchcast.workloads.table.workload import Workload
 # Above this, outages make a replay ten times slower, so trials approximate them.
 _MOST_JOBS_TIMES_NODES = 200_000_000
 # The log's runs are joined already, as far as they are to be. Every trial must have the same rows.
-_AS_GIVEN = {"workload": {"join_preempted": False, "join_node_failed": False}}
+_AS_GIVEN = {"join_preempted": False, "join_node_failed": False}
 
 
 def replayed_jobs(workload: Workload, tables: Tables) -> dict[str, np.ndarray]:
     """Columns such as "start" and "wait", by row of the job table. They are NaN for a rejected job."""
-    replay = prepare(tables | _AS_GIVEN, trace=workload, workers=1, causes=False)
+    tables = tables | {"workload": tables.get("workload", {}) | _AS_GIVEN}
+    replay = prepare(tables, trace=workload, workers=1, causes=False)
     replay.simulate()
     return replay.tables.job_columns
 
@@ -121,10 +123,16 @@ class _Distance:
         replayed, recorded = self._sums(self._weeks, waits)
         return _relative_error(replayed / self._jobs_by_week, recorded / self._jobs_by_week)
 
+    def as_before(self, schedule: Schedule) -> float:
+        """The same for the guess that each week's mean wait is that of the two recorded weeks before it."""
+        weeks = schedule.week[schedule.measured]
+        sums = [np.bincount(weeks, values) for values in (schedule.wait[schedule.measured], None)]
+        waited, jobs = (np.convolve(each, [0, 1, 1]) for each in sums)
+        return self.by_week((waited / np.maximum(jobs, 1))[np.minimum(schedule.week, len(jobs) - 1)])
+
     def unexplained(self, waits: np.ndarray) -> float:
-        """The share of the recorded waiting that the replay lacks for the same user and week."""
-        replayed, recorded = self._sums(self._user_weeks, waits)
-        return float(np.maximum(recorded - replayed, 0).sum() / max(recorded.sum(), 1))
+        """The share of the waiting that the log and the replay don't give to the same user and week."""
+        return misplaced_share(self._user_weeks, self._recorded, self._replayed(waits))
 
     def _replayed(self, waits: np.ndarray) -> np.ndarray:
         return np.nan_to_num(waits[self._jobs].astype(float))

@@ -14,12 +14,12 @@ class Rule:
 
     evidence: str
     settings: Tables
+    dated: bool = False  # it tells of one stretch of the past, and says nothing of other weeks
 
     @property
-    def dated(self) -> bool:
-        """Whether it describes one stretch of the past. The others hold all along."""
-        kinds = self.settings.get("events", {}).values()
-        return any("every" not in event for events in kinds for event in events)
+    def is_hindsight(self) -> bool:
+        """Whether it takes a week's own recorded starts to apply it to that week."""
+        return self.dated or "workload" in self.settings
 
 
 @dataclass(frozen=True, eq=False)

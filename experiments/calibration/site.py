@@ -15,11 +15,8 @@ from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.experiments.scenarios.scenario import Scenario, Settings, load_scenario
 from batchcast.workloads.slurm.snapshot import is_snapshot
 from batchcast.workloads.table.workload import Workload
-from batchcast.workloads.transforms import Transforms
+from batchcast.workloads.transforms import AS_LOGGED
 from batchcast.workloads.units import parse_duration, parse_size
-
-# The transforms that only choose among the log's jobs. Under any other, its recorded starts no longer hold.
-_FAITHFUL = ("join_preempted", "join_node_failed", "since", "until", "keep", "drop", "spread")
 
 
 def given_scenario(source: Source, trace: Trace, settings: Settings | None) -> tuple[Scenario, Tables]:
@@ -62,6 +59,5 @@ def _recorded_workload(scenario: Scenario, trace: Trace) -> tuple[Workload, list
     """The log as it ran, and the keys of the scenario's what-if transforms, which it leaves out."""
     workload = given_workload(scenario, trace)
     section = scenario.workload.model_copy(update=assembly.default_joins(scenario))
-    faithful = Transforms(**{key: getattr(section, key) for key in _FAITHFUL})
-    what_ifs = [key for key in Transforms.model_fields if getattr(section, key) != getattr(faithful, key)]
-    return faithful.apply(workload), what_ifs
+    what_ifs = [key for key, value in AS_LOGGED.items() if getattr(section, key) != value]
+    return section.model_copy(update=AS_LOGGED).apply(workload), what_ifs

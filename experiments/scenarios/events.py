@@ -13,7 +13,7 @@ from batchcast.experiments.scenarios import sections
 from batchcast.experiments.scenarios._event_nodes import NodeNumbers
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.sim.queue.limits.scopes import is_per_job, resource_of
-from batchcast.sim.site import Account, Limits, Qos, Site
+from batchcast.sim.site import Account, Limits, Partition, Qos, Site
 from batchcast.sim.spec import Audience, Closure, NodeGroup, Outage, Period, Rules, TimedLimit
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.table.dependencies import earliest_ends
@@ -69,7 +69,7 @@ class _Calendar:
         self._zero = workload.period[0] if scenario.events.count_from == "period" else 0.0
         self._nodes = NodeNumbers(groups, scenario.cluster.nodes)
         self._repeats: dict[int, int] = {}  # by event
-        self.site = _site(scenario, workload)
+        self.site = _site(scenario, workload, groups)
 
     @cached_property
     def closures(self) -> list[tuple[sections.PeriodSection, Closure]]:
@@ -256,7 +256,7 @@ class _Calendar:
         return [moment.timestamp() - origin for moment in moments]
 
 
-def _site(scenario: Scenario, workload: Workload) -> Site:
+def _site(scenario: Scenario, workload: Workload, groups: Sequence[NodeGroup]) -> Site:
     """The scenario's tables. A QOS or an account that the log has needs none to be a victim or a parent."""
     victims = [name for qos in scenario.qos.values() for name in qos.preempt]
     parents = [account.parent for account in scenario.accounts.values() if account.parent]
@@ -266,9 +266,29 @@ def _site(scenario: Scenario, workload: Workload) -> Site:
         limits=Limits(**scenario.scheduler.stated_limits()),
         qos={**logged_qos, **scenario.qos},
         accounts={**logged_accounts, **scenario.accounts},
-        partitions={**scenario.partitions},
+        partitions={**scenario.partitions, **partitions_with_shares(scenario, workload, groups)},
         users={**scenario.users},
     )
+
+
+def partitions_with_shares(
+    scenario: Scenario, workload: Workload, groups: Sequence[NodeGroup]
+) -> dict[str, Partition]:
+    """The partitions that have a share of the cluster, with that as a limit. Their widest job still fits."""
+    partitions = {}
+    jobs = workload.jobs
+    for name, share in scenario.cluster.partition_shares.items():
+        own = jobs[jobs["partition"] == name]
+        widest = int(own["cores"].to_numpy().max(initial=1))
+        key, size = "max_cores", sum(group.count * group.cores for group in groups)
+        if all(group.exclusive for group in groups):
+            key, size = "max_nodes", sum(group.count for group in groups)
+            by_cores = math.ceil(widest / max(group.cores for group in groups))
+            widest = int(own["nodes"].to_numpy(float, na_value=0).max(initial=by_cores))
+        partition = scenario.partitions.get(name, Partition())
+        most = min(max(math.floor(share * size), widest), getattr(partition, key) or math.inf)
+        partitions[name] = partition.model_copy(update={key: most})
+    return partitions
 
 
 def _steps(limits: list[tuple[Period, float]]) -> Iterator[tuple[float, float]]:

@@ -80,6 +80,9 @@ class _ClusterSection(Section, NodeTraits):
         None, description="`9000-core`: 360 nodes of 24 cores and 96 GiB, and 15 of 24 cores and 768 GiB"
     )
     nodes: list[NodesSection] = []
+    partition_shares: dict[str, Annotated[float, Field(gt=0, le=1)]] = Field(
+        {}, description="the share of the cluster that each of these partitions has, if no group lists them"
+    )
     power_cap_kw: Kilowatts | Annotated[list[tuple[Moment, Kilowatts]], Field(min_length=1)] | None = Field(
         None,
         description="no job starts that would take the nodes above this; a number, or `[[moment, kW], ...]`",

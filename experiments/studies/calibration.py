@@ -9,26 +9,19 @@ BATCHCAST_DATA names the folder of public logs.
 import os
 import tarfile
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
-import numpy as np
 import pandas as pd
 import typer
 
-from batchcast.experiments import load_scenario
+from batchcast.experiments import run, sweep
 from batchcast.experiments.calibration import Calibration, calibrate
-from batchcast.experiments.calibration.replays import replayed_jobs
-from batchcast.experiments.calibration.rules import merged
+from batchcast.experiments.comparing.noise import WAIT
 from batchcast.experiments.files.output import output_folder
-from batchcast.experiments.scenarios.assembly import read_workload
-from batchcast.experiments.scenarios.dotted import Tables
-from batchcast.experiments.studies import LOG_SCENARIOS
-from batchcast.experiments.studies.hidden_sites import HiddenSite, make_site
+from batchcast.experiments.studies.made_up import Site, make_site
 from batchcast.workloads.readers import read
-from batchcast.workloads.table.workload import Workload
 
 Row = dict[str, Any]
 
@@ -43,9 +36,9 @@ LOGS = {
     "Mason": "${BATCHCAST_DATA}/logs/torque/mason",
     "Lonestar6": "${BATCHCAST_DATA}/logs/csv/lonestar6-a100.csv.gz",
 }
-# The logs whose jobs the made-up sites run, in turn, with the cores of a node.
-_SITE_LOGS = {"kth-sp2": 2, "llnl-atlas": 32, "hpc2n": 2, "lanl-cm5": 32, "unilu-gaia": 12, "nasa-ipsc": 2}
-_GROWTH = 1.25
+_NODES = {"more": 1.25, "fewer": 0.9}  # the what-ifs, as multiples of a site's nodes
+_EVENTS = {"maintenance", "outage"}  # the causes that are true events
+_NEAR = 0.15
 
 
 def _fit_logs(folder: Path, workers: int | None) -> Iterator[Row]:
@@ -86,48 +79,54 @@ def _figures(calibration: Calibration) -> Row:
 
 
 def _fit_sites(folder: Path, workers: int | None, seeds: range) -> Iterator[Row]:
-    logs = {name: read_workload(load_scenario(LOG_SCENARIOS / f"{name}.toml")) for name in _SITE_LOGS}
     for seed in seeds:
-        name = list(_SITE_LOGS)[seed % len(_SITE_LOGS)]
-        site = make_site(logs[name], _SITE_LOGS[name], seed)
-        calibration = calibrate(
-            site.cluster, trace=site.workload, out=folder / f"site-{seed}.toml", workers=workers
-        )
-        yield {"seed": seed, "log": name} | _compare_what_ifs(site, calibration)
+        yield {"seed": seed} | try_site(make_site(seed), folder / f"site-{seed}", workers)
 
 
-def _compare_what_ifs(site: HiddenSite, calibration: Calibration) -> Row:
-    """The mean wait with a quarter more nodes over that without: true, calibrated and by default."""
-    jobs = replace(site.workload, jobs=site.workload.jobs.assign(start=np.nan))
-    true, calibrated, default = (
-        _mean_wait(jobs, _grown(tables)) / _mean_wait(jobs, tables)
-        for tables in (site.truth, merged(site.cluster, calibration.rules), site.cluster)
-    )
-    return {
-        "hidden": ", ".join(rule.evidence for rule in site.hidden),
-        "true_ratio": true,
-        "ratio": calibrated,
-        "ratio_before": default,
-        "ratio_error": abs(calibrated - true),
-        "ratio_error_before": abs(default - true),
-    } | _figures(calibration)
+def try_site(site: Site, folder: Path, workers: int | None = 1, effort: float = 1) -> Row:
+    """Calibrate to a made-up site's log and sweep its nodes, as its admin would, beside the truth."""
+    folder.mkdir(parents=True)
+    site.log.to_csv(folder / "jobs.csv", index=False)
+    stated = site.scenario | {"workload": {"trace": str(folder / "jobs.csv")}}
+    calibration = calibrate(stated, out=folder / "site.toml", workers=workers, effort=effort)
+    variants = {name: {"cluster.nodes.0.count": round(site.nodes * times)} for name, times in _NODES.items()}
+    settings = {"sweep.variants": variants}
+    means = sweep(folder / "site.toml", settings=settings, out=folder / "sweep", workers=workers).means()
+    uncalibrated = run(stated).metrics[WAIT]
+    row: Row = {"causes": ", ".join(site.causes), "has_events": bool(_EVENTS & set(site.causes))}
+    for name, times in _NODES.items():
+        row[f"{name}_true"] = site.mean_wait(times) / site.mean_wait()
+        row[f"{name}_uncalibrated"] = run(stated, settings=variants[name]).metrics[WAIT] / uncalibrated
+        row |= {f"{name}{end}": means.at[name, f"wait_ratio{end}"] for end in ("", "_low", "_high")}
+    return row | _figures(calibration)
 
 
-def _grown(tables: Tables) -> Tables:
-    nodes = [group | {"count": round(group["count"] * _GROWTH)} for group in tables["cluster"]["nodes"]]
-    return tables | {"cluster": tables["cluster"] | {"nodes": nodes}}
-
-
-def _mean_wait(workload: Workload, tables: Tables) -> float:
-    starts = replayed_jobs(workload, tables)["start"]
-    return float(np.nanmean(starts - workload.jobs["eligible"].to_numpy()))
+def _score_sites(sites: pd.DataFrame) -> str:
+    """For each what-if, how near the answers are, beside the best that one guess for all sites does."""
+    scores = {}
+    for name in _NODES:
+        true = sites[f"{name}_true"]
+        answers = {
+            "": sites[name],
+            "uncalibrated ": sites[f"{name}_uncalibrated"],
+            "constant ": true.median(),
+        }
+        score = {f"{label}near": (abs(each - true) <= _NEAR).sum() for label, each in answers.items()}
+        score |= {f"{label}median error": abs(each - true).median() for label, each in answers.items()}
+        low, high = sites[f"{name}_low"], sites[f"{name}_high"]
+        scores[name] = score | {
+            "in range": true.between(low, high).sum(),
+            "median width": (high - low).median(),
+        }
+    invented = sites["dated"][~sites["has_events"]].tolist()
+    return f"{pd.DataFrame(scores).round(3).to_string()}\nDated events at sites without any: {invented}"
 
 
 def main(
     parts: Annotated[list[str] | None, typer.Argument()] = None,
     out: Path = Path("results/calibration"),
     snapshots: Path = Path("tests/experiments/studies/slurm-snapshots.tar.xz"),
-    sites: int = 18,
+    sites: int = 30,
     first_seed: int = 1_000,
     workers: int | None = None,
 ) -> None:
@@ -151,6 +150,8 @@ def main(
             table = pd.DataFrame(rows)
             table.to_csv(folder / f"{part}.csv", index=False)
             print(f"Medians:\n{table.filter(like='error').median().round(3).to_string()}\n")
+            if part == "sites":
+                print(_score_sites(table))
 
 
 if __name__ == "__main__":

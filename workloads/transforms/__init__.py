@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from batchcast.workloads.table.moments import Moment, moment_seconds
 from batchcast.workloads.table.workload import NodeShape, Workload, null_column, total_cores
 from batchcast.workloads.transforms import resampling
 from batchcast.workloads.transforms._reruns import join_runs, lost_runs
+from batchcast.workloads.transforms.chains import Chains, with_chains
 from batchcast.workloads.transforms.filters import Conditions, matches
 from batchcast.workloads.transforms.routing import Route, _reroute
 from batchcast.workloads.units import HOUR, AnyCase, Seconds, counted, format_duration
@@ -28,6 +29,16 @@ _Routes = Annotated[list[Route], BeforeValidator(lambda value: [value] if isinst
 LOST_RUNS = {
     "preempted": ("join_preempted", "preempted and run again"),
     "node_failed": ("join_node_failed", "lost with a node and run again"),
+}
+
+# The values that turn off each change after which the jobs are no longer as the log records them.
+AS_LOGGED: dict[str, Any] = {
+    "route": [],
+    "resample": False,
+    "load": 1.0,
+    "fill_cores": None,
+    "fit_cores": None,
+    "jitter": 0.0,
 }
 
 
@@ -56,6 +67,7 @@ class Transforms(BaseModel):
     until: Moment | None = Field(None, description="End at this date, or this long into the log's period.")
     keep: Conditions = Field({}, description="Keep only the jobs that meet all of these conditions.")
     drop: Conditions = Field({}, description="Drop the jobs that meet all of these conditions.")
+    chains: Chains | None = Field(None, description="Find these users' dependencies in the recorded starts.")
     route: _Routes = Field([], description="Give matching jobs another partition, QOS or time limit.")
     resample: bool = Field(False, description="Draw users' weeks at random, with replacement.")
     load: float = Field(1.0, gt=0, allow_inf_nan=False, description="Offer this multiple of the core-time.")
@@ -90,6 +102,8 @@ class Transforms(BaseModel):
             workload = _select(workload, matches(workload.jobs, self.keep), "left out by workload.keep")
         if self.drop:
             workload = _select(workload, ~matches(workload.jobs, self.drop), "left out by workload.drop")
+        if self.chains:
+            workload = with_chains(workload, self.chains)
         for route in self.route:
             workload = _without_starts(*_reroute(workload, route))
         if self.resample:

@@ -69,7 +69,7 @@ def test_load_sums_each_groups_running_jobs():
         {"scheduler": {"max_jobs_per_user": 3}, "users": {"ada": {"max_jobs": 6}}},
         {"users": {"cai": {"max_jobs": 1}}},
         {"accounts": {"arts": {"max_cores": 32}}},
-        {"partitions": {"night": {"max_cores": 32}}},
+        {"cluster": {"partition_shares": {"night": 0.5}}},
         {"partitions": {"day": {"max_jobs_per_user": 2}}},
         {"scheduler": {"backfill": "none"}},
         {"scheduler": {"order": "shortest"}},
@@ -110,12 +110,61 @@ def test_it_finds_nights_that_are_kept_for_large_jobs():
     assert seconds(event) == (pytest.approx(6 * HOUR, abs=600), 14 * HOUR)
 
 
-def test_it_finds_a_throttle_that_held_for_a_while():
-    event = {"from": "14d", "to": "19d", "users": ["ben"], "max_jobs": 1}
-    rules, calibration = found({"events": {"limits": [event]}})
-    assert list(rules) == ["events"]
-    assert {(*each["users"], each["max_jobs"]) for each in rules["events"]["limits"]} == {("ben", 1)}
-    assert calibration.error < 0.1 < calibration.error_before
+@pytest.mark.parametrize("is_raised", [True, False])
+def test_it_finds_a_limit_that_changed_on_a_date(is_raised):
+    period = {"from": "0d", "to": "18d"} if is_raised else {"from": "18d"}
+    hidden = {
+        "scheduler": {"max_jobs_per_user": 5},
+        "events": {"limits": [period | {"max_jobs_per_user": 2}]},
+    }
+    rules, calibration = found(hidden)
+    (event,) = rules.pop("events")["limits"]
+    assert rules == {"scheduler": {"max_jobs_per_user": 5}}
+    assert event.keys() == {*period, "max_jobs_per_user"} and event["max_jobs_per_user"] == 2
+    assert parse_duration(event["to" if is_raised else "from"]) == pytest.approx(18 * DAY, abs=DAY / 2)
+    assert f"A limit was {'raised' if is_raised else 'lowered'} at" in calibration.text
+
+
+def test_it_finds_maintenance_that_repeats():
+    rules, calibration = found({"events": {"maintenance": [{"from": "4d", "to": "5d", "every": "10d"}]}})
+    (event,) = rules["events"].pop("maintenance")
+    assert rules == {"events": {}}
+    assert (event["every"], seconds(event)) == ("10d", (pytest.approx(4 * DAY, abs=2 * HOUR), 5 * DAY))
+    assert calibration.held_out_error < 0.05 < calibration.held_out_error_before
+
+
+def test_it_finds_chains_and_they_move_with_their_predecessors():
+    workload = submissions()
+    jobs = workload.jobs
+    follows = (jobs["user"] == "cai") & (jobs["user"].shift() == "cai") & (jobs["submit"].diff() == 1)
+    chained = jobs.assign(depends_on=jobs["job_id"].shift().where(follows).astype("category"))
+    log = recorded({}, replace(workload, jobs=chained)).jobs.assign(depends_on=jobs["depends_on"])
+    calibration = calibrate(CLUSTER, trace=replace(workload, jobs=log))
+    assert calibration.scenario.workload.chains.users == ["cai"]
+
+    larger = {"cluster.nodes.0.count": 64}
+    true = run(CLUSTER, trace=replace(workload, jobs=chained), settings=larger).metrics["wait_mean_s"]
+    inferred = run(calibration.scenario, trace=replace(workload, jobs=log), settings=larger)
+    assert inferred.metrics["wait_mean_s"] == pytest.approx(true, rel=0.1)
+    # They are read off each week's own starts, so they count for nothing on held-out weeks.
+    assert calibration.held_out_error > calibration.error
+
+
+def test_a_stated_rule_that_the_log_breaks_is_named():
+    calibration = calibrate(
+        CLUSTER, trace=recorded({}), settings={"scheduler.max_jobs_per_user": 2}, effort=0.1
+    )
+    assert "The log breaks what is stated: scheduler.max_jobs_per_user." in calibration.notes
+
+
+def test_the_guess_from_the_weeks_before_is_judged_on_the_held_out_weeks():
+    submit = np.arange(0, 63 * DAY + 1, DAY // 4)
+    waits = np.array([100, 200, 300, 300, 400, 0, 0, 400, 0, 0])[submit // (7 * DAY)]
+    log = pd.DataFrame({"submit": submit, "start": submit + waits, "runtime": 60, "cores": 1})
+    calibration = calibrate(CLUSTER, trace=log, effort=0.1)
+    # Weeks 1, 4 and 7 are held out, and guessed to be 100, 300 and 0.
+    assert calibration.held_out_error_as_before == pytest.approx((100 + 100 + 400) / (200 + 400 + 400))
+    assert calibration.notes[1].startswith("On weeks that they weren't fitted to")
 
 
 def test_priorities_are_found_and_no_outage_is_invented_for_them():
@@ -196,4 +245,7 @@ def test_the_command_prints_the_evidence_and_names_a_log_without_starts(batchcas
 def test_masons_limit_is_found(data):
     calibration = calibrate(trace=data / "logs/torque/mason", effort=0.3, workers=1)
     assert calibration.scenario.scheduler.max_jobs_per_user == 10
-    assert calibration.error < 0.2 < calibration.error_before
+    assert calibration.held_out_error < 0.6 < calibration.held_out_error_before
+    assert {kind for rule in calibration.rules if rule.dated for kind in rule.settings["events"]} == {
+        "maintenance"
+    }

@@ -110,7 +110,7 @@ def test_advice_on_a_calibrated_file_knows_what_was_given_and_how_well_the_rest_
     assert not site.states("scheduler", "delay")
     assert site.states("users", "ann", "max_jobs")
     assert site.states_nodes
-    assert site.held_out_error == pytest.approx(calibration.held_out_error, abs=1e-4)
+    assert site.scenario.inferred.held_out_error == pytest.approx(calibration.held_out_error, abs=1e-4)
 
 
 def test_inferred_memory_limits_and_events_are_told_from_the_given_ones():
