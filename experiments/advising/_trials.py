@@ -9,6 +9,7 @@ from batchcast.experiments.comparing.noise import WAIT
 from batchcast.experiments.comparing.rules import AdviceTable
 from batchcast.experiments.comparing.verdict import Verdict
 from batchcast.experiments.scenarios.scenario import Scenario
+from batchcast.experiments.sweeps.explanations import Explanations
 from batchcast.experiments.sweeps.runs import Runs
 from batchcast.experiments.sweeps.work import Outcome, Task
 from batchcast.workloads.errors import InputError
@@ -49,6 +50,13 @@ class Trials:
             raise InputError(outcome.error)
         return outcome
 
+    @cached_property
+    def _explanations(self) -> Explanations:
+        scenario = self._task(self.scenario).scenario
+        explanations = Explanations.fit(scenario, self.runs)
+        self._outcomes(explanations.tasks([scenario]))
+        return explanations
+
     def run(self, changes: Iterable[Change], goal: str = WAIT) -> list[Trial]:
         """A trial of each change, in order, for less of `goal`. One that can't run goes in `failures`."""
         tasks = []
@@ -57,14 +65,20 @@ class Trials:
                 tasks.append((change, self._task(self.scenario.with_settings(change.settings))))
             except InputError as error:
                 self._fail(change, error)
-        outcomes = self._outcomes([task for _, task in tasks])
+        baseline = self.baseline  # before the fit, which would make the same run without keeping its result
+        explanations = self._explanations
+        plain = [task for _, task in tasks]
+        self._outcomes([*plain, *explanations.tasks(task.scenario for task in plain)])
+        today = explanations.sample(baseline, self._task(self.scenario).scenario)
         rules = self.rules.minimising(goal)
         trials = []
-        for (change, _), outcome in zip(tasks, outcomes, strict=True):
+        for change, task in tasks:
+            outcome = self.runs.outcome(task)
             if outcome.error:
                 self._fail(change, outcome.error)
             else:
-                trials.append(Trial(change.label, [outcome.sample], [self.baseline.sample], rules, change))
+                sample = explanations.sample(outcome, task.scenario)
+                trials.append(Trial(change.label, [sample], [today], rules, change))
         return trials
 
     def climb(

@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
+from batchcast.experiments.comparing.unexplained import unexplained_share
 from batchcast.experiments.runs.result_tables import ResultTables
 from batchcast.sim.results.metrics import bounded_slowdowns
 
@@ -101,12 +102,16 @@ class Sample:
     scenario: Mapping[str, Any]  # with every default, as in a result's summary
     groups: Mapping[str, Any] = field(default_factory=dict)  # the waiting of each group, if a sweep kept it
     halves: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # the metrics of each, likewise
+    unexplained_share: float | None = None  # of the log's recorded waiting, if it has any
+    waits_if_explained: tuple[float, ...] = ()  # its mean wait under each other explanation of that
 
     @classmethod
     def of_result(cls, result: ResultTables) -> Self:
         # Two stored runs may name one file, and yet have read different versions of it.
         scenario = result.summary["scenario"] | {"inputs": result.summary["inputs"]}
-        return cls(result.metrics, Profile.of_jobs(result.jobs, result.summary["window"]), scenario)
+        window = result.summary["window"]
+        unexplained = unexplained_share(result.jobs, window)
+        return cls(result.metrics, Profile.of_jobs(result.jobs, window), scenario, {}, {}, unexplained)
 
 
 def interval(metric: str, ours: Sequence[Sample], theirs: Sequence[Sample]) -> Interval | None:

@@ -1,11 +1,23 @@
-"""A variant's mean wait over its baseline's, and the range in which the real site's would lie."""
+"""A variant's mean wait over its baseline's, and the range in which the real site's would lie.
 
+No replay gives all of a log's waiting to the right jobs, and nobody knows what a change does to the rest. So
+the range takes in three doubts: the ratio under each explanation that fits the log, the waiting that even
+the best of them leaves unexplained, and luck. docs/results/calibration.md measures how often it holds.
+"""
+
+import math
 from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 from batchcast.experiments.comparing import noise
 from batchcast.experiments.comparing.noise import WAIT, Sample
+
+# Even an exact replay lacks what users do about shorter or longer waits, so this much is never explained.
+_LEAST_UNEXPLAINED = 0.15
+# The interval of a change takes luck at its worst, so that none passes for a finding. Once a change is clear,
+# this share of it is nearer to what two replays with other luck differ by.
+_USUAL_LUCK = 2 / 3
 
 
 class WaitRatio(NamedTuple):
@@ -28,15 +40,43 @@ class WaitRatio(NamedTuple):
 
 def wait_ratio(ours: Sequence[Sample], theirs: Sequence[Sample]) -> WaitRatio | None:
     """That of our runs over theirs, which are paired by repeat. None if no job waits in theirs."""
-    luck = noise.interval(WAIT, ours, theirs)
-    if luck is None:
+    interval = noise.interval(WAIT, ours, theirs)
+    if interval is None:
         return None
     before = fmean(run.metrics[WAIT] for run in theirs)
     after = fmean(run.metrics[WAIT] for run in ours)
     if not before:
         return None
-    ratios = [after / before, *(1 + end / before for end in luck)]
-    recorded = theirs[0].metrics.get("recorded_wait_mean_s") or 0
-    if recorded > before:
-        ratios += [1 + end / recorded for end in luck]
-    return WaitRatio(after / before, min(ratios), max(ratios))
+    value = after / before
+    ratios = [value, *_with_luck(before, after, interval)]
+    if theirs[0].unexplained_share is None:  # there is no log of waits, so no other site than the replay's
+        return WaitRatio(value, min(ratios), max(ratios))
+
+    # A variant that failed under an explanation has no waits under any.
+    pairs = zip(ours[0].waits_if_explained, theirs[0].waits_if_explained, strict=False)
+    others = [our / their for our, their in pairs if their]
+    share = max(theirs[0].unexplained_share, _LEAST_UNEXPLAINED)
+    # What stays unexplained may not change at all, or may change twice as much as the rest.
+    doubts = [
+        (1 - share) * ratio + share * rest
+        for ratio in (value, *others)
+        for rest in (1, max(2 * ratio - 1, 0))
+    ]
+    # These doubts and luck have nothing to do with each other, so they add up as independent errors do.
+    below = math.hypot(value - min(ratios), value - min(value, *doubts))
+    above = math.hypot(max(ratios) - value, max(value, *doubts) - value)
+    return WaitRatio(value, max(value - below, 0), value + above)
+
+
+def _with_luck(before: float, after: float, interval: noise.Interval) -> list[float]:
+    """The ends of the interval of a rise, as ratios.
+
+    Luck moves waits by a share of what they are. So a ratio near 0 has less of it than one near 1.
+    """
+    level = (before + after) / 2
+    if min(before, after) < level / 10:  # one of the two may be all luck
+        return [1 + end / before for end in interval]
+    is_clear = noise.is_clear(interval)
+    scale = (_USUAL_LUCK if is_clear else 1) / level
+    ratios = [after / before * math.exp(scale * (end - (after - before))) for end in interval]
+    return ratios if is_clear else [*ratios, 1.0]

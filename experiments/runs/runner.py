@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -91,16 +91,22 @@ def prepare(
     causes: bool = True,
     workers: int | None = None,
     progress: Progress | None = None,
+    stretch: float = 1.0,
 ) -> "Replay":
     """Everything up to the first instant, for a caller that wants less than a whole result.
 
-    Without `causes`, the waiting is not split by cause, which saves time in a search.
+    Without `causes`, the waiting is not split by cause, which saves time in a search. Every job runs
+    `stretch` times as long as it did.
     """
     started = time.perf_counter()
     scenario = with_trace(load_scenario(source, settings), trace)
     choices = Choices(scenario, workers)
     policies = choices.build()
     workload = assembly.transform(scenario, given_workload(scenario, trace))
+    if stretch != 1:
+        workload = replace(
+            workload, jobs=workload.jobs.assign(runtime=np.ceil(workload.jobs["runtime"] * stretch))
+        )
     read = time.perf_counter()
     try:
         window = assembly.measured_window(scenario, workload)

@@ -23,6 +23,7 @@ from batchcast.experiments.scenarios.scenario import Scenario, Settings, load_sc
 from batchcast.experiments.sweeps import _folder, _table
 from batchcast.experiments.sweeps._advice import advise
 from batchcast.experiments.sweeps._plan import Plan, plan
+from batchcast.experiments.sweeps.explanations import Explanations
 from batchcast.experiments.sweeps.inputs import Inputs
 from batchcast.experiments.sweeps.journal import Journal
 from batchcast.experiments.sweeps.runs import Runs
@@ -123,6 +124,8 @@ class _Sweep:
         self.plain = plain
         self.baseline = planned.baseline.name
         self.oracles = {variant.name for variant in planned.variants if sees_the_future(variant.scenario)}
+        self.scenarios = {variant.name: variant.scenario for variant in planned.variants}
+        self.explanations = Explanations(runs)
         self.tasks: dict[tuple[str, int], Task] = {}  # by variant and repeat
         for variant in planned.variants:
             key = runs.inputs.key(variant.scenario)
@@ -135,15 +138,23 @@ class _Sweep:
                 self.tasks[variant.name, repeat] = Task(f"{key}-{repeat}", seeded, whole)
 
     def run(self, progress: Progress) -> SweepResult:
-        total = len({task.key for task in self.tasks.values()})
-        new = self.runs.lacking(self.tasks.values())
-        reused = total - len(new)
-        progress(reused, total)
-        for done, outcome in enumerate(self.runs.perform(new), reused + 1):
-            if outcome.key == self.tasks[self.baseline, 0].key:
+        was_finished = set(self.runs.journal.outcomes)
+        # It comes first, since the fit would make the same run without keeping its result.
+        self.runs.complete([self.plain] if self.plain else [])
+        self.explanations = Explanations.fit(self.scenarios[self.baseline], self.runs)
+        tasks = [*self.tasks.values(), *self.explanations.tasks(self.scenarios.values())]
+        keys = {task.key for task in tasks}
+        new = self.runs.lacking(tasks)
+        reused = len(keys & was_finished - {task.key for task in new})
+        first = self.tasks[self.baseline, 0].key
+        if first not in {task.key for task in new}:
+            self._check_rules()
+        progress(len(keys) - len(new), len(keys))
+        for done, outcome in enumerate(self.runs.perform(new), len(keys) - len(new) + 1):
+            if outcome.key == first:
                 self._check_rules()  # so that a typo stops the sweep early
-            progress(done, total)
-        return self._result([f"{reused:,} of {total:,} runs were finished already."] if reused else [])
+            progress(done, len(keys))
+        return self._result([f"{reused:,} of {len(keys):,} runs were finished already."] if reused else [])
 
     def _check_rules(self) -> None:
         outcome = self.runs.outcome(self.tasks[self.baseline, 0])
@@ -161,7 +172,7 @@ class _Sweep:
         samples: _table.Samples = {variant.name: {} for variant in self.plan.variants}
         for (variant, repeat), outcome in outcomes.items():
             if outcome.profile:
-                samples[variant][repeat] = outcome.sample
+                samples[variant][repeat] = self.explanations.sample(outcome, self.scenarios[variant])
 
         # Only a variant whose runs all finished can be the best.
         sound = about["error"].isna().groupby(level="variant", sort=False).transform("all")

@@ -11,6 +11,7 @@ from typing import Any
 
 from batchcast.experiments.comparing.groups import GroupWaits, group_waits
 from batchcast.experiments.comparing.noise import Profile, Sample
+from batchcast.experiments.comparing.unexplained import unexplained_share
 from batchcast.experiments.runs import fidelity
 from batchcast.experiments.runs.record import resolved_scenario
 from batchcast.experiments.runs.runner import Replay, prepare
@@ -31,6 +32,7 @@ class Task:
     key: str  # the hash of its inputs and code
     scenario: Scenario
     whole: bool  # whether to send back the result folder too
+    stretch: float = 1.0  # of every run time, for an explanation of the log's waiting
 
 
 @dataclass
@@ -47,12 +49,15 @@ class Outcome:
     seconds: float = 0.0
     files: dict[str, bytes] = field(default_factory=dict)  # the result folder, if the task is `whole`
     groups: GroupWaits = field(default_factory=dict)
+    unexplained_share: float | None = None
 
     @property
     def sample(self) -> Sample:
         """A finished run, as far as comparing its waits needs it."""
         assert self.profile
-        return Sample(self.metrics, self.profile, self.resolved, self.groups, self.halves)
+        return Sample(
+            self.metrics, self.profile, self.resolved, self.groups, self.halves, self.unexplained_share
+        )
 
 
 def perform(inputs: Inputs, task: Task) -> Outcome:
@@ -78,7 +83,7 @@ def perform(inputs: Inputs, task: Task) -> Outcome:
 def _replay(task: Task, inputs: Inputs, scratch: str) -> Outcome:
     """Most runs of a large sweep need only their metrics, so they make no tables."""
     scenario = _with_copied_files(task.scenario, inputs, scratch)
-    replay = prepare(scenario, trace=inputs.log(scenario), causes=task.whole, workers=1)
+    replay = prepare(scenario, trace=inputs.log(scenario), causes=task.whole, workers=1, stretch=task.stretch)
     replay.simulate()
     window = replay.simulation.window
     jobs = replay.tables.jobs()
@@ -89,6 +94,7 @@ def _replay(task: Task, inputs: Inputs, scratch: str) -> Outcome:
     resolved = _without_scratch(resolved_scenario(replay.choices, replay.simulation), scratch)
     outcome = Outcome(task.key, None, metrics, _halves(replay), resolved, Profile.of_jobs(jobs, window))
     outcome.groups = group_waits(jobs, window)
+    outcome.unexplained_share = unexplained_share(jobs, window)
     if task.whole:
         result = replay.result()
         result.summary = _without_scratch(result.summary, scratch)

@@ -89,16 +89,15 @@ def _recorded_use(sides: dict[str, Side]) -> dict[str, float | None]:
 def ratio(sides: dict[str, Side], jobs: dict[str, pd.DataFrame], site_is: str | None) -> WaitRatio | None:
     """The judge's ratio of mean waits, for these jobs. `site_is` is the side that the site is known to be on.
 
-    The judge widens the range by the waiting that the baseline lacks against the log. But if the change was
-    made, the log is of the other side, and only what that side lacks is unexplained.
+    The range grows with the waiting that a replay leaves unexplained. The log is of the side that the site is
+    on, so only that side's counts. If that is unknown, the worse of the two does.
     """
-    means = {name: float(table["wait"].mean()) for name, table in jobs.items()}
-    explained = means[site_is] if site_is else min(means[side] for side in SIDES)
-    as_if_unchanged = {"recorded_wait_mean_s": means[WITHOUT] + means[RECORDED] - explained}
+    shares = [sides[side].sample.unexplained_share or 0 for side in ([site_is] if site_is else SIDES)]
 
     def sample(side: str) -> Sample:
         own = sides[side].sample
+        metrics = {**own.metrics, WAIT: float(jobs[side]["wait"].mean())}
         profile = Profile.of_jobs(jobs[side], sides[side].result.summary["window"])
-        return replace(own, metrics={**own.metrics, WAIT: means[side], **as_if_unchanged}, profile=profile)
+        return replace(own, metrics=metrics, profile=profile, unexplained_share=max(shares))
 
     return Verdict(WITH, [sample(WITH)], [sample(WITHOUT)], AdviceTable()).wait_ratio

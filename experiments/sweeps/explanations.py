@@ -1,0 +1,127 @@
+"""Other explanations of a log's waiting than its scenario's. They are no facts, and only widen ranges.
+
+One is that the cluster got less done than its size suggests, as through idle gaps, cleanup or nodes that are
+kept apart. Making every job run longer stands for all of those. Another is that a partition's inferred share
+of the cluster is really a limit, which new nodes don't raise.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from batchcast.experiments.comparing.noise import WAIT, Sample
+from batchcast.experiments.scenarios import assembly
+from batchcast.experiments.scenarios.events import partitions_with_shares
+from batchcast.experiments.scenarios.scenario import Scenario
+from batchcast.experiments.sweeps.runs import Runs
+from batchcast.experiments.sweeps.work import Outcome, Task
+from batchcast.workloads.transforms import AS_LOGGED
+
+_NEAR = 0.1  # in the logarithm of the mean wait; no other explanation is needed for less
+_MOST_TRIES = 5
+_STRETCHES = (0.5, 2.0)  # the least and the most
+_USUAL_SLOPE = 5  # of the logarithm of the mean wait, against that of the run times
+_WHOLE = 0.02  # shares that add up to the cluster within this are its pools of nodes, and no limits
+
+
+@dataclass(frozen=True)
+class _Explanation:
+    """What is laid over the baseline and each variant alike."""
+
+    stretch: float = 1.0
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def task(self, scenario: Scenario, runs: Runs) -> Task:
+        scenario = scenario.with_settings(self.settings)
+        suffix = "0" if self.stretch == 1 else f"x{self.stretch}"
+        return Task(f"{runs.inputs.key(scenario)}-{suffix}", scenario, False, self.stretch)
+
+
+@dataclass(frozen=True)
+class Explanations:
+    """Those that fit one baseline's log, and the least share of its waiting that any leaves unexplained."""
+
+    runs: Runs
+    fitting: tuple[_Explanation, ...] = ()
+    unexplained_share: float | None = None
+
+    @classmethod
+    def fit(cls, baseline: Scenario, runs: Runs) -> Self:
+        """Find them, by a few replays. There are none for a log without recorded starts."""
+        log = runs.inputs.log(baseline)
+        if log is None or log.jobs["start"].isna().all():
+            return cls(runs)
+        what_ifs = {
+            key: value for key, value in AS_LOGGED.items() if getattr(baseline.workload, key) != value
+        }
+        as_logged = baseline.with_settings({f"workload.{key}": value for key, value in what_ifs.items()})
+        shares = {
+            stretch: outcome.unexplained_share
+            for stretch, outcome in _stretched(as_logged, runs).items()
+            if outcome.unexplained_share is not None
+        }
+        if not shares:
+            return cls(runs)
+        best = min(shares, key=shares.__getitem__)
+        fitting = [_Explanation(best)] if best != 1 else []
+        if limits := _shares_as_limits(as_logged, runs):
+            fitting.append(_Explanation(settings=limits))
+        return cls(runs, tuple(fitting), shares[best])
+
+    def tasks(self, scenarios: Iterable[Scenario]) -> list[Task]:
+        """The replays that `sample` needs for these."""
+        return [each.task(scenario, self.runs) for scenario in scenarios for each in self.fitting]
+
+    def sample(self, outcome: Outcome, scenario: Scenario) -> Sample:
+        """A finished run of a scenario, with its mean wait under each explanation."""
+        waits = [self.runs.outcome(task).metrics.get(WAIT) for task in self.tasks([scenario])]
+        known = tuple(wait for wait in waits if wait is not None)
+        known = known if len(known) == len(waits) else ()
+        return replace(outcome.sample, unexplained_share=self.unexplained_share, waits_if_explained=known)
+
+
+def _stretched(scenario: Scenario, runs: Runs) -> dict[float, Outcome]:
+    """Replays with ever better factors on the run times, until the mean wait is the recorded one."""
+    outcomes: dict[float, Outcome] = {}
+    gaps: dict[float, float] = {}  # by how much the logarithm of the mean wait falls short
+    stretch = 1.0
+    while stretch not in outcomes and len(outcomes) <= _MOST_TRIES:
+        task = _Explanation(stretch).task(scenario, runs)
+        runs.complete([task])
+        metrics = outcomes.setdefault(stretch, runs.outcome(task)).metrics
+        recorded = metrics.get("recorded_wait_mean_s")
+        if not recorded or str(scenario.scheduler.policy).lower() == "recorded":
+            break
+        gaps[stretch] = math.log((recorded + 1) / ((metrics[WAIT] or 0) + 1))
+        if abs(gaps[stretch]) < _NEAR:
+            break
+        # With more work than the cluster can do, the queue only grows.
+        fullest = 1 / max(outcomes[1.0].metrics["core_utilisation"] or 0, 1 / _STRETCHES[1])
+        stretch = round(min(max(_next_stretch(gaps), _STRETCHES[0]), fullest), 3)
+    return outcomes
+
+
+def _next_stretch(gaps: dict[float, float]) -> float:
+    """By the secant through the two nearest tries, where waits rise along it."""
+    nearest, *others = sorted(gaps, key=lambda stretch: abs(gaps[stretch]))
+    slope = float(_USUAL_SLOPE)
+    if others:
+        slope = max((gaps[nearest] - gaps[others[0]]) / math.log(others[0] / nearest), 1)
+    return nearest * math.exp(gaps[nearest] / slope)
+
+
+def _shares_as_limits(scenario: Scenario, runs: Runs) -> dict[str, Any]:
+    """The settings that keep the inferred shares at their present size, unless they make up the cluster."""
+    shares = scenario.cluster.partition_shares
+    is_inferred = any(key.startswith("cluster.partition_shares") for key in scenario.inferred.keys)
+    log = runs.inputs.log(scenario)
+    if not (shares and is_inferred and log) or abs(sum(shares.values()) - 1) <= _WHOLE:
+        return {}
+    limited = partitions_with_shares(scenario, log, assembly.node_groups(scenario, log))
+    return {
+        f"partitions.{name}.{key}": most
+        for name, partition in limited.items()
+        for key, most in partition.stated_limits().items()
+        if key in ("max_cores", "max_nodes") and "." not in name
+    }
