@@ -12,7 +12,7 @@ test: lint
 
 # Coverage can't see into compiled code, so these tests run uncompiled. TESTS picks others.
 # Those that replay weeks of jobs, or real logs, are left out: they would take too long.
-coverage: TOO_SLOW = test_forecast or test_memory_when_needed or test_references or mason or erlang or starv
+coverage: TOO_SLOW = test_forecast or test_memory_when_needed or test_references or mason or erlang or starv or test_bookings
 coverage: TESTS = tests/sim tests/policies -k "not ($(TOO_SLOW))"
 coverage: .venv/installed-dev
 	NUMBA_DISABLE_JIT=1 $(BIN)/coverage run -m pytest -q $(TESTS)

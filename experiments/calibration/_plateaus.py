@@ -31,9 +31,8 @@ class Plateaus:
         self.reached = self._load.at(schedule.jobs, schedule.start) * schedule.ran
         before = self._load.last_end(schedule.jobs, schedule.start) - INSTANT
         could_start = (before > schedule.eligible + schedule.delay) & schedule.fits(schedule.jobs, before)
-        if scope != MACHINE:  # the machine itself may never have got beyond its peak
-            in_use = schedule.load(MACHINE, "taken")
-            could_start &= in_use.at(schedule.jobs, before) + schedule.amounts["taken"] <= in_use.levels.max()
+        if scope != MACHINE:
+            could_start &= schedule.is_within_peak(schedule.jobs, before)
         self._refused = (self._load.at(schedule.jobs, before) + self.needs) * (could_start & schedule.ran)
 
         # By moment of waiting: the group's level, had the job started.

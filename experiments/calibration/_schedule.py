@@ -202,6 +202,11 @@ class Schedule:
             fits &= (needs == 0) | (self.load(scope, measure).at(jobs, times) + needs <= capacity[jobs])
         return fits
 
+    def is_within_peak(self, jobs: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """Whether each job fits below the log's highest use. The cores beyond that may never have been up."""
+        in_use = self.load(MACHINE, "taken")
+        return in_use.at(jobs, times) + self.amounts["taken"][jobs] <= in_use.levels.max()
+
     @cached_property
     def _other_capacities(self) -> list[tuple[Scope, str, np.ndarray]]:
         """What else bounds the running jobs: GPUs, memory and the nodes of partitions, for each job."""

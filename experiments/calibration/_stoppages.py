@@ -101,7 +101,10 @@ def _shortest_gap(schedule: Schedule) -> float:
 def _chance_of_being_passed_over(schedule: Schedule) -> float:
     """How often, over the whole log, the first job of a burst has to wait although it has room."""
     firsts = np.unique(schedule.bursts, return_index=True)[1]
-    firsts = firsts[schedule.ran[firsts] & schedule.fits(firsts, schedule.eligible[firsts] - INSTANT)]
+    before = schedule.eligible[firsts] - INSTANT
+    firsts = firsts[
+        schedule.ran[firsts] & schedule.fits(firsts, before) & schedule.is_within_peak(firsts, before)
+    ]
     waited = np.count_nonzero(schedule.wait[firsts] > schedule.delay + schedule.turnaround)
     return (waited + 1) / (len(firsts) + 2)
 
