@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
-from batchcast.experiments.comparing.noise import WAIT
+from batchcast.experiments.comparing.noise import WAIT, Sample
 from batchcast.experiments.comparing.rules import AdviceTable
 from batchcast.experiments.comparing.verdict import Verdict
 from batchcast.experiments.scenarios.scenario import Scenario
@@ -51,11 +52,14 @@ class Trials:
         return outcome
 
     @cached_property
-    def _explanations(self) -> Explanations:
+    def _explained(self) -> tuple[Explanations, Sample]:
+        """The other explanations of the log's waiting, and the baseline with its waits under those."""
+        baseline = self.baseline  # before the fit, which would make the same run without keeping its result
         scenario = self._task(self.scenario).scenario
         explanations = Explanations.fit(scenario, self.runs)
-        self._outcomes(explanations.tasks([scenario]))
-        return explanations
+        further = explanations.tasks(scenario)
+        self._outcomes(further)
+        return explanations, explanations.sample(baseline, further)
 
     def run(self, changes: Iterable[Change], goal: str = WAIT) -> list[Trial]:
         """A trial of each change, in order, for less of `goal`. One that can't run goes in `failures`."""
@@ -65,11 +69,9 @@ class Trials:
                 tasks.append((change, self._task(self.scenario.with_settings(change.settings))))
             except InputError as error:
                 self._fail(change, error)
-        baseline = self.baseline  # before the fit, which would make the same run without keeping its result
-        explanations = self._explanations
-        plain = [task for _, task in tasks]
-        self._outcomes([*plain, *explanations.tasks(task.scenario for task in plain)])
-        today = explanations.sample(baseline, self._task(self.scenario).scenario)
+        explanations, today = self._explained
+        further = {task.key: explanations.tasks(task.scenario) for _, task in tasks}
+        self._outcomes([*(task for _, task in tasks), *chain(*further.values())])
         rules = self.rules.minimising(goal)
         trials = []
         for change, task in tasks:
@@ -77,7 +79,7 @@ class Trials:
             if outcome.error:
                 self._fail(change, outcome.error)
             else:
-                sample = explanations.sample(outcome, task.scenario)
+                sample = explanations.sample(outcome, further[task.key])
                 trials.append(Trial(change.label, [sample], [today], rules, change))
         return trials
 

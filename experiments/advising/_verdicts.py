@@ -166,9 +166,10 @@ def wait_gain(study: Study, trial: Trial) -> str:
 def hours_saved(study: Study, trial: Trial) -> Estimate:
     """The hours of waiting that a clear cut saves in a year, summed over the jobs."""
     wait = trial.effect(WAIT)
-    most, least = wait.rise_at_site or (wait.rise, wait.rise)
+    rise = -wait.cut * wait.at_site
+    most, least = wait.rise_at_site or (rise, rise)
     jobs_a_year = study.per_year(len(study.jobs))
-    return Estimate(*(-rise * jobs_a_year / HOUR for rise in (wait.rise, least, most)))
+    return Estimate(*(-each * jobs_a_year / HOUR for each in (rise, least, most)))
 
 
 def figure_with_range(trial: Trial, figure: Estimate, spell: Callable[[float], str], unit: str = "") -> str:

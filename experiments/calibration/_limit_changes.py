@@ -24,7 +24,7 @@ def changed_limits(plateaus: Plateaus, groups: list[int]) -> Iterator[ShownLimit
         for first_beyond in np.flatnonzero(np.diff(highest)) + 1:
             value = float(np.ceil(highest[first_beyond - 1]))
             within = ordered[:first_beyond]
-            handed_over = within[plateaus.handovers(within, value)]
+            handed_over = within[plateaus.handovers(within, value) & schedule.fitted[within]]
             beyond = jobs[plateaus.reached[jobs] > value]
             if _is_often_met(plateaus, handed_over) and schedule.count_users(beyond) >= _FEWEST_BEYOND:
                 change = schedule.start[ordered[first_beyond]]

@@ -66,7 +66,10 @@ def _of_limits(schedule: Schedule, site: Site) -> Iterator[str]:
     if any(limits.stated_limits() for _, limits in site.everything()):
         # As everywhere in calibration, a job ends a little early, for the log's rounding.
         jobs = schedule.table.assign(runtime=schedule.end - schedule.start + _ROUNDING_S)[schedule.ran]
-        yield from (".".join((*breach.place, breach.key)) for breach in find_breaches(site, jobs))
+        are_whole = all(map(schedule.is_exclusive, schedule.nodes))
+        if are_whole:
+            jobs["nodes"] = schedule.amounts["whole_nodes"][schedule.ran]
+        yield from (".".join((*breach.place, breach.key)) for breach in find_breaches(site, jobs, are_whole))
 
 
 def _columns(schedule: Schedule) -> Kinds:
@@ -107,18 +110,35 @@ def _as_drain(outage: Outage) -> Closure:
 
 def _runs_on_closed_nodes(schedule: Schedule, jobs: Kinds, closure: Closure) -> np.ndarray:
     """The jobs that the open nodes can't have held, or that a scheduler would not have planned on them."""
-    sizes = np.repeat([group.cores for group in schedule.nodes], [group.count for group in schedule.nodes])
-    open_cores = schedule.capacity - sum(sizes[nodes.start : nodes.stop].sum() for nodes in closure.nodes)
     bound = ~matches(closure.audience, jobs).any(axis=0) & schedule.ran
-    taken = schedule.amounts["taken"] * bound
-    in_use = Load(np.zeros(len(taken)), schedule.start, schedule.end, taken).at(schedule.jobs, schedule.start)
-
     # Each job is set against the period that it started in, or else the next.
     begins, ends = np.array([*closure.periods, (np.inf, np.inf)]).T
     begin = begins[np.searchsorted(ends - _ROUNDING_S, schedule.start, "right")] + _ROUNDING_S
-    breaks = (schedule.start > begin) & (in_use > open_cores)
-    if closure.announced:
-        planned_end = schedule.start + np.where(jobs["time_limit"] > 0, jobs["time_limit"], schedule.runtime)
-        is_known = schedule.start >= closure.known_from
-        breaks |= is_known & (planned_end > begin) & (taken > open_cores)
-    return bound & breaks
+    planned_end = schedule.start + np.where(jobs["time_limit"] > 0, jobs["time_limit"], schedule.runtime)
+    is_planned_into_it = closure.announced & (schedule.start >= closure.known_from) & (planned_end > begin)
+
+    breaks = np.zeros(len(bound), bool)
+    for needs, capacity in _capacities(schedule, closure):
+        needs = needs * bound
+        load = Load(np.zeros(len(needs)), schedule.start, schedule.end, needs)
+        is_overfull = (schedule.start > begin) & (load.at(schedule.jobs, schedule.start) > capacity)
+        breaks |= (needs > 0) & (is_overfull | (is_planned_into_it & (needs > capacity)))
+    return breaks
+
+
+def _capacities(schedule: Schedule, closure: Closure) -> Iterator[tuple[np.ndarray, float]]:
+    """What each job needs, and the open nodes have: of cores, GPUs, memory and each partition's cores."""
+    groups = schedule.nodes
+    group_of = np.repeat(np.arange(len(groups)), [group.count for group in groups])
+    is_open = np.ones(len(group_of), bool)
+    for nodes in closure.nodes:
+        is_open[nodes.start : nodes.stop] = False
+    counts = np.bincount(group_of, is_open, len(groups))
+    yield schedule.amounts["taken"], counts @ [group.cores for group in groups]
+    if any(group.gpus for group in groups):
+        yield schedule.amounts["gpus"], counts @ [group.gpus for group in groups]
+    if all(group.memory for group in groups):
+        yield schedule.amounts["memory"], counts @ [group.memory or 0 for group in groups]
+    for name in sorted({name for group in groups for name in group.partitions}):
+        needs = schedule.amounts["taken"] * (schedule.table["partition"] == name).to_numpy()
+        yield needs, counts @ [group.cores * (name in group.partitions) for group in groups]

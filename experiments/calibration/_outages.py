@@ -9,6 +9,7 @@ from batchcast.experiments.calibration._plateaus import Plateaus, amount
 from batchcast.experiments.calibration._schedule import MACHINE, Schedule, cells
 from batchcast.experiments.calibration._waiting import Waiting
 from batchcast.experiments.calibration.rules import Rule, _Finding, _percent
+from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.workloads.units import DAY, counted
 
 _LEAST_SHARE = 0.001  # of all waiting
@@ -111,7 +112,7 @@ def _finding(waiting: Waiting, outage: _Outage) -> _Finding:
         f"At most {amount(outage.cores_up, 'cores')} in use; {counted(len(outage.witnesses), 'job')} waited "
         f"for an end and then met that level ({_percent(len(outage.moments) / len(waiting))})"
     )
-    nodes = {"nodes": _nodes_down(schedule, outage.cores_up)}
+    nodes = _nodes_down(schedule, outage.cores_up)
     # The nodes may also have been down while nobody wanted them.
     periods = dict.fromkeys([(outage.start, outage.end), outage.bounds])
     rules = [
@@ -121,7 +122,7 @@ def _finding(waiting: Waiting, outage: _Outage) -> _Finding:
     return _Finding(rules, outage.holds, np.flatnonzero(concerned))
 
 
-def _nodes_down(schedule: Schedule, cores_up: float) -> int:
-    """How many nodes, counted from the last, can go and leave these cores."""
-    sizes = np.repeat([group.cores for group in schedule.nodes], [group.count for group in schedule.nodes])
-    return int(np.searchsorted(sizes[::-1].cumsum(), schedule.capacity - cores_up, "right"))
+def _nodes_down(schedule: Schedule, cores_up: float) -> Tables:
+    """The keys that take so many of the commonest nodes away that these cores are left."""
+    nodes = {"nodes": int((schedule.capacity - cores_up) // schedule.node_cores)}
+    return nodes if len(schedule.nodes) == 1 else {"groups": [schedule.main_group.name]} | nodes

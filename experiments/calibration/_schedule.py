@@ -100,7 +100,8 @@ class Schedule:
         self.ran = (self.runtime > 1) | (np.median(self.runtime) <= 10)
 
         self.capacity = sum(group.count * group.cores for group in nodes)
-        self.node_cores = max(nodes, key=lambda group: group.count * group.cores).cores
+        self.main_group = max(nodes, key=lambda group: group.count * group.cores)
+        self.node_cores = self.main_group.cores
         cores = self._column("cores")
         largest = max(group.cores for group in nodes)
         node_count = np.maximum(self._column("nodes"), np.ceil(cores / largest))

@@ -52,13 +52,13 @@ class Search:
         self._order = _Finding([])
         self._size = _Finding([])
 
-    def run(self) -> None:
+    def run(self, finds_chains: bool) -> None:
         selection = self.selection
         self._fit_nodes()
         waiting = Waiting(self._schedule)
         if not len(waiting):
             return
-        found = self._read_off(waiting)
+        found = self._read_off(waiting, finds_chains)
         selection.assume(found)
 
         # What the schedule doesn't show outright.
@@ -77,7 +77,7 @@ class Search:
         selection.judge_locally(self._local(), batches=3, alternatives=False)
         selection.judge(self._of_whole_log(), others=False)
 
-    def _read_off(self, waiting: Waiting) -> list[_Finding]:
+    def _read_off(self, waiting: Waiting, finds_chains: bool) -> list[_Finding]:
         """The findings that need no replay. Each explains only the waiting that those before it leave."""
         schedule = self._schedule
         found: list[_Finding] = []
@@ -87,7 +87,8 @@ class Search:
             waiting.explain(found)
 
         add(find_limits(waiting, self._given))
-        add([find_chains(schedule, found)])
+        if finds_chains:
+            add([find_chains(schedule, found)])
         add(find_windows(waiting))
         add(self._stoppages(waiting, found))
         add(find_outages(waiting, _MOST_OUTAGES))

@@ -133,7 +133,7 @@ def calibrate(
         if replays.errors:
             raise source.error(replays.errors[0])
         notes += [f"The log breaks what is stated: {each}." for each in contradictions(schedule, replayed)]
-        search.run()
+        search.run(finds_chains=source.workload.chains is None)
         rules = search.rules()
         replays.approximates = False  # the figures are those of the scenario itself
         calibration = Calibration(source, "", [], rules, fitted=True)

@@ -39,18 +39,24 @@ def _outages_as_limits(tables: Tables) -> Tables:
     """Much the same scenario, in which an outage caps the cores in use and so needs no placement on nodes."""
     events = tables.get("events", {})
     groups = tables["cluster"].get("nodes")
-    plain = [event for event in events.get("outages", []) if event.keys() == {"from", "to", "nodes"}]
-    plain = [event for event in plain if isinstance(event["nodes"], int)]
+    plain = [
+        event for event in events.get("outages", []) if event.keys() <= {"from", "to", "groups", "nodes"}
+    ]
+    plain = [event for event in plain if isinstance(event.get("nodes"), int)]
     if not (groups and plain):
         return tables
     nodes = [NodeGroup(**group) for group in groups]
-    sizes = np.repeat([group.cores for group in nodes], [group.count for group in nodes])[::-1]
     limits = [
-        {"from": event["from"], "to": event["to"], "max_cores": int(sizes[event["nodes"] :].sum())}
-        for event in plain
+        {"from": event["from"], "to": event["to"], "max_cores": _cores_up(nodes, event)} for event in plain
     ]
     others = [event for event in events["outages"] if event not in plain]
     return tables | {"events": events | {"outages": others, "limits": events.get("limits", []) + limits}}
+
+
+def _cores_up(nodes: list[NodeGroup], outage: Tables) -> int:
+    named = [group for group in nodes if group.name in outage.get("groups", [group.name])]
+    sizes = np.repeat([group.cores for group in named], [group.count for group in named])
+    return sum(group.count * group.cores for group in nodes) - int(sizes[::-1][: outage["nodes"]].sum())
 
 
 class _Replays:

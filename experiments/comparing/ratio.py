@@ -18,6 +18,7 @@ _LEAST_UNEXPLAINED = 0.15
 # The interval of a change takes luck at its worst, so that none passes for a finding. Once a change is clear,
 # this share of it is nearer to what two replays with other luck differ by.
 _USUAL_LUCK = 2 / 3
+WAIT_SLOPE = 5  # 1% more work on the same nodes usually brings about this many percent more waiting
 
 
 class WaitRatio(NamedTuple):
@@ -56,16 +57,23 @@ def wait_ratio(ours: Sequence[Sample], theirs: Sequence[Sample]) -> WaitRatio | 
     pairs = zip(ours[0].waits_if_explained, theirs[0].waits_if_explained, strict=False)
     others = [our / their for our, their in pairs if their]
     share = max(theirs[0].unexplained_share, _LEAST_UNEXPLAINED)
-    # What stays unexplained may not change at all, or may change twice as much as the rest.
+    by_load = _ratio_by_load(ours[0], theirs[0])
+    # What stays unexplained may not change at all, or twice as much as the rest, or be a wait for nodes.
     doubts = [
         (1 - share) * ratio + share * rest
         for ratio in (value, *others)
-        for rest in (1, max(2 * ratio - 1, 0))
+        for rest in (1, max(2 * ratio - 1, 0), by_load)
     ]
     # These doubts and luck have nothing to do with each other, so they add up as independent errors do.
     below = math.hypot(value - min(ratios), value - min(value, *doubts))
     above = math.hypot(max(ratios) - value, max(value, *doubts) - value)
     return WaitRatio(value, max(value - below, 0), value + above)
+
+
+def _ratio_by_load(ours: Sample, theirs: Sample) -> float:
+    """How waits for nodes would change, from how much busier the cluster is. A replay may have none."""
+    after, before = (run.metrics.get("core_utilisation") for run in (ours, theirs))
+    return (after / before) ** WAIT_SLOPE if after and before else 1.0
 
 
 def _with_luck(before: float, after: float, interval: noise.Interval) -> list[float]:

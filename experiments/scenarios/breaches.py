@@ -26,10 +26,10 @@ class Breach:
     by_one_job: bool  # so a replay would reject that job
 
 
-def find_breaches(site: Site, jobs: pd.DataFrame) -> list[Breach]:
+def find_breaches(site: Site, jobs: pd.DataFrame, whole_nodes: bool = False) -> list[Breach]:
     """The site's limits that the jobs of a job table broke, each once.
 
-    Jobs may share nodes, so several break a limit on nodes only if a further column, `hosts`, lists them.
+    Unless jobs have `whole_nodes`, several break a limit on nodes only if a column `hosts` lists them.
     """
     amounts = _amounts(jobs)
     starts = jobs["start"].to_numpy()
@@ -38,7 +38,8 @@ def find_breaches(site: Site, jobs: pd.DataFrame) -> list[Breach]:
         alone = amounts[resource_of(limit.key)][rows]
         held = alone
         if not is_per_job(limit.key):
-            held = np.maximum(alone, _held_at_starts(jobs, rows, binds, alone, resource_of(limit.key)))
+            by_hosts = resource_of(limit.key) == "nodes" and not whole_nodes
+            held = np.maximum(alone, _held_at_starts(jobs, rows, binds, alone, by_hosts))
         beyond = binds & (held > limit.most * _ROUNDING)
         if beyond.any():
             by_one_job = bool((alone[beyond] > limit.most * _ROUNDING).any())
@@ -93,14 +94,14 @@ def _sure_limits(
 
 
 def _held_at_starts(
-    jobs: pd.DataFrame, rows: np.ndarray, binds: np.ndarray, amounts: np.ndarray, resource: str
+    jobs: pd.DataFrame, rows: np.ndarray, binds: np.ndarray, amounts: np.ndarray, by_hosts: bool
 ) -> np.ndarray:
     """What these jobs held together when each of them had started."""
     held = np.zeros(len(rows))
     starts = jobs["start"].to_numpy()[rows]
     ends = starts + jobs["runtime"].to_numpy()[rows] - 1  # times are rounded, so a second proves nothing
     ran = np.flatnonzero(ends > starts)
-    if resource == "nodes":
+    if by_hosts:
         if "hosts" not in jobs:
             return held
         hosts = pd.Series(jobs["hosts"].to_numpy()[rows[ran]], ran).explode().dropna()
@@ -113,7 +114,7 @@ def _held_at_starts(
     job = np.tile(ran, 2)[order]
     is_start = order < len(ran)
     signs = np.where(is_start, 1, -1)
-    if resource == "nodes":
+    if by_hosts:
         jobs_on_host = pd.Series(signs).groupby(np.tile(pd.factorize(hosts)[0], 2)[order]).cumsum().to_numpy()
         is_first_or_last = np.where(is_start, jobs_on_host == 1, jobs_on_host == 0)
         changes = np.where(is_first_or_last, signs, 0)

@@ -286,7 +286,7 @@ def partitions_with_shares(
             by_cores = math.ceil(widest / max(group.cores for group in groups))
             widest = int(own["nodes"].to_numpy(float, na_value=0).max(initial=by_cores))
         partition = scenario.partitions.get(name, Partition())
-        most = min(max(math.floor(share * size), widest), getattr(partition, key) or math.inf)
+        most = min(max(math.floor(round(share * size, 6)), widest), getattr(partition, key) or math.inf)
         partitions[name] = partition.model_copy(update={key: most})
     return partitions
 

@@ -6,12 +6,14 @@ of the cluster is really a limit, which new nodes don't raise.
 """
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from batchcast.experiments.comparing.noise import WAIT, Sample
+from batchcast.experiments.comparing.ratio import WAIT_SLOPE
+from batchcast.experiments.runs.fidelity import follows_log
 from batchcast.experiments.scenarios import assembly
+from batchcast.experiments.scenarios.dotted import with_value
 from batchcast.experiments.scenarios.events import partitions_with_shares
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.experiments.sweeps.runs import Runs
@@ -21,7 +23,6 @@ from batchcast.workloads.transforms import AS_LOGGED
 _NEAR = 0.1  # in the logarithm of the mean wait; no other explanation is needed for less
 _MOST_TRIES = 5
 _STRETCHES = (0.5, 2.0)  # the least and the most
-_USUAL_SLOPE = 5  # of the logarithm of the mean wait, against that of the run times
 _WHOLE = 0.02  # shares that add up to the cluster within this are its pools of nodes, and no limits
 
 
@@ -69,13 +70,13 @@ class Explanations:
             fitting.append(_Explanation(settings=limits))
         return cls(runs, tuple(fitting), shares[best])
 
-    def tasks(self, scenarios: Iterable[Scenario]) -> list[Task]:
-        """The replays that `sample` needs for these."""
-        return [each.task(scenario, self.runs) for scenario in scenarios for each in self.fitting]
+    def tasks(self, scenario: Scenario) -> list[Task]:
+        """The further replays of a scenario. Keep them: one with a Python object gets a new key each time."""
+        return [explanation.task(scenario, self.runs) for explanation in self.fitting]
 
-    def sample(self, outcome: Outcome, scenario: Scenario) -> Sample:
-        """A finished run of a scenario, with its mean wait under each explanation."""
-        waits = [self.runs.outcome(task).metrics.get(WAIT) for task in self.tasks([scenario])]
+    def sample(self, outcome: Outcome, tasks: list[Task]) -> Sample:
+        """A finished run, with the mean wait of each of its further replays."""
+        waits = [self.runs.outcome(task).metrics.get(WAIT) for task in tasks]
         known = tuple(wait for wait in waits if wait is not None)
         known = known if len(known) == len(waits) else ()
         return replace(outcome.sample, unexplained_share=self.unexplained_share, waits_if_explained=known)
@@ -91,7 +92,7 @@ def _stretched(scenario: Scenario, runs: Runs) -> dict[float, Outcome]:
         runs.complete([task])
         metrics = outcomes.setdefault(stretch, runs.outcome(task)).metrics
         recorded = metrics.get("recorded_wait_mean_s")
-        if not recorded or str(scenario.scheduler.policy).lower() == "recorded":
+        if not recorded or follows_log(outcomes[stretch].resolved):
             break
         gaps[stretch] = math.log((recorded + 1) / ((metrics[WAIT] or 0) + 1))
         if abs(gaps[stretch]) < _NEAR:
@@ -105,7 +106,7 @@ def _stretched(scenario: Scenario, runs: Runs) -> dict[float, Outcome]:
 def _next_stretch(gaps: dict[float, float]) -> float:
     """By the secant through the two nearest tries, where waits rise along it."""
     nearest, *others = sorted(gaps, key=lambda stretch: abs(gaps[stretch]))
-    slope = float(_USUAL_SLOPE)
+    slope = float(WAIT_SLOPE)
     if others:
         slope = max((gaps[nearest] - gaps[others[0]]) / math.log(others[0] / nearest), 1)
     return nearest * math.exp(gaps[nearest] / slope)
@@ -119,9 +120,11 @@ def _shares_as_limits(scenario: Scenario, runs: Runs) -> dict[str, Any]:
     if not (shares and is_inferred and log) or abs(sum(shares.values()) - 1) <= _WHOLE:
         return {}
     limited = partitions_with_shares(scenario, log, assembly.node_groups(scenario, log))
-    return {
-        f"partitions.{name}.{key}": most
-        for name, partition in limited.items()
-        for key, most in partition.stated_limits().items()
-        if key in ("max_cores", "max_nodes") and "." not in name
-    }
+    tables = scenario.model_dump(exclude_unset=True).get("partitions", {})
+    settings: dict[str, Any] = {}
+    for name, partition in limited.items():
+        for key in {"max_cores", "max_nodes"} & partition.stated_limits().keys():
+            tables = with_value(tables, (name, key), getattr(partition, key))
+            settings[f"partitions.{name}.{key}"] = getattr(partition, key)
+    # A name with a dot can't be part of a dotted key.
+    return {"partitions": tables} if any("." in name for name in limited) else settings

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -124,8 +125,8 @@ class _Sweep:
         self.plain = plain
         self.baseline = planned.baseline.name
         self.oracles = {variant.name for variant in planned.variants if sees_the_future(variant.scenario)}
-        self.scenarios = {variant.name: variant.scenario for variant in planned.variants}
         self.explanations = Explanations(runs)
+        self.further: dict[str, list[Task]] = {}  # each variant's replays under those
         self.tasks: dict[tuple[str, int], Task] = {}  # by variant and repeat
         for variant in planned.variants:
             key = runs.inputs.key(variant.scenario)
@@ -141,8 +142,9 @@ class _Sweep:
         was_finished = set(self.runs.journal.outcomes)
         # It comes first, since the fit would make the same run without keeping its result.
         self.runs.complete([self.plain] if self.plain else [])
-        self.explanations = Explanations.fit(self.scenarios[self.baseline], self.runs)
-        tasks = [*self.tasks.values(), *self.explanations.tasks(self.scenarios.values())]
+        self.explanations = Explanations.fit(self.plan.baseline.scenario, self.runs)
+        self.further = {each.name: self.explanations.tasks(each.scenario) for each in self.plan.variants}
+        tasks = [*self.tasks.values(), *chain(*self.further.values())]
         keys = {task.key for task in tasks}
         new = self.runs.lacking(tasks)
         reused = len(keys & was_finished - {task.key for task in new})
@@ -172,7 +174,7 @@ class _Sweep:
         samples: _table.Samples = {variant.name: {} for variant in self.plan.variants}
         for (variant, repeat), outcome in outcomes.items():
             if outcome.profile:
-                samples[variant][repeat] = self.explanations.sample(outcome, self.scenarios[variant])
+                samples[variant][repeat] = self.explanations.sample(outcome, self.further[variant])
 
         # Only a variant whose runs all finished can be the best.
         sound = about["error"].isna().groupby(level="variant", sort=False).transform("all")

@@ -15,14 +15,12 @@ from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.experiments.verifying._logs import Logs
 from batchcast.workloads.slurm.hostlist import compress, expand
 from batchcast.workloads.table.moments import moment_seconds
-from batchcast.workloads.transforms import Transforms
+from batchcast.workloads.transforms import AS_LOGGED
 from batchcast.workloads.units import counted
 
 _EVENT_KINDS = ("maintenance", "reservations", "outages", "pauses", "limits")
 _SLURM_RECORDS = ("reservations", "outages")
 _MOMENTS = ("from", "to", "until", "announced")
-# The log must be replayed as it ran.
-_WHAT_IFS = ("route", "resample", "load", "fill_cores", "fit_cores", "jitter")
 _RATES = ("price_per_kwh", "co2_kg_per_kwh")
 
 
@@ -57,11 +55,10 @@ class _Carrier:
     warnings: list[str] = field(default_factory=list)
 
     def without_what_ifs(self) -> Tables:
-        defaults = Transforms()
         settings = {
-            f"workload.{key}": getattr(defaults, key)
-            for key in _WHAT_IFS
-            if getattr(self.scenario.workload, key) != getattr(defaults, key)
+            f"workload.{key}": value
+            for key, value in AS_LOGGED.items()
+            if getattr(self.scenario.workload, key) != value
         }
         if self.scenario.submissions.policy != "as-logged":
             settings["submissions"] = {}

@@ -28,7 +28,7 @@ from batchcast.experiments.verifying.resemblance import SIDES, WITH, WITHOUT
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.table.intervals import overlap
 from batchcast.workloads.table.load import recorded_starts
-from batchcast.workloads.table.workload import Workload, null_column
+from batchcast.workloads.table.workload import Workload
 
 _NOT_THE_SITE = ("name", "seed", "workload", "measure", "inferred", "slurm", "sweep", "advice", "expect")
 _JOBS_FOR_WORKERS = 30_000  # with fewer, starting a worker takes longer than its replay
@@ -116,10 +116,9 @@ def replay_both(
     progress: Progress,
 ) -> dict[str, Side]:
     """Replay the log both ways, measured from `since`. Its earlier jobs warm the replays up."""
-    if pair[WITHOUT].workload.spread:  # as a transform, it would drop the recorded starts
-        log = replace(log, jobs=log.jobs.assign(nodes=null_column("Int64", len(log.jobs))))
-    common = {"workload.spread": False, "measure.from": since}
-    pair = {side: scenario.with_settings(common | {"name": side}) for side, scenario in pair.items()}
+    pair = {
+        side: scenario.with_settings({"measure.from": since, "name": side}) for side, scenario in pair.items()
+    }
     log = held_until(log, since)
     sides = _replayed(pair, log, workers, progress)
     had_ended = recorded_starts(log.jobs) + log.jobs["runtime"] <= since

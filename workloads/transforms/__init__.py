@@ -120,7 +120,7 @@ class Transforms(BaseModel):
             workload = _fit(workload, self.fit_cores)
         if self.spread:
             jobs = workload.jobs.assign(nodes=null_column("Int64", len(workload.jobs)))
-            workload = _without_starts(replace(workload, jobs=jobs), "Every job may spread over any nodes.")
+            workload = _noted(replace(workload, jobs=jobs), "Every job may spread over any nodes.")
         if self.jitter:
             workload = _jitter(workload, self.jitter, for_jitter)
         return workload

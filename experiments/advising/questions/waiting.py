@@ -82,7 +82,7 @@ def answer(study: Study) -> Answer:
             "after another looks just the same."
         )
     scheduler = study.result.summary["scenario"]["scheduler"]
-    changes = [*_raised_limits(study, advisable[:_MOST_LIMITS]), *_limit_on_users(study)]
+    changes = [*_raised_limits(study, advisable[:_MOST_LIMITS]), *_limit_on_users(study), *_one_pool(study)]
     if scheduler["policy"].lower() in _BUILT_IN:
         changes += [*_backfill(study, scheduler), *_priorities(scheduler)]
     tried = study.trials.run(changes)
@@ -214,6 +214,12 @@ def _limit_name(path: Path) -> str:
         return f"the limit on {resource} of the user {names[1]} in the account {names[0]}"
     link = "in" if "_per_" in path[-1] else "of"
     return f"the limit on {resource}" + (f" {link} {_HOLDERS[path[0]]} {names[0]}" if names else "")
+
+
+def _one_pool(study: Study) -> Iterator[Change]:
+    """A partition's share may be a limit, or nodes that are kept apart. Either is free to give up."""
+    if study.site.scenario.cluster.partition_shares:
+        yield Change("Let every partition use all the nodes", {"cluster.partition_shares": {}})
 
 
 def _limit_on_users(study: Study) -> Iterator[Change]:

@@ -118,6 +118,8 @@ def _add_nodes(draft: Draft) -> None:
     after = draft.after["cluster"].get("nodes", [])
     if draft.differs("cluster", "power_cap_kw"):
         draft.caution("Slurm has no setting for a cap on the cluster's power.")
+    if draft.differs("cluster", "partition_shares"):
+        draft.caution("The partitions' sizes differ: change their Nodes=, or the limits of their QOS.")
     if list(map(_shape, before)) != list(map(_shape, after)):
         draft.caution("The nodes differ: change the NodeName and PartitionName lines to match.")
         return

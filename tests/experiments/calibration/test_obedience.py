@@ -50,3 +50,29 @@ def test_each_kind_of_rule_is_checked(kept, broken):
 
     assert breaks(kept) == []
     assert len(breaks(broken)) == 1
+
+
+@pytest.mark.parametrize(
+    ("other", "column"),
+    [({"gpus": 1}, {"gpus": 1}), ({"partitions": ["night"]}, {}), ({"memory": 9_000}, {})],
+    ids=str,
+)
+def test_an_outage_must_leave_the_kind_of_node_that_jobs_used(other, column):
+    plain = {"name": "plain", "count": 8, "cores": 4, "partitions": ["day"], "memory": 10}
+    nodes = [plain, plain | {"name": "other", "count": 2} | other]
+    if "memory" not in other:
+        nodes = [group | {"memory": 9_000} for group in nodes]
+    schedule = Schedule(
+        from_frame(JOBS.assign(**column)), [NodeGroup(**each) for each in nodes], (0, 4_000), 0, set()
+    )
+    for group, broken in (("plain", 0), ("other", 1)):
+        tables = event("outages", 0, 500, groups=[group], nodes=2) | {"cluster": {"nodes": nodes}}
+        assert len(list(contradictions(schedule, tables))) == broken
+
+
+def test_whole_nodes_count_towards_a_limit_on_nodes():
+    nodes = NODES | {"exclusive": True}
+    schedule = Schedule(from_frame(JOBS), [NodeGroup(**nodes)], (0, 4_000), 0, set())
+    for most, broken in ((4, []), (3, ["scheduler.max_nodes_per_user"])):
+        tables = {"cluster": {"nodes": [nodes]}, "scheduler": {"max_nodes_per_user": most}}
+        assert list(contradictions(schedule, tables)) == broken

@@ -57,3 +57,11 @@ def test_waiting_is_explained_only_where_it_goes_to_the_same_group():
     assert misplaced_share(groups, recorded, np.array([30.0, 10, 60])) == 0
     assert misplaced_share(groups, recorded, np.array([50.0, 50, 0])) == pytest.approx(0.6)
     assert misplaced_share(groups, recorded, 4 * recorded) == pytest.approx(0.75)
+
+
+def test_a_replay_without_waits_for_nodes_does_not_show_that_nodes_make_no_difference(luck):
+    def sample(use):
+        return Sample({WAIT: 30, "core_utilisation": use}, Profile({}, 1), {}, {}, {}, 1.0)
+
+    assert wait_ratio([sample(0.2)], [sample(0.4)]) == pytest.approx((1, 1 / 32, 1))
+    assert wait_ratio([sample(0.8)], [sample(0.4)]) == pytest.approx((1, 1, 32))
