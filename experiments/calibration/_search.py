@@ -76,6 +76,9 @@ class Search:
         # A later rule may have made an earlier one needless.
         selection.judge_locally(self._local(), batches=3, alternatives=False)
         selection.judge(self._of_whole_log(), others=False)
+        # These rest on replays alone, so a gain that is within their noise shows nothing.
+        for finding in (self._backfill, self._order, memory):
+            selection.keep_if_clear(finding)
 
     def _read_off(self, waiting: Waiting, finds_chains: bool) -> list[_Finding]:
         """The findings that need no replay. Each explains only the waiting that those before it leave."""

@@ -12,6 +12,7 @@ from batchcast.experiments.scenarios.dotted import Tables
 _Chosen = dict[_Finding, Rule | None]
 
 _PRICE = 0.005  # the share of the distance that an undated rule must remove, to be worth having
+_CLEAR_GAIN = 0.05  # a smaller share may be the luck of one replay
 _LOCAL_PRICE = 0.05  # the same for a rule that is judged by the few jobs that it concerns
 _LEAST_GAIN = 0.0002  # and the share of all waiting that it must put right besides
 
@@ -85,6 +86,14 @@ class Selection:
         self._replays.waits([self.tables(option) for each in options.values() for option in each])
         for each in options.values():
             self.choose(each)
+
+    def keep_if_clear(self, finding: _Finding) -> None:
+        """Drop a finding's rule, unless it clearly brings the held-out weeks nearer to the log."""
+        distance = self.held_out(self.waits())
+        if self.chosen.get(finding) and distance >= (1 - _CLEAR_GAIN) * self.held_out(
+            self.waits({finding: None})
+        ):
+            self.chosen[finding] = None
 
     def judge_locally(
         self, findings: Sequence[_Finding], batches: int = 2, alternatives: bool = True

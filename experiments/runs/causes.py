@@ -13,7 +13,7 @@ WAITING_FOR = {
     "fragmentation": "the right nodes",
     "priority": "jobs ahead of them",
     "limit": "a limit",
-    "reservation": "a reservation",
+    "reservation": "maintenance or a reservation",
     "outage": "an outage",
     "power_cap": "the power cap",
     "booting": "boots",

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from batchcast.experiments.advising import _verdicts
 from batchcast.experiments.advising._findings import Answer, Finding
 from batchcast.experiments.advising._study import Study
@@ -15,14 +17,18 @@ from batchcast.experiments.comparing.thresholds import IDLE_TIMEOUTS, NOTABLE_CH
 from batchcast.experiments.reporting.words.amounts import CO2, MAX_NAME, amount, shortened, signed
 from batchcast.experiments.reporting.words.ranges import RANGE_NOTE
 from batchcast.experiments.reporting.words.tables import Cell, Table
+from batchcast.experiments.scenarios.assembly import transform
+from batchcast.experiments.scenarios.events import site_rules
 from batchcast.policies.power.saving import PowerSaving
 from batchcast.sim.spec import NodeGroup
+from batchcast.workloads.table.intervals import overlap
 from batchcast.workloads.units import DAY, counted, format_duration, parse_duration
 
 QUESTION = "Should idle nodes sleep?"
 
 _POOL_TIMEOUTS = IDLE_TIMEOUTS[1::2]  # fewer, since each takes a replay for each pool
 _NEVER = "inf"
+_MANY_OUTAGES = 0.1  # of the idle time
 _MOST_POOLS = 4  # the smaller ones take the timeout that suits the whole cluster
 
 
@@ -178,8 +184,37 @@ def _finding(study: Study, trial: Trial, choice: Choice[Trial]) -> Finding:
         action = f"If the nodes are as inferred, switch idle ones off {when}"
     elif not study.knows_nodes:
         doubts.append("The nodes are inferred from the log, and larger ones would be idle less often.")
+    in_outages = _share_in_inferred_outages(study)
+    if in_outages >= _MANY_OUTAGES:
+        doubts.append(
+            f"{in_outages:.0%} of the idle time is in outages that are inferred from the log. If those nodes "
+            "were off or not there, they have nothing to save."
+        )
     finding = _verdicts.finding(study, study.energy_trials, trial, action, gain, choice=choice, doubts=doubts)
-    return replace(finding, clear=False) if study.doubt_about_nodes else finding
+    return (
+        replace(finding, clear=False) if study.doubt_about_nodes or in_outages >= _MANY_OUTAGES else finding
+    )
+
+
+def _share_in_inferred_outages(study: Study) -> float:
+    """That of the idle core-time. A replay keeps such nodes on, and so counts their sleep as a saving."""
+    scenario = study.site.scenario
+    stated = len(study.site.stated.get("events", {}).get("outages", []))
+    inferred = [event.model_dump(exclude_unset=True) for event in scenario.events.outages[stated:]]
+    log = study.trials.runs.inputs.log(scenario)
+    if not (inferred and log):
+        return 0.0
+    scenario = scenario.with_settings(
+        {"events": {"count_from": scenario.events.count_from, "outages": inferred}}
+    )
+    cores = np.repeat([group.cores for group in study.groups], [group.count for group in study.groups])
+    closed = 0.0
+    for closure in site_rules(scenario, transform(scenario, log), study.groups).closures:
+        if closure.periods and not closure.announced:
+            seconds = overlap(*np.transpose(closure.periods), study.result.summary["window"]).sum()
+            closed += seconds * sum(cores[nodes].sum() for nodes in closure.nodes)
+    idle = (1 - study.result.metrics["core_utilisation"]) * cores.sum() * study.span
+    return min(closed / idle, 1) if idle else 0.0
 
 
 def _yearly_cells(study: Study, trial: Trial) -> dict[str, Cell]:

@@ -98,6 +98,15 @@ def test_a_purchase_that_rests_on_inferred_outages_is_unsure(advised, calibrated
     assert not (inferred and purchase.clear)
 
 
+@pytest.mark.parametrize("inferred", [True, False])
+def test_sleep_in_inferred_outages_is_no_sure_saving(advised, calibrated, inferred):
+    keys = ["events.outages"] if inferred else []
+    tables = f"[inferred]\nkeys = {keys}\n[[events.outages]]\nfrom = '0s'\nto = '40d'\nnodes = 2\n"
+    (sleep,) = titled(advised(calibrated(daily(4, 11), tables)), "Switch")
+    assert ("in outages that are inferred" in sleep.sureness) == inferred
+    assert sleep.clear != inferred
+
+
 def test_a_lower_weight_that_does_as_much_goes_before_a_purchase(advised):
     """Fair share puts ann's job for all ten nodes before bob's many short ones, which came first."""
     day = [("cy", 0, 60, 40), *[("bob", 1, 600, 1)] * 40, ("ann", 2, 2 * HOUR, 40)]
