@@ -4,6 +4,7 @@ It reads them in the form that the engine gets, so what is checked is what a rep
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -133,7 +134,7 @@ def _capacities(schedule: Schedule, closure: Closure) -> Iterator[tuple[np.ndarr
     is_open = np.ones(len(group_of), bool)
     for nodes in closure.nodes:
         is_open[nodes.start : nodes.stop] = False
-    counts = np.bincount(group_of, is_open, len(groups))
+    counts: Any = np.bincount(group_of, is_open, len(groups))
     yield schedule.amounts["taken"], counts @ [group.cores for group in groups]
     if any(group.gpus for group in groups):
         yield schedule.amounts["gpus"], counts @ [group.gpus for group in groups]

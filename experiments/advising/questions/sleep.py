@@ -211,7 +211,8 @@ def _share_in_inferred_outages(study: Study) -> float:
     closed = 0.0
     for closure in site_rules(scenario, transform(scenario, log), study.groups).closures:
         if closure.periods and not closure.announced:
-            seconds = overlap(*np.transpose(closure.periods), study.result.summary["window"]).sum()
+            begins, ends = np.transpose(closure.periods)
+            seconds = overlap(begins, ends, study.result.summary["window"]).sum()
             closed += seconds * sum(cores[nodes].sum() for nodes in closure.nodes)
     idle = (1 - study.result.metrics["core_utilisation"]) * cores.sum() * study.span
     return min(closed / idle, 1) if idle else 0.0
