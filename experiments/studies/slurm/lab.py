@@ -20,7 +20,7 @@ HOME = Path("/run/lab")  # where the lab's folder appears inside it
 SAMPLES = "sprio.jsonl"  # in that folder, and then in its snapshot
 USERS = ("ada", "ben", "cai", "dev", "eva", "fay", "gus", "hal")
 
-_PACKAGES = "slurmctld slurmd slurmdbd slurm-client mariadb-server munge iproute2"
+_PACKAGES = "slurmctld slurmd slurmdbd slurm-client mariadb-server munge iproute2 faketime patch"
 _PROGRAMS = ("slurmctld", "slurmd", "slurmdbd", "sbatch", "mariadbd", "munged", "unshare", "ip")
 _ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "TZ": "UTC"}
 _FIRST_UID = 5001
@@ -34,8 +34,6 @@ SlurmctldHost=lab(127.0.0.1)
 SlurmUser=root
 StateSaveLocation={HOME}/state
 SlurmctldLogFile={HOME}/log/slurmctld.log
-SlurmctldDebug=verbose
-DebugFlags=Backfill
 SlurmdSpoolDir={HOME}/spool/%n
 SlurmdLogFile={HOME}/log/%n.log
 SlurmdPidFile=/run/%n.pid
@@ -55,6 +53,7 @@ StorageType=accounting_storage/mysql
 StorageHost=localhost
 StorageUser=root
 """
+_MUNGE_OPTIONS = ("--foreground", "--force", f"--key-file={HOME}/munge.key", "--seed-file=/run/seed")
 _MARIADB_OPTIONS = (
     "--no-defaults",
     "--user=root",
@@ -66,9 +65,9 @@ _MARIADB_OPTIONS = (
 )
 
 
-def require_programs() -> None:
-    """Exit with what to do, unless labs can run here."""
-    missing = [program for program in _PROGRAMS if not shutil.which(program)]
+def require_programs(*others: str) -> None:
+    """Exit with what to do, unless labs can run here, and the other programs too."""
+    missing = [program for program in (*_PROGRAMS, *others) if not shutil.which(program)]
     if missing:
         raise SystemExit(f"The lab needs {', '.join(missing)}. On Debian: apt install {_PACKAGES}")
     if os.geteuid() != 0:
@@ -81,8 +80,40 @@ def isolated(command: Sequence[str]) -> list[str]:
     return ["unshare", *namespaces, "sh", "-c", _FIRST_PROCESS, "sh", *command]
 
 
+class Daemons:
+    """The daemons of a lab, by name."""
+
+    def __init__(self) -> None:
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+
+    def start(self, name: str, *command: str) -> None:
+        """Its output goes to log/NAME.out."""
+        with (HOME / "log" / f"{name}.out").open("ab") as log:
+            self._processes[name] = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=_ENVIRONMENT
+            )
+
+    def start_nodes(self, hosts: list[str]) -> None:
+        """Start a slurmd for each, and wait until slurmctld has heard from all."""
+        for host in hosts:
+            self.start(host, "slurmd", "-D", "-N", host)
+        while "unknown" in call("sinfo", "--noheader", "--format=%T"):
+            time.sleep(1)
+
+    def stop(self, *names: str, patience_s: float = _PATIENCE_S) -> None:
+        """Without names, all of them, the youngest first. One that takes too long is killed."""
+        for name in names or list(reversed(self._processes)):
+            process = self._processes.pop(name)
+            process.terminate()
+            try:
+                process.wait(patience_s)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+
 @contextmanager
-def running(folder: Path, site: LabSetup) -> Iterator[None]:
+def running(folder: Path, site: LabSetup) -> Iterator[Daemons]:
     """Start the lab in `folder`, making it first if it is new. Slurm's commands then reach it."""
     if _FIRST_PROCESS not in Path("/proc/1/cmdline").read_text().split("\0"):
         raise SystemExit("A lab runs only in namespaces of its own. Start it with `make slurm-lab`.")
@@ -92,36 +123,30 @@ def running(folder: Path, site: LabSetup) -> Iterator[None]:
     _furnish_namespaces(folder)
     if is_new:
         call("mariadb-install-db", *_MARIADB_OPTIONS, "--skip-test-db")
-    daemons = [
-        _start("munged", "--foreground", "--force", f"--key-file={HOME}/munge.key", "--seed-file=/run/seed")
-    ]
+    daemons = Daemons()
     try:
-        daemons.append(_start("mariadbd", *_MARIADB_OPTIONS, "--skip-networking"))
-        _wait_for("mariadb-admin", "--no-defaults", "ping")
-        daemons.append(_start("slurmdbd", "-D"))
-        _wait_for("sacctmgr", "list", "cluster")
+        daemons.start("munged", "munged", *_MUNGE_OPTIONS)
+        daemons.start("mariadbd", "mariadbd", *_MARIADB_OPTIONS, "--skip-networking")
+        wait_for("mariadb-admin", "--no-defaults", "ping")
+        daemons.start("slurmdbd", "slurmdbd", "-D")
+        wait_for("sacctmgr", "list", "cluster")
         # A partition's QOS must exist before slurmctld starts, and GPUs are known only once it has.
         changes = ["add cluster lab", *site.sacctmgr] if is_new else []
         _change_accounting(line for line in changes if "gres/" not in line)
-        daemons.append(_start("slurmctld", "-D"))
-        _wait_for("sinfo")
+        daemons.start("slurmctld", "slurmctld", "-D")
+        wait_for("sinfo")
         _change_accounting(line for line in changes if "gres/" in line)
-        for node in site.hosts:
-            daemons.append(_start("slurmd", "-D", "-N", node))
-        while "unknown" in call("sinfo", "--noheader", "--format=%T"):
-            time.sleep(1)
-        yield
+        daemons.start_nodes(site.hosts)
+        yield daemons
     finally:
-        for daemon in reversed(daemons):
-            daemon.terminate()
-            daemon.wait()
+        daemons.stop()
 
 
-def call(*command: str, user: str | None = None) -> str:
+def call(*command: str, user: str | None = None, typed: str = "") -> str:
     """The output of a command, run as root or as one of `USERS`. A failure raises `RuntimeError`."""
     uid = _FIRST_UID + USERS.index(user) if user else None
     done = subprocess.run(
-        command, user=uid, group=uid, env=_ENVIRONMENT, cwd="/", capture_output=True, text=True
+        command, user=uid, group=uid, env=_ENVIRONMENT, cwd="/", input=typed, capture_output=True, text=True
     )
     if done.returncode:
         raise RuntimeError(f"{' '.join(command)}: {done.stdout}{done.stderr}")
@@ -170,12 +195,8 @@ def _change_accounting(lines: Iterable[str]) -> None:
         call("sacctmgr", "--immediate", *line.split())
 
 
-def _start(*command: str) -> subprocess.Popen[bytes]:
-    with (HOME / "log" / f"{command[0]}.out").open("ab") as log:
-        return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=_ENVIRONMENT)
-
-
-def _wait_for(*command: str) -> None:
+def wait_for(*command: str) -> None:
+    """Repeat a command until it succeeds."""
     deadline = time.monotonic() + _PATIENCE_S
     while True:
         try:

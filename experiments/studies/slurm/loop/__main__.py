@@ -1,0 +1,27 @@
+"""`python -m batchcast.experiments.studies.slurm.loop run|compare FOLDER`: see docs/results/slurm.md."""
+
+import argparse
+import tarfile
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from batchcast.experiments.studies.slurm import lab
+from batchcast.experiments.studies.slurm.loop._runs import run_sites
+from batchcast.experiments.studies.slurm.loop.site import NAMES
+
+
+def main() -> None:
+    """Run the labs and compare, or only compare."""
+    parser = argparse.ArgumentParser(prog="python -m batchcast.experiments.studies.slurm.loop")
+    parser.add_argument("action", choices=["run", "compare"])
+    parser.add_argument("folder", type=Path, help="for logs and snapshots; `compare` takes an archive too")
+    parser.add_argument("--site", action="append", choices=NAMES, help="only this one; may be repeated")
+    arguments = parser.parse_args()
+    sites = arguments.site or NAMES
+    if arguments.action == "run":
+        lab.require_programs("faketime", "patch")
+        run_sites(arguments.folder.resolve(), sites)
+
+
+if __name__ == "__main__":
+    main()
