@@ -21,10 +21,11 @@ from batchcast.experiments.slurm.changes import (
     _scheduler,
 )
 from batchcast.experiments.slurm.changes._draft import Draft, SlurmChanges
+from batchcast.experiments.slurm.changes._reconfigure import RESTART_FOR_NODES
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.slurm.conf import read_slurm_conf
 
-__all__ = ["SlurmChanges", "changes_between", "slurm_changes", "start_draft"]
+__all__ = ["RESTART_FOR_NODES", "SlurmChanges", "changes_between", "slurm_changes", "start_draft"]
 
 _NO_SETTING = {
     "runtime": "Slurm plans by users' time limits. It has no setting for predicted run times.",

@@ -68,6 +68,7 @@ class Draft:
     edits: dict[tuple[str, str], Edit] = field(default_factory=dict)  # by line and key
     last: Steps = field(default_factory=Steps)  # what to do once Slurm has read the new slurm.conf
     remarks: Steps = field(default_factory=Steps)
+    has_other_nodes: bool = False  # the admin is to change NodeName lines by hand
 
     @cached_property
     def files(self) -> SlurmConf | None:

@@ -122,6 +122,7 @@ def _add_nodes(draft: Draft) -> None:
         draft.caution("The partitions' sizes differ: change their Nodes=, or the limits of their QOS.")
     if list(map(_shape, before)) != list(map(_shape, after)):
         draft.caution("The nodes differ: change the NodeName and PartitionName lines to match.")
+        draft.has_other_nodes = True
         return
     for old_group, group in zip(before, after, strict=True):
         is_whole = all(_is_exclusive(draft.after, name) for name in group.get("partitions") or [""])

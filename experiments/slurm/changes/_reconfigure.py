@@ -13,6 +13,11 @@ from batchcast.workloads.slurm.hostlist import compress
 from batchcast.workloads.slurm.settings import Settings
 from batchcast.workloads.slurm.versions import is_since
 
+RESTART_FOR_NODES = (
+    "Give all nodes the new file, then restart slurmctld and every slurmd. "
+    "Don't just reconfigure: with more or fewer nodes, that can make slurmctld exit."
+)
+
 _EXCLUSIONS = ("SuspendExcNodes", "SuspendExcParts", "SuspendExcStates")
 _POWER_TIMES = ("SuspendTime", "ResumeTimeout")  # a partition's, which always come from the file
 _PLUG_INS = ("SchedulerType", "PriorityType")
@@ -23,11 +28,12 @@ def add_steps(draft: Draft) -> None:
     """Call this last, when all edits are made."""
     if sum(line.startswith("sacctmgr") for line in draft.first) > 1:
         draft.first.insert(0, "# Run the commands one at a time, since sacctmgr asks before it commits.")
-    if not draft.edits:
-        return
-    _write_down_what_is_in_force(draft)
-    _update_what_is_kept(draft)
-    _say_how_to_apply(draft)
+    if draft.edits:
+        _write_down_what_is_in_force(draft)
+        _update_what_is_kept(draft)
+        _say_how_to_edit(draft)
+    if draft.edits or draft.has_other_nodes:
+        draft.last.insert(0, f"# {_how_to_apply(draft)}")
 
 
 def _write_down_what_is_in_force(draft: Draft) -> None:
@@ -110,7 +116,7 @@ def _is_kept(draft: Draft, edit: Edit) -> bool:
     return draft.lists("ReconfigFlags", "KeepPartInfo")
 
 
-def _say_how_to_apply(draft: Draft) -> None:
+def _say_how_to_edit(draft: Draft) -> None:
     if draft.patch():
         draft.first.say("Apply this diff with `patch -p0` in the folder of slurm.conf:")
     elif draft.conf and draft.conf.text:
@@ -123,8 +129,13 @@ def _say_how_to_apply(draft: Draft) -> None:
         draft.first.say("Set these in slurm.conf. A partition's go on the line that it has, if any:")
     else:
         draft.first.say("Set these in slurm.conf:")
+
+
+def _how_to_apply(draft: Draft) -> str:
+    if draft.has_other_nodes:
+        return RESTART_FOR_NODES
     plug_ins = [key for key in _PLUG_INS if ("", key) in draft.edits]
     step = "run `scontrol reconfigure`"
     if plug_ins and not is_since(draft.conf, (23, 11)):
         step = f"restart slurmctld. Before Slurm 23.11, a reconfigure can't change {' or '.join(plug_ins)}"
-    draft.last.insert(0, f"# Give all nodes the new file, then {step}.")
+    return f"Give all nodes the new file, then {step}."

@@ -305,3 +305,12 @@ def test_a_sweep_keeps_the_sites_count_in_every_timeout_and_gives_a_diff(site):
     changed = [line for line in result.advice.slurm_conf if line.startswith(("+S", "-S"))]
     assert changed == ["-SuspendTime=7200", "+SuspendTime=900"]
     assert (site.folder / "out" / "report.html").exists()
+
+
+@pytest.mark.parametrize("others", [{}, TIMEOUT])
+@pytest.mark.parametrize("count", [5, 7])
+def test_other_nodes_take_a_restart_since_a_reconfigure_would_end_slurmctld(site, count, others):
+    site.advise(SAVING, {"cluster.nodes.0.count": count} | others)
+    assert "change the NodeName and PartitionName lines" in site.said
+    assert "restart slurmctld and every slurmd" in site.said
+    assert "scontrol reconfigure" not in site.said
