@@ -1,8 +1,10 @@
-"""A private Slurm cluster: MariaDB, munge, slurmdbd, slurmctld and one slurmd for each emulated node.
+"""A private Slurm cluster: MariaDB, slurmdbd, slurmctld and one slurmd for each emulated node.
 
 A lab lives in Linux namespaces of its own. It has no network but its own loopback, sees its own /etc/slurm,
 /run and users, and its processes all end with it. So it can't disturb a Slurm on the same machine, and any
 number of labs can run side by side. All that it writes is in one folder, from which it can be started again.
+
+Nothing outside can reach a lab, so it does without munge, whose timeouts can't bear a fast clock.
 """
 
 import os
@@ -20,8 +22,8 @@ HOME = Path("/run/lab")  # where the lab's folder appears inside it
 SAMPLES = "sprio.jsonl"  # in that folder, and then in its snapshot
 USERS = ("ada", "ben", "cai", "dev", "eva", "fay", "gus", "hal")
 
-_PACKAGES = "slurmctld slurmd slurmdbd slurm-client mariadb-server munge iproute2 faketime patch"
-_PROGRAMS = ("slurmctld", "slurmd", "slurmdbd", "sbatch", "mariadbd", "munged", "unshare", "ip")
+_PACKAGES = "slurmctld slurmd slurmdbd slurm-client mariadb-server iproute2 faketime patch"
+_PROGRAMS = ("slurmctld", "slurmd", "slurmdbd", "sbatch", "mariadbd", "unshare", "ip")
 _ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "TZ": "UTC"}
 _FIRST_UID = 5001
 _FIRST_PROCESS = '"$@"; exit $?'  # the shell stays, to reap the processes that slurmd orphans
@@ -32,6 +34,8 @@ _SLURM_CONF = f"""\
 ClusterName=lab
 SlurmctldHost=lab(127.0.0.1)
 SlurmUser=root
+AuthType=auth/none
+CredType=cred/none
 StateSaveLocation={HOME}/state
 SlurmctldLogFile={HOME}/log/slurmctld.log
 SlurmdSpoolDir={HOME}/spool/%n
@@ -47,13 +51,13 @@ AccountingStorageEnforce=associations,limits,qos
 """
 _SLURMDBD_CONF = f"""\
 DbdHost=lab
+AuthType=auth/none
 SlurmUser=root
 LogFile={HOME}/log/slurmdbd.log
 StorageType=accounting_storage/mysql
 StorageHost=localhost
 StorageUser=root
 """
-_MUNGE_OPTIONS = ("--foreground", "--force", f"--key-file={HOME}/munge.key", "--seed-file=/run/seed")
 _MARIADB_OPTIONS = (
     "--no-defaults",
     "--user=root",
@@ -125,7 +129,6 @@ def running(folder: Path, site: LabSetup) -> Iterator[Daemons]:
         call("mariadb-install-db", *_MARIADB_OPTIONS, "--skip-test-db")
     daemons = Daemons()
     try:
-        daemons.start("munged", "munged", *_MUNGE_OPTIONS)
         daemons.start("mariadbd", "mariadbd", *_MARIADB_OPTIONS, "--skip-networking")
         wait_for("mariadb-admin", "--no-defaults", "ping")
         daemons.start("slurmdbd", "slurmdbd", "-D")
@@ -168,9 +171,7 @@ def _write_files(folder: Path, site: LabSetup) -> None:
     }
     for name, text in files.items():
         (folder / name).write_text(text)
-    (folder / "munge.key").write_bytes(os.urandom(128))
-    for secret in ("munge.key", "etc/slurmdbd.conf"):
-        (folder / secret).chmod(0o600)
+    (folder / "etc/slurmdbd.conf").chmod(0o600)
 
 
 def _furnish_namespaces(folder: Path) -> None:
@@ -180,7 +181,7 @@ def _furnish_namespaces(folder: Path) -> None:
     # Slurm resolves no IPv4 name on a host whose only address is 127.0.0.1.
     call("ip", "address", "add", "127.0.0.2/8", "dev", "lo")
     call("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", "/run")
-    for name in ("lab", "munge", "mysqld"):
+    for name in ("lab", "mysqld"):
         Path("/run", name).mkdir()
     for number in range(_GPUS_PER_NODE):
         Path(f"/run/gpu{number}").touch()  # slurmd wants a device file for each GPU

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 from batchcast.experiments.studies.slurm import lab
 from batchcast.experiments.studies.slurm.loop._runs import run_sites
+from batchcast.experiments.studies.slurm.loop.compare import Loop, tables
 from batchcast.experiments.studies.slurm.loop.site import NAMES
 
 
@@ -21,6 +22,13 @@ def main() -> None:
     if arguments.action == "run":
         lab.require_programs("faketime", "patch")
         run_sites(arguments.folder.resolve(), sites)
+    with TemporaryDirectory() as folder:
+        snapshots = arguments.folder / "snapshots"
+        if arguments.folder.is_file():
+            snapshots = Path(folder, "snapshots")
+            with tarfile.open(arguments.folder) as archive:
+                archive.extractall(snapshots, filter="data")
+        print(tables([Loop(snapshots / site, Path(folder, site)) for site in sites]))
 
 
 if __name__ == "__main__":

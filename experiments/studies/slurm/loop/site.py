@@ -13,6 +13,7 @@ from batchcast.workloads.units import DAY, HOUR, MINUTE
 
 _FOLDER = Path(__file__).parent / "sites"
 NAMES = sorted(path.stem for path in _FOLDER.glob("*.toml"))
+RUNS = ("before", "after", "again")  # the snapshots of a site; the last is a second run without the change
 FINDING = "finding.json"  # beside its snapshots: the entry of advice.json that was followed
 
 _CORES_PER_NODE = 16
