@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := workloads predictors sim policies experiments
 
-.PHONY: demo test coverage lint format docs bench wheel-test lowest-test slurm-lab
+.PHONY: demo test coverage lint format docs bench wheel-test lowest-test slurm-lab slurm-loop
 
 demo: .venv/installed
 	$(BIN)/batchcast demo
@@ -58,6 +58,10 @@ lowest-test:
 # Runs a real Slurm on emulated nodes, and compares replays with it. It needs root, and names any package that is missing.
 slurm-lab: .venv/installed
 	$(BIN)/python -m batchcast.experiments.studies.slurm run build/slurm-lab
+
+# Follows advice on a real Slurm with a fast clock, and compares the effect with the prediction. It needs root too.
+slurm-loop: .venv/installed
+	$(BIN)/python -m batchcast.experiments.studies.slurm.loop run build/slurm-loop
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

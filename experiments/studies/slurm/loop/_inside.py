@@ -4,6 +4,7 @@ It follows the finding, if there is one. Then it plays the site's jobs from the 
 """
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -21,7 +22,7 @@ from batchcast.experiments.studies.slurm.loop._clock import (
 from batchcast.experiments.studies.slurm.loop.site import Job, Site
 from batchcast.workloads.units import DAY, MINUTE
 
-_TO_FOLLOW_ADVICE_S = 20  # real ones, before the first day
+_TO_FOLLOW_ADVICE_S = 12  # real ones, before the first day
 _MOST_STILL_WAITING = 0.005  # of the jobs; with over 1%, every finding would be unsure
 _POLL_S = 0.2
 _TO_REACH_DATABASE_S = 1
@@ -43,6 +44,7 @@ def main(folder: str, name: str, monday: str, snapshot: str, finding: str | None
     """Run one lab from start to end."""
     site = Site.named(name)
     first_day = datetime.fromisoformat(monday).replace(tzinfo=UTC).timestamp()
+    _keep_priority()
     spare_the_processor()
     with lab.running(Path(folder), site.setup) as daemons:
         clock = Clock(first_day - _TO_FOLLOW_ADVICE_S * site.speed, site.speed)
@@ -56,6 +58,14 @@ def main(folder: str, name: str, monday: str, snapshot: str, finding: str | None
         clock = slow_down(daemons, clock)
         collect = [str(Path(sys.executable).with_name("batchcast")), "collect", "--out", snapshot]
         subprocess.run(clock.applied_to("TZ=UTC", *collect, "--since", monday), check=True)
+
+
+def _keep_priority() -> None:
+    """Linux may share the processors by session. `nice` then counts only if a whole session has it."""
+    os.setsid()
+    session = Path("/proc/self/autogroup")
+    if session.exists():
+        session.write_text(str(os.nice(0)))
 
 
 def _play(jobs: list[Job], clock: Clock, first_day: float) -> None:

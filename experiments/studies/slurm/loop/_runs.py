@@ -31,8 +31,8 @@ def _run_site(folder: Path, name: str) -> None:
     _run_lab(folder, name, "before")
     if not (kept / FINDING).exists():
         _take_advice(kept, folder / "advice" / name, Site.named(name))
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(partial(_run_lab, folder, name), ["after", "again"]))
+    _run_lab(folder, name, "after")
+    _run_lab(folder, name, "again")
 
 
 def _run_lab(folder: Path, name: str, run: str) -> None:
@@ -44,6 +44,7 @@ def _run_lab(folder: Path, name: str, run: str) -> None:
     finding = [str(snapshot.with_name(FINDING))] if run == "after" else []
     logs = folder / "logs" / name / run
     with TemporaryDirectory(dir=_IN_MEMORY) as home:
+        Path(home).chmod(0o755)  # the lab's users run their scripts from it
         inside = [sys.executable, "-m", f"{__package__}._inside", home, name, str(monday), str(snapshot)]
         status = subprocess.call([*_URGENTLY, *lab.isolated([*inside, *finding])])
         shutil.copytree(Path(home, "log"), logs, dirs_exist_ok=True)

@@ -65,7 +65,7 @@ class Site:
     scheduler_parameters: str = ""
     sacctmgr: tuple[str, ...] = ()
     days: int = 16
-    speed: int = 1800  # seconds on its clock for each real one
+    speed: int = 2400  # seconds on its clock for each real one
 
     @classmethod
     def named(cls, name: str) -> "Site":
