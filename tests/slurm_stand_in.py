@@ -57,10 +57,10 @@ class Slurm:
             self.file.write_text(f"{self.file.read_text()}{added[1]}\n")
         if "take that line out" in comment:
             self.file.write_text("".join(self.file.read_text().splitlines(keepends=True)[:-1]))
-        if "run `scontrol reconfigure`" in comment:
-            self.reconfigure()
         if "restart slurmctld" in comment:
             self.restart()
+        if "run `scontrol reconfigure`" in comment:
+            self.reconfigure()
 
     def run(self, line):
         """Every node is idle, and time passes after each command."""

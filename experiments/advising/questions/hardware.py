@@ -21,6 +21,7 @@ from batchcast.experiments.reporting.words.amounts import MAX_NAME, UNKNOWN, amo
 from batchcast.experiments.reporting.words.tables import Cell, Table
 from batchcast.experiments.reporting.words.verdicts import objections, threshold_in_words
 from batchcast.experiments.runs import causes
+from batchcast.experiments.slurm.changes import RESTART_FOR_NODES
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.errors import suggest
 from batchcast.workloads.units import GIB, WEEK, counted, format_duration
@@ -344,7 +345,10 @@ def _purchase_finding(study: Study, trial: Trial, choice: Choice[Trial]) -> Find
         for_outages,
         "It takes the jobs as they were. Users often submit more once waits are shorter.",
     ]
-    steps = ["Buy the hardware, then change the NodeName and PartitionName lines of slurm.conf to match."]
+    steps = [
+        "Buy the hardware, then change the NodeName and PartitionName lines of slurm.conf to match.",
+        RESTART_FOR_NODES,
+    ]
     finding = _verdicts.finding(
         study,
         study.trials,

@@ -137,5 +137,7 @@ def _how_to_apply(draft: Draft) -> str:
     plug_ins = [key for key in _PLUG_INS if ("", key) in draft.edits]
     step = "run `scontrol reconfigure`"
     if plug_ins and not is_since(draft.conf, (23, 11)):
-        step = f"restart slurmctld. Before Slurm 23.11, a reconfigure can't change {' or '.join(plug_ins)}"
+        # After a restart alone, each slurmd keeps the old file, and slurmctld logs errors about that.
+        reason = f"Before Slurm 23.11, a reconfigure alone can't change {' or '.join(plug_ins)}"
+        step = f"restart slurmctld and {step}. {reason}"
     return f"Give all nodes the new file, then {step}."

@@ -172,6 +172,7 @@ def test_a_purchase_has_the_cost_of_an_hour_saved(quick_advise):
     advice = quick_advise(keys, trace=jobs)
     finding = titled(advice, "Add 1 node")
     assert finding["settings"] == {"cluster.nodes.0.count": 11}
+    assert "restart slurmctld and every slurmd" in finding["slurm"][-1]
     assert "hours less a year (allowing for luck, between" in finding["gain"]
     assert (
         "Each hour saved costs 1.00 (allowing for luck, between" in finding["gain"]

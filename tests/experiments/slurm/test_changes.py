@@ -314,3 +314,8 @@ def test_other_nodes_take_a_restart_since_a_reconfigure_would_end_slurmctld(site
     assert "change the NodeName and PartitionName lines" in site.said
     assert "restart slurmctld and every slurmd" in site.said
     assert "scontrol reconfigure" not in site.said
+
+
+def test_the_nodes_read_the_new_file_too_after_slurmctld_is_restarted(site):
+    site.advise("SchedulerType=sched/builtin\n" + NODES + PARTITIONS, {"scheduler.backfill": True})
+    assert "restart slurmctld and run `scontrol reconfigure`" in site.said
