@@ -40,13 +40,14 @@ def follow(finding: dict[str, Any], site: Site, daemons: lab.Daemons, clock: Clo
         for line in lines:
             if not line.startswith("#"):
                 lab.call("sh", "-c", line, typed="y\n")  # sacctmgr asks before it commits
-            elif "set SuspendProgram and ResumeProgram" in line:
+                continue
+            if "set SuspendProgram and ResumeProgram" in line:
                 _add_power_programs(site)
-            elif "change the NodeName and PartitionName lines" in line:
+            if "change the NodeName and PartitionName lines" in line:
                 _add_nodes(finding["settings"]["cluster.nodes.0.count"], site, daemons, clock)
-            elif "restart slurmctld" in line:
+            if "restart slurmctld" in line:
                 restart_controller(daemons, clock)
-            elif "run `scontrol reconfigure`" in line:
+            if "run `scontrol reconfigure`" in line:
                 lab.call("scontrol", "reconfigure")
 
 

@@ -43,8 +43,11 @@ class Loop:
     @cached_property
     def replays(self) -> pd.DataFrame:
         """The first snapshot's replay as it is, and then with the change."""
-        variants = {"sweep.variants": {_CHANGED: self.followed["settings"]}}
-        return sweep(self.scenario, settings=variants, out=self.out / "sweep", workers=1).means()
+        settings = {
+            "sweep.variants": {_CHANGED: self.followed["settings"]},
+            "advice": {"minimise": "wait_mean_s"},  # for energy, the sweep would add timeouts of its own
+        }
+        return sweep(self.scenario, settings=settings, out=self.out / "sweep", workers=1).means()
 
     @property
     def predicted(self) -> WaitRatio:
@@ -91,8 +94,8 @@ def _wait_row(loop: Loop) -> dict[str, str]:
         "site": loop.kept.name,
         "finding": loop.followed["title"].partition(", to ")[0],
         "advised": "no" if not same else "clear" if same[0].clear else "unsure",
-        "wait before, min": f"{loop.waits['before'] / MINUTE:.0f}",
-        "its replay": f"{loop.replays['wait_mean_s'].iloc[0] / MINUTE:.0f}",
+        "wait before, min": _minutes(loop.waits["before"]),
+        "its replay": _minutes(loop.replays["wait_mean_s"].iloc[0]),
         "predicted ratio": f"{value:.2f}",
         "range": f"{low:.2f} to {high:.2f}",
         "real ratio": f"{real:.2f}" if low <= real <= high else f"**{real:.2f}**",
@@ -133,6 +136,10 @@ def _run_row(loop: Loop) -> dict[str, str]:
         "submitted late, min": f"{delays['submit'].mean():.1f}, at most {delays['submit'].max():.0f}",
         "ran longer, min": f"{delays['runtime'].mean():.1f}, at most {delays['runtime'].max():.0f}",
     }
+
+
+def _minutes(seconds: float) -> str:
+    return f"{seconds / MINUTE:.{0 if seconds >= 10 * MINUTE else 1}f}"
 
 
 def _markdown(rows: list[dict[str, str]]) -> str:
