@@ -187,6 +187,7 @@ def _furnish_namespaces(folder: Path) -> None:
         Path(f"/run/gpu{number}").touch()  # slurmd wants a device file for each GPU
     call("mount", "--bind", str(folder.resolve()), str(HOME))
     call("mount", "--bind", f"{HOME}/etc", "/etc/slurm")
+    call("mount", "-t", "tmpfs", "tmpfs", "/dev/shm")  # libfaketime leaves files there
     for name in ("hosts", "passwd", "group"):
         call("mount", "--bind", f"{HOME}/{name}", f"/etc/{name}")
 
