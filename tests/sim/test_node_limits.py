@@ -68,3 +68,9 @@ def test_short_jobs_backfill_while_the_free_cores_are_too_scattered_for_the_head
     jobs = [*others, job(10, 100, 4, user="ann"), job(30, 60, 1, user="bo")]
     result = limited(policy, jobs, {"count": 4}, max_nodes_per_job=2)
     assert starts(result)[4:] == [9_000, 9_000 if policy == "fcfs" else 30]
+
+
+def test_jobs_share_the_nodes_of_a_large_limit_too(policy):
+    """Beyond 32 nodes, the room on them is found from the cluster's partly used nodes."""
+    jobs = [job(0, 500, 3, nodes=1, user="bo"), *[job(1, 100, 80, nodes=40, user="ann")] * 3]
+    assert starts(limited(policy, jobs, {"count": 90}, max_nodes_per_user=40)) == [0, 1, 1, 101]
