@@ -44,7 +44,7 @@ class Search:
         """Optional steps stop after `budget` replays. With `infers_nodes`, the node count may change."""
         self.selection = Selection(given, schedule, replays)
         self._given = given
-        self._schedule = schedule
+        self.schedule = schedule
         self._replays = replays
         self._budget = budget
         self._infers_nodes = infers_nodes
@@ -55,7 +55,7 @@ class Search:
     def run(self, finds_chains: bool) -> None:
         selection = self.selection
         self._fit_nodes()
-        waiting = Waiting(self._schedule)
+        waiting = Waiting(self.schedule)
         if not len(waiting):
             return
         found = self._read_off(waiting, finds_chains)
@@ -64,7 +64,7 @@ class Search:
         # What the schedule doesn't show outright.
         self._propose_orders(found)
         self._fit_scheduler()
-        (memory,) = self._obeyed([_Finding(machine._node_memory(self._schedule))])
+        (memory,) = self._obeyed([_Finding(machine._node_memory(self.schedule))])
         if self._is_worth_running(_FOR_SCHEDULER):
             selection.judge([memory])
         selection.judge_locally(self._local())
@@ -82,7 +82,7 @@ class Search:
 
     def _read_off(self, waiting: Waiting, finds_chains: bool) -> list[_Finding]:
         """The findings that need no replay. Each explains only the waiting that those before it leave."""
-        schedule = self._schedule
+        schedule = self.schedule
         found: list[_Finding] = []
 
         def add(findings: Sequence[_Finding]) -> None:
@@ -103,7 +103,7 @@ class Search:
         stoppages = find_stoppages(waiting, known, _MOST_STOPPAGES)
         findings = {stoppage: stoppage.finding() for stoppage in stoppages}
         series = []
-        for rule, members in repeating(self._schedule, stoppages):
+        for rule, members in repeating(self.schedule, stoppages):
             if all(member in findings for member in members) and self._obeys(rule):
                 series.append(_Finding([rule], partial(held, [findings.pop(member) for member in members])))
         return [*series, *findings.values()]
@@ -121,13 +121,12 @@ class Search:
         tables = self.selection.tables()
         clock = {key: value for key, value in tables.get("events", {}).items() if key == "count_from"}
         bare = {"cluster": tables["cluster"], "events": clock}
-        return not any(contradictions(self._schedule, merged(bare, [rule])))
+        return not any(contradictions(self.schedule, merged(bare, [rule])))
 
     def _propose_orders(self, found: list[_Finding]) -> None:
         if _schedulers.may_set_order(self._given):
             orders = (
-                find_priorities(self._schedule, found, self._given.get("seed", 0))
-                + _schedulers.plain_orders()
+                find_priorities(self.schedule, found, self._given.get("seed", 0)) + _schedulers.plain_orders()
             )
             self._order = _Finding([rule for rule in orders if self._is_open(rule)])
 
@@ -172,17 +171,17 @@ class Search:
     def _fit_nodes(self) -> None:
         """Settle the nodes first, since every other finding depends on what was idle."""
         if self._infers_nodes:
-            (self._size,) = self._obeyed([_Finding(machine._sizes(self._schedule))])
+            (self._size,) = self._obeyed([_Finding(machine._sizes(self.schedule))])
             self._adopt(self._size)
-        self._adopt(*self._obeyed([_Finding(machine._whole_nodes(self._schedule))]))
+        self._adopt(*self._obeyed([_Finding(machine._whole_nodes(self.schedule))]))
 
     def _adopt(self, finding: _Finding) -> None:
         """Take a finding about the nodes, and see the schedule as on those."""
         selection = self.selection
         selection.assume([finding])
         if selection.chosen.get(finding):
-            nodes = node_groups(load_scenario(selection.tables()), self._schedule.workload)
-            self._schedule = self._schedule.on(nodes)
+            nodes = node_groups(load_scenario(selection.tables()), self.schedule.workload)
+            self.schedule = self.schedule.on(nodes)
 
     def _fit_scheduler(self) -> None:
         """The order and the backfill rule in turn, since each can pass for the other."""

@@ -13,7 +13,7 @@ from batchcast.experiments.calibration._obedience import contradictions
 from batchcast.experiments.calibration._schedule import Schedule
 from batchcast.experiments.calibration._search import Search
 from batchcast.experiments.calibration._text import scenario_text
-from batchcast.experiments.calibration.machine import node_tables
+from batchcast.experiments.calibration.machine import _overfull_notes, node_tables
 from batchcast.experiments.calibration.replays import _Distance, _Replays
 from batchcast.experiments.calibration.rules import Rule, _paths, merged
 from batchcast.experiments.calibration.site import _recorded_workload, given_scenario
@@ -134,6 +134,7 @@ def calibrate(
             raise source.error(replays.errors[0])
         notes += [f"The log breaks what is stated: {each}." for each in contradictions(schedule, replayed)]
         search.run(finds_chains=source.workload.chains is None)
+        notes += _overfull_notes(search.schedule)
         rules = search.rules()
         replays.approximates = False  # the figures are those of the scenario itself
         calibration = Calibration(source, "", [], rules, fitted=True)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from batchcast.experiments.calibration._schedule import MACHINE, Schedule
-from batchcast.experiments.calibration.rules import Rule
+from batchcast.experiments.calibration.rules import Rule, _percent
 from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.records.machine import peak_load
@@ -32,10 +32,20 @@ def _most_in_use(schedule: Schedule, measure: str) -> float:
     return float(schedule.load(MACHINE, measure).levels.max())
 
 
-def _share_overfull(schedule: Schedule) -> float:
-    """The share of the time for which more cores were in use than the nodes have."""
+def _share_above(schedule: Schedule, cores: float) -> float:
+    """The share of the time for which more than so many cores were in use."""
     load = schedule.load(MACHINE, "cores")
-    return float(np.average(load.levels[1:-1] > schedule.capacity, weights=np.diff(load.places[1:]) + 1e-9))
+    return float(np.average(load.levels[1:-1] > cores, weights=np.diff(load.places[1:]) + 1e-9))
+
+
+def _overfull_notes(schedule: Schedule) -> list[str]:
+    """A caution, if the log has more running than the nodes can hold."""
+    share = _share_above(schedule, schedule.capacity)
+    note = (
+        f"For {_percent(share)} of the time, the log has more than the nodes' {schedule.capacity:,} cores in "
+        "use. Jobs shared cores or were suspended, which no replay does, or else state the real nodes."
+    )
+    return [note] if share > _SLIP else []
 
 
 def _sizes(schedule: Schedule) -> list[Rule]:
@@ -45,7 +55,8 @@ def _sizes(schedule: Schedule) -> list[Rule]:
     logged_peak = peak_load(schedule.start, schedule.runtime, schedule.amounts["cores"])
     if peak < 0.9 * schedule.capacity <= logged_peak:
         evidence = f"At most {peak:,.0f} cores were in use. Only jobs that took no time suggest more."
-    elif _share_overfull(schedule) > _SLIP:
+    # A peak that the use hardly ever came near is one of jobs that shared cores, and no size.
+    elif _share_above(schedule, max(schedule.capacity, 0.9 * peak)) > _SLIP:
         evidence = f"The log suggests {schedule.capacity:,} cores, but up to {peak:,.0f} were in use."
     else:
         return []

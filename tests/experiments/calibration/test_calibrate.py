@@ -157,6 +157,16 @@ def test_a_stated_rule_that_the_log_breaks_is_named():
     assert "The log breaks what is stated: scheduler.max_jobs_per_user." in calibration.notes
 
 
+def test_a_rare_peak_of_use_is_no_size_of_the_cluster():
+    log = recorded({})
+    jobs = log.jobs.copy()
+    jobs.loc[:40, "start"] = jobs["submit"][40]  # as if they had shared cores
+    shape = replace(log.machine[0], count=16, cores=4)
+    calibration = calibrate(trace=replace(log, jobs=jobs, machine=(shape,)), effort=0.1)
+    assert [group.count for group in calibration.scenario.cluster.nodes] == [16]
+    assert "more than the nodes' 64 cores in use" in " ".join(calibration.notes)
+
+
 def test_the_guess_from_the_weeks_before_is_judged_on_the_held_out_weeks():
     submit = np.arange(0, 63 * DAY + 1, DAY // 4)
     waits = np.array([100, 200, 300, 300, 400, 0, 0, 400, 0, 0])[submit // (7 * DAY)]
