@@ -58,7 +58,7 @@ class Trials:
         scenario = self._task(self.scenario).scenario
         explanations = Explanations.fit(scenario, self.runs)
         further = explanations.tasks(scenario)
-        self._outcomes(further)
+        self.runs.complete(further)
         return explanations, explanations.sample(baseline, further)
 
     def run(self, changes: Iterable[Change], goal: str = WAIT) -> list[Trial]:
