@@ -121,7 +121,8 @@ class Search:
         tables = self.selection.tables()
         clock = {key: value for key, value in tables.get("events", {}).items() if key == "count_from"}
         bare = {"cluster": tables["cluster"], "events": clock}
-        return not any(contradictions(self.schedule, merged(bare, [rule])))
+        broken = set(contradictions(self.schedule, merged(bare, [rule])))
+        return not broken or broken <= set(contradictions(self.schedule, bare))
 
     def _propose_orders(self, found: list[_Finding]) -> None:
         if _schedulers.may_set_order(self._given):

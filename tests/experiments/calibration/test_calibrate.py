@@ -157,6 +157,13 @@ def test_a_stated_rule_that_the_log_breaks_is_named():
     assert "The log breaks what is stated: scheduler.max_jobs_per_user." in calibration.notes
 
 
+def test_a_stated_share_that_the_log_breaks_keeps_no_other_rule_from_being_found():
+    log = recorded({"scheduler": {"max_jobs_per_user": 3}})
+    calibration = calibrate(CLUSTER, trace=log, settings={"cluster.partition_shares.day": 0.8}, effort=0.1)
+    assert "The log breaks what is stated: partitions.day.max_cores." in calibration.notes
+    assert calibration.scenario.scheduler.max_jobs_per_user == 3
+
+
 def test_a_rare_peak_of_use_is_no_size_of_the_cluster():
     log = recorded({})
     jobs = log.jobs.copy()

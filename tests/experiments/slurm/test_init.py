@@ -124,7 +124,10 @@ def test_memory_is_left_out_where_slurm_ignores_it(tables):
     [
         ("SchedulerType=sched/builtin", {"backfill": False}),
         ("SchedulerParameters=bf_interval=-1", {"backfill": False}),
-        ("SchedulerParameters=bf_window=90,bf_max_job_test=7", {"bf_window": "1h 30min", "bf_max_job_test": 7}),
+        (
+            "SchedulerParameters=bf_window=90,bf_max_job_test=7",
+            {"bf_window": "1h 30min", "bf_max_job_test": 7},
+        ),
         ("SchedulerParameters=bf_max_job_test=0", {"bf_max_job_test": None}),  # Slurm takes its default
         ("PriorityWeightFairshare=9\nPriorityDecayHalfLife=1-12", {"age_weight": 0, "half_life": "1d 12h"}),
         ("PriorityWeightAge=1\nPriorityDecayHalfLife=0", {"half_life": "0s"}),
