@@ -5,9 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from batchcast.experiments.calibration._plateaus import Plateaus, ShownLimit, amount
-from batchcast.experiments.calibration._schedule import cells
 from batchcast.experiments.scenarios.dotted import Tables
-from batchcast.workloads.units import DAY
 
 # Each of a log's many stretches has a highest level, so this takes more evidence than a lasting limit.
 _FEWEST_USERS = 3  # who ran into it
@@ -39,8 +37,7 @@ def _is_often_met(plateaus: Plateaus, handed_over: np.ndarray) -> bool:
     schedule = plateaus.schedule
     if schedule.count_users(handed_over) < _FEWEST_USERS:
         return False
-    days = (schedule.start[handed_over] // DAY).astype(int)
-    return cells(plateaus.groups[handed_over], days).max() + 1 >= _FEWEST_USER_DAYS
+    return schedule.count_user_days(handed_over) >= _FEWEST_USER_DAYS
 
 
 def _words(plateaus: Plateaus, group: int, value: int, period: tuple[float, float]) -> tuple[Tables, str]:

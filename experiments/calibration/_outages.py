@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from batchcast.experiments.calibration._plateaus import Plateaus, amount
-from batchcast.experiments.calibration._schedule import MACHINE, Schedule, cells
+from batchcast.experiments.calibration._schedule import MACHINE, Schedule
 from batchcast.experiments.calibration._waiting import Waiting
 from batchcast.experiments.calibration.rules import Rule, _Finding, _percent
 from batchcast.experiments.scenarios.dotted import Tables
-from batchcast.workloads.units import DAY, counted
+from batchcast.workloads.units import counted
 
 _LEAST_SHARE = 0.001  # of all waiting
 _LEAST_DOWN = 0.03  # of the cores
@@ -102,8 +102,7 @@ def _witnesses(plateaus: Plateaus, level: float, start: float, end: float) -> np
 def _are_enough(schedule: Schedule, witnesses: np.ndarray) -> bool:
     if len(witnesses) < _FEWEST_USER_DAYS or schedule.count_users(witnesses) < _FEWEST_USERS:
         return False
-    days = (schedule.start[witnesses] // DAY).astype(int)
-    return cells(schedule.groups(("user",))[0][witnesses], days).max() + 1 >= _FEWEST_USER_DAYS
+    return schedule.count_user_days(witnesses) >= _FEWEST_USER_DAYS
 
 
 def _finding(waiting: Waiting, outage: _Outage) -> _Finding:

@@ -168,6 +168,11 @@ class Schedule:
         """A number for each job. One user's jobs of one hour share it, since they tend to fare alike."""
         return cells(self.groups(("user",))[0], (self.eligible // self.burst_length).astype(int))
 
+    def count_user_days(self, jobs: np.ndarray) -> int:
+        """The days on which each user started one of these jobs, summed over the users."""
+        days = (self.start[jobs] // DAY).astype(int)
+        return len(np.unique(cells(self.groups(("user",))[0][jobs], days)))
+
     def count_bursts(self, jobs: np.ndarray) -> int:
         return len(np.unique(self.bursts[jobs]))
 

@@ -15,7 +15,6 @@ from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.experiments.scenarios.scenario import Scenario, Settings, load_scenario
 from batchcast.workloads.slurm.snapshot import is_snapshot
 from batchcast.workloads.table.workload import Workload
-from batchcast.workloads.transforms import AS_LOGGED
 from batchcast.workloads.units import parse_duration, parse_size
 
 
@@ -59,5 +58,4 @@ def _recorded_workload(scenario: Scenario, trace: Trace) -> tuple[Workload, list
     """The log as it ran, and the keys of the scenario's what-if transforms, which it leaves out."""
     workload = given_workload(scenario, trace)
     section = scenario.workload.model_copy(update=assembly.default_joins(scenario))
-    what_ifs = [key for key, value in AS_LOGGED.items() if getattr(section, key) != value]
-    return section.model_copy(update=AS_LOGGED).apply(workload), what_ifs
+    return section.model_copy(update=section.as_logged).apply(workload), list(section.as_logged)

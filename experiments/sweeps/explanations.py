@@ -18,7 +18,6 @@ from batchcast.experiments.scenarios.events import partitions_with_shares
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.experiments.sweeps.runs import Runs
 from batchcast.experiments.sweeps.work import Outcome, Task
-from batchcast.workloads.transforms import AS_LOGGED
 
 _NEAR = 0.1  # in the logarithm of the mean wait; no other explanation is needed for less
 _MOST_TRIES = 5
@@ -53,9 +52,7 @@ class Explanations:
         log = runs.inputs.log(baseline)
         if log is None or log.jobs["start"].isna().all():
             return cls(runs)
-        what_ifs = {
-            key: value for key, value in AS_LOGGED.items() if getattr(baseline.workload, key) != value
-        }
+        what_ifs = baseline.workload.as_logged
         as_logged = baseline.with_settings({f"workload.{key}": value for key, value in what_ifs.items()})
         shares = {
             stretch: outcome.unexplained_share

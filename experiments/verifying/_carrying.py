@@ -15,7 +15,6 @@ from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.experiments.verifying._logs import Logs
 from batchcast.workloads.slurm.hostlist import compress, expand
 from batchcast.workloads.table.moments import moment_seconds
-from batchcast.workloads.transforms import AS_LOGGED
 from batchcast.workloads.units import counted
 
 _EVENT_KINDS = ("maintenance", "reservations", "outages", "pauses", "limits")
@@ -55,11 +54,7 @@ class _Carrier:
     warnings: list[str] = field(default_factory=list)
 
     def without_what_ifs(self) -> Tables:
-        settings = {
-            f"workload.{key}": value
-            for key, value in AS_LOGGED.items()
-            if getattr(self.scenario.workload, key) != value
-        }
+        settings = {f"workload.{key}": value for key, value in self.scenario.workload.as_logged.items()}
         if self.scenario.submissions.policy != "as-logged":
             settings["submissions"] = {}
         if settings:

@@ -32,7 +32,7 @@ LOST_RUNS = {
 }
 
 # The values that turn off each change after which the jobs are no longer as the log records them.
-AS_LOGGED: dict[str, Any] = {
+_AS_LOGGED: dict[str, Any] = {
     "route": [],
     "resample": False,
     "load": 1.0,
@@ -85,6 +85,11 @@ class Transforms(BaseModel):
     def random(self) -> bool:
         """Whether the seed makes a difference."""
         return bool(self.resample or self.load != 1 or self.fill_cores or self.jitter)
+
+    @property
+    def as_logged(self) -> dict[str, Any]:
+        """The keys by which the jobs are no longer as logged, each with the value that turns it off."""
+        return {key: value for key, value in _AS_LOGGED.items() if getattr(self, key) != value}
 
     def apply(self, workload: Workload, seed: int = 0) -> Workload:
         """A changed copy of the workload, with each change among its assumptions.
