@@ -11,7 +11,7 @@ from functools import cache, partial
 import pandas as pd
 
 from batchcast.workloads.table.dependencies import NamedIds
-from batchcast.workloads.table.workload import Workload
+from batchcast.workloads.table.workload import Workload, null_column
 
 _WORD = re.compile(r"[0-9]+|[^0-9_.\-/ ]+")
 _WORD_IN_ID = re.compile(r"[^0-9_.+#\[\]-]+")
@@ -75,6 +75,7 @@ def anonymise(workload: Workload) -> Workload:
     jobs["name"] = _rename(jobs["name"], partial(rename_words, pseudonym=pseudonym))
     for column in ("het_job", "array_job"):
         jobs[column] = _rename(jobs[column], words(_WORD_IN_ID))
+    jobs["hosts"] = null_column("category", len(jobs))
     named = NamedIds(jobs["depends_on"])
     jobs["depends_on"] = named.column(named.ids.map(words(_WORD_IN_ID)))
     worded = jobs["job_id"].str.contains(_WORD_IN_ID.pattern)

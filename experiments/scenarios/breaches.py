@@ -10,6 +10,7 @@ import pandas as pd
 from batchcast.sim.queue.limits.resources import RESOURCES
 from batchcast.sim.queue.limits.scopes import Applied, Owner, Place, Scopes, is_per_job, resource_of
 from batchcast.sim.site import Site
+from batchcast.workloads.slurm.hostlist import expand
 
 _OWNERS = ["user", "account", "qos", "partition"]
 _ROUNDING = 1 + 1e-9  # a sum of fractions may come out this much too high
@@ -29,7 +30,7 @@ class Breach:
 def find_breaches(site: Site, jobs: pd.DataFrame, whole_nodes: bool = False) -> list[Breach]:
     """The site's limits that the jobs of a job table broke, each once.
 
-    Unless jobs have `whole_nodes`, several break a limit on nodes only if a column `hosts` lists them.
+    Unless jobs have `whole_nodes`, several break a limit on nodes only if the log has their `hosts`.
     """
     amounts = _amounts(jobs)
     starts = jobs["start"].to_numpy()
@@ -102,9 +103,8 @@ def _held_at_starts(
     ends = starts + jobs["runtime"].to_numpy()[rows] - 1  # times are rounded, so a second proves nothing
     ran = np.flatnonzero(ends > starts)
     if by_hosts:
-        if "hosts" not in jobs:
-            return held
-        hosts = pd.Series(jobs["hosts"].to_numpy()[rows[ran]], ran).explode().dropna()
+        lists = pd.Series(jobs["hosts"].to_numpy()[rows[ran]], ran).dropna()
+        hosts = lists.map(expand).explode().dropna()
         ran = hosts.index.to_numpy()
 
     # Within one instant, ends come first, and last of all the starts that the limit doesn't bind.

@@ -14,6 +14,7 @@ from batchcast.workloads.records._cleaning import (
     check_limits,
     count_nodes_as_cores,
     discard_copied_peaks,
+    discard_unreadable_hosts,
     normalise,
 )
 from batchcast.workloads.records._dependencies import settle_dependencies
@@ -45,21 +46,21 @@ def build(records: pd.DataFrame, facts: Facts) -> Workload:
     if shares_id.any() or jobs["job_id"].hasnans:
         separate_runs(jobs, is_accounting=facts.coverage == "ended")
     discard_copied_peaks(jobs, facts)
-    hosts = jobs.pop("hosts")
     asked = jobs[jobs.columns.intersection(["partitions_asked", "spreads"])]
     is_deferred = (jobs["deferred"] == 1).to_numpy() if "deferred" in jobs else np.zeros(len(jobs), bool)
     jobs = job_table(jobs)
     settle_dependencies(jobs, is_deferred, facts)
     pa.default_memory_pool().release_unused()
     if facts.counts_asked_cores:
-        _widen_exclusive(jobs, hosts, facts)
+        _widen_exclusive(jobs, facts)
     machine = facts.machine
     machine_notes: list[str] = []
     if not machine:
         try:
-            machine, machine_notes = _infer_machine(jobs, hosts, facts.stated)
+            machine, machine_notes = _infer_machine(jobs, jobs["hosts"], facts.stated)
         except InputError as error:
             raise InputError(f"{facts.name}: {error}") from None
+    discard_unreadable_hosts(jobs, facts)
     _restore_choices(jobs, asked)
     _note_running(jobs, facts)
     period = covered_period(jobs, origin, facts)
@@ -134,12 +135,12 @@ def _undo_throttling(records: pd.DataFrame) -> None:
         records["eligible"] = records["eligible"].mask(records["array_throttle"] > 0, earliest)
 
 
-def _widen_exclusive(jobs: pd.DataFrame, hosts: pd.Series, facts: Facts) -> None:
+def _widen_exclusive(jobs: pd.DataFrame, facts: Facts) -> None:
     """A job with whole nodes held all their cores, however few it asked for."""
     is_exclusive = jobs["exclusive"].fillna(False).to_numpy(bool)
     if not is_exclusive.any():
         return
-    held = np.fmax(cores_of_hosts(jobs, hosts, is_exclusive), jobs["cores"].to_numpy())
+    held = np.fmax(cores_of_hosts(jobs, jobs["hosts"], is_exclusive), jobs["cores"].to_numpy())
     jobs["cores"] = held.astype(np.int64)
     facts.assume(
         f"Exclusive use of nodes was asked by {counted(int(is_exclusive.sum()), 'job')}. "

@@ -7,8 +7,9 @@ from batchcast.workloads import limits
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.records.facts import Facts
 from batchcast.workloads.records.gathering import TEXTS
+from batchcast.workloads.slurm.hostlist import WELL_FORMED
 from batchcast.workloads.table.workload import FLAG_COLUMNS
-from batchcast.workloads.units import YEAR
+from batchcast.workloads.units import YEAR, counted
 
 _MOST_COUNTED = 2**32
 _LATEST_UNIX_TIME = 2**33  # in 2242
@@ -65,6 +66,7 @@ def normalise(jobs: pd.DataFrame, origin: float) -> None:
         "memory_peak_mib": limits.MAX_MEMORY_MIB,
         "memory_needed_mib": limits.MAX_MEMORY_MIB,
         "array_throttle": _MOST_COUNTED,
+        "power_w": np.inf,
     }
     for column in jobs.columns.intersection(list(highest)):
         jobs[column] = jobs[column].where(jobs[column].between(0, highest[column], "right"))
@@ -97,3 +99,13 @@ def discard_copied_peaks(jobs: pd.DataFrame, facts: Facts) -> None:
             f"The log's used memory is a copy of the request ({copied / measured:.1%} of jobs), "
             "so it counts as not measured."
         )
+
+
+def discard_unreadable_hosts(jobs: pd.DataFrame, facts: Facts) -> None:
+    """Forget the host lists that are malformed, as when a dump has cut them short."""
+    lists = jobs["hosts"].cat.categories
+    unreadable = lists[~lists.str.fullmatch(WELL_FORMED)]
+    if len(unreadable):
+        count = int(jobs["hosts"].isin(unreadable).sum())
+        jobs["hosts"] = jobs["hosts"].cat.remove_categories(unreadable)
+        facts.assume(f"The hosts of {counted(count, 'job')} are no list like n[1-3,7], and count as unknown.")

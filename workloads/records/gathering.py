@@ -3,7 +3,6 @@
 A record has some of the job table's columns, and may have these:
 
     deferred           1 if it asked to be held, or to begin at a later time
-    hosts              a Slurm-style list of the hosts that it ran on
     partitions_asked   all that it was submitted to, where `partition` is the one that it ran in
     partition_limit    1 if its time limit is that of its partition, which the record doesn't give
     skip               a reason to leave it out
@@ -24,7 +23,7 @@ from batchcast.workloads import limits
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.table.workload import COLUMNS, FLAG_COLUMNS, NAME_COLUMNS, null_column
 
-TEXTS = [*NAME_COLUMNS, "hosts", "partitions_asked", "skip"]
+TEXTS = [*NAME_COLUMNS, "partitions_asked", "skip"]
 NUMBERS = [name for name in COLUMNS if name not in (*TEXTS, "job_id")]
 # These are gathered only from a log that has them.
 _RARE_NUMBERS = (
@@ -34,6 +33,7 @@ _RARE_NUMBERS = (
     "twin",
     "memory_needed_mib",
     "eligible_lag",
+    "power_w",
     "deferred",
     "partition_limit",
     "spreads",

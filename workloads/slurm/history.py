@@ -164,7 +164,7 @@ def _placed(runs: pd.DataFrame, hosts: set[str]) -> pd.DataFrame:
 def recorded_runs(snapshot: Snapshot) -> pd.DataFrame:
     """Each run of a job, with its owners, times, hosts and billing. One that goes on ends with the snapshot.
 
-    The job table won't do here. It has neither hosts nor billing, and leaves out jobs that had not ended.
+    The job table won't do here. It has no billing, and leaves out jobs that had not ended.
     """
     rows = {}
     for file in snapshot.job_files:

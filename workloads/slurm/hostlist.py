@@ -7,6 +7,9 @@ from collections.abc import Iterable
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.limits import MAX_NODES
 
+# A quick check for many lists. One that passes may still have a range that runs backwards, or is too long.
+WELL_FORMED = r"(?:[^\[\]]|\[[0-9]{1,18}(?:-[0-9]{1,18})?(?:, ?[0-9]{1,18}(?:-[0-9]{1,18})?)*\])*"
+
 _TERM = re.compile(r"(?:[^,\s\[]|\[[^\[\]]*\]?)+")
 _BRACKETS = re.compile(r"\[([^\[\]]*)\]")
 _RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")

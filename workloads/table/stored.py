@@ -9,6 +9,7 @@ from batchcast.workloads.table.workload import COLUMNS, NodeShape, total_cores
 from batchcast.workloads.units import _check_timezone
 
 # Of a Parquet job table. Format 1 has the columns up to `state`. Those that a file lacks are read as null.
+# A further column needs no new format: an older batchcast reads those that it knows, with the same meaning.
 FORMAT = 2
 FORMAT_1_COLUMNS = list(COLUMNS)[: list(COLUMNS).index("state") + 1]
 METADATA_KEY = b"batchcast"

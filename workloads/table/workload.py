@@ -41,6 +41,8 @@ COLUMNS = {
     "step_out_of_memory": "boolean",  # any of its steps ran out of memory
     "depends_on": "category",  # the ids, with commas between, of the jobs that must end before it may start
     "eligible_lag": "float64",  # if the last of those set its eligible time: the seconds from that end to it
+    "power_w": "float64",  # its measured mean draw, over all its nodes
+    "hosts": "category",  # the nodes that it ran on in the log, as a Slurm host list such as "n[1-3],gpu1"
 }
 NAME_COLUMNS = tuple(name for name, dtype in COLUMNS.items() if dtype == "category")
 FLAG_COLUMNS = tuple(name for name, dtype in COLUMNS.items() if dtype == "boolean")

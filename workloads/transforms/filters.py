@@ -17,7 +17,7 @@ _TEXT = ("job_id", *NAME_COLUMNS, "application")
 _NUMBERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("runtime", "time_limit"), parse_duration),
     **dict.fromkeys(("memory_requested_mib", "memory_peak_mib"), parse_size),
-    **dict.fromkeys(("cores", "nodes", "gpus"), float),
+    **dict.fromkeys(("cores", "nodes", "gpus", "power_w"), float),
 }
 
 

@@ -16,7 +16,6 @@ from batchcast.experiments.slurm.importing.source import Gap, Source, Table
 from batchcast.sim.queue.limits.scopes import resource_of
 from batchcast.sim.site import Site
 from batchcast.workloads.errors import InputError
-from batchcast.workloads.slurm.hostlist import expand
 
 _KINDS = {"partitions": "partition", "qos": "QOS", "accounts": "account"}
 _MAX_LINES = 10
@@ -71,9 +70,8 @@ def _with_hosts(source: Source) -> pd.DataFrame:
     ids = jobs["job_id"].str.replace(r"#\d+$", "", regex=True)
     runs = runs.reindex(pd.MultiIndex.from_arrays([ids, jobs["start"] + source.workload.origin]))
     runs.index = jobs.index
-    hosts = {names: expand(names) for names in runs["nodelist"].dropna().unique()}
     return jobs.assign(
-        hosts=runs["nodelist"].map(hosts.get),
+        hosts=runs["nodelist"],
         partition=runs["partition"].fillna(jobs["partition"].astype("str")),
     )
 

@@ -70,7 +70,7 @@ class Cells:
         if self._is_first_block and not is_ours:
             self._cross_check(block)
         cells = self._named(block)
-        job = {name: self._number(cells, name) for name in (*_COUNTS, *DURATIONS, *SIZES)}
+        job = {name: self._number(cells, name) for name in (*_COUNTS, *DURATIONS, *SIZES, "power_w")}
         times = self._times(cells, job["runtime"])
         if self._is_first_block:
             self._tell_user(cells)
@@ -238,10 +238,7 @@ class Cells:
         return 1
 
     def _names(self, cells: pd.DataFrame) -> dict[str, pd.Series]:
-        names = {
-            name: _text(cells[name])
-            for name in cells.columns.intersection(["job_id", *NAME_COLUMNS, "hosts"])
-        }
+        names = {name: _text(cells[name]) for name in cells.columns.intersection(["job_id", *NAME_COLUMNS])}
         for name in names.keys() & {"job_id", "user", "account", "het_job", "array_job"}:
             if names[name].dropna().str.fullmatch(r"-?\d+\.0").all():  # numbers that were saved as floats
                 names[name] = names[name].str.removesuffix(".0")

@@ -67,6 +67,7 @@ _SYNONYMS = {
     "step_out_of_memory": "stepoutofmemory",
     "depends_on": "dependson depends depend dependency dependencies predecessors predecessor precedingjob",
     "eligible_lag": "eligiblelag",
+    "power_w": "powerw",
     "hosts": "hosts nodelist hostlist",
     "submit_date": "submitdate",
     "timezone": "timezone",
