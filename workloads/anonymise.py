@@ -10,8 +10,9 @@ from functools import cache, partial
 
 import pandas as pd
 
+from batchcast.workloads.records.own_values import KEPT_NOTE
 from batchcast.workloads.table.dependencies import NamedIds
-from batchcast.workloads.table.workload import Workload, null_column
+from batchcast.workloads.table.workload import COLUMNS, Workload, null_column
 
 _WORD = re.compile(r"[0-9]+|[^0-9_.\-/ ]+")
 _WORD_IN_ID = re.compile(r"[^0-9_.+#\[\]-]+")
@@ -20,6 +21,7 @@ _FEATURE = re.compile(r"(?<![^&|,()\[\]])[^&|,()\[\]*]+")  # but not the count i
 # The end of a sentence about what was left out, which names a file or quotes an error.
 _DETAILS = re.compile(r", the first .*|^(Left out[^(]*) \(.*", re.DOTALL)
 _USER = r"user-[a-z]{10}"
+_OWN_LEFT_OUT = "The log's own columns are left out, since they may hold names."
 _NAME = "anonymised"
 # Long enough that two words never get the same pseudonym in practice.
 _LETTERS = 10
@@ -50,7 +52,7 @@ def rename_words(text: str, pseudonym: Pseudonyms) -> str:
 
 
 def anonymise(workload: Workload) -> Workload:
-    """Replace all names by pseudonyms, and remove host names and paths. Dates and sizes stay.
+    """Replace all names by pseudonyms, and remove hosts, paths and own columns. Dates and sizes stay.
 
     Each call has a new random key, so pseudonyms from two calls don't match.
 
@@ -67,7 +69,7 @@ def anonymise(workload: Workload) -> Workload:
     def words(pattern: re.Pattern[str], kind: str = "word") -> Callable[[str], str]:
         return lambda text: pattern.sub(lambda word: pseudonym(kind, word[0]), text)
 
-    jobs = workload.jobs.copy()
+    jobs = workload.jobs[list(COLUMNS)]  # nothing tells what a log's own columns hold
     for kind in ("user", "account", "qos", "reservation"):
         jobs[kind] = _rename(jobs[kind], partial(pseudonym, kind))
     jobs["partition"] = _rename(jobs["partition"], words(_NAME_IN_LIST, "partition"))
@@ -88,8 +90,13 @@ def anonymise(workload: Workload) -> Workload:
         )
         for number, shape in enumerate(workload.machine, start=1)
     )
-    assumptions = tuple(without_details(text, workload.inputs) for text in workload.assumptions)
-    return replace(workload, jobs=jobs, name=_NAME, machine=machine, assumptions=assumptions, inputs={})
+    assumptions = tuple(
+        _OWN_LEFT_OUT if text.startswith(KEPT_NOTE) else without_details(text, workload.inputs)
+        for text in workload.assumptions
+    )
+    return replace(
+        workload, jobs=jobs, name=_NAME, machine=machine, assumptions=assumptions, inputs={}, time_columns=()
+    )
 
 
 def _is_anonymised(workload: Workload) -> bool:

@@ -6,6 +6,7 @@ MAX_CORES = 50_000_000
 MAX_MEMORY_MIB = 2**36  # of one job: 64 PiB
 MAX_SPAN_S = 30 * 365 * 86_400
 MAX_RUN_S = 2 * 365 * 86_400  # of one job's run or wait
+MAX_OWN_COLUMNS = 100  # that are kept of a table, unless the user names them
 MAX_UNREADABLE = 100_000  # records
 MAX_LINE_BYTES = 16 * 2**20
 MAX_FILE_BYTES = 32 * 2**30  # after decompression

@@ -85,10 +85,14 @@ def _as_text(values: pd.Series) -> pd.Series:
 def _write_jobs_csv(workload: Workload, path: Path) -> None:
     jobs = workload.jobs
     if workload.origin is not None:
-        milliseconds = pa.array(np.round((workload.origin + jobs["submit"]) * 1_000).astype(np.int64))
-        dates = milliseconds.cast(pa.timestamp("ms", "UTC")).to_pandas().array
-        jobs = jobs.assign(submit_date=dates, timezone=workload.timezone)
+        dates = {name: _dates(workload.origin + jobs[name]) for name in workload.time_columns}
+        dates["submit_date"] = _dates(workload.origin + jobs["submit"])
+        jobs = jobs.assign(**dates, timezone=workload.timezone)
     write_csv(jobs, path)
+
+
+def _dates(unix_times: pd.Series) -> pd.Series:
+    return pd.to_datetime((unix_times * 1_000).round(), unit="ms", utc=True, errors="coerce").dt.as_unit("ms")
 
 
 def write_swf(workload: Workload, path: Path) -> None:

@@ -24,6 +24,7 @@ from batchcast.workloads.readers.text.files import HEAD_CHARS, LogFile, find_fil
 from batchcast.workloads.records import build
 from batchcast.workloads.records.facts import DUPLICATE, LINES_PER_FILE, UNREADABLE, Facts
 from batchcast.workloads.records.gathering import gather
+from batchcast.workloads.records.own_values import OWN
 from batchcast.workloads.slurm.settings import Settings
 from batchcast.workloads.slurm.snapshot import Snapshot, is_snapshot
 from batchcast.workloads.table.workload import Workload
@@ -43,10 +44,11 @@ _FORMATS = {
 }
 
 # The formats that each option means something for.
-_MEMORY_OPTIONS = {
+_USERS_OF_OPTIONS = {
     "memory": {"sacct", "sacct-json", "pbs", "lsf", "gridengine"},
     "memory_unit": {"lsf", "swf", "csv", "parquet"},
     "memory_scope": {"lsf", "gridengine", "swf", "csv", "parquet"},
+    "other_columns": {"csv", "parquet"},
 }
 
 
@@ -87,7 +89,7 @@ def read_log(paths: list[str | os.PathLike[str]], settings: dict[str, Any]) -> W
     inputs = {str(file): file.sha256() for file in files}
     unused = [
         f"The option {key} has no effect on this log."
-        for key, users in _MEMORY_OPTIONS.items()
+        for key, users in _USERS_OF_OPTIONS.items()
         if getattr(options, key) and (facts.stored or not users & formats.keys())
     ]
     assumptions = (*workload.assumptions, *unused)
@@ -152,7 +154,8 @@ def _records(formats: dict[str, list[LogFile]], options: ReadOptions, facts: Fac
                         f"{facts.where(records.index[0])}: times with and without dates are mixed"
                     )
                 if shift := (facts.epoch or 0) - (epochs[0] or 0):
-                    records[records.columns.intersection(["submit", "eligible", "start"])] += shift
+                    times = ["submit", "eligible", "start", *(OWN + name for name in facts.time_columns)]
+                    records[records.select_dtypes(float).columns.intersection(times)] += shift
             yield records
     facts.epoch = epochs[0] if epochs else None
 

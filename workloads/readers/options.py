@@ -31,6 +31,9 @@ class ReadOptions(BaseModel):
         description="The columns of a file without a header, or a mapping from our names to a table's, "
         "which may add a unit: `duration (ms)`",
     )
+    other_columns: Annotated[list[str] | None, BeforeValidator(_split_columns)] = Field(
+        None, description="The titles of a table's own columns to keep; by default, the first 100"
+    )
     memory: Annotated[Literal["resident", "virtual"] | None, AnyCase] = Field(
         None, description="Which peak to use; by default, the kind that the jobs requested"
     )

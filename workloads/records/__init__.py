@@ -24,10 +24,12 @@ from batchcast.workloads.records._reruns import separate_runs
 from batchcast.workloads.records.facts import Facts
 from batchcast.workloads.records.gathering import NUMBERS, gather
 from batchcast.workloads.records.machine import _infer_machine
+from batchcast.workloads.records.own_values import OWN, are_moments, describe_own, typed
 from batchcast.workloads.records.screening import _repeated, _usable_rows
 from batchcast.workloads.records.unfinished import _note_running
 from batchcast.workloads.table.dependencies import as_list_of_ids
-from batchcast.workloads.table.workload import NAME_COLUMNS, STATES, Workload, job_table
+from batchcast.workloads.table.own_columns import own_names
+from batchcast.workloads.table.workload import COLUMNS, NAME_COLUMNS, STATES, Workload, job_table
 from batchcast.workloads.units import counted
 
 
@@ -48,6 +50,7 @@ def build(records: pd.DataFrame, facts: Facts) -> Workload:
     discard_copied_peaks(jobs, facts)
     asked = jobs[jobs.columns.intersection(["partitions_asked", "spreads"])]
     is_deferred = (jobs["deferred"] == 1).to_numpy() if "deferred" in jobs else np.zeros(len(jobs), bool)
+    own = _own_columns(jobs, origin, facts)
     jobs = job_table(jobs)
     settle_dependencies(jobs, is_deferred, facts)
     pa.default_memory_pool().release_unused()
@@ -56,8 +59,9 @@ def build(records: pd.DataFrame, facts: Facts) -> Workload:
     machine = facts.machine
     machine_notes: list[str] = []
     if not machine:
+        hosts = None if facts.has_moved_jobs else jobs["hosts"]
         try:
-            machine, machine_notes = _infer_machine(jobs, jobs["hosts"], facts.stated)
+            machine, machine_notes = _infer_machine(jobs, hosts, facts.stated)
         except InputError as error:
             raise InputError(f"{facts.name}: {error}") from None
     discard_unreadable_hosts(jobs, facts)
@@ -66,6 +70,8 @@ def build(records: pd.DataFrame, facts: Facts) -> Workload:
     period = covered_period(jobs, origin, facts)
     if period[0] > 0 and not facts.period:
         hold_early_jobs(jobs, period[0])
+    if own.columns.size:
+        jobs = pd.concat([jobs, own], axis=1)
     return Workload(
         jobs,
         period,
@@ -76,7 +82,24 @@ def build(records: pd.DataFrame, facts: Facts) -> Workload:
         machine=machine,
         dropped={reason: int(count) for reason, count in facts.dropped.most_common() if count},
         assumptions=(*facts.assumptions, *machine_notes),
+        time_columns=tuple(name for name in own if name in facts.time_columns),
     )
+
+
+def _own_columns(jobs: pd.DataFrame, origin: float, facts: Facts) -> pd.DataFrame:
+    """The log's own columns under their names, with moments that count from `origin`."""
+    columns = {name.removeprefix(OWN): values for name, values in jobs.items() if name.startswith(OWN)}
+    for name, values in columns.items():
+        if values.dtype == "category":
+            columns[name] = values.cat.remove_unused_categories()
+        if values.dtype.kind not in "if":  # as where one file has dates under a title, and another text
+            facts.time_columns.discard(name)
+        elif name in facts.time_columns:
+            columns[name] = values.astype(float) - origin
+    own = pd.DataFrame(columns, copy=False)
+    if columns:
+        facts.assume(describe_own(own, facts.time_columns))
+    return own
 
 
 def _jobs_in_order(records: pd.DataFrame, rows: np.ndarray, facts: Facts) -> tuple[pd.DataFrame, pd.Index]:
@@ -155,7 +178,7 @@ def from_frame(
 
     Args:
         frame: Columns of the job table: at least `submit`, `runtime`, and `cores` or `nodes`. Times are
-            datetimes or seconds, and durations are timedeltas or seconds.
+            datetimes or seconds, and durations are timedeltas or seconds. Any other column is kept.
         name: What results and messages call the workload.
         origin: The Unix time from which times in seconds count. Without it, they have no dates.
         timezone: The site's, for weekdays and hours, and for datetimes that name none.
@@ -169,13 +192,17 @@ def from_frame(
     width = "nodes" if "nodes" in frame else "cores"
     if missing := {"submit", "runtime", width} - set(frame):
         raise InputError(f"{name}: the table has no column {min(missing)!r}")
-    frame = frame.reset_index(drop=True)
-    dated = frame["submit"].dtype.kind == "M"
+    frame = frame.reset_index(drop=True).rename(columns=str)
+    if frame.columns.has_duplicates:
+        raise InputError(f"{name}: two columns are called {frame.columns[frame.columns.duplicated()][0]!r}")
+    epoch = 0 if frame["submit"].dtype.kind == "M" else origin
+    facts = Facts(name, epoch=epoch, timezone=timezone, has_moved_jobs="recorded_start" in frame)
+    others = frame.drop(columns=list(COLUMNS), errors="ignore")
+    frame = frame.drop(columns=others.columns)
     for column in frame.columns.intersection(NUMBERS):
         values = frame[column]
         if values.dtype.kind == "M":
-            values = values.dt.tz_localize(timezone) if values.dt.tz is None else values
-            values = values - pd.Timestamp(0, tz="UTC")
+            values = _since_1970(values, timezone)
         try:
             frame[column] = values.dt.total_seconds() if values.dtype.kind == "m" else values.astype(float)
         except (TypeError, ValueError) as error:
@@ -185,4 +212,26 @@ def from_frame(
     if "state" in frame and (unknown := set(frame["state"].dropna().unique()) - set(STATES)):
         state = min(unknown, key=str)
         raise InputError(f"{name}: unknown state {state!r}; {suggest(str(state), STATES)}")
-    return build(gather([frame], name), Facts(name, epoch=0 if dated else origin, timezone=timezone))
+    own = pd.DataFrame(_own_records(others, frame["submit"], facts), copy=False)
+    return build(gather([pd.concat([frame, own], axis=1)], name), facts)
+
+
+def _since_1970(dates: pd.Series, timezone: str) -> pd.Series:
+    """In the hour that repeats in autumn, a date without a zone is taken for the earlier."""
+    if dates.dt.tz is None:
+        dates = dates.dt.tz_localize(timezone, np.ones(len(dates), bool), "shift_forward")
+    return dates - pd.Timestamp(0, tz="UTC")
+
+
+def _own_records(others: pd.DataFrame, submit: pd.Series, facts: Facts) -> dict[str, pd.Series]:
+    """A frame's other columns, as records have them."""
+    records = {}
+    for position, name in own_names(dict(enumerate(others.columns))).items():
+        values = others.iloc[:, position]
+        if values.dtype.kind == "M" and facts.epoch is not None:
+            values = _since_1970(values, facts.timezone).dt.total_seconds() - facts.epoch
+            facts.time_columns.add(name)
+        elif values.dtype.kind in "iuf" and are_moments(name, values.astype(float), submit):
+            facts.time_columns.add(name)
+        records[OWN + name] = typed(values)
+    return records

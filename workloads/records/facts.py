@@ -43,6 +43,8 @@ class Facts:
     counts_asked_cores: bool = False  # so a job with whole nodes held more cores than its record says
     logs_releases: bool = False  # a job's eligible time is when its dependencies were met
     has_unknown_states: bool = False  # so the user has been told of one
+    has_moved_jobs: bool = False  # by a replay or a transform, so their hosts show nothing of the cluster
+    time_columns: set[str] = field(default_factory=set)  # those of the log's own that hold moments
     stated: StatedSize | None = None
     machine: NodeShapes = ()  # if the log is one of our own files, which has it whole
     stored: list[dict[str, Any]] = field(default_factory=list)  # the Workload's fields, from our own files

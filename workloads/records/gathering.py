@@ -9,7 +9,8 @@ A record has some of the job table's columns, and may have these:
     spreads            1 if it would have taken any number of nodes, where `nodes` is how many it got
     stands_for         how many jobs it stands for, such as the waiting tasks of an array
 
-Its `depends_on` may be as Slurm, PBS or a person writes it.
+Its `depends_on` may be as Slurm, PBS or a person writes it. A table's own columns have "own:" before their
+names, and the types of `own_values`.
 """
 
 from collections.abc import Iterable
@@ -21,6 +22,7 @@ import pyarrow.compute as pc
 
 from batchcast.workloads import limits
 from batchcast.workloads.errors import InputError
+from batchcast.workloads.records.own_values import OWN, joined
 from batchcast.workloads.table.workload import COLUMNS, FLAG_COLUMNS, NAME_COLUMNS, null_column
 
 TEXTS = [*NAME_COLUMNS, "partitions_asked", "skip"]
@@ -46,6 +48,7 @@ def gather(blocks: Iterable[pd.DataFrame], name: str) -> pd.DataFrame:
     # Numbers grow in place. Many small pieces would stay behind as holes in the heap once joined.
     numbers = {column: bytearray() for column in NUMBERS if column not in _RARE_NUMBERS}
     texts: dict[str, dict[int, pa.DictionaryArray]] = {column: {} for column in TEXTS}  # by first row
+    own: dict[str, dict[int, pd.Series]] = {}
     ids = []
     places = bytearray()
     count = 0
@@ -66,12 +69,16 @@ def gather(blocks: Iterable[pd.DataFrame], name: str) -> pd.DataFrame:
         for column in block.columns.intersection(TEXTS):
             if block[column].count():
                 texts[column][count] = _texts(block[column])
+        for column in block.columns:
+            if column.startswith(OWN):
+                own.setdefault(column, {})[count] = block[column]
         count += len(block)
     if not count:
         raise InputError(f"{name}: the log holds no jobs")
     columns = {"job_id": pd.concat(ids, ignore_index=True).array}
     columns |= {column: _categorical(texts.pop(column), count) for column in TEXTS}
     columns |= {column: np.frombuffer(values) for column, values in numbers.items()}
+    columns |= {column: joined(own.pop(column), count).array for column in list(own)}
     return pd.DataFrame(columns, index=np.frombuffer(places, np.int64), copy=False)
 
 

@@ -39,6 +39,7 @@ class Stored(BaseModel):
     machine: tuple[NodeShape, ...]
     dropped: dict[str, int]
     assumptions: tuple[str, ...]
+    time_columns: tuple[str, ...] = ()
 
     @model_validator(mode="after")
     def _within_limits(self) -> "Stored":

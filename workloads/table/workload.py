@@ -103,7 +103,7 @@ class Workload:
 
     Attributes:
         jobs: The job table, in order of submission. `job_id`, `submit`, `eligible`, `runtime` (at least
-            1 s) and `cores` (at least 1) are never null.
+            1 s) and `cores` (at least 1) are never null. A table's own columns follow the usual ones.
         period: The seconds that the log really covers, which a run measures by default.
         name: What results and messages call it.
         origin: The Unix time of the first submission, if the log has dates.
@@ -113,6 +113,7 @@ class Workload:
         dropped: How many records were left out, by reason.
         assumptions: A sentence for each thing that the log couldn't say.
         inputs: The SHA-256 of each file, by path.
+        time_columns: Those of the log's own columns that hold moments, in seconds like `submit`.
 
     Examples:
         >>> from batchcast.workloads.synthetic import generate
@@ -131,6 +132,7 @@ class Workload:
     dropped: dict[str, int] = field(default_factory=dict)
     assumptions: tuple[str, ...] = ()
     inputs: dict[str, str] = field(default_factory=dict)
+    time_columns: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:

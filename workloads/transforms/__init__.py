@@ -14,11 +14,12 @@ from batchcast.workloads.limits import MAX_CORES, MAX_SPAN_S
 from batchcast.workloads.table.dependencies import Dependencies, has_dependencies
 from batchcast.workloads.table.load import recorded_starts
 from batchcast.workloads.table.moments import Moment, moment_seconds
+from batchcast.workloads.table.own_columns import moved_times
 from batchcast.workloads.table.workload import NodeShape, Workload, null_column, total_cores
 from batchcast.workloads.transforms import resampling
 from batchcast.workloads.transforms._reruns import join_runs, lost_runs
 from batchcast.workloads.transforms.chains import Chains, with_chains
-from batchcast.workloads.transforms.filters import Conditions, matches
+from batchcast.workloads.transforms.filters import Conditions, matching
 from batchcast.workloads.transforms.routing import Route, _reroute
 from batchcast.workloads.units import HOUR, AnyCase, Seconds, counted, format_duration
 
@@ -104,9 +105,13 @@ class Transforms(BaseModel):
         if self.since is not None or self.until is not None:
             workload = _window(workload, self.since, self.until)
         if self.keep:
-            workload = _select(workload, matches(workload.jobs, self.keep), "left out by workload.keep")
+            workload = _select(
+                workload, matching(workload, self.keep, "workload.keep"), "left out by workload.keep"
+            )
         if self.drop:
-            workload = _select(workload, ~matches(workload.jobs, self.drop), "left out by workload.drop")
+            workload = _select(
+                workload, ~matching(workload, self.drop, "workload.drop"), "left out by workload.drop"
+            )
         if self.chains:
             workload = with_chains(workload, self.chains)
         for route in self.route:
@@ -173,10 +178,9 @@ def _window(workload: Workload, since: float | str | None, until: float | str | 
     inside = (ends > begin) & ((jobs["submit"] < end) | (end == last))
     workload = _select(workload, inside.to_numpy(), "outside workload.since and until")
     zero = float(workload.jobs["submit"].iloc[0])
-    times = {column: workload.jobs[column] - zero for column in ("submit", "eligible", "start")}
     return replace(
         workload,
-        jobs=workload.jobs.assign(**times),
+        jobs=workload.jobs.assign(**moved_times(workload, -zero)),
         period=(max(begin - zero, 0.0), end - zero),
         origin=None if workload.origin is None else workload.origin + zero,
     )
@@ -246,7 +250,7 @@ def _jitter(workload: Workload, seconds: float, rng: Generator) -> Workload:
     latest = np.minimum(submit + seconds, np.select(sides, [np.maximum(submit, begin - 1), np.inf], end))
     moves = np.trunc(rng.uniform(earliest, latest) - submit)[resampling.first_parts(jobs)]
     # A job keeps its recorded wait, so that the replay can still be set beside the log.
-    jobs = jobs.assign(**{column: jobs[column] + moves for column in ("submit", "eligible", "start")})
+    jobs = jobs.assign(**moved_times(workload, moves))
     workload = replace(workload, jobs=jobs.sort_values("submit", kind="stable", ignore_index=True))
     return _noted(workload, f"Submissions are moved at random by up to {format_duration(seconds)}.")
 

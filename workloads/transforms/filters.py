@@ -1,16 +1,21 @@
 """Conditions on the job table's columns, written as data: nothing in a scenario is evaluated."""
 
 from collections.abc import Callable, Mapping
+from datetime import date
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 from pydantic import AfterValidator
 
-from batchcast.workloads.errors import suggest
+from batchcast.workloads.errors import InputError, suggest
+from batchcast.workloads.slurm.hostlist import expand
 from batchcast.workloads.table.applications import applications
-from batchcast.workloads.table.workload import COLUMNS, NAME_COLUMNS
+from batchcast.workloads.table.moments import moment_seconds, parse_moment
+from batchcast.workloads.table.own_columns import own_columns
+from batchcast.workloads.table.workload import COLUMNS, NAME_COLUMNS, Workload
 from batchcast.workloads.units import parse_duration, parse_size
 
 _TEXT = ("job_id", *NAME_COLUMNS, "application")
@@ -19,6 +24,9 @@ _NUMBERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("memory_requested_mib", "memory_peak_mib"), parse_size),
     **dict.fromkeys(("cores", "nodes", "gpus", "power_w"), float),
 }
+_MEMBERS: dict[str, Callable[[str], list[str]]] = {"partition": lambda text: text.split(","), "hosts": expand}
+_FLAGS = dict.fromkeys(["true", "yes", "1"], 1.0) | dict.fromkeys(["false", "no", "0"], 0.0)
+_BUILT_IN = [name for name in (*COLUMNS, "application") if name in _TEXT or name in _NUMBERS]
 
 
 def _tidy(conditions: dict[str, Any]) -> dict[str, Any]:
@@ -26,20 +34,35 @@ def _tidy(conditions: dict[str, Any]) -> dict[str, Any]:
     tidy: dict[str, Any] = {}
     for column, wanted in conditions.items():
         values = wanted if isinstance(wanted, list) else [wanted]
-        if column in _NUMBERS and isinstance(wanted, dict):
-            if unknown := wanted.keys() - {"min", "max"}:
-                raise ValueError(f"{column}: unknown bound {min(unknown)!r}; use min or max")
-            tidy[column] = {bound: _number(column, value) for bound, value in wanted.items()}
+        if isinstance(wanted, dict) and (unknown := wanted.keys() - {"min", "max"}):
+            raise ValueError(f"{column}: unknown bound {min(unknown)!r}; use min or max")
+        if column not in _BUILT_IN and column not in COLUMNS:
+            tidy[column] = _each(wanted, partial(_plain, column))
         elif column in _NUMBERS:
-            tidy[column] = [_number(column, value) for value in values]
+            tidy[column] = _each(wanted, partial(_number, column))
         elif column not in _TEXT:
-            choices = [name for name in (*COLUMNS, "application") if name in _TEXT or name in _NUMBERS]
-            raise ValueError(f"cannot filter on {column!r}; {suggest(column, choices)}")
+            raise ValueError(f"cannot filter on {column!r}; {suggest(column, _BUILT_IN)}")
         elif all(isinstance(value, str | int) for value in values):
             tidy[column] = [str(value) for value in values]
         else:
             raise ValueError(f"{column}: give a name, a pattern or a list of them, not {wanted!r}")
     return tidy
+
+
+def _each(wanted: Any, convert: Callable[[Any], Any]) -> dict[str, Any] | list[Any]:
+    """A condition with each of its bounds or values converted."""
+    if isinstance(wanted, dict):
+        return {bound: convert(value) for bound, value in wanted.items()}
+    return [convert(value) for value in (wanted if isinstance(wanted, list) else [wanted])]
+
+
+def _plain(column: str, value: Any) -> str | float:
+    """A value for one of a log's own columns, whose type only the log can tell."""
+    if isinstance(value, date):
+        return value.isoformat()
+    if not isinstance(value, str | int | float):
+        raise ValueError(f"{column}: give a name, a pattern, a number or a list of them, not {value!r}")
+    return value
 
 
 def _number(column: str, value: Any) -> float:
@@ -52,30 +75,86 @@ def _number(column: str, value: Any) -> float:
 Conditions = Annotated[dict[str, Any], AfterValidator(_tidy)]
 
 
+def matching(workload: Workload, conditions: Mapping[str, Any], key: str) -> np.ndarray:
+    """Which jobs meet all the conditions, which may be on the log's own columns. Errors name the `key`."""
+    own = own_columns(workload.jobs)
+    typed = dict(conditions)
+    for column, wanted in conditions.items():
+        if column in own:
+            typed[column] = _for_own_column(workload, column, wanted, f"{key}.{column}")
+        elif column not in _BUILT_IN:
+            raise InputError(f"{key}: {workload.name} has no column {column!r}; {_nearest(column, own)}")
+    return matches(workload.jobs, typed)
+
+
+def _nearest(column: str, own: list[str]) -> str:
+    """A suggestion, for which the case of a log's own titles doesn't count."""
+    if alike := [name for name in own if name.lower() in (column.lower(), f"recorded_{column}")]:
+        return f"did you mean {alike[0]!r}?"
+    return suggest(column, [*own, *_BUILT_IN])
+
+
+def _for_own_column(workload: Workload, column: str, wanted: Any, key: str) -> dict[str, Any] | list[Any]:
+    """The condition in the column's own type."""
+    kind = str(workload.jobs[column].dtype)
+    if isinstance(wanted, dict) and kind in ("category", "boolean"):
+        holds = "text" if kind == "category" else "true or false"
+        raise InputError(f"{key}: the column holds {holds}, so it has no min or max")
+
+    def convert(value: Any) -> str | float:
+        if kind == "category":
+            return str(value)
+        try:
+            if kind == "boolean":
+                return _FLAGS[str(value).lower()]
+            if column in workload.time_columns:
+                return moment_seconds(workload, parse_moment(value), key)
+            return _amount(value)
+        except InputError:
+            raise
+        except (KeyError, ValueError):
+            holds = "true or false" if kind == "boolean" else "numbers"
+            if column in workload.time_columns:
+                holds = 'times; give a date, or a duration like "2d"'
+            raise InputError(f"{key}: cannot read {value!r}, as the column holds {holds}") from None
+
+    return _each(wanted, convert)
+
+
+def _amount(value: Any) -> float:
+    """A number, or a duration in seconds."""
+    try:
+        return float(value)
+    except ValueError:
+        return float(parse_duration(value))  # type: ignore[arg-type]
+
+
 def matches(jobs: pd.DataFrame, conditions: Mapping[str, Any]) -> np.ndarray:
-    """Which jobs meet all the conditions. An unknown value meets none."""
+    """Which jobs meet all the conditions, whose values have their columns' types. Unknown meets none."""
     found = np.ones(len(jobs), bool)
     for column, wanted in conditions.items():
         values = applications(jobs["name"]) if column == "application" else jobs[column]
         if isinstance(wanted, dict):
             meets = values.astype(float).between(wanted.get("min", -np.inf), wanted.get("max", np.inf))
-        elif column in _TEXT:
-            meets = values.isin(_matching_names(values, wanted, is_list=column == "partition"))
+        elif column in _TEXT or values.dtype == "category":
+            meets = values.isin(_matching_names(values, wanted, _MEMBERS.get(column)))
         else:
             meets = values.astype(float).isin(wanted)
         found &= meets.to_numpy(bool)
     return found
 
 
-def _matching_names(values: pd.Series, wanted: list[str], is_list: bool) -> list[str]:
-    """The names that are wanted or fit a pattern. A list like "a,b" matches if one of its members does."""
-    if not is_list and not set("".join(wanted)) & set("*?"):
+def _matching_names(
+    values: pd.Series, wanted: list[str], members: Callable[[str], list[str]] | None
+) -> list[str]:
+    """The names that are wanted or fit a pattern. A list like "a,b" matches if one of its `members` does."""
+    if not members and not set("".join(wanted)) & set("*?"):
         return wanted
     # Only * and ? are special: brackets are ordinary in job ids and names.
     patterns = [text.replace("[", "[[]") for text in wanted]
 
     def fits(name: str) -> bool:
-        members = [name, *name.split(",")] if is_list else [name]
-        return any(fnmatchcase(member, pattern) for member in members for pattern in patterns)
+        names = [name, *members(name)] if members else [name]
+        return any(fnmatchcase(each, pattern) for each in names for pattern in patterns)
 
     return [name for name in values.dropna().unique() if fits(name)]

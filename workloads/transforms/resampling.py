@@ -18,7 +18,7 @@ from pandas.api.extensions import ExtensionArray
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.limits import MAX_JOBS
 from batchcast.workloads.table.dependencies import NamedIds, has_dependencies, latest_by_id
-from batchcast.workloads.table.workload import Workload, job_table
+from batchcast.workloads.table.workload import COLUMNS, Workload, job_table
 from batchcast.workloads.units import DAY, HOUR, WEEK
 
 _CHUNK = 2**20
@@ -96,7 +96,7 @@ def _resample(workload: Workload, rng: Generator) -> tuple[pd.DataFrame, int]:
     drawn = rng.integers(len(blocks.size), size=len(blocks.size))
     rows = blocks.jobs_of(drawn)
     copy = pd.Series(rows).groupby(rows).cumcount().to_numpy(copy=True)
-    return _assemble(workload.jobs, rows, copy, blocks.shifts(rng, drawn), new_users=False)
+    return _assemble(workload, rows, copy, blocks.shifts(rng, drawn), new_users=False)
 
 
 def scale_load(
@@ -122,18 +122,20 @@ def scale_load(
     shifts = np.concatenate([np.zeros(len(jobs)), blocks.shifts(rng, np.tile(order, passes - 1))])
     copy = np.arange(passes, dtype=np.int32).repeat(len(jobs))
     return _assemble(
-        jobs, np.tile(rows.astype(np.int32), passes)[:count], copy[:count], shifts[:count], new_users
+        workload, np.tile(rows.astype(np.int32), passes)[:count], copy[:count], shifts[:count], new_users
     )
 
 
 def _assemble(
-    jobs: pd.DataFrame, rows: np.ndarray, copy: np.ndarray, shifts: np.ndarray, new_users: bool
+    workload: Workload, rows: np.ndarray, copy: np.ndarray, shifts: np.ndarray, new_users: bool
 ) -> tuple[pd.DataFrame, int]:
     """These rows, moved and in order of submission, and how many jobs are not among them.
 
     `copy` is 0 where a row is first used. The second copy of job 7 is "7~2". The arrays are reordered in
     place, and each column is made once, since there may be tens of millions of rows.
     """
+    jobs = workload.jobs
+    others = jobs.columns.drop(list(COLUMNS))
     order = np.lexsort((rows, copy, jobs["submit"].to_numpy()[rows] + shifts))
     for array in (rows, copy, shifts):
         array[:] = array[order]
@@ -144,15 +146,16 @@ def _assemble(
         "twin": _twins(jobs["twin"], rows),
     }
     for name in jobs.columns.drop([*columns, "start"]):
-        if jobs[name].count():
+        if name in others or jobs[name].count():
             columns[name] = jobs[name].array.take(rows)
-    for name in ("submit", "eligible"):
+    for name in ("submit", "eligible", *workload.time_columns):
         columns[name] += shifts
     for name in columns.keys() & set(_GROUPS):
         columns[name] = _renamed(columns[name], copy, suffixes)
     if new_users and "user" in columns:
         columns["user"] = _renamed(columns["user"], copy, _suffixes(copy, columns["user"].categories))
-    table = job_table(pd.DataFrame(columns, copy=False))
+    copies = pd.DataFrame(columns, copy=False)
+    table = pd.concat([job_table(copies), copies[others]], axis=1)
     if has_dependencies(table):
         table["depends_on"] = _copied_dependencies(table, copy, shifts, suffixes)
     return table, len(jobs) - int((copy == 0).sum())

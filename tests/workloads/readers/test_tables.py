@@ -131,7 +131,7 @@ def timed(titles, *cells):
         ("mem_gb,max_rss", ("1,524288",) * 3, "memory_peak_mib", [512] * 3, "(KiB, as the requests show)"),
         ("hosts", (1, 2, 1), "nodes", [1, 2, 1], "hosts as nodes"),
         ("nodes", ("n1", "n[1-2]", "n2"), "nodes", [1, 2, 1], "nodes as hosts"),
-        ("Number of GPUs,colour", ("2,red",) * 3, "gpus", [2, 2, 2], "Columns not used: colour."),
+        ("Number of GPUs,colour", ("2,red",) * 3, "gpus", [2, 2, 2], "kept: colour (text)."),
         ("het_job_id", (0, 0, 7), "het_job", [None, None, "7"], "het_job_id as het_job"),
     ],
 )

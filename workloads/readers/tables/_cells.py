@@ -1,6 +1,6 @@
 """Records from the cells of a CSV or Parquet table. A cell that can't be read is an error."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -22,7 +22,8 @@ from batchcast.workloads.readers.tables._names import (
     find_columns,
     title_key,
 )
-from batchcast.workloads.readers.tables._spelling import plain_numbers, present
+from batchcast.workloads.readers.tables._own_cells import OwnCells, choose_own
+from batchcast.workloads.readers.tables._spelling import as_text, plain_numbers, present
 from batchcast.workloads.readers.tables._states import read_states
 from batchcast.workloads.readers.text.fields import extract
 from batchcast.workloads.readers.text.times import EARLIEST_UNIX_TIME, TimeReader, unix_seconds
@@ -31,7 +32,7 @@ from batchcast.workloads.records.facts import NEVER_RAN, UNFINISHED, Facts
 from batchcast.workloads.records.screening import most_strays
 from batchcast.workloads.slurm.hostlist import expand
 from batchcast.workloads.slurm.settings import NO_VALUE
-from batchcast.workloads.table.stored import FORMAT_1_COLUMNS, NEEDS_APOSTROPHE
+from batchcast.workloads.table.stored import FORMAT_1_COLUMNS
 from batchcast.workloads.table.workload import FLAG_COLUMNS, NAME_COLUMNS, STATES
 from batchcast.workloads.units import MIB_IN, MINUTE, _check_timezone
 
@@ -42,10 +43,19 @@ _MOST_BARE_MIB = 2**26
 
 
 class Cells:
-    """Reads one table, a block of rows at a time. A block's columns are known by their `positions`."""
+    """Reads one table, a block of rows at a time. A block's columns are known by their `positions`.
+
+    `lists` are the positions of columns whose cells hold several values, which are not kept.
+    """
 
     def __init__(
-        self, file: str, titles: Sequence[str], options: ReadOptions, facts: Facts, commas: bool = True
+        self,
+        file: str,
+        titles: Sequence[str],
+        options: ReadOptions,
+        facts: Facts,
+        commas: bool = True,
+        lists: Collection[int] = (),
     ) -> None:
         self.file = file
         self.titles = titles
@@ -58,8 +68,13 @@ class Cells:
         if self.is_database:
             self._add_database_columns()
             facts.logs_releases = True
-        self.positions = sorted({column.position for column in self.columns.values()})
+        used = {column.position for column in self.columns.values()}
+        others = {at: title for at, title in enumerate(titles) if at not in used and at not in lists}
+        self.own = choose_own(file, others, options.other_columns)
+        self.width = 1 + max(used)  # a row with fewer cells is unreadable
+        self.positions = sorted(used | self.own.keys())
         self.time_reader = TimeReader(options, facts)
+        self._own_cells = OwnCells(self.time_reader, commas)
         self._is_first_block = True
         facts.epoch = None
         facts.coverage = "unknown"
@@ -87,7 +102,7 @@ class Cells:
         job["runtime"] = job["runtime"].fillna(times["end"] - job["start"] - suspended)
         job |= self._names(cells)
         for name in cells.columns.intersection(FLAG_COLUMNS):
-            job[name] = each(_text(cells[name]).str.lower(), _FLAGS.get)
+            job[name] = each(as_text(cells[name]).str.lower(), _FLAGS.get)
         if "nodes" not in cells and "hosts" in cells and self.columns["hosts"].remark:
             job["nodes"] = each(job["hosts"], _host_count)
         if "cores" not in cells:
@@ -106,7 +121,10 @@ class Cells:
         states = self._states(job.get("state", pd.Series(None, cells.index, "str")))
         unstarted = job["start"].isna() & (job["runtime"] == 0) & job["start"].notna().any()
         self._read_calendar(cells, times["submit"])
-        return pd.DataFrame(job).assign(
+        own = {name: block[position] for position, name in self.own.items()}
+        is_transformed = is_ours and not job["start"].count()
+        self.facts.has_moved_jobs |= is_transformed or "recorded_start" in self.titles
+        return pd.DataFrame(job | self._own_cells.records(own, times["submit"])).assign(
             submit=times["submit"],
             eligible=times["eligible"],
             state=states.where(states.isin(STATES)),
@@ -214,7 +232,7 @@ class Cells:
             if name in SIZES and not column.unit and not self.options.memory_unit:
                 self.columns[name] = replace(column, remark="assumed; memory_unit changes that")
             self.columns[name] = replace(self.columns[name], shown_unit=self._unit(name))
-        for sentence in describe(self.columns, self.titles):
+        for sentence in describe(self.columns, self.titles, self.own):
             self.facts.assume(sentence)
 
     def _is_bare(self, cells: pd.DataFrame, name: str) -> bool:
@@ -224,6 +242,8 @@ class Cells:
         values = cells[name]
         if values.dtype.kind in "iuf":
             return bool(values.count())
+        if values.dtype.kind == "M":
+            return False
         return bool(values.astype("str").str.fullmatch("[^A-Za-z:]*[0-9][^A-Za-z:]*").any())
 
     def _lacks_unit(self, cells: pd.DataFrame, name: str) -> bool:
@@ -238,7 +258,7 @@ class Cells:
         return 1
 
     def _names(self, cells: pd.DataFrame) -> dict[str, pd.Series]:
-        names = {name: _text(cells[name]) for name in cells.columns.intersection(["job_id", *NAME_COLUMNS])}
+        names = {name: as_text(cells[name]) for name in cells.columns.intersection(["job_id", *NAME_COLUMNS])}
         for name in names.keys() & {"job_id", "user", "account", "het_job", "array_job"}:
             if names[name].dropna().str.fullmatch(r"-?\d+\.0").all():  # numbers that were saved as floats
                 names[name] = names[name].str.removesuffix(".0")
@@ -346,13 +366,6 @@ class Cells:
             place = wrong.idxmax()
             value = str(values[place])[:60]
             raise InputError(f"{self.facts.where(place)}: {self.columns[name].title} {value!r} {cause}")
-
-
-def _text(values: pd.Series) -> pd.Series:
-    if values.dtype.kind == "f" and (values.dropna() % 1 == 0).all() and not values.abs().max() > 2**53:
-        values = values.astype("Int64")
-    texts = values.astype("str").str.strip()
-    return extract(texts, rf"(?s)^'(?P<guarded>{NEEDS_APOSTROPHE}.*)").fillna(texts.where(texts != ""))
 
 
 def _thousandths(texts: pd.Series) -> pd.Series:

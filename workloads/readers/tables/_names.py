@@ -1,7 +1,7 @@
 """Which of a table's columns is which, by our names, the usual synonyms or the user's mapping."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from batchcast.workloads.errors import InputError, suggest
@@ -220,7 +220,7 @@ def _counts_only_nodes(found: Mapping[str, Column], titles: Sequence[str]) -> bo
     )
 
 
-def describe(columns: Mapping[str, Column], titles: Sequence[str]) -> list[str]:
+def describe(columns: Mapping[str, Column], titles: Sequence[str], kept: Iterable[int]) -> list[str]:
     """Sentences that say which column was taken for what, in which unit, and which went unused."""
     used = []
     for name, column in sorted(columns.items(), key=lambda item: item[1].position):
@@ -229,7 +229,7 @@ def describe(columns: Mapping[str, Column], titles: Sequence[str]) -> list[str]:
         taken = name if column.title == name else f"{column.title} as {name}"
         used.append(f"{taken} ({details})" if details else taken)
     sentences = [f"Columns used: {', '.join(used)}."]
-    positions = {column.position for column in columns.values()}
+    positions = {column.position for column in columns.values()}.union(kept)
     unused = [title[:40] for position, title in enumerate(titles) if title and position not in positions]
     if unused:
         sentences.append(f"Columns not used: {some(unused, _MOST_LISTED)}. The option columns can name them.")

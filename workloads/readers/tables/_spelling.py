@@ -4,6 +4,9 @@ from collections.abc import Callable
 
 import pandas as pd
 
+from batchcast.workloads.readers.text.fields import extract
+from batchcast.workloads.table.stored import NEEDS_APOSTROPHE
+
 Refuse = Callable[[pd.Series, str], None]  # raises for the first of the cells that are marked, with a cause
 
 _MISSING = ["", "-", "na", "n/a", "#n/a", "n/e", "nan", "nat", "<na>", "null", "none", "unknown", "\\n"]
@@ -18,6 +21,14 @@ def present(values: pd.Series) -> pd.Series:
         return values
     texts = values.astype("str").str.strip()
     return texts.mask(texts.str.lower().isin(_MISSING + _NO_LIMIT))
+
+
+def as_text(values: pd.Series) -> pd.Series:
+    """The cells as text, less the apostrophe that keeps a spreadsheet from running one. Empty is null."""
+    if values.dtype.kind == "f" and (values.dropna() % 1 == 0).all() and not values.abs().max() > 2**53:
+        values = values.astype("Int64")
+    texts = values.astype("str").str.strip()
+    return extract(texts, rf"(?s)^'(?P<guarded>{NEEDS_APOSTROPHE}.*)").fillna(texts.where(texts != ""))
 
 
 def plain_numbers(texts: pd.Series, commas: bool, are_counts: bool, refuse: Refuse) -> pd.Series:

@@ -46,7 +46,7 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
             header = _Header(0, 0, max(_DELIMITERS[:-1], key=file.head.count), options.columns)
         cells = Cells(str(file), header.titles, options, facts, commas=header.delimiter != ";")
         width = 1 + cells.positions[-1]
-        for flat, places, short in _batches(file, header, width):
+        for flat, places, short in _batches(file, header, width, cells.width):
             yield pd.DataFrame({"skip": UNREADABLE}, short, dtype="str")
             if places and _TOTAL.fullmatch(flat[-width].strip()):
                 yield pd.DataFrame({"skip": "row of totals"}, [places.pop()], dtype="str")
@@ -91,8 +91,10 @@ def _rows(file: LogFile, delimiter: str, skipped_lines: int = 0) -> Iterator[tup
         raise InputError(f"{file.where(place)}: {cause}") from None
 
 
-def _batches(file: LogFile, header: _Header, width: int) -> Iterator[tuple[list[str], list[int], list[int]]]:
-    """Batches of rows: their first `width` cells in one list, their places, and shorter rows' places."""
+def _batches(
+    file: LogFile, header: _Header, width: int, needed: int
+) -> Iterator[tuple[list[str], list[int], list[int]]]:
+    """Batches of rows: `width` cells of each in one list, their places, and those of too short rows."""
     flat: list[str] = []
     places: list[int] = []
     short: list[int] = []
@@ -101,8 +103,10 @@ def _batches(file: LogFile, header: _Header, width: int) -> Iterator[tuple[list[
             raise InputError(f"{file.where(place)}: {len(row)} cells under {len(header.titles)} titles")
         if row == header.titles:
             continue
-        if len(row) >= width:
+        if len(row) >= needed:
             flat += row[:width]
+            if len(row) < width:
+                flat += [""] * (width - len(row))
             places.append(place)
         elif not row[0].startswith("#"):
             short.append(place)

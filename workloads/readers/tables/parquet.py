@@ -13,7 +13,9 @@ from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.text.files import LogFile
 from batchcast.workloads.records.facts import Facts
+from batchcast.workloads.records.own_values import OWN, typed
 from batchcast.workloads.table.dependencies import as_list_of_ids
+from batchcast.workloads.table.own_columns import own_names
 from batchcast.workloads.table.stored import FORMAT, FORMAT_1_COLUMNS, METADATA_KEY, Stored
 from batchcast.workloads.table.workload import COLUMNS
 
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from pyarrow.parquet import ParquetFile
 
 _RESTORED = ("name", "dropped", "assumptions")
+_NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 _BATCH = 250_000
 
 
@@ -62,11 +65,14 @@ def _own_blocks(table: "ParquetFile", stored: Stored, facts: Facts) -> Iterator[
     facts.coverage = "unknown"
     facts.synthetic |= stored.synthetic
     facts.stored.append({key: getattr(stored, key) for key in _RESTORED})
-    for batch in table.iter_batches(
-        _BATCH, columns=[name for name in COLUMNS if name in table.schema_arrow.names]
-    ):
-        known = (name for name in batch.schema.names if batch[name].null_count < len(batch))
-        yield pd.DataFrame({name: _column(batch[name]) for name in known}, range(len(batch)), copy=False)
+    facts.time_columns.update(stored.time_columns)
+    titles = table.schema_arrow.names
+    ours = [name for name in COLUMNS if name in titles]
+    own = own_names({at: title for at, title in enumerate(titles) if title not in COLUMNS})
+    for batch in table.iter_batches(_BATCH):
+        columns = {name: _column(batch[name]) for name in ours if batch[name].null_count < len(batch)}
+        columns |= {OWN + name: _own_column(batch[at]) for at, name in own.items()}
+        yield pd.DataFrame(columns, range(len(batch)), copy=False)
 
 
 def _other_blocks(
@@ -75,9 +81,10 @@ def _other_blocks(
     from batchcast.workloads.readers.tables._cells import Cells
 
     titles = table.schema_arrow.names
-    cells = Cells(str(file), titles, options, facts)
+    lists = [at for at, kind in enumerate(table.schema_arrow.types) if _is_not_plain(kind)]
+    cells = Cells(str(file), titles, options, facts, lists=lists)
     batches = table.iter_batches(_BATCH, columns=[titles[at] for at in cells.positions])
-    convert = dict.fromkeys(cells.positions, _column)
+    convert = dict.fromkeys(cells.positions, _column) | dict.fromkeys(cells.own, _own_cells)
     if "depends_on" in cells.columns:
         convert[cells.columns["depends_on"].position] = _lists_of_ids
     blocks = (pd.DataFrame({at: convert[at](batch[titles[at]]) for at in convert}) for batch in batches)
@@ -96,6 +103,23 @@ def _column(array: pa.Array) -> pd.Series:
     if pa.types.is_nested(array.type):
         return pd.Series([None] * len(array), dtype="str")
     return array.to_pandas()
+
+
+def _is_not_plain(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_nested(kind) or pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
+
+
+def _own_cells(array: pa.Array) -> pd.Series:
+    """Another column, in which whole numbers and flags stay such beside nulls."""
+    if pa.types.is_date(array.type):
+        array = array.cast(pa.timestamp("ms"))
+    elif pa.types.is_decimal(array.type):
+        array = array.cast(pa.float64())
+    return array.to_pandas(types_mapper=_NULLABLE.get)
+
+
+def _own_column(array: pa.Array) -> pd.Series:
+    return typed(_own_cells(array))
 
 
 def _lists_of_ids(array: pa.Array) -> pd.Series:
