@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.limits import MAX_RUN_S
 from batchcast.workloads.table.workload import NodeShape, Workload
-from batchcast.workloads.transforms.filters import Conditions, matches
+from batchcast.workloads.transforms.filters import Conditions, matching
 from batchcast.workloads.units import Mebibytes, Seconds, counted, format_duration, format_size
 
 _Name = Annotated[str, Field(min_length=1)]
@@ -46,7 +46,7 @@ def _reroute(workload: Workload, route: Route) -> tuple[Workload, str]:
     """The workload with the route applied, and a sentence that says what changed."""
     jobs = workload.jobs.copy(deep=False)
     machine = workload.machine
-    chosen = matches(jobs, route.match)
+    chosen = matching(workload, route.match, "workload.route.match")
     if not chosen.any():
         raise InputError(f"workload.route: no job of {workload.name} matches on {', '.join(route.match)}")
 
