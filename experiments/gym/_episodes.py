@@ -1,12 +1,12 @@
 """What the environments share: an episode is a replay of a scenario, with that episode's seed."""
 
+import math
 from contextlib import ExitStack
 from typing import Any
 
 import gymnasium
-import numpy as np
 
-from batchcast.experiments.runs.runner import Trace, given_workload, prepare
+from batchcast.experiments.runs.runner import Replay, Trace, given_workload, prepare
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.sim import Cluster
 from batchcast.workloads.errors import InputError
@@ -38,15 +38,20 @@ class ReplayEnv(gymnasium.Env):
         self._under_way = False
         self._open.close()
 
-    def _begin(self, seed: int | None) -> None:
-        """Start an episode. Its seed draws the synthetic or resampled jobs, and failures."""
+    def _episode_seed(self, seed: int | None) -> int:
+        """End any episode, and return the next one's seed, for synthetic or resampled jobs and failures."""
         super().reset(seed=seed)
         self.close()
         if seed is None:
-            seed = int(self.np_random.integers(_SEEDS))
-        settings = {"seed": seed % _SEEDS}
-        self._replay = prepare(self._scenario, trace=self._trace, settings=settings)
-        self._simulation = self._open.enter_context(self._replay.simulation)
+            return int(self.np_random.integers(_SEEDS))
+        return seed % _SEEDS
+
+    def _whole_log(self, seed: int) -> Replay:
+        return prepare(self._scenario, trace=self._trace, settings={"seed": seed})
+
+    def _begin(self, replay: Replay) -> None:
+        self._replay = replay
+        self._simulation = self._open.enter_context(replay.simulation)
         self._under_way = True
 
     def _need_episode(self) -> None:
@@ -63,7 +68,9 @@ class ReplayEnv(gymnasium.Env):
             raise ActionError(f"action {action!r:.60} is outside the action space, {self.action_space}")
 
 
-def clock_features(cluster: Cluster) -> np.ndarray:
+def clock_features(cluster: Cluster) -> list[float]:
     """The sines and cosines of the day and the week, scaled to lie from 0 to 1."""
-    angles = 2 * np.pi * ((cluster.origin or 0) + cluster.now) / np.array([DAY, WEEK])
-    return (1 + np.concatenate([np.sin(angles), np.cos(angles)])) / 2
+    turns = math.tau * ((cluster.origin or 0) + cluster.now)
+    day = turns / DAY
+    week = turns / WEEK
+    return [(1 + wave) / 2 for wave in (math.sin(day), math.sin(week), math.cos(day), math.cos(week))]

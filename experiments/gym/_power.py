@@ -75,7 +75,7 @@ class PowerEnv(ReplayEnv):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
         """Start an episode, and go on to the beginning of the measured window."""
-        self._begin(seed)
+        self._begin(self._whole_log(self._episode_seed(seed)))
         self._mark = 0
         self._attempt = 0
         self._read_joules = np.zeros(len(METERS))  # in the rows of the timeline that are over
