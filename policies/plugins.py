@@ -23,6 +23,8 @@ KINDS = {
     "load_predictor": ("batchcast.predictors.load", "PREDICTORS"),
     "memory_predictor": ("batchcast.predictors.jobs", "MEMORY_PREDICTORS"),
     "runtime_predictor": ("batchcast.predictors.jobs", "RUNTIME_PREDICTORS"),
+    "power_predictor": ("batchcast.predictors.jobs", "POWER_PREDICTORS"),
+    "scaling_model": ("batchcast.policies.scaling", "MODELS"),
 }
 
 # The methods that each kind needs, and those that it may have, with their arguments.
@@ -37,6 +39,8 @@ METHODS = {
     "load_predictor": {"predict": "history", "fit": "history"},
     "memory_predictor": _JOB_PREDICTOR,
     "runtime_predictor": _JOB_PREDICTOR,
+    "power_predictor": _JOB_PREDICTOR,
+    "scaling_model": {"scale": "job, cores, frequency"},
 }
 _PREDICTOR_HOOKS = {"reveal": "workload", "close": ""}
 _POLICY_HOOKS = _PREDICTOR_HOOKS | {
@@ -56,7 +60,7 @@ def key_of(kind: str) -> str:
     """The key that chooses a plug-in of this kind, within its section of a scenario."""
     if kind.endswith("predictor"):
         return "predictor"
-    return "placement" if kind == "placement" else "policy"
+    return {"placement": "placement", "scaling_model": "model"}.get(kind, "policy")
 
 
 def available(kind: str) -> dict[str, str]:

@@ -32,8 +32,9 @@ from batchcast.sim.rules.dependencies import Successors
 from batchcast.sim.running.bookings import Bookings, fit_jobs, fit_lanes, lay_out_bookings
 from batchcast.sim.running.instants import LOG_CHUNK, needs_longer_history
 from batchcast.sim.running.reservation import new_reservation
-from batchcast.sim.running.state import Future, Running, Settings, State
+from batchcast.sim.running.state import FAILS, RUNS_ON, SPLITS, Future, Running, Settings, State
 from batchcast.sim.spec import NodeGroup, Rules
+from batchcast.sim.time_limits import check_limits, over_limits
 from batchcast.workloads.table.dependencies import earliest_ends
 from batchcast.workloads.table.needs import replayed_peaks
 from batchcast.workloads.units import DAY
@@ -47,7 +48,12 @@ _COLUMNS = {
     "time_limits": "time_limit",
     "requests_mib": "memory_requested_mib",
     "peaks_mib": "memory_peak_mib",
+    "powers_w": "power_w",
 }
+_BY_ATTEMPT = (
+    *("rows", "numbers", "allocated", "starts", "ends", "outcomes", "endings"),
+    *("reserved_mib", "cores", "frequencies", "watts", "metered_watts", "saved_s", "checkpoint_s"),
+)
 
 
 class Engine:
@@ -76,18 +82,22 @@ class Engine:
         self.power_changes: list[np.ndarray] = []
         self._watchers: list[Callable[[int], None]] = []
         self._user_names = jobs["user"].cat.categories
+        self._column_types = jobs.dtypes.astype(str).to_dict()
         self._user_codes: dict[str, int] = {}
         self._memory: node_memory.NodeMemory | None = None
         self.successors: Successors | None = None
+        self.power_cap: power_cap.PowerCap | None = None
 
+        check_limits(jobs, rules)
         machine = build_machine(groups, window, detail)
+        future = _future(jobs, arrivals, rules)
         self.state = State(
             machine=machine,
             queue=Queue(spare_job=-1, recent=np.zeros(RECENT_CHANGES)),
             running=Running(spare_share=-1),
             reservation=new_reservation(machine),
-            future=_future(jobs, arrivals),
-            settings=_settings(rules),
+            future=future,
+            settings=_settings(rules, splits=(future.over_limits[:] == SPLITS).any()),
             any_nodes=new_request(machine),
             next_pass=math.inf,
         )
@@ -119,7 +129,7 @@ class Engine:
         if limits_nodes(self.rules):
             node_limits.install(state, self.lanes)
         if self.rules.power_caps:
-            power_cap.install(state, self.rules, self.watch_size)
+            self.power_cap = power_cap.install(state, self.rules, self.watch_size)
 
     def heed_dependencies(self) -> Successors:
         """The rule that keeps jobs behind their predecessors. It is installed when the first has one."""
@@ -151,13 +161,20 @@ class Engine:
             self._fit_to(length)
         for name, column in _COLUMNS.items():
             getattr(future, name)[row] = job.get(column) or math.nan
-        future.lanes[row] = self.lanes.lane_of(job)
+        future.lanes[row] = self.lane_of(job)
+        if self.rules.speeds:
+            self._add_speeds(row, job)
         future.users[row] = self._user_code(job.get("user"))
         future.unfinished += 1
-        self._fit_refusals()
         self._watch_peaks(slice(row, row + 1))
         self.tidy_up()
         return row
+
+    def lane_of(self, job: Mapping[str, Any]) -> int:
+        """The lane for a job with these columns. It is made if there is none yet."""
+        lane = self.lanes.lane_of(job)
+        self._fit_refusals()
+        return lane
 
     def tidy_up(self) -> None:
         """Lengthen the history if it could overflow, and take the logs of detail."""
@@ -203,9 +220,21 @@ class Engine:
         queue.resize(refusals=len(queue.jobs) + 2 * len(queue.lanes))
 
     def _fit_history(self, attempts: int) -> None:
-        columns = ("rows", "numbers", "allocated", "starts", "ends", "reserved_mib", "saved_s", "outcomes")
-        self.state.history.resize(**dict.fromkeys((*columns, "endings"), attempts))
+        self.state.history.resize(**dict.fromkeys(_BY_ATTEMPT, attempts))
         self.state.future.resize(events=5 * attempts)
+
+    def _add_speeds(self, row: int, job: Mapping[str, Any]) -> None:
+        """A new job shares the row of an earlier one with the same speeds."""
+        assert self.rules.speeds
+        future = self.state.future
+        given = {name: pd.Series([job.get(name)], dtype=kind) for name, kind in self._column_types.items()}
+        _, speeds = self.rules.speeds(pd.DataFrame(given))
+        known = future.speeds[:].reshape(-1, len(self.groups))
+        same = np.flatnonzero((known == speeds).all(axis=1))
+        if not len(same):
+            future.speeds = np.append(known, speeds)
+        future.resize(speed_rows=len(future.lanes))
+        future.speed_rows[row] = same[0] if len(same) else len(known)
 
     def _user_code(self, name: str | None) -> int:
         if name is None:
@@ -232,7 +261,7 @@ class Engine:
                     bind(node_memory.count_peak, state, memory, int)(handle)
 
 
-def _future(jobs: pd.DataFrame, arrivals: np.ndarray) -> Future:
+def _future(jobs: pd.DataFrame, arrivals: np.ndarray, rules: Rules) -> Future:
     in_order = (arrivals[:-1] <= arrivals[1:]).all()
     order = np.arange(len(jobs), dtype=np.int32) if in_order else np.argsort(arrivals, kind="stable")
     columns = {name: jobs[column].to_numpy() for name, column in _COLUMNS.items()}
@@ -245,18 +274,26 @@ def _future(jobs: pd.DataFrame, arrivals: np.ndarray) -> Future:
         unfinished=len(jobs),
         power_due=math.inf,
         change_due=math.inf,
+        over_limits=over_limits(jobs, rules),
         **columns,
     )
     future.resize(user_numbers=len(jobs["user"].cat.categories))
+    if rules.speeds:
+        future.speed_rows, speeds = rules.speeds(jobs)
+        future.speeds = speeds.ravel()
     return future
 
 
-def _settings(rules: Rules) -> Settings:
+def _settings(rules: Rules, splits: bool) -> Settings:
+    checkpoints = rules.checkpoints
     return Settings(
-        enforce_limits=rules.enforce_limits,
+        over_limit=FAILS if rules.enforce_limits else RUNS_ON,
         kill_at=rules.kill_at,
         retry=RETRY_RULES.index(rules.retry),
-        checkpoint=rules.checkpoint or 0,
+        saves_work=bool(splits or checkpoints.interval),
+        checkpoint_interval=checkpoints.interval or math.inf,
+        write_time=checkpoints.write_time,
+        restart_time=checkpoints.restart_time,
         requeue_delay=rules.requeue_delay,
         last_sure_start=rules.repeats_end - rules.longest_repeat,
         failure_requeues=_FAILURE_REQUEUES if rules.failures.requeue else 0,

@@ -10,7 +10,6 @@ import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -24,12 +23,12 @@ from batchcast.sim.api.policy_errors import traced
 from batchcast.sim.api.session import Session
 from batchcast.sim.compiled.kernel import bind
 from batchcast.sim.engine import Engine
-from batchcast.sim.queue.limits.scopes import Scopes
 from batchcast.sim.results.wait_causes import WaitCauses
 from batchcast.sim.rules.dependencies import with_free_successors
 from batchcast.sim.running import instants
 from batchcast.sim.site import Partition, Site
 from batchcast.sim.spec import NodeGroup, Rules
+from batchcast.sim.time_limits import with_default_times
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.table.dependencies import Dependencies, has_dependencies
 from batchcast.workloads.table.workload import Workload
@@ -61,7 +60,10 @@ class Simulation:
         self.groups = tuple(group for group in groups if group.count)
         self.window = window or workload.period
         self._progress = progress
-        self._log = replace(workload, jobs=_with_default_times(workload.jobs, self.rules.site))
+        jobs = with_default_times(workload.jobs, self.rules.site)
+        if getattr(policies.scheduler, "follows_log", False):  # no partition's limit cut the log's jobs short
+            jobs = workload.jobs.assign(time_limit=jobs["time_limit"])
+        self._log = replace(workload, jobs=jobs)
         self._truth = self._log  # for the oracles
         self.dependencies = Dependencies(workload.jobs) if has_dependencies(workload.jobs) else None
         if self.dependencies:
@@ -206,17 +208,6 @@ class Simulation:
             if named is error:
                 raise
             raise named from error
-
-
-def _with_default_times(jobs: pd.DataFrame, site: Site) -> pd.DataFrame:
-    """Give the jobs that have no time limit their partition's default, or else the longest allowed."""
-    if not site.partitions:
-        return jobs
-    lacking = jobs["time_limit"].isna() & jobs["partition"].isin(site.partitions)
-    owners = jobs.loc[lacking, ["user", "account", "qos", "partition"]].astype(object)
-    default_time = cache(Scopes(site).default_time)
-    times = [default_time(*owner) for owner in owners.where(owners.notna(), None).to_numpy()]
-    return jobs.assign(time_limit=jobs["time_limit"].fillna(pd.Series(times, owners.index, float)))
 
 
 def _arrivals(log: Workload, rules: Rules, policies: Policies) -> tuple[np.ndarray, Rules]:

@@ -1,11 +1,13 @@
 """What is simulated: the nodes, the site's rules, and planned and unplanned outages."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
 import numpy as np
+import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from batchcast.sim.site import Site
@@ -16,6 +18,9 @@ from batchcast.workloads.units import DAY, Mebibytes, Names, Seconds, Share
 Period = tuple[float, float]
 Watts = Annotated[float, Field(ge=0, le=1e9)]
 Transition = Annotated[Seconds, Field(le=DAY)]
+Speed = Annotated[float, Field(ge=0.01, le=1_000)]
+# Given jobs, it returns each one's row in a table, and that table: a row has the speed on each group.
+Speeds = Callable[[pd.DataFrame], tuple[np.ndarray, np.ndarray]]
 
 # A 32-core server. Figures that a group leaves out are these, scaled.
 REFERENCE_CORES = 32
@@ -23,7 +28,7 @@ REFERENCE_WATTS = {"idle": 114, "peak": 367, "off": 10, "boot": 125, "shutdown":
 
 
 class NodeTraits(BaseModel):
-    """A node's memory and power figures."""
+    """A node's memory, speed and power figures."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
@@ -31,6 +36,10 @@ class NodeTraits(BaseModel):
         None, description="each node's memory; without it, memory constrains nothing"
     )
     exclusive: bool = Field(False, description="one job to a node")
+    speed: Speed = Field(1.0, description="a job takes its recorded time over the speed of its slowest node")
+    use_meters: bool = Field(
+        True, description="jobs with a measured `power_w` draw that; if false, they draw by the watts below"
+    )
     idle_watts: Watts | None = Field(None, description="a node's draw when no core runs a job")
     peak_watts: Watts | None = Field(None, description="its draw when every core does")
     power_curve: tuple[tuple[Share, Watts], ...] | None = Field(
@@ -60,6 +69,9 @@ class NodeGroup(NodeTraits):
     features: Names = Field((), description="what jobs can ask of it with `--constraint`")
     weight: int = Field(1, ge=0, le=2**32, description="nodes with a lower weight are taken first")
     hosts: str | None = Field(None, description="the nodes' names, as in `n[001-064]`, for events and advice")
+    recorded_speed: Speed | None = Field(
+        None, description="the [speed that these nodes had](../guides/run-times.md) when the log was recorded"
+    )
     added: Moment | None = Field(None, description="the moment from which the cluster has these nodes")
     retired: Moment | None = Field(None, description="the moment from which it no longer has them")
 
@@ -111,6 +123,15 @@ class NodeGroup(NodeTraits):
         """The most that a node draws in any state."""
         gpus = self.gpus * max(self.gpu_idle_watts, self.gpu_busy_watts)
         return max([*self.stated_watts.values(), self.running_watts().max() + gpus])
+
+
+def recorded_speeds(groups: Sequence[NodeGroup]) -> list[float | None]:
+    """The speed of each group when the log was recorded, where that is known.
+
+    Groups that name their hosts are the site's own. If their speeds differ, the log's times hold them.
+    """
+    unlike = len({group.speed for group in groups if group.hosts}) > 1
+    return [group.recorded_speed or (group.speed if unlike and group.hosts else None) for group in groups]
 
 
 @dataclass(frozen=True)
@@ -176,6 +197,22 @@ class Failures(BaseModel):
     requeue: bool = Field(True, description="whether a job that loses a node runs again")
 
 
+class Checkpoints(BaseModel):
+    """Jobs save their work against kills, failures and preemption, and at a limit that splits them."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    interval: Annotated[Seconds, Field(ge=0.001, allow_inf_nan=False)] | None = Field(
+        None, description="how long a job computes between checkpoints; nothing is written at its end"
+    )
+    write_time: Annotated[Seconds, Field(le=365 * DAY)] = Field(
+        0.0, description="how long it pauses to write one"
+    )
+    restart_time: Annotated[Seconds, Field(le=365 * DAY)] = Field(
+        0.0, description="how long a later attempt takes to read the last one"
+    )
+
+
 @dataclass(frozen=True)
 class Rules:
     """How the site treats jobs, whatever the policies. Times are seconds from the first submission."""
@@ -186,7 +223,8 @@ class Rules:
     requeue_delay: float = 0.0  # before a preempted job, or one that lost a node, does
     kill_at: float = 0.5
     retry: Literal["request", "double", "node"] = "request"
-    checkpoint: float | None = None
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
+    speeds: Speeds | None = None  # if any job may not take its recorded time
     closures: tuple[Closure, ...] = ()
     walls: tuple[Closure, ...] = ()  # what repeats without end and keeps jobs from starting, and retirements
     repeats_end: float = math.inf  # events that repeat are laid out only up to this time

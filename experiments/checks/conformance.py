@@ -29,11 +29,13 @@ _SECTIONS: dict[str, tuple[str, dict[str, str | None]]] = {
     "load_predictor": ("power", {"policy": "forecast", "predictor": None}),
     "memory_predictor": ("memory", {"policy": "predicted", "predictor": None}),
     "runtime_predictor": ("runtime", {"predictor": None}),
+    "power_predictor": ("job_power", {"predictor": None}),
 }
 _DAYS = 10  # long enough for the built-in predictors to train
 _JOBS = 700
 _CORES = 96
 _LOAD = 0.7
+_CAP_KW = 2.0
 _BURSTS = (2.5 * DAY, 7.5 * DAY, 9 * DAY)  # when many jobs arrive at once, and so have to queue
 _JOBS_IN_A_BURST = 40
 _ORDINARY = {
@@ -100,8 +102,8 @@ def check_predictor(
     Args:
         predictor: A name, "file.py:Class", a class, or an object, which is copied.
         settings: Its parameters.
-        kind: "load_predictor", "memory_predictor" or "runtime_predictor". By default, it is checked as
-            each kind that it can be.
+        kind: "load_predictor", "memory_predictor", "runtime_predictor" or "power_predictor". By default,
+            it is checked as each kind that it can be.
 
     Returns:
         A row for each check that was made.
@@ -146,6 +148,8 @@ def _start(
 ) -> Replay:
     section, keys = _SECTIONS[kind]
     chosen = {key: value or copy.deepcopy(plugin) for key, value in keys.items()}
+    if kind == "power_predictor":
+        scenario = scenario | {"cluster": scenario["cluster"] | {"power_cap_kw": _CAP_KW}}
     return prepare(scenario | {section: chosen | dict(settings)}, trace=workload, detail=True)
 
 
@@ -209,7 +213,7 @@ def _other_future(workload: Workload, now: float, attempts: pd.DataFrame) -> Wor
     started = jobs["job_id"].isin(attempts["job_id"])
     running = started & ~jobs["job_id"].isin(attempts["job_id"][attempts["end"].notna()])
     jobs.loc[running, "runtime"] *= 3
-    for column in ("runtime", "memory_peak_mib"):
+    for column in ("runtime", "memory_peak_mib", "power_w"):
         jobs.loc[~started, column] = np.ceil(jobs[column] * 2 ** rng.uniform(-4, 2, len(jobs)))
     later = jobs["submit"] > now
     jobs.loc[later, ["submit", "eligible", "start"]] += 3 * HOUR
@@ -227,6 +231,7 @@ def _ordinary() -> Workload:
     jobs[["runtime", "time_limit"]] = np.ceil(jobs[["runtime", "time_limit"]] * stretch)
     memory = ["memory_requested_mib", "memory_peak_mib"]
     jobs[memory] = jobs[memory].mul(jobs["cores"] / workload.jobs["cores"], axis=0).clip(1, 128 * GIB)
+    jobs["power_w"] = jobs["cores"] * np.random.default_rng(0).uniform(5, 30, len(jobs))
     for time in _BURSTS:
         first = jobs["submit"].searchsorted(time)
         jobs.loc[first : first + _JOBS_IN_A_BURST - 1, ["submit", "eligible"]] = time

@@ -7,7 +7,19 @@ from batchcast.workloads.units import format_duration, format_size
 
 Keys = dict[str, Any]
 
-_DURATIONS = ("_time", "_every", "mtbf", "jitter", "slot", "checkpoint", "from", ".to", "since", "until")
+_DURATIONS = (
+    "_time",
+    "_every",
+    "mtbf",
+    "jitter",
+    "slot",
+    "checkpoint",
+    "interval",
+    "from",
+    ".to",
+    "since",
+    "until",
+)
 
 
 def _differences(flat: list[Keys]) -> list[dict[str, str]]:

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Container, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,6 +14,7 @@ import pandas as pd
 from batchcast.experiments.files.output import check_replaceable
 from batchcast.experiments.runs import fidelity
 from batchcast.experiments.runs._costs import costs, meter_rates
+from batchcast.experiments.runs._lengths import length_notes
 from batchcast.experiments.runs._rates import rate_notes, read_rates
 from batchcast.experiments.runs._rejections import rejections
 from batchcast.experiments.runs.memory_advice import _memory_advice
@@ -91,22 +92,16 @@ def prepare(
     causes: bool = True,
     workers: int | None = None,
     progress: Progress | None = None,
-    stretch: float = 1.0,
 ) -> "Replay":
     """Everything up to the first instant, for a caller that wants less than a whole result.
 
-    Without `causes`, the waiting is not split by cause, which saves time in a search. Every job runs
-    `stretch` times as long as it did.
+    Without `causes`, the waiting is not split by cause, which saves time in a search.
     """
     started = time.perf_counter()
     scenario = with_trace(load_scenario(source, settings), trace)
     choices = Choices(scenario, workers)
     policies = choices.build()
     workload = assembly.transform(scenario, given_workload(scenario, trace))
-    if stretch != 1:
-        workload = replace(
-            workload, jobs=workload.jobs.assign(runtime=np.ceil(workload.jobs["runtime"] * stretch))
-        )
     read = time.perf_counter()
     try:
         window = assembly.measured_window(scenario, workload)
@@ -230,6 +225,7 @@ class Replay:
         result.memory_advice = _memory_advice(result.jobs, result.attempts, window, node_cores)
 
         notes = self.choices.notes + rejections(result.jobs, simulation)
+        notes += length_notes(self.scenario, tables, metrics)
         notes += [note for report in self.reports for note in report.notes]
         result.replay = fidelity.compare(result.jobs, simulation.cluster.total_cores, window)
         if result.replay is not None:

@@ -38,7 +38,19 @@ class Choices:
             from batchcast.policies.scheduling.estimates import PredictedRuntime
 
             policies.estimator = PredictedRuntime(self._section("runtime"))
+        policies.scaling = self._section("scaling")
+        if self.scenario.job_power.predictor != "node-watts" or self.scenario.job_power.model_extra:
+            policies.job_power = self._job_power()
         return policies
+
+    def _job_power(self) -> Any:
+        from batchcast.policies.power.job_power import PredictedPower
+
+        predictor = self._section("job_power")
+        if self.scenario.cluster.power_cap_kw:
+            return PredictedPower(predictor)
+        self.notes.append("job_power.predictor has no effect without cluster.power_cap_kw.")
+        return None
 
     def _placement(self) -> tuple[Any, dict[str, Any]]:
         """The placement, and its parameters. A key that the scheduler has too goes to both."""

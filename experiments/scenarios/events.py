@@ -12,6 +12,7 @@ import pandas as pd
 from batchcast.experiments.scenarios import sections
 from batchcast.experiments.scenarios._event_nodes import NodeNumbers
 from batchcast.experiments.scenarios.scenario import Scenario
+from batchcast.experiments.scenarios.speeds import Speeds
 from batchcast.sim.queue.limits.scopes import is_per_job, resource_of
 from batchcast.sim.site import Account, Limits, Partition, Qos, Site
 from batchcast.sim.spec import Audience, Closure, NodeGroup, Outage, Period, Rules, TimedLimit
@@ -32,6 +33,7 @@ def site_rules(scenario: Scenario, workload: Workload, groups: Sequence[NodeGrou
     calendar = _Calendar(scenario, workload, groups)
     lifetimes = dict(calendar.lifetimes())
     scheduler = scenario.scheduler
+    speeds = Speeds(scenario, workload, groups)
     return Rules(
         site=calendar.site,
         enforce_limits=scheduler.enforce_limits,
@@ -39,7 +41,8 @@ def site_rules(scenario: Scenario, workload: Workload, groups: Sequence[NodeGrou
         requeue_delay=scheduler.requeue_delay,
         kill_at=scenario.memory.kill_at,
         retry=scenario.memory.retry,
-        checkpoint=scenario.memory.checkpoint,
+        checkpoints=scenario.checkpoints,
+        speeds=speeds if speeds.any else None,
         closures=(*(closure for _, closure in calendar.closures), *calendar.retirements(lifetimes)),
         walls=tuple(calendar.walls(lifetimes)),
         repeats_end=calendar.repeats_end if calendar.repeats_without_end() else math.inf,

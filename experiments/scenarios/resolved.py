@@ -17,6 +17,7 @@ def resolved_tables(choices: Choices, nodes: list[dict[str, Any]]) -> dict[str, 
         tables[name] = {key: getattr(section, key) for key in type(section).model_fields} | chosen
     tables["cluster"] = {"nodes": nodes, "power_cap_kw": scenario.cluster.power_cap_kw}
     tables["cluster"]["partition_shares"] = scenario.cluster.partition_shares or None
+    tables["cluster"]["speeds"] = [entry.model_dump() for entry in scenario.cluster.speeds] or None
     return as_json(tables)
 
 

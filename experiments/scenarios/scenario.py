@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from pydantic import Field, PrivateAttr, ValidationError
 from batchcast.experiments.scenarios import sections
 from batchcast.experiments.scenarios.dotted import _set_key
 from batchcast.policies.parameters import explain
+from batchcast.sim.spec import NodeGroup, recorded_speeds
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.privacy import note_source
 
@@ -42,6 +43,9 @@ class Scenario(sections.Section):
     runtime: sections._RuntimeSection = sections._RuntimeSection()
     power: sections._PowerSection = sections._PowerSection()
     memory: sections._MemorySection = sections._MemorySection()
+    checkpoints: sections._CheckpointsSection = sections._CheckpointsSection()
+    scaling: sections._ScalingSection = sections._ScalingSection()
+    job_power: sections._JobPowerSection = sections._JobPowerSection()
     events: sections._EventsSection = sections._EventsSection()
     energy: sections.EnergySection = sections.EnergySection()
     measure: sections._MeasureSection = sections._MeasureSection()
@@ -73,6 +77,8 @@ class Scenario(sections.Section):
     def with_settings(self, settings: Settings) -> "Scenario":
         """A copy with these dotted keys set. Paths in them are relative to the working folder."""
         keys = _given(self)
+        if any(key.lower().startswith("cluster.") and key.lower().endswith(".speed") for key in settings):
+            _keep_recorded_speeds(keys, self.cluster.groups())
         for key, value in settings.items():
             _check_section(key, value)
             _set_key(keys, key, _anchored(key.lower().rpartition(".")[2], value, Path()))
@@ -135,6 +141,14 @@ def _validate(keys: dict[str, Any], file: Path | None) -> Scenario:
     return scenario
 
 
+def _keep_recorded_speeds(keys: dict[str, Any], groups: Sequence[NodeGroup]) -> None:
+    """A new speed is a what-if. It must not change the speeds at which the log is taken to have run."""
+    tables = keys.get("cluster", {}).get("nodes", ())
+    for table, group, speed in zip(tables, groups, recorded_speeds(groups), strict=True):
+        if speed or group.hosts:
+            table["recorded_speed"] = speed or 1.0
+
+
 def _given(value: Any) -> Any:
     """The keys that were set, as nested dicts. Plug-in objects stay as they are."""
     if isinstance(value, sections.Section):
@@ -161,7 +175,7 @@ def _anchored(key: str, value: Any, base: Path) -> Any:
     if isinstance(value, str | os.PathLike):
         text = os.fspath(value)
         is_log = key == "trace" and not text.lower().startswith("archive:")
-        is_plugin = key in ("policy", "predictor", "placement") and ".py:" in text
+        is_plugin = key in ("policy", "predictor", "placement", "model") and ".py:" in text
         is_series = key.endswith("_per_kwh") and not re.fullmatch(r"[\d.]+", text)
         if is_log or is_plugin or is_series or key == "conf":
             path = Path(os.path.expanduser(os.path.expandvars(text)))  # noqa: PTH111 (it never raises)

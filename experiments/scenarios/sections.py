@@ -5,12 +5,13 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
 from batchcast.sim import site
-from batchcast.sim.spec import Failures, NodeGroup, NodeTraits
+from batchcast.sim.spec import Checkpoints, Failures, NodeGroup, NodeTraits, Speed
 from batchcast.workloads.errors import suggest
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.synthetic import COMPUTE, LARGE
 from batchcast.workloads.table.moments import Moment
 from batchcast.workloads.transforms import Transforms
+from batchcast.workloads.transforms.filters import Conditions
 from batchcast.workloads.units import DAY, AnyCase, Names, Seconds
 
 PRESETS = {"9000-core": (COMPUTE, LARGE)}
@@ -73,6 +74,16 @@ class NodesSection(Section, NodeGroup):
     """[[cluster.nodes]]"""
 
 
+class SpeedSection(Section):
+    """[[cluster.speeds]]"""
+
+    speed: Speed = Field(description="multiplies the speed of these nodes, for these jobs")
+    match: Conditions = Field({}, description="the conditions that a job must meet; by default, none")
+    groups: Names = Field((), description="the groups of nodes; all, unless you say")
+    gpu_type: str | None = Field(None, description="only groups with this type of GPU, and jobs that use one")
+    recorded_speed: Speed = Field(1.0, description="the factor that the log's run times hold already")
+
+
 class _ClusterSection(Section, NodeTraits):
     """Its traits are the defaults of every group."""
 
@@ -80,6 +91,7 @@ class _ClusterSection(Section, NodeTraits):
         None, description="`9000-core`: 360 nodes of 24 cores and 96 GiB, and 15 of 24 cores and 768 GiB"
     )
     nodes: list[NodesSection] = []
+    speeds: list[SpeedSection] = []
     partition_shares: dict[str, Annotated[float, Field(gt=0, le=1)]] = Field(
         {}, description="the share of the cluster that each of these partitions has, if no group lists them"
     )
@@ -93,6 +105,13 @@ class _ClusterSection(Section, NodeTraits):
         if self.preset and self.nodes:
             raise ValueError("give either a preset or nodes")
         return self
+
+    def groups(self) -> list[NodesSection]:
+        """The groups that it lists, with its speed where they have none of their own."""
+        return [
+            group if "speed" in group.model_fields_set else group.model_copy(update={"speed": self.speed})
+            for group in self.nodes
+        ]
 
 
 class PluginSection(Section):
@@ -175,8 +194,31 @@ class _MemorySection(PluginSection):
     retry: Annotated[Literal["request", "double", "node"], AnyCase] = Field(
         "request", description="how much a killed job gets next: `request`, `double` or `node`"
     )
-    checkpoint: Annotated[Seconds, Field(gt=0, allow_inf_nan=False)] | None = Field(
-        None, description="the interval at which jobs save their work against kills, failures and preemption"
+
+    @model_validator(mode="after")
+    def _check_checkpoint(self) -> Self:
+        if "checkpoint" in map(str.lower, self.model_extra or ()):
+            raise ValueError("checkpoint has moved: write it as interval under [checkpoints]")
+        return self
+
+
+class _CheckpointsSection(Section, Checkpoints):
+    """[checkpoints]"""
+
+
+class _ScalingSection(PluginSection):
+    kinds = ("scaling_model", None)
+
+    model: Any = Field(
+        "amdahl-beta", description="what another width or frequency does to a job, where a policy picks one"
+    )
+
+
+class _JobPowerSection(PluginSection):
+    kinds = ("power_predictor", None)
+
+    predictor: Any = Field(
+        "node-watts", description="what the power cap plans with: `node-watts`, `recent-power` or `oracle`"
     )
 
 

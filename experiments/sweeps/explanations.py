@@ -34,8 +34,10 @@ class _Explanation:
 
     def task(self, scenario: Scenario, runs: Runs) -> Task:
         scenario = scenario.with_settings(self.settings)
-        suffix = "0" if self.stretch == 1 else f"x{self.stretch}"
-        return Task(f"{runs.inputs.key(scenario)}-{suffix}", scenario, False, self.stretch)
+        if self.stretch != 1:
+            speeds = [entry.model_dump() for entry in scenario.cluster.speeds]
+            scenario = scenario.with_settings({"cluster.speeds": [*speeds, {"speed": 1 / self.stretch}]})
+        return Task(f"{runs.inputs.key(scenario)}-0", scenario, False)
 
 
 @dataclass(frozen=True)

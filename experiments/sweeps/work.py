@@ -32,7 +32,6 @@ class Task:
     key: str  # the hash of its inputs and code
     scenario: Scenario
     whole: bool  # whether to send back the result folder too
-    stretch: float = 1.0  # of every run time, for an explanation of the log's waiting
 
 
 @dataclass
@@ -83,7 +82,7 @@ def perform(inputs: Inputs, task: Task) -> Outcome:
 def _replay(task: Task, inputs: Inputs, scratch: str) -> Outcome:
     """Most runs of a large sweep need only their metrics, so they make no tables."""
     scenario = _with_copied_files(task.scenario, inputs, scratch)
-    replay = prepare(scenario, trace=inputs.log(scenario), causes=task.whole, workers=1, stretch=task.stretch)
+    replay = prepare(scenario, trace=inputs.log(scenario), causes=task.whole, workers=1)
     replay.simulate()
     window = replay.simulation.window
     jobs = replay.tables.jobs()

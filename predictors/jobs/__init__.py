@@ -1,4 +1,4 @@
-"""Predictors of a job's peak memory or run time. Both kinds have the interface in `interface.py`."""
+"""Predictors of a job's peak memory, run time or draw. All have the interface in `interface.py`."""
 
 from typing import Any
 
@@ -18,6 +18,12 @@ RUNTIME_PREDICTORS = {
     "last-two": f"{_HERE}.baselines:LastTwo",
     "two-stage": f"{_HERE}.two_stage:TwoStageRuntime",
     "oracle": f"{_HERE}.oracle:RuntimeOracle",
+}
+
+POWER_PREDICTORS = {
+    "node-watts": f"{_HERE}.power:NodeWatts",
+    "recent-power": f"{_HERE}.power:RecentPower",
+    "oracle": f"{_HERE}.oracle:PowerOracle",
 }
 
 

@@ -1,6 +1,7 @@
-"""What a predictor of memory or run time is told, and what it answers.
+"""What a predictor of memory, run time or draw is told, and what it answers.
 
-A value is a peak in MiB or a run time in seconds. `requested` is the user's own figure for it, or None.
+A value is a peak in MiB, a run time in seconds, or a draw in watts. `requested` is the user's own figure for
+it, or None.
 """
 
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ class Observation(NamedTuple):
     Attributes:
         job: The job, as `predict` got it.
         requested: The user's request in MiB or time limit in seconds, if any.
-        value: The peak in MiB, or the run time in seconds.
+        value: The peak in MiB, the run time in seconds, or the draw in watts.
         runtime: The attempt's seconds.
         failed: It did not complete in the log, so a whole run might have needed more.
         killed: It outgrew its reservation, which is then `value`. Its retry is observed too.

@@ -27,6 +27,21 @@ class RuntimeOracle:
 
 
 @dataclass
+class PowerOracle:
+    """Each job's measured draw."""
+
+    def reveal(self, workload: Workload) -> None:
+        self._watts = workload.jobs["power_w"].to_numpy()
+
+    def predict(self, job: Submission, requested: float | None) -> float | None:
+        watts = self._watts.item(job.index) if job.index < len(self._watts) else nan
+        return None if isnan(watts) else watts
+
+    def observe(self, ended: Observation) -> None:
+        pass
+
+
+@dataclass
 class MemoryOracle:
     """Each job's true peak."""
 

@@ -18,7 +18,7 @@ from batchcast.sim.queue.records import RUNNING
 from batchcast.sim.reasons import LIMIT, READY, REASONS
 from batchcast.sim.spec import NodeGroup
 
-_ATTEMPT_FIELDS = ["row", "attempts", "allocated", "start", "expected_end", "reserved_mib"]
+_ATTEMPT_FIELDS = ["row", "attempts", "allocated", "start", "expected_end", "reserved_mib", "cores"]
 
 
 class Looking:
@@ -37,7 +37,7 @@ class Looking:
         """The cores of all nodes."""
         self.kill_at: float = session.engine.rules.kill_at
         """The share of its run time after which an attempt with too little memory is killed."""
-        self.checkpoint: float | None = session.engine.rules.checkpoint
+        self.checkpoint: float | None = session.engine.rules.checkpoints.interval
         """The seconds between the times at which jobs save their work, if they do."""
         self.origin: float | None = session.log.origin
         """The Unix time of time 0, if the log has dates."""
@@ -59,10 +59,10 @@ class Looking:
         """The attempts that hold nodes, in order of expected end."""
         records = queue_tables._running_records(self._state)
         attempts = []
-        for row, number, allocated, start, end, mib in records[_ATTEMPT_FIELDS].tolist():
+        for row, number, allocated, start, end, mib, cores in records[_ATTEMPT_FIELDS].tolist():
             job = self._session.jobs[row]
             set_memory_mib(job, mib)
-            attempts.append(Attempt(job, number, start, start - allocated, end, job.memory_mib))
+            attempts.append(Attempt(job, number, start, start - allocated, end, job.memory_mib, cores))
         return attempts
 
     @cached_property

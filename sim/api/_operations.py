@@ -35,14 +35,14 @@ START, START_ON_NAMED, FIT, RESERVE, BACKFILL, BOOK = range(6)
 NOT_WAITING = -1
 NO_RESERVATION = -2
 _NOT_DONE = -3  # Python must first look for a loop, or for a call from inside the placement plug-in
-_PLACEMENT_FAILED = -4
+PLACEMENT_FAILED = -4
 STARTED_AT_ONCE = -5
 
 
 @kernel
 def operate(state: State, calls: Calls, row: int, operation: int) -> float:
     """One of a scheduler's operations on a waiting job. Return its answer, or else what is wrong."""
-    fault = _count(state, calls, row)
+    fault = count_call(state, calls, row)
     if fault:
         return fault
     job = _job(state, row)
@@ -60,7 +60,7 @@ def operate(state: State, calls: Calls, row: int, operation: int) -> float:
             pass_again(state)
     else:
         answer = fits(state, job, calls.allocation)
-    return _PLACEMENT_FAILED if state.interrupted else answer
+    return PLACEMENT_FAILED if state.interrupted else answer
 
 
 @kernel
@@ -72,7 +72,7 @@ def operate_with_bookings(state: State, calls: Calls, bookings: Bookings, row: i
         if operation == RESERVE and answer >= 0:
             heed_reservation(state, bookings)
         return answer
-    fault = _count(state, calls, row)
+    fault = count_call(state, calls, row)
     if fault:
         return fault
     if operation == BOOK:
@@ -81,11 +81,11 @@ def operate_with_bookings(state: State, calls: Calls, bookings: Bookings, row: i
             answer = STARTED_AT_ONCE
     else:
         answer = start_beside(state, bookings, _job(state, row))
-    return _PLACEMENT_FAILED if state.interrupted else answer
+    return PLACEMENT_FAILED if state.interrupted else answer
 
 
 @inlined
-def _count(state: State, calls: Calls, row: int) -> int:
+def count_call(state: State, calls: Calls, row: int) -> int:
     """Count a call on a job, and return what stands in its way, or 0."""
     if calls.placing or calls.left == 0:
         return _NOT_DONE
@@ -204,6 +204,8 @@ def describe_ending(state: State, index: int) -> tuple:
         history.ends[attempt],
         history.outcomes[attempt],
         peak_mib if known else 0.0,
+        history.cores[attempt],
+        state.future.powers_w[history.rows[attempt]],
     )
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from typing import Any
 
 from batchcast.sim.api import _operations
-from batchcast.sim.api._looking import Looking
 from batchcast.sim.api._placing import node_numbers
+from batchcast.sim.api._scaling import Scaling
 from batchcast.sim.api.policy import PolicyError
 from batchcast.sim.api.views import Job, Node
 from batchcast.sim.compiled.kernel import bind
@@ -15,34 +16,39 @@ from batchcast.sim.running.bookings import Bookings, cancel_all
 _VERBS = {_operations.FIT: "fit", _operations.RESERVE: "reserve for", _operations.BOOK: "book"}
 
 
-class Scheduling(Looking):
+class Scheduling(Scaling):
     """What a scheduler can do."""
 
-    def try_start(self, job: Job, nodes: Iterable[Node | int] | None = None) -> bool:
+    def try_start(
+        self,
+        job: Job,
+        nodes: Iterable[Node | int] | None = None,
+        *,
+        cores: int | None = None,
+        frequency: float | None = None,
+    ) -> bool:
         """Start a waiting job if it fits now, and say whether it did. Nodes that are off are booted for it.
 
         With `nodes`, it may use only those. They are filled in their order, as far as it needs them.
+        With `cores` or `frequency`, this attempt has another width or clock than the job asked for.
         """
         if nodes is None:
-            return bool(self._operate(job, _operations.START))
+            return bool(self._operate(job, _operations.START, cores, frequency))
         self._row(job)
         name_nodes(self._loops.calls.named, node_numbers(nodes, self._machine))
-        return bool(self._operate(job, _operations.START_ON_NAMED))
+        return bool(self._operate(job, _operations.START_ON_NAMED, cores, frequency))
 
-    def fits(self, job: Job) -> bool:
+    def fits(self, job: Job, *, cores: int | None = None, frequency: float | None = None) -> bool:
         """Whether a waiting job could start now, without preempting any other."""
-        return bool(self._operate(job, _operations.FIT))
+        return bool(self._operate(job, _operations.FIT, cores, frequency))
 
     def reserve(self, job: Job) -> float:
         """Give a waiting job the one reservation, and return when it is expected to fit."""
         return self._operate(job, _operations.RESERVE)
 
-    def try_backfill(self, job: Job) -> bool:
+    def try_backfill(self, job: Job, *, cores: int | None = None, frequency: float | None = None) -> bool:
         """Start a waiting job if it fits now and delays neither this instant's reservation nor a booking."""
-        if type(job) is not Job:
-            self._row(job)
-        answer = self._call(job.index, _operations.BACKFILL)
-        return bool(self._checked(answer, job, _operations.BACKFILL)) if answer else False
+        return bool(self._operate(job, _operations.BACKFILL, cores, frequency))
 
     def backfill_candidates(self) -> Iterator[Job]:
         """The waiting jobs that `try_backfill` would start, in order of arrival.
@@ -76,13 +82,20 @@ class Scheduling(Looking):
         self._refuse_while_placing()
         cancel_all(self._bookings)
 
-    def _operate(self, job: Job, operation: int) -> float:
+    def _operate(
+        self, job: Job, operation: int, cores: int | None = None, frequency: float | None = None
+    ) -> float:
         if type(job) is not Job:
             self._row(job)
-        answer = self._call(job.index, operation)
-        return self._checked(answer, job, operation) if answer else 0.0
+        if cores is None and frequency is None:
+            answer = self._call(job.index, operation)
+        elif operation == _operations.BACKFILL and "_bookings" in vars(self) and self._bookings.count:
+            raise PolicyError(f"backfilled job {job.job_id} at another width or frequency, beside bookings")
+        else:
+            answer = self._operate_scaled(job, operation, cores, frequency)
+        return self._checked(answer, job, operation, cores, frequency) if answer else 0.0
 
-    def _checked(self, answer: float, job: Job, operation: int) -> float:
+    def _checked(self, answer: float, job: Job, operation: int, *scaling: Any) -> float:
         """The answer to an operation, unless it stands for a mistake."""
         if self._session.failure:
             raise self._session.failure
@@ -94,7 +107,7 @@ class Scheduling(Looking):
         if answer == _operations.NO_RESERVATION:
             raise PolicyError(f"called try_backfill on job {job.job_id} before reserve")
         self._loops.count_call("job", job.job_id)
-        return self._operate(job, operation)
+        return self._operate(job, operation, *scaling)
 
     @cached_property
     def _call(self) -> Callable[[int, int], float]:

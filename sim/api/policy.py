@@ -64,6 +64,20 @@ class Estimator(Protocol):
         """The seconds that a job that enters the queue is expected to run. None keeps its time limit."""
 
 
+class JobPower(Protocol):
+    """Says what the power cap should expect each job to draw."""
+
+    def watts(self, job: Any, cluster: Any) -> float | None:
+        """The watts of a job that enters the queue, over all its nodes. None leaves them to the model."""
+
+
+class ScalingModel(Protocol):
+    """Says what another width or frequency does to a job."""
+
+    def scale(self, job: Any, cores: int, frequency: float) -> tuple[float, float]:
+        """The factor on its run time, and that on what each of its cores adds to an idle node."""
+
+
 @dataclass
 class Policies:
     """A run's policies. Without the optional ones, nodes stay on and jobs keep their requests and limits."""
@@ -74,6 +88,8 @@ class Policies:
     estimator: Estimator | None = None
     placement: Placement | None = None
     users: UserModel | None = None
+    job_power: JobPower | None = None
+    scaling: ScalingModel | None = None
 
     def methods(self, name: str) -> list[Any]:
         """This method of each policy that has it."""

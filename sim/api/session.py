@@ -27,6 +27,8 @@ from batchcast.sim.running.state import FINISHED, OUTCOMES
 from batchcast.workloads.limits import MAX_SPAN_S
 from batchcast.workloads.table.workload import Workload
 
+_MOST_WATTS = 1e8  # of one job; more could overflow a sum of nanowatts
+
 
 class Session:
     """What the Cluster and the simulation share."""
@@ -49,8 +51,9 @@ class Session:
         self._listeners = policies.methods("attempt_ended")
         self._reserve = getattr(policies.memory, "reserve", None)
         self._estimate = getattr(policies.estimator, "estimate", None)
+        self._watts = getattr(policies.job_power, "watts", None)
         self._outcomes = None if policies.users is None else Outcomes(engine)
-        self._admits = bool(self._reserve or self._estimate or self._outcomes)
+        self._admits = bool(self._reserve or self._estimate or self._watts or self._outcomes)
         self._history = self.state.history
         hears_endings = bool(self._listeners or self._outcomes)
         involve_python(
@@ -99,7 +102,7 @@ class Session:
         self.env.close()
         self.engine.close()
         self._listeners = []
-        for name in ("policies", "schedule", "manage", "failure", "_reserve", "_estimate"):
+        for name in ("policies", "schedule", "manage", "failure", "_reserve", "_estimate", "_watts"):
             setattr(self, name, None)
 
     def notify(self, cluster: Any) -> None:
@@ -150,15 +153,21 @@ class Session:
             set_estimate(job, _positive(seconds, job, self.policies.estimator, "s", MAX_SPAN_S))
         if self._reserve and (mib := self._reserve(job, cluster)) is not None:
             set_memory_mib(job, _positive(mib, job, self.policies.memory, "MiB", 2**40))
+        if self._watts and (watts := self._watts(job, cluster)) is not None:
+            watts = _positive(watts, job, self.policies.job_power, "W", _MOST_WATTS)
+            self.engine.power_cap.predicted_w[job.index] = watts  # type: ignore[union-attr]
         self._admit_sized(job.index, job.estimate, job.memory_mib or math.nan)
         if self._outcomes:
             self._outcomes.note(job, arrives=True)
 
     def _ended_attempt(self, index: int) -> Attempt:
-        row, number, start, boot_wait, expected_end, reserved, end, outcome, peak = self._describe(index)
+        row, number, *times, reserved, end, outcome, peak, cores, watts = self._describe(index)
+        start, boot_wait, expected_end = times
         logged = self._logged_state(row) if outcome == FINISHED else None
-        known = (end, OUTCOMES[outcome], peak or None, logged)
-        return Attempt(self.jobs[row], number, start, boot_wait, expected_end, reserved or None, *known)
+        known = (end, OUTCOMES[outcome], peak or None, logged, watts if watts > 0 else None)
+        return Attempt(
+            self.jobs[row], number, start, boot_wait, expected_end, reserved or None, cores, *known
+        )
 
     def _logged_state(self, row: int) -> str | None:
         states = self._logged_states

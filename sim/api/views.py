@@ -86,10 +86,12 @@ class Attempt:
     boot_wait: float
     expected_end: float
     reserved_mib: float | None
+    cores: int  # the job's, unless a policy chose another width
     end: float | None = None
     outcome: str | None = None
     peak_mib: float | None = None  # only if it finished, like `state`
     state: str | None = None  # how the log says that it ended
+    power_w: float | None = None  # the job's measured draw, at the width and frequency that it asked for
 
 
 class Node:

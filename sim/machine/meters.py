@@ -7,6 +7,7 @@ from batchcast.sim.machine.blocks import block_of
 from batchcast.sim.machine.records import BUSY, Machine
 
 _METERS = BUSY + 1
+_ROUNDING_NANOWATTS = 10**6
 
 
 def add_energy_marks(machine: Machine, times: np.ndarray) -> None:
@@ -25,6 +26,18 @@ def joules_by(machine: Machine, times: np.ndarray) -> np.ndarray:
     by_energy_marks = by_edges[rows] + machine.energy_readings[:]
     moments, first = np.unique(np.append(edges, machine.energy_marks[:]), return_index=True)
     return np.interp(times, moments, np.append(by_edges, by_energy_marks)[first])
+
+
+@inlined
+def add_to_busy(machine: Machine, nanowatts: int) -> None:
+    """Count what a job draws beyond its nodes' model, or no longer."""
+    machine.meters[BUSY].nanowatts += nanowatts
+
+
+@inlined
+def set_cap(machine: Machine, nanowatts: int) -> None:
+    """From now on, count the time in which the nodes draw more than this."""
+    machine.cap = nanowatts
 
 
 @inlined
@@ -50,6 +63,10 @@ def _run_meters(machine: Machine, time: float) -> None:
         nanowatts += meter.nanowatts
     if seconds > 0:
         machine.peak = max(machine.peak, nanowatts)
+        if nanowatts - _ROUNDING_NANOWATTS > machine.cap and machine.mark < len(machine.marks):
+            machine.over_cap_s[machine.mark] += seconds
+            most = max(machine.over_cap_peaks[machine.mark], nanowatts - machine.cap)
+            machine.over_cap_peaks[machine.mark] = most
     machine.now = time
 
 

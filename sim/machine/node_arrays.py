@@ -14,6 +14,7 @@ from batchcast.sim.machine.records import (
     LINES,
     METERS,
     MIB,
+    NO_CAP,
     ON,
     ON_IN_USE,
     TIERS,
@@ -34,7 +35,7 @@ _SAMPLED_TIMES = 400
 def build_machine(groups: Sequence[NodeGroup], window: tuple[float, float], detail: bool) -> Machine:
     """A machine whose nodes are all on and idle, with meters for this measured window."""
     _check_size(groups)
-    machine = Machine(detail=detail, last_outage=-math.inf)
+    machine = Machine(detail=detail, last_outage=-math.inf, cap=NO_CAP)
     _add_groups(machine, groups)
     _add_levels(machine, groups)
     _order_placement(machine, groups)
@@ -63,7 +64,7 @@ def _check_size(groups: Sequence[NodeGroup]) -> None:
 def _add_groups(machine: Machine, groups: Sequence[NodeGroup]) -> None:
     machine.resize(groups=len(groups), census=len(groups) * TIERS, lines=len(groups) * LINES, rates=2)
     records = machine.groups
-    for name in ("count", "cores", "gpus", "boot_time", "shutdown_time", "exclusive"):
+    for name in ("count", "cores", "gpus", "boot_time", "shutdown_time", "exclusive", "use_meters"):
         records[name] = [getattr(group, name) for group in groups]
     records["memory"] = [round(group.memory * MIB) if group.memory else UNLIMITED_MEMORY for group in groups]
     records["first_node"] = records["count"].cumsum() - records["count"]
@@ -142,5 +143,6 @@ def _add_timeline(machine: Machine, window: tuple[float, float]) -> None:
     nodes = len(machine.blocks)
     machine.sampled_nodes = np.linspace(0, nodes - 1, min(nodes, _SAMPLED_NODES)).round()
     machine.marks_per_sample = math.ceil(len(machine.marks) / _SAMPLED_TIMES)
-    machine.resize(readings=len(machine.marks) * len(METERS), peaks=len(machine.marks))
+    rows = len(machine.marks)
+    machine.resize(readings=rows * len(METERS), peaks=rows, over_cap_s=rows, over_cap_peaks=rows)
     machine.resize(samples=_SAMPLED_TIMES * len(machine.sampled_nodes))

@@ -28,6 +28,7 @@ SUSPEND, RESUME = range(2)  # in Machine.rates
 
 MIB = 2**20
 UNLIMITED_MEMORY = 2**62
+NO_CAP = 2**62
 
 
 class Group:
@@ -48,6 +49,7 @@ class Group:
     min_nodes: int  # and this many in all
     kept_on: bool  # but all of them for now, since a waiting job has no time for a boot
     exclusive: bool
+    use_meters: bool  # its jobs draw what was measured of them
     absent: bool  # not added yet, or retired: its nodes are down and draw nothing
     retired: bool
     used: bool  # by any job so far
@@ -240,10 +242,13 @@ class Machine(Struct):
     levels: Array[int]  # a node's draw in each power state, then with each number of running cores
     meters: Array[Meter]
     peak: int  # the most that all nodes have drawn since the last reading
+    cap: int  # the most that they should draw now
     marks: Array[float]  # the edges of the timeline's rows
     mark: int
     readings: Array[Meter]  # by mark and meter
     peaks: Array[int]  # by mark
+    over_cap_s: Array[float]  # by mark: how long the nodes drew more than the cap,
+    over_cap_peaks: Array[int]  # and by how much at most
     energy_marks: Array[float]  # other moments at which to read the energy, such as changes of its price
     energy_mark: int
     energy_readings: Array[float]  # by energy mark, the joules since its row of the timeline began

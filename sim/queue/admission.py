@@ -122,6 +122,15 @@ def set_reservation(machine: Machine, queue: Queue, job: Job, reserved_mib: floa
 
 
 @inlined
+def change_width(machine: Machine, queue: Queue, job: Job, lane: int) -> None:
+    """Give a job the cores of a lane, and spread its reservation over them."""
+    _count_if_heavy(machine, queue, job, -1)
+    job.cores = queue.lanes[lane].cores
+    job.core_memory = per_core(machine, machine.shapes[lane], job.reserved_mib)
+    _count_if_heavy(machine, queue, job, 1)
+
+
+@inlined
 def _count_if_heavy(machine: Machine, queue: Queue, job: Job, sign: int) -> None:
     if job.core_memory > machine.light_memory:
         queue.heavy_jobs += sign

@@ -40,7 +40,10 @@ class Queued:
 class Attempted:
     """The fields of a job that sim/running writes. Those from `attempt` on describe its latest attempt."""
 
-    saved_s: float  # of its work, by checkpoints
+    saved_work: float  # by checkpoints, in seconds of its recorded run
+    frequency: float  # as a share of the nominal one
+    time_factor: float  # on its run time, for the width and frequency that a policy chose
+    power_factor: float  # the same, on what its cores draw
     attempts: Int32
     node_failures: Int8
 
@@ -51,6 +54,8 @@ class Attempted:
     allocated: float
     start: float  # later than `allocated` if its nodes have to boot
     expected_end: float
+    speed: float  # against its recorded run
+    extra_nanowatts: int  # that it draws beyond the nodes' model
     extensions: Int8
     begun: bool  # its nodes are on, and it runs
     yields: bool  # the job with the reservation may preempt it

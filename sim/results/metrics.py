@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from batchcast.sim.machine.records import METERS
-from batchcast.sim.results.tables import Tables
-from batchcast.sim.running.state import FINISHED, OUTCOMES, PREEMPTED, REJECTED
+from batchcast.sim.results.tables import JOULES_PER_KWH, Tables
+from batchcast.sim.running.state import FINISHED, OUTCOMES, PREEMPTED, REJECTED, TIMED_OUT
 from batchcast.workloads.table.intervals import overlap
+from batchcast.workloads.table.over_limit import OVER_LIMIT
 from batchcast.workloads.table.workload import RUNNING
 from batchcast.workloads.units import DAY, GIB, HOUR
 
@@ -73,6 +74,32 @@ def _per_job(tables: Tables, window: Window) -> dict[str, Any]:
         "preemptions": inside[tables.rows[tables.outcomes == PREEMPTED]].sum(),
         "requeues": jobs["attempts"].sum(where=ran) - ran.sum(),
         **_waits(jobs, ran),
+        "turnaround_mean_s": _mean_turnaround(tables, inside & (jobs["outcome"] == FINISHED)),
+        **_over_limit(tables, inside),
+    }
+
+
+def _mean_turnaround(tables: Tables, chosen: np.ndarray) -> float | None:
+    if not chosen.any():
+        return None
+    return (tables.job_columns["end"] - tables.log["submit"].to_numpy()).mean(where=chosen)
+
+
+def _over_limit(tables: Tables, inside: np.ndarray) -> dict[str, Any]:
+    """The jobs that reached a time limit which the scenario gave them."""
+    log = tables.log
+    hit = np.zeros(len(log), bool)
+    if OVER_LIMIT in log:
+        hit[tables.rows[tables.outcomes == TIMED_OUT]] = True
+        hit &= inside & log[OVER_LIMIT].notna().to_numpy()
+    split = hit & (tables.job_outcomes != TIMED_OUT)
+    rows = np.flatnonzero(hit)
+    return {
+        "jobs_over_limit": len(rows),
+        "users_over_limit": log["user"].iloc[rows].nunique(),
+        "over_limit_core_h": log["cores"].to_numpy()[rows] @ log["runtime"].to_numpy()[rows] / HOUR,
+        "jobs_split": split.sum(),
+        "split_turnaround_mean_s": _mean_turnaround(tables, split),
     }
 
 
@@ -96,16 +123,23 @@ def _integrals(tables: Tables, attempts: slice, window: Window) -> dict[str, flo
     starts = tables.starts[attempts]
     ends = tables.ends[attempts]
     finished = tables.outcomes[attempts] == FINISHED
-    cores = tables.of_attempts("cores", attempts)
+    cores = tables.cores[attempts]
     reserved = tables.reserved_mib[attempts]
     peak = tables.of_attempts("memory_peak_mib", attempts)
     useful_until = np.where(finished, ends, starts + tables.saved_s[attempts])
     held = overlap(starts, ends, window)
-    useful = overlap(starts, useful_until, window)
+    kept = overlap(starts, useful_until, window)
+    # The time for checkpoints is taken to be spread evenly over what they kept.
+    computing = 1 - tables.checkpoint_s[attempts] / np.maximum(useful_until - starts, 1e-9)
+    useful = kept * computing
     unused = np.where(finished, (reserved - peak).clip(min=0), reserved)
     return {
         "work": (cores * useful).sum(),
-        "later_work": (cores * overlap(starts, useful_until, (window[1], math.inf))).sum(),
+        "later_work": (cores * computing * overlap(starts, useful_until, (window[1], math.inf))).sum(),
+        "checkpoints": (cores * (kept - useful)).sum(),
+        "gpu_work": (_gpus(tables, attempts) * useful).sum(),
+        "joules": tables.watts[attempts] @ held,
+        "metered_joules": tables.metered_watts[attempts] @ held,
         "lost": (cores * (held - useful)).sum(),
         "reserved": (reserved * held)[reserved > 0].sum(),
         "used": (peak * held)[finished & (peak > 0)].sum(),
@@ -116,19 +150,33 @@ def _integrals(tables: Tables, attempts: slice, window: Window) -> dict[str, flo
     }
 
 
+def _gpus(tables: Tables, attempts: slice) -> np.ndarray | int:
+    """The GPUs of some attempts. They grow with the cores, where a policy chose another width."""
+    if not any(group.gpus for group in tables.engine.groups):
+        return 0
+    asked = tables.log["gpus"].array[tables.rows[attempts]].to_numpy(np.int64, na_value=0)
+    return np.ceil(asked * tables.cores[attempts] / tables.of_attempts("cores", attempts))
+
+
 def _use(tables: Tables, window: Window) -> dict[str, Any]:
     parts = [_integrals(tables, attempts, window) for attempts in tables.chunks()]
     total = {name: sum(part[name] for part in parts) for name in parts[0]}
     groups = tables.engine.groups
     cores = _capacity(tables, window, [group.cores for group in groups])
     memory = _capacity(tables, window, [group.memory or math.nan for group in groups])
+    gpus = _capacity(tables, window, [group.gpus for group in groups])
+    gpus_are_logged = gpus and tables.log["gpus"].notna().any()
     measured = total["peaks"] > 0
     return {
         "core_utilisation": total["work"] / cores if cores else None,
+        "gpu_utilisation": total["gpu_work"] / gpus if gpus_are_logged else None,
         "work_core_h": total["work"] / HOUR,
         "work_after_window_core_h": total["later_work"] / HOUR,
         "lost_core_h": total["lost"] / HOUR,
+        "checkpoint_core_h": total["checkpoints"] / HOUR,
         "lost_work_share": total["lost"] / total["work"] if total["work"] else None,
+        "energy_jobs_kwh": total["joules"] / JOULES_PER_KWH,
+        "energy_metered_kwh": total["metered_joules"] / JOULES_PER_KWH,
         "memory_utilisation": total["used"] / memory if measured and memory else None,
         "memory_reserved_gib_h": total["reserved"] / GIB / HOUR,
         "memory_used_gib_h": total["used"] / GIB / HOUR if measured else None,
@@ -147,8 +195,21 @@ def _energy(tables: Tables, window: Window) -> dict[str, Any]:
         "energy_kwh": sum(by_state.values()),
         **by_state,
         "peak_kw": meters["peak_watts"][rows].max(initial=0) / 1_000,
+        **_over_cap(tables, rows),
         "boots": boots,
         "boots_per_node_day": boots / node_days if node_days else 0.0,
+    }
+
+
+def _over_cap(tables: Tables, rows: np.ndarray) -> dict[str, Any]:
+    """For how much of these rows of the timeline the nodes drew more than the cap, and by how much."""
+    if not tables.engine.rules.power_caps:
+        return {"over_cap_share": None, "over_cap_kw": None}
+    machine = tables.machine
+    seconds = tables.meter_columns["duration"][rows].sum()
+    return {
+        "over_cap_share": machine.over_cap_s[1:][rows].sum() / seconds if seconds else 0.0,
+        "over_cap_kw": machine.over_cap_peaks[1:][rows].max(initial=0) / 1e12,
     }
 
 

@@ -42,7 +42,12 @@ class Tables:
         self.ends = history.ends[:count]
         self.reserved_mib = history.reserved_mib[:count]
         self.outcomes = history.outcomes[:count]
+        self.cores = history.cores[:count]
+        self.frequencies = history.frequencies[:count]
+        self.watts = history.watts[:count]
+        self.metered_watts = history.metered_watts[:count]
         self.saved_s = history.saved_s[:count]
+        self.checkpoint_s = history.checkpoint_s[:count]
         allocated = history.allocated[:count]
         # Zeros that are never written take no memory.
         self.boot_waits = (
@@ -57,6 +62,10 @@ class Tables:
     def of_attempts(self, column: str, attempts: slice | np.ndarray = slice(None)) -> np.ndarray:
         """A numeric column of the job table, with a value for each of these attempts."""
         return self.log[column].to_numpy()[self.rows[attempts]]
+
+    def energy_kwh(self, attempts: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """What each of these attempts drew while it ran."""
+        return (self.ends[attempts] - self.starts[attempts]) * self.watts[attempts] / JOULES_PER_KWH
 
     def of_last_attempts(self, values: np.ndarray) -> np.ndarray:
         """For each job, the value of its last attempt. NaN if it had none."""
@@ -106,6 +115,7 @@ class Tables:
             "submit": log["submit"],
             **self.job_columns,
             "outcome": pd.Categorical.from_codes(self.job_outcomes, OUTCOMES),
+            "energy_kwh": np.bincount(self.rows, self.energy_kwh(), len(log)),
             **{name: log[name] for name in log.columns.drop(["job_id", "submit", "start", "state"])},
             "recorded_start": log["start"],
             "recorded_state": log["state"],
@@ -120,11 +130,14 @@ class Tables:
             "start": self.starts[chosen],
             "end": self.ends[chosen],
             "boot_wait": self.boot_waits[chosen],
-            "cores": self.of_attempts("cores", chosen),
+            "cores": self.cores[chosen].astype(np.int64),
+            "frequency": self.frequencies[chosen],
             "memory_reserved_mib": self.reserved_mib[chosen],
             "memory_peak_mib": self.of_attempts("memory_peak_mib", chosen),
             "outcome": pd.Categorical.from_codes(self.outcomes[chosen], OUTCOMES),
             "saved_s": self.saved_s[chosen],
+            "checkpoint_s": self.checkpoint_s[chosen],
+            "energy_kwh": self.energy_kwh(chosen),
         }
         return pd.DataFrame(columns, copy=False)
 
@@ -159,7 +172,7 @@ class Tables:
         """What some attempts add to each of the columns in _LOADS."""
         edges = self.machine.marks[:]
         starts = self.starts[attempts]
-        cores = self.of_attempts("cores", attempts)
+        cores = self.cores[attempts]
         requested = self.of_attempts("memory_requested_mib", attempts)
         reserved = self.reserved_mib[attempts]
         peaks = self.of_attempts("memory_peak_mib", attempts)
@@ -168,7 +181,8 @@ class Tables:
             np.where(mib > 0, mib, 0) for mib in (requested, reserved, np.where(confined, reserved, peaks))
         ]
         running = means(edges, starts, self.ends[attempts], 1, cores, *memory)
-        return np.array([*running[:2], *means(edges, queued_at, starts, 1, cores), *running[2:]])
+        queued = means(edges, queued_at, starts, 1, self.of_attempts("cores", attempts))
+        return np.array([*running[:2], *queued, *running[2:]])
 
     def _queued_at(self) -> np.ndarray:
         """When each attempt's job entered the queue: when it was eligible, or when its last attempt ended."""

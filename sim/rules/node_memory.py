@@ -49,7 +49,7 @@ def count_peak(state: State, memory: NodeMemory, handle: int) -> int:
     job = state.queue.jobs[handle]
     use = memory.uses[handle]
     peak_mib = state.future.peaks_mib[job.row]
-    peak = per_core(state.machine, state.machine.shapes[job.lane], peak_mib)
+    peak = per_core(state.machine, state.machine.shapes[job.running_lane], peak_mib)
     use.overruns = peak_mib > (job.reserved_mib if job.reserved_mib > 0 else 0.0) and not is_confined(job)
     use.core_peak = peak if use.overruns else min(peak, job.core_memory)
     if use.core_peak and _add_peak(state, memory, job, use.core_peak):

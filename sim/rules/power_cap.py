@@ -1,6 +1,7 @@
 """A power cap: no job starts that would take the nodes above it. Jobs that run already carry on.
 
-`check` counts exactly, with each node's ceiling: the most that it may draw until a job comes or goes.
+`check` counts exactly, with each node's ceiling: the most that it may draw until a job comes or goes. To that
+it adds what each job is predicted to draw beyond the model. A job's measured draw is not known to the cap.
 
 The reservation looks ahead with estimates. The cluster is taken to draw a floor, with every node at rest,
 plus a part for each job. A node rests off if there is power saving, and otherwise idle.
@@ -11,21 +12,34 @@ from collections.abc import Callable
 
 from batchcast.sim.compiled.kernel import bind, inlined, kernel
 from batchcast.sim.compiled.struct import Array, Struct, struct
-from batchcast.sim.machine.allocations import Allocation, Request, new_allocation
+from batchcast.sim.machine.allocations import Allocation, Request, new_allocation, note_longest
 from batchcast.sim.machine.blocks import block_of, running_nanowatts
-from batchcast.sim.machine.records import BOOTING, DOWN, OFF, ON, SHUTTING_DOWN, Block, Group, Machine, Shape
+from batchcast.sim.machine.meters import set_cap
+from batchcast.sim.machine.records import (
+    BOOTING,
+    DOWN,
+    NO_CAP,
+    OFF,
+    ON,
+    SHUTTING_DOWN,
+    Block,
+    Group,
+    Machine,
+    Shape,
+)
 from batchcast.sim.machine.room import may_use, room_if_empty
 from batchcast.sim.queue.lanes import first_in_lane
+from batchcast.sim.queue.records import Job
 from batchcast.sim.reasons import OVER_CAP, POWER_CAP, READY
 from batchcast.sim.running.attempts import give_up
 from batchcast.sim.running.checks import check
+from batchcast.sim.running.draws import beyond_model
 from batchcast.sim.running.holders import holder_at
 from batchcast.sim.running.passes import change_at, first_change_at, follow_power
 from batchcast.sim.running.reservation import find_shadow
 from batchcast.sim.running.state import State
 from batchcast.sim.spec import Rules
 
-_NO_CAP = 2**62
 _NANOWATTS_PER_KW = 1e12
 _ROUNDING = 1 + 1e-9  # an estimate may exceed a cap by this factor, and still be taken to meet it
 
@@ -38,13 +52,15 @@ class _Step:
 
 
 @struct
-class _PowerCap(Struct):
+class PowerCap(Struct):
     """The cap, and what counts against it. All power is in nanowatts."""
 
     steps: Array[_Step]  # in order of time
     step: int  # the one in force
     ceilings: Array[int]  # of each of a block's nodes, by its first node
-    ceiling: int  # their sum over all nodes
+    ceiling: int  # their sum over all nodes, with the extras
+    predicted_w: Array[float]  # by row; 0 without a prediction
+    extras: Array[int]  # by handle: what a running job is planned to draw beyond the model
     last_added: int  # to that, by the allocation that was checked last
     draws: Array[int]  # by handle: about how much a running job's end will save
     spare: int  # that backfilled jobs may take and still leave the reserved job its own
@@ -52,13 +68,13 @@ class _PowerCap(Struct):
     allocation: Allocation
 
 
-def install(state: State, rules: Rules, watch_size: Callable[[Callable[[int], None]], None]) -> None:
+def install(state: State, rules: Rules, watch_size: Callable[[Callable[[int], None]], None]) -> PowerCap:
     """Have `check`, the reservation and power saving keep to the cap, and reject jobs that never could."""
     machine = state.machine
-    steps = [(time, min(round(kw * _NANOWATTS_PER_KW), _NO_CAP)) for time, kw in rules.power_caps]
-    cap = _PowerCap(steps=[(-math.inf, _NO_CAP), *steps], refused_in=-1, allocation=new_allocation(machine))
+    steps = [(time, min(round(kw * _NANOWATTS_PER_KW), NO_CAP)) for time, kw in rules.power_caps]
+    cap = PowerCap(steps=[(-math.inf, NO_CAP), *steps], refused_in=-1, allocation=new_allocation(machine))
     cap.resize(ceilings=len(machine.blocks))
-    watch_size(lambda jobs: cap.resize(draws=jobs))
+    watch_size(lambda jobs: cap.resize(draws=jobs, extras=jobs, predicted_w=jobs))
     for first in machine.groups["first_node"].tolist():
         bind(_count_block, machine, cap, int)(first)
     first_change_at(state, steps[0][0])
@@ -72,22 +88,25 @@ def install(state: State, rules: Rules, watch_size: Callable[[Callable[[int], No
     state.on_shadow.add(_reserve_watts, state, cap)
     state.on_outlast.add(_takes_reserved_watts, state, cap)
     state.on_start.add(_note_draw, state, cap)
+    state.on_stop.add(_forget_extra, state, cap)
     state.admissible.add(_always_too_much, state, cap)
     state.on_settled.add(_reject_stuck, state, cap)
+    return cap
 
 
 @kernel
-def _follow_steps(state: State, cap: _PowerCap, _: int) -> int:
+def _follow_steps(state: State, cap: PowerCap, _: int) -> int:
     while cap.step + 1 < len(cap.steps):
         if cap.steps[cap.step + 1].time > state.now:
             change_at(state, cap.steps[cap.step + 1].time)
             break
         cap.step += 1
+    set_cap(state.machine, cap.steps[cap.step].nanowatts)
     return 0
 
 
 @inlined
-def _headroom(cap: _PowerCap) -> int:
+def _headroom(cap: PowerCap) -> int:
     return cap.steps[cap.step].nanowatts - cap.ceiling
 
 
@@ -110,7 +129,7 @@ def _ceiling(machine: Machine, block: Block, more_cores: int, more_gpus: int) ->
 
 
 @kernel
-def _count_block(machine: Machine, cap: _PowerCap, first: int) -> int:
+def _count_block(machine: Machine, cap: PowerCap, first: int) -> int:
     block = machine.blocks[first]
     ceiling = _ceiling(machine, block, 0, 0)
     cap.ceiling += block.count * (ceiling - cap.ceilings[first])
@@ -119,13 +138,13 @@ def _count_block(machine: Machine, cap: _PowerCap, first: int) -> int:
 
 
 @kernel
-def _copy_ceiling(machine: Machine, cap: _PowerCap, first: int, rest: int) -> int:
+def _copy_ceiling(machine: Machine, cap: PowerCap, first: int, rest: int) -> int:
     cap.ceilings[rest] = cap.ceilings[first]
     return 0
 
 
 @kernel
-def _keep_asleep(machine: Machine, cap: _PowerCap, first: int, wanted: int) -> int:
+def _keep_asleep(machine: Machine, cap: PowerCap, first: int, wanted: int) -> int:
     """How many of the nodes that power saving wants to wake there is no power for."""
     each = _ceiling(machine, machine.blocks[first], 1, 0) - cap.ceilings[first]
     allowed = max(_headroom(cap) // max(each, 1), 0)
@@ -133,11 +152,14 @@ def _keep_asleep(machine: Machine, cap: _PowerCap, first: int, wanted: int) -> i
 
 
 @kernel
-def _keep_to_cap(state: State, cap: _PowerCap, request: Request, allocation: Allocation) -> int:
+def _keep_to_cap(state: State, cap: PowerCap, request: Request, allocation: Allocation) -> int:
     machine = state.machine
     added = 0
+    extra = 0
     for index in range(allocation.count):
         share = allocation.shares[index]
+        job = state.queue.jobs[share.owner]
+        extra += beyond_model(state, job, share, cap.predicted_w[job.row])
         node = share.first
         while node < share.first + share.count:
             block = block_of(machine, node)
@@ -147,8 +169,14 @@ def _keep_to_cap(state: State, cap: _PowerCap, request: Request, allocation: All
                 each = max(each, _share_draw(machine, machine.groups[block.group], share.cores, share.gpus))
             added += count * each
             node += count
-    cap.last_added = added
-    return POWER_CAP if added > _headroom(cap) else READY
+    if state.running.count == 0:  # no job is lost to a prediction
+        extra = min(extra, 0)
+    cap.last_added = added + extra
+    if cap.last_added <= _headroom(cap):
+        return READY
+    if cap.predicted_w[state.queue.jobs[allocation.job].row]:  # a like job may be predicted to draw less
+        note_longest(allocation, allocation.estimate)
+    return POWER_CAP
 
 
 # Estimates.
@@ -167,10 +195,10 @@ def _share_draw(machine: Machine, group: Group, cores: int, gpus: int) -> int:
 
 
 @kernel
-def _draw_alone(machine: Machine, shape: Shape) -> int:
-    """What the cluster draws if only this job runs, on the nodes that draw least."""
+def _draw_alone(machine: Machine, shape: Shape, predicted_w: float) -> int:
+    """What the cluster draws if only this job runs, on the nodes that draw least. The prediction may be 0."""
     floor = 0
-    least = _NO_CAP
+    least = NO_CAP
     for index in range(len(machine.groups)):
         group = machine.groups[index]
         if not group.absent:
@@ -183,12 +211,21 @@ def _draw_alone(machine: Machine, shape: Shape) -> int:
             each = running_nanowatts(machine, group, shape.least_cores, 0) - _resting(machine, group)
             gpus = shape.nodes * shape.least_gpus + shape.extra_gpus
             draw = shape.nodes * each + gpus * group.busy_gpu_nanowatts
+        if predicted_w and group.use_meters:
+            draw = int(predicted_w * 1e9 - _resting(machine, group) / group.cores * shape.cores)
         least = min(least, draw)
     return floor + least
 
 
+@inlined
+def _least_alone(state: State, cap: PowerCap, job: Job, shape: Shape) -> int:
+    """The same, by the model or the job's prediction. On an empty cluster it may start on the lower."""
+    modelled = _draw_alone(state.machine, shape, 0.0)
+    return min(modelled, _draw_alone(state.machine, shape, cap.predicted_w[job.row]))
+
+
 @kernel
-def _next_step_for(state: State, cap: _PowerCap, nanowatts: int) -> tuple[float, int]:
+def _next_step_for(state: State, cap: PowerCap, nanowatts: int) -> tuple[float, int]:
     """The first time from now on at which the cap allows this much, and that cap. It may be never."""
     for index in range(cap.step, len(cap.steps)):
         step = cap.steps[index]
@@ -198,20 +235,30 @@ def _next_step_for(state: State, cap: _PowerCap, nanowatts: int) -> tuple[float,
 
 
 @kernel
-def _note_draw(state: State, cap: _PowerCap, handle: int) -> int:
+def _note_draw(state: State, cap: PowerCap, handle: int) -> int:
     """Note what a job that starts will draw. If it runs past the deadline, that comes out of the spare."""
     machine = state.machine
     job = state.queue.jobs[handle]
     draw = 0
+    extra = 0
     index = job.first_share
     while index >= 0:
         share = state.running.shares[index]
         group = machine.groups[machine.blocks[share.first].group]
         draw += share.count * _share_draw(machine, group, share.cores, share.gpus)
+        extra += beyond_model(state, job, share, cap.predicted_w[job.row])
         index = share.next
-    cap.draws[handle] = draw
+    cap.draws[handle] = draw + extra
+    cap.extras[handle] = extra
+    cap.ceiling += extra
     if job.expected_end > state.reservation.deadline:
-        cap.spare -= draw
+        cap.spare -= cap.draws[handle]
+    return 0
+
+
+@kernel
+def _forget_extra(state: State, cap: PowerCap, handle: int) -> int:
+    cap.ceiling -= cap.extras[handle]
     return 0
 
 
@@ -219,12 +266,13 @@ def _note_draw(state: State, cap: _PowerCap, handle: int) -> int:
 
 
 @kernel
-def _reserve_watts(state: State, cap: _PowerCap, handle: int, reason: int) -> int:
+def _reserve_watts(state: State, cap: PowerCap, handle: int, reason: int) -> int:
     """Put the shadow time off until there is power for the job, and work out how much is then to spare."""
     reservation = state.reservation
     job = state.queue.jobs[handle]
-    alone = _draw_alone(state.machine, state.machine.shapes[job.lane])
-    allowed_at, allowed = _next_step_for(state, cap, alone)
+    shape = state.machine.shapes[job.lane]
+    alone = _draw_alone(state.machine, shape, cap.predicted_w[job.row])
+    allowed_at, allowed = _next_step_for(state, cap, _least_alone(state, cap, job, shape))
     draw = alone + _draw_from(state, cap, 0)
     if reason == POWER_CAP:
         cap.refused_in = reservation.handovers
@@ -244,7 +292,7 @@ def _reserve_watts(state: State, cap: _PowerCap, handle: int, reason: int) -> in
 
 
 @kernel
-def _draw_from(state: State, cap: _PowerCap, first: int) -> int:
+def _draw_from(state: State, cap: PowerCap, first: int) -> int:
     """The draw of the running jobs from this position on, but for those that would be preempted."""
     total = 0
     for position in range(first, state.running.count):
@@ -255,7 +303,7 @@ def _draw_from(state: State, cap: _PowerCap, first: int) -> int:
 
 
 @inlined
-def _draw_of_yielding(state: State, cap: _PowerCap) -> int:
+def _draw_of_yielding(state: State, cap: PowerCap) -> int:
     total = 0
     for position in range(state.running.count):
         job = holder_at(state, position)
@@ -265,7 +313,7 @@ def _draw_of_yielding(state: State, cap: _PowerCap) -> int:
 
 
 @kernel
-def _takes_reserved_watts(state: State, cap: _PowerCap, handle: int) -> int:
+def _takes_reserved_watts(state: State, cap: PowerCap, handle: int) -> int:
     return int(cap.last_added > cap.spare)
 
 
@@ -273,11 +321,12 @@ def _takes_reserved_watts(state: State, cap: _PowerCap, handle: int) -> int:
 
 
 @kernel
-def _always_too_much(state: State, cap: _PowerCap, handle: int) -> int:
+def _always_too_much(state: State, cap: PowerCap, handle: int) -> int:
     """OVER_CAP if a job would break every cap to come even alone, in each of its partitions."""
-    lane = state.queue.jobs[handle].lane
+    job = state.queue.jobs[handle]
+    lane = job.lane
     while lane >= 0:
-        allowed_at, _ = _next_step_for(state, cap, _draw_alone(state.machine, state.machine.shapes[lane]))
+        allowed_at, _ = _next_step_for(state, cap, _least_alone(state, cap, job, state.machine.shapes[lane]))
         if allowed_at < math.inf:
             return 0
         lane = state.queue.lanes[lane].fallback
@@ -285,7 +334,7 @@ def _always_too_much(state: State, cap: _PowerCap, handle: int) -> int:
 
 
 @kernel
-def _reject_stuck(state: State, cap: _PowerCap, _: int) -> int:
+def _reject_stuck(state: State, cap: PowerCap, _: int) -> int:
     """Reject a waiting job once no cap to come allows it: by the estimate, or on an empty cluster."""
     at_rest = state.running.count == 0 and state.future.power_due == math.inf
     is_final = at_rest and cap.step == len(cap.steps) - 1

@@ -11,6 +11,7 @@ from batchcast.sim.queue.admission import (
     choose_lane,
     close_lane,
     new_record,
+    set_estimate,
     set_requests,
     set_reservation,
     unlink_parts,
@@ -18,7 +19,9 @@ from batchcast.sim.queue.admission import (
 from batchcast.sim.queue.records import Job
 from batchcast.sim.reasons import OVER_LIMIT, TOO_LARGE
 from batchcast.sim.running.attempts import _join_queue, _retire, give_up
-from batchcast.sim.running.state import REJECTED, Future, State
+from batchcast.sim.running.lengths import over_limit
+from batchcast.sim.running.scaling import set_scaling
+from batchcast.sim.running.state import REJECTED, SPLITS, Future, State
 
 
 def hold_back(state: State, held: np.ndarray) -> None:
@@ -83,7 +86,8 @@ def arrive(state: State, row: int) -> int:
     user = _user_number(state, future.users[row])
     job = new_record(state.queue, row, future.lanes[row], user, state.now)
     set_requests(job, future.time_limits[row], future.requests_mib[row])
-    job.saved_s = 0.0
+    set_scaling(job, 1.0, 1.0, 1.0)
+    job.saved_work = 0.0
     job.attempts = 0
     job.attempt = -1
     job.node_failures = 0
@@ -105,6 +109,8 @@ def _user_number(state: State, code: int) -> int:
 @kernel
 def admit(state: State, job: Job, reserved_mib: float) -> None:
     """Queue a job that has just arrived, or reject it if it can never run."""
+    if over_limit(state, job) == SPLITS:  # a prediction may be of all its attempts together
+        set_estimate(job, min(job.estimate, job.time_limit))
     # A policy's reservation is cut to what can be placed. A user's own request is not.
     needed_mib = job.requested_mib if reserved_mib >= job.requested_mib else 0.0
     if choose_lane(state.machine, state.queue, job, needed_mib):

@@ -6,14 +6,18 @@ from batchcast.sim.compiled.hooks import call
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.machine.allocations import Allocation
 from batchcast.sim.machine.holding import free_share, run_share, take_share
+from batchcast.sim.machine.meters import add_to_busy
 from batchcast.sim.machine.records import Share
 from batchcast.sim.queue.admission import free_record, retry_mib, set_reservation
-from batchcast.sim.queue.lanes import dequeue, enqueue, mark_running
+from batchcast.sim.queue.lanes import dequeue, enqueue, mark_running, send_to_back
 from batchcast.sim.queue.limits.counting import count_against_limits
 from batchcast.sim.queue.records import WAITING, Job
+from batchcast.sim.running.draws import _add_draw
 from batchcast.sim.running.endings import RETURN, _plan_ending, expect
 from batchcast.sim.running.holders import _add_holder, _extend_once, _remove_holder
-from batchcast.sim.running.state import NODE_FAILED, OUT_OF_MEMORY, REJECTED, State
+from batchcast.sim.running.lengths import _keep_work, _set_speed
+from batchcast.sim.running.scaling import as_asked
+from batchcast.sim.running.state import NODE_FAILED, OUT_OF_MEMORY, REJECTED, TIMED_OUT, State
 
 
 @kernel
@@ -32,11 +36,14 @@ def start(state: State, job: Job, allocation: Allocation) -> bool:
         while position < allocation.count and allocation.shares[position].owner == part.handle:
             _keep_share(state, part, allocation.shares[position])
             take_share(state.machine, allocation.shares[position], part.core_memory, part.begun)
+            _add_draw(state, part, allocation.shares[position])
             position += 1
         _add_holder(state, part)
+        _set_speed(state, part)
         _plan_ending(state, part)
         call(state.on_start, state, part.handle)
         if part.begun:
+            add_to_busy(state.machine, part.extra_nanowatts)
             call(state.on_begin, state, part.handle)
     return True
 
@@ -63,6 +70,7 @@ def _open_attempt(state: State, job: Job, lane: int, ready: float) -> None:
     job.extensions = 0
     job.first_share = -1
     job.held_cores = 0
+    job.extra_nanowatts = 0
 
     history.count += 1
     history.rows[job.attempt] = job.row
@@ -71,6 +79,8 @@ def _open_attempt(state: State, job: Job, lane: int, ready: float) -> None:
     history.starts[job.attempt] = job.start
     history.ends[job.attempt] = math.nan
     history.reserved_mib[job.attempt] = job.reserved_mib
+    history.cores[job.attempt] = job.cores
+    history.frequencies[job.attempt] = job.frequency
     history.outcomes[job.attempt] = -1
 
 
@@ -103,6 +113,7 @@ def _begin(state: State, job: Job) -> None:
         share = state.running.shares[index]
         run_share(state.machine, share)
         index = share.next
+    add_to_busy(state.machine, job.extra_nanowatts)
     call(state.on_begin, state, job.handle)
 
 
@@ -116,6 +127,8 @@ def stop(state: State, job: Job, outcome: int, requeue: bool) -> None:
         _extend_once(state, job)
     count_against_limits(state.queue, state.queue.lanes[job.running_lane], -1)
     _close_attempt(state, job, outcome)
+    if state.settings.saves_work:
+        _keep_work(state, job, outcome, requeue)
     call(state.on_stop, state, job.handle)
     running.shares[last_share].next = running.spare_share
     running.spare_share = job.first_share
@@ -135,6 +148,8 @@ def lose_node(state: State, job: Job) -> None:
 @inlined
 def _free_nodes(state: State, job: Job) -> int:
     """Take back what a job holds, and return its last share."""
+    if job.begun:
+        add_to_busy(state.machine, -job.extra_nanowatts)
     index = job.first_share
     while True:
         share = state.running.shares[index]
@@ -161,10 +176,7 @@ def _close_attempt(state: State, job: Job, outcome: int) -> None:
 @kernel
 def _requeue(state: State, job: Job, outcome: int) -> None:
     settings = state.settings
-    if settings.checkpoint:
-        saved_s = (state.now - job.start) // settings.checkpoint * settings.checkpoint
-        state.history.saved_s[job.attempt] = saved_s
-        job.saved_s += saved_s
+    as_asked(state, job)
     if outcome == OUT_OF_MEMORY:
         set_reservation(state.machine, state.queue, job, retry_mib(state.machine, job, settings.retry))
     if settings.requeue_delay and outcome != OUT_OF_MEMORY:
@@ -175,8 +187,10 @@ def _requeue(state: State, job: Job, outcome: int) -> None:
 
 @inlined
 def _join_queue(state: State, job: Job) -> None:
-    """Let a job wait, at its arrival or after an attempt."""
+    """Let a job wait, at its arrival or after an attempt. One that was split queues anew."""
     enqueue(state.queue, job)
+    if job.attempts and state.history.outcomes[job.attempt] == TIMED_OUT:
+        send_to_back(state.queue, job, state.now)
     call(state.queue.on_enqueue, state, job.handle)
 
 

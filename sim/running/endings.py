@@ -7,6 +7,7 @@ The events of an attempt that has ended in some other way stay in the heap, and 
 from batchcast.sim.compiled.heap import Entry, pair, push, unpair
 from batchcast.sim.compiled.kernel import inlined
 from batchcast.sim.queue.records import HELD, RUNNING, Job
+from batchcast.sim.running.lengths import ends_at_limit, time_until
 from batchcast.sim.running.state import FINISHED, OUT_OF_MEMORY, TIMED_OUT, State
 
 # The kinds of event, in the order in which they apply at one instant.
@@ -16,12 +17,12 @@ LAST_PEAK, END, GRACE_ENDS, BEGIN, PEAK, RETURN = range(6)
 @inlined
 def _plan_ending(state: State, job: Job) -> None:
     """Put the events of a job's new attempt in the heap."""
-    duration = state.future.runtimes[job.row] - job.saved_s
+    duration = time_until(state, job, 1.0)
     outcome = FINISHED
     if is_confined(job) and state.future.peaks_mib[job.row] > job.reserved_mib:
         duration = time_to_peak(state, job)
         outcome = OUT_OF_MEMORY
-    if state.settings.enforce_limits and duration > job.time_limit:
+    if duration > job.time_limit and ends_at_limit(state, job):
         duration = job.time_limit
         outcome = TIMED_OUT
     expect(state, job, job.start + duration, END, outcome)
@@ -38,7 +39,7 @@ def is_confined(job: Job) -> bool:
 @inlined
 def time_to_peak(state: State, job: Job) -> float:
     """How long into its attempt a job reaches its peak of memory."""
-    return max(0.0, state.settings.kill_at * state.future.runtimes[job.row] - job.saved_s)
+    return time_until(state, job, state.settings.kill_at)
 
 
 @inlined

@@ -19,7 +19,9 @@ from batchcast.sim.running.arrivals import admit, arrive, next_row
 from batchcast.sim.running.attempts import _begin, _join_queue, stop
 from batchcast.sim.running.endings import BEGIN, END, GRACE_ENDS, RETURN, _is_void, _read_event
 from batchcast.sim.running.holders import _extend_estimate, holder_at
-from batchcast.sim.running.state import OUT_OF_MEMORY, PREEMPTED, State
+from batchcast.sim.running.lengths import is_split
+from batchcast.sim.running.scaling import _asked_core_memory
+from batchcast.sim.running.state import OUT_OF_MEMORY, PREEMPTED, TIMED_OUT, State
 
 _ADVANCE, _SCHEDULE, MANAGE, _SETTLE = range(4)  # the steps
 
@@ -136,9 +138,12 @@ def _apply_event(state: State) -> None:
 
 @inlined
 def is_retried(state: State, job: Job, outcome: int) -> bool:
-    """Whether a job is requeued after it was preempted, or ran out of memory and could have more."""
+    """Whether a job is requeued after it was preempted, split, or ran out of memory and could have more."""
     if outcome == OUT_OF_MEMORY:
-        return job.core_memory < most_core_memory(state.machine, state.machine.shapes[job.lane])
+        most = most_core_memory(state.machine, state.machine.shapes[job.lane])
+        return _asked_core_memory(state, job) < most
+    if outcome == TIMED_OUT:
+        return is_split(state, job)
     return outcome == PREEMPTED and state.queue.lanes[job.running_lane].requeues
 
 

@@ -52,8 +52,12 @@ def has_claimed(state: State, job: Job) -> bool:
 @kernel
 def try_backfill(state: State, job: Job, allocation: Allocation) -> bool:
     """Start a waiting job if it may backfill."""
-    if not may_backfill(state, job, allocation):
-        return False
+    return may_backfill(state, job, allocation) and backfill(state, job, allocation)
+
+
+@inlined
+def backfill(state: State, job: Job, allocation: Allocation) -> bool:
+    """Start a job for which `may_backfill` has just said yes."""
     borrows = not _leaves_limits(state, job, allocation)
     started = start(state, job, allocation)
     if started and borrows:

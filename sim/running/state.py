@@ -11,6 +11,8 @@ from batchcast.sim.queue.records import Queue
 OUTCOMES = ("finished", "out_of_memory", "timed_out", "node_failed", "rejected", "preempted")
 FINISHED, OUT_OF_MEMORY, TIMED_OUT, NODE_FAILED, REJECTED, PREEMPTED = range(6)
 
+RUNS_ON, SPLITS, FAILS = range(3)  # what becomes of a job that reaches its time limit
+
 
 class Holder:
     """A job that holds nodes."""
@@ -83,7 +85,12 @@ class History(Struct):
     starts: Array[float]
     ends: Array[float]  # NaN until it has ended
     reserved_mib: Array[float]
-    saved_s: Array[float]  # of a killed attempt's work, by checkpoints
+    cores: Array[Int32]
+    frequencies: Array[float]
+    watts: Array[float]
+    metered_watts: Array[float]  # the part of those that was measured
+    saved_s: Array[float]  # how much of an attempt that didn't finish led to a checkpoint
+    checkpoint_s: Array[float]  # of that, or of one that finished: the time to restart and to write
     outcomes: Array[Int8]  # -1 until it has ended
     job_outcomes: Array[Int8]  # by row
     rejected_for: Array[Int8]  # by row: why it could never run, or never again
@@ -107,8 +114,12 @@ class Future(Struct):
     time_limits: Array[float]
     requests_mib: Array[float]
     peaks_mib: Array[float]
+    powers_w: Array[float]
     lanes: Array[Int32]
     users: Array[Int32]
+    over_limits: Array[Int8]  # a row beyond its end follows Settings.over_limit
+    speed_rows: Array[Int32]  # in `speeds`
+    speeds: Array[float]  # a row has the speed on each group; it is empty if every speed is 1
 
     order: Array[Int32]  # the rows in order of arrival
     arrived: int
@@ -129,13 +140,16 @@ class Future(Struct):
 class Settings(Struct):
     """The fields of `Rules` that compiled code needs."""
 
-    enforce_limits: bool
+    over_limit: int
     kill_at: float
     retry: int
-    checkpoint: float
+    saves_work: bool  # there are checkpoints, or jobs that are split
+    checkpoint_interval: float  # infinite without one
+    write_time: float
+    restart_time: float
     requeue_delay: float
     last_sure_start: float  # a later start might only fit because events have stopped repeating
-    failure_requeues: int  # the most times that a job is requeued after losing a node
+    failure_requeues: int  # the most requeues of a job that loses nodes, and saves no work between
 
 
 @struct

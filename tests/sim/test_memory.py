@@ -89,8 +89,9 @@ def test_an_overrunning_attempt_survives_if_its_neighbour_leaves_in_time():
 
 
 def test_a_checkpoint_keeps_work_from_before_the_kill():
-    memory = {"policy": Fixed(100), "kill_at": 0.9, "checkpoint": 40}
-    result = replay([job(0, 100, 1, request=800, peak=300)], NODE, memory=memory, measure={"to": 200})
+    memory = {"policy": Fixed(100), "kill_at": 0.9}
+    jobs = [job(0, 100, 1, request=800, peak=300)]
+    result = replay(jobs, NODE, memory=memory, checkpoints={"interval": 40}, measure={"to": 200})
     assert [row[1:3] for row in attempts(result)] == [(0, 90), (90, 110)]
     assert (result.metrics["lost_core_h"], result.metrics["work_core_h"]) == pytest.approx(
         (10 / 3_600, 100 / 3_600)

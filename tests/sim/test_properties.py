@@ -37,7 +37,7 @@ POWER = {
 }
 MEMORY = {
     "requested": {},
-    "halved": {"policy": Halve, "retry": "double", "checkpoint": 60},
+    "halved": {"policy": Halve, "retry": "double"},
     "predicted": {"policy": "predicted", "predictor": "recent-max", "retry": "node"},
 }
 EVENTS = {
@@ -55,6 +55,7 @@ def sections(scheduler, power, memory, events):
         "scheduler": SCHEDULERS[scheduler],
         "power": POWER[power],
         "memory": MEMORY[memory],
+        "checkpoints": {"interval": 60} if memory == "halved" else {},
         "events": EVENTS[events],
     }
 

@@ -1,7 +1,7 @@
 """Send some of the jobs elsewhere, for questions like "what if we had a short queue?"."""
 
 from dataclasses import replace
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -9,9 +9,10 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.limits import MAX_RUN_S
+from batchcast.workloads.table.over_limit import DEFAULT, with_limits
 from batchcast.workloads.table.workload import NodeShape, Workload
 from batchcast.workloads.transforms.filters import Conditions, matching
-from batchcast.workloads.units import Mebibytes, Seconds, counted, format_duration, format_size
+from batchcast.workloads.units import AnyCase, Mebibytes, Seconds, counted, format_duration, format_size
 
 _Name = Annotated[str, Field(min_length=1)]
 _TimeLimit = Annotated[Seconds, Field(gt=0, le=MAX_RUN_S)]
@@ -29,6 +30,11 @@ class Route(BaseModel):
     max_time_limit: _TimeLimit | None = Field(
         None, description="Lower longer limits, and missing ones, to this."
     )
+    over_limit: Annotated[Literal["split", "fail"] | None, AnyCase] = Field(
+        None,
+        description="A job that needs longer than its new limit is `split` into attempts, or it will `fail`. "
+        "The default is `split`, unless `scheduler.enforce_limits` is set.",
+    )
     memory: Mebibytes | None = Field(None, description="Their new memory request, for the whole job.")
 
     @model_validator(mode="after")
@@ -39,6 +45,8 @@ class Route(BaseModel):
             )
         if self.time_limit and self.max_time_limit:
             raise ValueError("give either time_limit or max_time_limit")
+        if self.over_limit and not (self.time_limit or self.max_time_limit):
+            raise ValueError("over_limit needs a time_limit or a max_time_limit")
         return self
 
 
@@ -60,12 +68,12 @@ def _reroute(workload: Workload, route: Route) -> tuple[Workload, str]:
         jobs["qos"] = _with_name(jobs["qos"], chosen, route.qos)
         changes.append(f"the QOS {route.qos}")
     if route.time_limit:
-        jobs["time_limit"] = jobs["time_limit"].mask(chosen, route.time_limit)
+        limits = jobs["time_limit"].mask(chosen, route.time_limit)
+        jobs = with_limits(jobs, limits, route.over_limit or DEFAULT)
         changes.append(f"a time limit of {format_duration(route.time_limit)}")
     if route.max_time_limit:
-        jobs["time_limit"] = jobs["time_limit"].mask(
-            chosen, np.fmin(jobs["time_limit"], route.max_time_limit)
-        )
+        limits = jobs["time_limit"].mask(chosen, np.fmin(jobs["time_limit"], route.max_time_limit))
+        jobs = with_limits(jobs, limits, route.over_limit or DEFAULT)
         changes.append(f"a time limit of at most {format_duration(route.max_time_limit)}")
     if route.memory:
         jobs["memory_requested_mib"] = jobs["memory_requested_mib"].mask(chosen, route.memory)
@@ -74,9 +82,7 @@ def _reroute(workload: Workload, route: Route) -> tuple[Workload, str]:
     sentence = f"workload.route gives {counted(int(chosen.sum()), 'job')} {' and '.join(changes)}."
     limit_is_new = jobs["time_limit"] != workload.jobs["time_limit"]
     if too_long := int((limit_is_new & (jobs["runtime"] > jobs["time_limit"])).sum()):
-        sentence += (
-            f" {too_long:,} of them ran longer; only scheduler.enforce_limits stops those at the limit."
-        )
+        sentence += f" {too_long:,} of them ran longer in the log."
     return replace(workload, jobs=jobs, machine=machine), sentence
 
 

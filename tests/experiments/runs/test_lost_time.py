@@ -27,7 +27,7 @@ def interrupted(**sections):
 
 @pytest.mark.parametrize(("checkpoint", "saved"), [(None, 0), ("1h", 9 * HOUR), ("4h", 8 * HOUR)])
 def test_a_killed_attempt_is_saved_or_lost_but_is_no_wait(checkpoint, saved):
-    result = interrupted(memory={"checkpoint": checkpoint})
+    result = interrupted(checkpoints={"interval": checkpoint})
     lost = 9 * HOUR - saved
     slowdown = pytest.approx(1 + (60 + lost) / (10 * HOUR))
     assert result.jobs[["wait", "saved_s", "lost_s"]].to_numpy().tolist() == [[60, saved, lost]]
