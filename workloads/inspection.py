@@ -10,6 +10,7 @@ import pandas as pd
 
 from batchcast.workloads.table.intervals import overlap
 from batchcast.workloads.table.load import peak_load, recorded_starts
+from batchcast.workloads.table.own_columns import own_columns
 from batchcast.workloads.table.workload import RUNNING, Workload, total_cores
 from batchcast.workloads.units import DAY, GIB, HOUR
 
@@ -43,6 +44,7 @@ def inspect(workload: Workload) -> dict[str, Any]:
     has_ended = (jobs["state"] != RUNNING).to_numpy()
     requests = jobs["memory_requested_mib"]
     peaks = jobs["memory_peak_mib"]
+    is_metered = jobs["power_w"].notna().to_numpy()
     return {
         "name": workload.name,
         "synthetic": workload.synthetic,
@@ -69,6 +71,10 @@ def inspect(workload: Workload) -> dict[str, Any]:
         "share_with_time_limit": float(jobs["time_limit"].notna().mean()),
         "share_with_memory_request": float(requests.notna().mean()),
         "share_with_memory_peak": float(peaks.notna().mean()),
+        "share_with_power": float(jobs["power_w"].notna().mean()),
+        "share_of_work_with_power": float((runtimes * cores)[is_metered].sum() / (runtimes @ cores)),
+        "metered_kwh": _plain((jobs["power_w"] * runtimes).sum(min_count=1) / HOUR / 1_000),
+        "own_columns": own_columns(jobs),
         "jobs_with_dependencies": int(jobs["depends_on"].count()),
         "peak_to_request_median": _plain((peaks / requests).dropna().median()),
         "memory_unused_gib_h": _plain(((requests - peaks).clip(0) * runtimes).sum(min_count=1) / GIB / HOUR),

@@ -96,7 +96,7 @@ def _dates(unix_times: pd.Series) -> pd.Series:
 
 
 def write_swf(workload: Workload, path: Path) -> None:
-    """The Standard Workload Format, which numbers all names and has no nodes, GPUs or eligible times."""
+    """The Standard Workload Format, which numbers all names and has no nodes, GPUs, power or eligibility."""
     jobs = workload.jobs
     numbered = jobs["job_id"].str.fullmatch(r"[1-9][0-9]{0,14}").all()
     numbers = jobs["job_id"].astype(np.int64).to_numpy() if numbered else np.arange(1, len(jobs) + 1)

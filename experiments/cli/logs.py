@@ -98,6 +98,7 @@ def _sections(found: dict[str, Any], workload: "Workload") -> dict[str, list[str
         ],
         "Waits": [waits],
         "Memory": _memory(found),
+        "Power": [_power(found)],
         "Dropped": [f"{count:,} {reason}" for reason, count in found["dropped"].items()] or ["nothing"],
         "Assumed": found["assumptions"],
         "What-ifs": [
@@ -125,6 +126,16 @@ def _memory(found: dict[str, Any]) -> list[str]:
             f"{found['memory_unused_gib_h']:,.0f} GiB-hours went unused"
         )
     return lines
+
+
+def _power(found: dict[str, Any]) -> str:
+    if found["metered_kwh"] is None:
+        return "not metered"
+    kwh = found["metered_kwh"]
+    return (
+        f"metered for {found['share_with_power']:.0%} of jobs and {found['share_of_work_with_power']:.0%} "
+        f"of core-hours, which used {kwh:,.{0 if kwh >= 100 else 2}f} kWh"
+    )
 
 
 def _listed(counts: dict[str, int]) -> str:

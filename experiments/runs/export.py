@@ -11,6 +11,7 @@ import pandas as pd
 from batchcast.experiments.files.output import output_files
 from batchcast.experiments.runs._core_sets import core_sets
 from batchcast.experiments.runs.result import Result
+from batchcast.sim.results.tables import JOULES_PER_KWH
 from batchcast.workloads.errors import InputError, suggest
 from batchcast.workloads.table.workload import NodeShape, Workload, job_table
 from batchcast.workloads.writers import write_csv, write_swf
@@ -79,6 +80,7 @@ def _batsim_jobs(result: Result) -> pd.DataFrame:
     submit = jobs["submit"]
     start = jobs["start"]
     end = jobs["end"]
+    joules = jobs.get("energy_kwh", pd.Series(np.nan, jobs.index)) * JOULES_PER_KWH  # older results lack it
     work = _in_one_piece(jobs)["runtime"]
     return pd.DataFrame(
         {
@@ -97,7 +99,7 @@ def _batsim_jobs(result: Result) -> pd.DataFrame:
             "turnaround_time": end - submit,
             "stretch": ((end - submit) / work).replace(np.inf, np.nan),
             "allocated_resources": core_sets(jobs, result.placements, _machine(result)),
-            "consumed_energy": -1,
+            "consumed_energy": joules.fillna(-1),
             "metadata": "",
         }
     )

@@ -125,6 +125,12 @@ def test_policies_see_nothing_of_how_a_job_went(load):
     assert own_columns(jobs)[:7] == ["recorded_attempts", "recorded_over_limit", *hidden[2:]]
 
 
+def test_commands_are_kept_only_if_named(load):
+    text = "submit,runtime,cores,SubmitLine,job_script,env,description\n0,9,1,a,b,c,d\n"
+    assert own_columns(load(text).jobs) == ["description"]
+    assert own_columns(load(text, other_columns="env").jobs) == ["env"]
+
+
 def test_a_wide_table_keeps_the_first_or_the_named_columns(load):
     text = "submit,runtime,cores," + ",".join(f"c{n}" for n in range(150)) + "\n0,9,1" + ",1" * 150 + "\n"
     workload = load(text)

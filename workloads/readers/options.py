@@ -32,7 +32,8 @@ class ReadOptions(BaseModel):
         "which may add a unit: `duration (ms)`",
     )
     other_columns: Annotated[list[str] | None, BeforeValidator(_split_columns)] = Field(
-        None, description="The titles of a table's own columns to keep; by default, the first 100"
+        None,
+        description="The titles of a table's own columns to keep; by default, up to 100, but no commands",
     )
     memory: Annotated[Literal["resident", "virtual"] | None, AnyCase] = Field(
         None, description="Which peak to use; by default, the kind that the jobs requested"

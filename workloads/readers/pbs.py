@@ -14,7 +14,7 @@ from batchcast.workloads.readers.text.fields import Fields, Pairs, extract
 from batchcast.workloads.readers.text.files import LogFile, blocks
 from batchcast.workloads.readers.text.values import durations, each, flag, label, numbers, positive, sizes
 from batchcast.workloads.records.facts import NEVER_RAN, UNFINISHED, UNREADABLE, Facts
-from batchcast.workloads.units import MIB_IN
+from batchcast.workloads.units import HOUR, MIB_IN
 
 _STAMP = r"\d\d/\d\d/\d{4} \d\d:\d\d:\d\d(?:\.\d+)?;"
 _QUOTED = re.compile(r"""=(?:"([^"]*)"|'([^']*)')(?= |$)""")
@@ -153,6 +153,7 @@ def _records(
             "reservation": _blanks(job["resvname"].fillna(job["resvID"])),
             "depends_on": _dependencies(ids, asked),
             "hosts": hosts,
+            "nodes_power_w": positive(_joules(job)) / runtime,
             "skip": label(
                 {
                     UNREADABLE: end.isna() & walltime.isna() & have_ended,
@@ -192,6 +193,12 @@ def _gpus(job: Pairs) -> pd.Series:
     for count in counts[1:]:
         gpus = gpus.where((gpus > 0) | count.isna(), count)
     return gpus
+
+
+def _joules(job: Pairs) -> pd.Series:
+    """PBS Pro gives the energy of a job's nodes in kWh, and Torque in joules."""
+    in_pro = numbers(job["resources_used.energy"]) * 1_000 * HOUR
+    return in_pro.fillna(numbers(job["resources_used.energy_used"]))
 
 
 def _is_exclusive(job: Pairs) -> pd.Series:

@@ -20,6 +20,7 @@ from batchcast.workloads.records._cleaning import (
 from batchcast.workloads.records._dependencies import settle_dependencies
 from batchcast.workloads.records._hosts import cores_of_hosts
 from batchcast.workloads.records._period import covered_period, hold_early_jobs
+from batchcast.workloads.records._power import settle_power
 from batchcast.workloads.records._reruns import separate_runs
 from batchcast.workloads.records.facts import Facts
 from batchcast.workloads.records.gathering import NUMBERS, gather
@@ -50,6 +51,7 @@ def build(records: pd.DataFrame, facts: Facts) -> Workload:
     discard_copied_peaks(jobs, facts)
     asked = jobs[jobs.columns.intersection(["partitions_asked", "spreads"])]
     is_deferred = (jobs["deferred"] == 1).to_numpy() if "deferred" in jobs else np.zeros(len(jobs), bool)
+    of_nodes = jobs.get("nodes_power_w")
     own = _own_columns(jobs, origin, facts)
     jobs = job_table(jobs)
     settle_dependencies(jobs, is_deferred, facts)
@@ -65,6 +67,7 @@ def build(records: pd.DataFrame, facts: Facts) -> Workload:
         except InputError as error:
             raise InputError(f"{facts.name}: {error}") from None
     discard_unreadable_hosts(jobs, facts)
+    settle_power(jobs, of_nodes, facts)
     _restore_choices(jobs, asked)
     _note_running(jobs, facts)
     period = covered_period(jobs, origin, facts)

@@ -3,6 +3,7 @@
 A record has some of the job table's columns, and may have these:
 
     deferred           1 if it asked to be held, or to begin at a later time
+    nodes_power_w      the mean draw of the whole nodes that it ran on, which other jobs may have shared
     partitions_asked   all that it was submitted to, where `partition` is the one that it ran in
     partition_limit    1 if its time limit is that of its partition, which the record doesn't give
     skip               a reason to leave it out
@@ -36,6 +37,7 @@ _RARE_NUMBERS = (
     "memory_needed_mib",
     "eligible_lag",
     "power_w",
+    "nodes_power_w",
     "deferred",
     "partition_limit",
     "spreads",

@@ -80,6 +80,11 @@ def _duplicates(records: pd.DataFrame, shares_id: np.ndarray, facts: Facts) -> n
             measured = records.columns.intersection(_FROM_STEPS)
             runs = records.loc[shared, measured].groupby([same["job_id"], same["start"]], dropna=False)
             records.loc[shared, measured] = runs.transform("max").to_numpy()
+            if "nodes_power_w" in records:  # without all its steps, a job's energy may count a node twice
+                watts = records["nodes_power_w"][shared].groupby(
+                    [same["job_id"], same["start"]], dropna=False
+                )
+                records.loc[shared, "nodes_power_w"] = watts.transform("min").to_numpy()
         same["outdated"] = outdated  # so that it is never the copy that stays
         found[shared] = same.duplicated().to_numpy() | outdated
     if "stands_for" in records:

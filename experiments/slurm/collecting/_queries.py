@@ -101,7 +101,7 @@ SECRET_WORDS = "password|passwd|passphrase|secret|token|api.?key|bearer|authoriz
 JOB_FIELDS = (
     "JobID,JobIDRaw,User,Account,Partition,QOS,Submit,Eligible,Start,End,ElapsedRaw,TimelimitRaw,State,"
     "NNodes,NCPUS,NTasks,ReqMem,ReqTRES,AllocTRES,MaxRSS,TRESUsageInTot,NodeList,Reservation,Priority,Flags,"
-    "Constraints,JobName"
+    "ConsumedEnergyRaw,Constraints,JobName"
 )
 # With no --state, sacct gives all that were eligible in the period, whether they ended, still run or wait.
 JOBS = f'sacct --local -a -D -P --noconvert --delimiter=\'{JOB_DELIMITER}\' -S "$from" -E "$to" -o "$fields"'

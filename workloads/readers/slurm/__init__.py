@@ -61,15 +61,18 @@ def finish(jobs: pd.DataFrame, unreadable: pd.Series, facts: Facts) -> pd.DataFr
     states = each(jobs["state"], state, "str")
     unplaced = jobs["hosts"].isin(["None assigned", "(null)"])
     is_waiting = (states == UNFINISHED) | ((states == RUNNING) & jobs["unstarted"])
+    runtime = jobs["runtime"].fillna(jobs["end"] - jobs["start"])
     ranges = jobs["job_id"].where(jobs["job_id"].str.contains("[", regex=False))
     return (
         _with_requests(jobs)
-        .drop(columns=["end", "cluster", "unstarted", "submit_line"])
+        .drop(columns=["end", "cluster", "unstarted", "submit_line", "joules"])
         .assign(
             stands_for=each(ranges, _tasks),
             state=states.where(~states.isin([UNFINISHED, NEVER_RAN])),
             hosts=jobs["hosts"].where(~unplaced),
-            runtime=jobs["runtime"].fillna(jobs["end"] - jobs["start"]),
+            runtime=runtime,
+            # A job that still runs has the energy of only the steps that have ended.
+            nodes_power_w=(jobs["joules"] / runtime).where(states != RUNNING),
             skip=label(
                 {
                     UNREADABLE: unreadable,

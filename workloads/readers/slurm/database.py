@@ -21,6 +21,7 @@ _STATE_FLAGS = {1 << 10: "REQUEUED", 1 << 13: "RESIZING", 1 << 19: "REVOKED"}
 _PER_CPU_FLAGS = (2**63, 2**31)  # the second before Slurm 17.02
 _CPU = "1"
 _MEMORY = "2"
+_ENERGY = "3"
 
 
 def decode(cells: pd.DataFrame) -> pd.DataFrame:
@@ -44,6 +45,7 @@ def decode(cells: pd.DataFrame) -> pd.DataFrame:
         time_limit=limit.mask(numbers(limit) >= NO_VALUE),
         memory_requested_mib=given(_MEMORY).fillna(asked),
         memory_per_core=per_core.notna().where(asked.notna()),
+        energy_j=cells.get("energy_j", given(_ENERGY)),
         hosts=text("hosts").mask(text("hosts") == "None assigned"),
     )
 

@@ -16,7 +16,7 @@ from batchcast.workloads.readers.text.files import LogFile, blocks
 USED = """jobid jobidraw cluster user uid account partition jobname state submit eligible start end elapsed
     elapsedraw suspended timelimit timelimitraw ncpus alloccpus reqcpus nnodes allocnodes reqnodes ntasks
     nodelist reqmem reqtres alloctres allocgres maxrss averss maxvmsize avevmsize tresusageintot
-    qos constraints reservation submitline
+    qos constraints reservation submitline consumedenergy consumedenergyraw
     """.split()  # noqa: SIM905
 _XDMOD = """jobid jobidraw cluster partition qos account group gid user uid submit eligible start end elapsed
     exitcode state nnodes ncpus reqcpus reqmem reqtres alloctres timelimit nodelist jobname""".split()  # noqa: SIM905

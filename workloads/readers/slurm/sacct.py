@@ -9,7 +9,7 @@ import pandas as pd
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers import slurm
 from batchcast.workloads.readers.options import ReadOptions
-from batchcast.workloads.readers.slurm import requests
+from batchcast.workloads.readers.slurm import energy, requests
 from batchcast.workloads.readers.slurm._steps import job_memory, step_flags
 from batchcast.workloads.readers.slurm.layout import USED, _find_layout, _Layout
 from batchcast.workloads.readers.slurm.requests import _resource
@@ -164,7 +164,8 @@ def _records(
     facts.dropped["step without its job"] += int(np.isnan(owners).sum())
     memory = job_memory(_steps(rows, owners, time_reader, options, facts), records)
     flags = step_flags(_uncompleted_steps(rows, owners), len(records))
-    return slurm.finish(records.assign(**memory, **flags), unreadable, facts)
+    joules = _energy(rows, owners, records, facts)
+    return slurm.finish(records.assign(**memory, **flags, joules=joules), unreadable, facts)
 
 
 def _with_lost_starts(rows: pd.DataFrame, owners: np.ndarray) -> pd.DataFrame:
@@ -234,6 +235,31 @@ def _steps(
     }
     times = time_reader.read({name: step[name][~helper] for name in ("start", "end")})
     return pd.DataFrame(columns).assign(**times)
+
+
+def _energy(rows: pd.DataFrame, owners: np.ndarray, records: pd.DataFrame, facts: Facts) -> pd.Series:
+    """Each job's joules. They have columns of their own, and are also among the resources."""
+    is_step = rows["step"].notna()
+    texts = rows["consumedenergyraw"].fillna(rows["consumedenergy"])
+    for name in ("alloctres", "tresusageintot"):
+        has_energy = texts.isna() & rows[name].str.contains("energy=[1-9]")
+        if has_energy.any():
+            texts = texts.fillna(_resource(rows[name][has_energy], "energy"))
+    if not texts.str.contains("[1-9]").any():
+        return pd.Series(np.nan, records.index)
+    joules = energy.joules(texts)
+    if (joules.isna() & texts.str.contains("[0-9]")).any():
+        facts.assume("Some figures for energy can't be read, and count as not metered.")
+    chosen = is_step & ~np.isnan(owners)
+    step = rows.loc[chosen, ["step", "elapsedraw", "elapsed", "nnodes", "allocnodes"]]
+    steps = {
+        "job": owners[chosen],
+        "name": step["step"],
+        "joules": joules[chosen],
+        "seconds": durations(step["elapsedraw"].fillna(step["elapsed"])),
+        "nodes": _counts(step["nnodes"].fillna(step["allocnodes"])),
+    }
+    return energy.job_energy(records, joules[~is_step], pd.DataFrame(steps), facts)
 
 
 def _uncompleted_steps(rows: pd.DataFrame, owners: np.ndarray) -> pd.DataFrame:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from batchcast.workloads.readers import slurm
 from batchcast.workloads.readers.options import ReadOptions
-from batchcast.workloads.readers.slurm import requests
+from batchcast.workloads.readers.slurm import energy, requests
 from batchcast.workloads.readers.slurm._steps import job_memory, step_flags
 from batchcast.workloads.readers.text.documents import only, pieces
 from batchcast.workloads.readers.text.files import LogFile
@@ -41,8 +41,10 @@ _NUMBERS = (
     "array_throttle",
     "asked_cores",
     "asked_nodes",
+    "joules",
 )
-_STEP = ["job", "start", "end", "helper", "total", "largest", "tasks", "nodes"]
+_STEP = ["job", "start", "end", "helper", "total", "largest", "tasks", "nodes", "joules", "kind"]
+_STEP_KINDS = {"batch": 1, "extern": 2}
 _BATCH = 50_000
 
 # All that is read from a dump.
@@ -51,6 +53,7 @@ _STEPS = only(
     "step",
     "state",
     nodes=only("count"),
+    statistics=only("energy"),
     time=only("start", "end"),
     tres=only(requested=only("total", "average", "max")),
 )
@@ -87,7 +90,7 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
         file.unit = "job"
         place = file.first_place
         jobs = (job for piece in pieces(file, _DOCUMENT) for job in piece["jobs"])
-        while len(records := _batch(islice(jobs, _BATCH), memory)):
+        while len(records := _batch(islice(jobs, _BATCH), memory, facts)):
             records.index = pd.RangeIndex(place, place := place + len(records))
             measured |= records["memory_peak_mib"].any()
             yield slurm.finish(records, records["submit"].isna(), facts)
@@ -95,7 +98,7 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
         facts.assume(slurm.NO_STEPS)
 
 
-def _batch(jobs: Iterator[Any], memory: str) -> pd.DataFrame:
+def _batch(jobs: Iterator[Any], memory: str, facts: Facts) -> pd.DataFrame:
     """A row for each job. One that isn't shaped like a job is all null."""
     texts: list[Any] = []
     numbers = array("d")
@@ -128,6 +131,9 @@ def _batch(jobs: Iterator[Any], memory: str) -> pd.DataFrame:
     )
     step_rows = pd.DataFrame(np.reshape(steps, (-1, len(_STEP))), columns=_STEP)
     step_rows["state"] = each(pd.Series(step_states, dtype="str"), slurm.state, "str")
+    step_rows["name"] = step_rows["kind"].map({kind: name for name, kind in _STEP_KINDS.items()})
+    step_rows["seconds"] = step_rows["end"] - step_rows["start"]
+    rows["joules"] = energy.job_energy(rows, rows["joules"], step_rows, facts)
     return rows.assign(**job_memory(step_rows, rows), **step_flags(step_rows, len(rows)))
 
 
@@ -176,6 +182,7 @@ def _numbers(job: dict[str, Any]) -> list[float]:
         (array_limits and _number(array_limits["max"]["running"]["tasks"])) or math.nan,
         requested.get("cpu", math.nan),
         requested.get("node", math.nan),
+        given.get("energy", math.nan),
     ]
 
 
@@ -225,8 +232,10 @@ def _step(step: dict[str, Any], job: int, memory: str) -> tuple[float, ...]:
     name = step.get("step") or {}
     number = name.get("id")
     number = number.get("step_id") if isinstance(number, dict) else number
-    helper = not str(number).rpartition(".")[2].isdigit()
-    return job, _number(time.get("start")), _number(time.get("end")), helper, total, largest, tasks, nodes
+    label = str(number).rpartition(".")[2]
+    times = _number(time.get("start")), _number(time.get("end"))
+    joules = _number(((step.get("statistics") or {}).get("energy") or {}).get("consumed"))
+    return job, *times, not label.isdigit(), total, largest, tasks, nodes, joules, _STEP_KINDS.get(label, 0)
 
 
 def _step_state(step: dict[str, Any]) -> str:

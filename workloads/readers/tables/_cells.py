@@ -10,17 +10,20 @@ import pandas as pd
 
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers.options import ReadOptions
-from batchcast.workloads.readers.slurm import database, requests
+from batchcast.workloads.readers.slurm import database, energy, requests
 from batchcast.workloads.readers.tables import _checks, _scales
 from batchcast.workloads.readers.tables._names import (
     DIVISIBLE,
     DURATIONS,
+    METERS,
     SIZES,
+    SLURM_ENERGY,
     TIMES,
     Column,
     describe,
     find_columns,
     title_key,
+    unread_meters,
 )
 from batchcast.workloads.readers.tables._own_cells import OwnCells, choose_own
 from batchcast.workloads.readers.tables._spelling import as_text, plain_numbers, present
@@ -85,7 +88,7 @@ class Cells:
         if self._is_first_block and not is_ours:
             self._cross_check(block)
         cells = self._named(block)
-        job = {name: self._number(cells, name) for name in (*_COUNTS, *DURATIONS, *SIZES, "power_w")}
+        job = {name: self._number(cells, name) for name in (*_COUNTS, *DURATIONS, *SIZES)}
         times = self._times(cells, job["runtime"])
         if self._is_first_block:
             self._tell_user(cells)
@@ -118,6 +121,7 @@ class Cells:
                 "Columns disagree: some jobs have more nodes than cores. They get one node a core."
             )
 
+        job |= self._power(cells, job["runtime"], job["nodes"])
         states = self._states(job.get("state", pd.Series(None, cells.index, "str")))
         unstarted = job["start"].isna() & (job["runtime"] == 0) & job["start"].notna().any()
         self._read_calendar(cells, times["submit"])
@@ -130,6 +134,22 @@ class Cells:
             state=states.where(states.isin(STATES)),
             skip=label({UNFINISHED: states == UNFINISHED, NEVER_RAN: (states == NEVER_RAN) | unstarted}),
         )
+
+    def _power(self, cells: pd.DataFrame, runtime: pd.Series, nodes: pd.Series) -> dict[str, pd.Series]:
+        """The jobs' own draw, or that of their whole nodes."""
+        if "power_w" in cells:
+            return {"power_w": self._number(cells, "power_w")}
+        if "node_power_w" in cells:
+            if "nodes" not in cells and "hosts" not in cells:
+                self.facts.assume("The table has power for each node, but no nodes, so no job is metered.")
+            elif "nodes" not in cells:
+                nodes = each(self._names(cells)["hosts"], _host_count)
+            return {"nodes_power_w": self._number(cells, "node_power_w") * nodes}
+        if "energy_j" not in cells:
+            return {}
+        watts = energy.metered(self._number(cells, "energy_j")) / runtime
+        is_slurms = self.is_database or title_key(self.columns["energy_j"].title) in SLURM_ENERGY
+        return {"nodes_power_w" if is_slurms else "power_w": watts}
 
     def _add_database_columns(self) -> None:
         known_units = {"time_limit": MINUTE, "memory_requested_mib": 1}
@@ -226,7 +246,7 @@ class Cells:
         for name, column in self.columns.items():
             if name in DIVISIBLE and column.unit:
                 self.columns[name] = replace(column, shown_unit=column.unit)
-            is_amount = name in (*DURATIONS, *SIZES) or (name in TIMES and self.facts.epoch is None)
+            is_amount = name in (*DURATIONS, *SIZES, *METERS) or (name in TIMES and self.facts.epoch is None)
             if not (is_amount and self._is_bare(cells, name)):
                 continue
             if name in SIZES and not column.unit and not self.options.memory_unit:
@@ -234,6 +254,9 @@ class Cells:
             self.columns[name] = replace(self.columns[name], shown_unit=self._unit(name))
         for sentence in describe(self.columns, self.titles, self.own):
             self.facts.assume(sentence)
+        if not METERS.keys() & self.columns.keys():
+            for sentence in unread_meters(self.own.values()):
+                self.facts.assume(sentence)
 
     def _is_bare(self, cells: pd.DataFrame, name: str) -> bool:
         """Whether a column holds numbers without a unit of their own."""
@@ -250,7 +273,7 @@ class Cells:
         return self._is_bare(cells, name) and not self.columns[name].unit
 
     def _unit(self, name: str) -> float:
-        """The seconds, MiB or cores in a bare 1 of this column."""
+        """The seconds, MiB, watts, joules or cores in a bare 1 of this column."""
         if name in self.columns and (unit := self.columns[name].unit):
             return unit
         if name in SIZES and self.options.memory_unit:
@@ -264,6 +287,8 @@ class Cells:
                 names[name] = names[name].str.removesuffix(".0")
         for name in names.keys() & {"het_job", "array_job"}:
             names[name] = present(names[name]).mask(names[name].isin(_NO_GROUP))
+        if "hosts" in names:
+            names["hosts"] = _host_lists(names["hosts"])
         if "depends_on" in names:
             names["depends_on"] = present(names["depends_on"])
         if "job_id" not in names:
@@ -301,6 +326,8 @@ class Cells:
             parse = durations
         elif name in DIVISIBLE:
             parse = _thousandths
+        elif name == "energy_j" and self._unit(name) == 1:
+            parse = energy.joules
         if name in _COUNTS and self._unit(name) == 1:
             refuse(bare % 1 > 0, "is not a whole number")
         amounts = bare * self._unit(name)
@@ -371,6 +398,16 @@ class Cells:
 def _thousandths(texts: pd.Series) -> pd.Series:
     """Kubernetes writes half a core as "500m"."""
     return numbers(extract(texts, r"^(?P<number>\d+)m$")) / 1_000
+
+
+def _host_lists(texts: pd.Series) -> pd.Series:
+    """Slurm's spelling also for a list that a program printed, such as "['n1', 'n2']" or "{n1,n2}"."""
+    lists = present(texts).mask(texts.isin(["None assigned", "(null)"]))
+    is_printed = lists.str.match(r"""[\[{]\s*['"A-Za-z\]}]""")
+    if not is_printed.any():
+        return lists
+    names = lists.str.replace(r"""[\[\]{}'",\s]+""", ",", regex=True).str.strip(",")
+    return lists.mask(is_printed, names)
 
 
 def _host_count(hosts: str) -> int | None:

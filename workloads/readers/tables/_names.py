@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from batchcast.workloads.errors import InputError, suggest
 from batchcast.workloads.readers.tables._units import (
     COUNTS,
+    JOULES,
     MEBIBYTES,
     SECONDS,
     THOUSANDTHS,
+    WATTS,
     Units,
     split_unit,
     title_words,
@@ -67,7 +69,11 @@ _SYNONYMS = {
     "step_out_of_memory": "stepoutofmemory",
     "depends_on": "dependson depends depend dependency dependencies predecessors predecessor precedingjob",
     "eligible_lag": "eligiblelag",
-    "power_w": "powerw",
+    "power_w": "power avgpower averagepower meanpower poweravg powermean jobpower powerdraw watts avgwatts",
+    "node_power_w": "nodepower powerpernode avgpowerpernode averagepowerpernode meanpowerpernode "
+    "avgnodepower meannodepower wattspernode",
+    "energy_j": "consumedenergyraw consumedenergy energy energyused energyconsumed totalenergy jobenergy "
+    "energyconsumption",
     "hosts": "hosts nodelist hostlist",
     "submit_date": "submitdate",
     "timezone": "timezone",
@@ -75,6 +81,8 @@ _SYNONYMS = {
 TIMES = ("submit", "eligible", "start", "end")
 DURATIONS = ("runtime", "time_limit", "wait", "suspended", "eligible_lag")
 SIZES = ("memory_requested_mib", "memory_peak_mib", "memory_needed_mib")
+METERS = {"power_w": WATTS, "node_power_w": WATTS, "energy_j": JOULES}  # the best first
+SLURM_ENERGY = ("consumedenergyraw", "consumedenergy")  # in joules, and of whole nodes
 DIVISIBLE = ("cores", "gpus")  # counts that some systems give in fractions
 EXIT_CODES = ("exitstatus", "jobexitstatus", "exitcode", "jobexitcode", "returncode")  # stand in for a state
 
@@ -115,7 +123,7 @@ _MEASURE_WORDS = re.compile(
 
 @dataclass(frozen=True)
 class Column:
-    """A column of the table. Units are in seconds, MiB or whole cores."""
+    """A column of the table. Units are in seconds, MiB, watts, joules or whole cores."""
 
     position: int
     title: str
@@ -130,7 +138,7 @@ def _units_of(name: str) -> Units:
         return SECONDS
     if name in SIZES:
         return MEBIBYTES
-    return COUNTS if name in DIVISIBLE else {}
+    return COUNTS if name in DIVISIBLE else METERS.get(name, {})
 
 
 def title_key(title: str) -> str:
@@ -150,6 +158,7 @@ def match_columns(titles: Sequence[str], mapping: Mapping[str, str]) -> dict[str
         **dict.fromkeys((*TIMES, *DURATIONS), _by_key(titles, SECONDS)),
         **dict.fromkeys(SIZES, _by_key(titles, MEBIBYTES)),
         "cores": _by_key(titles, THOUSANDTHS),
+        **{name: _meters_by_key(titles, units) for name, units in METERS.items()},
     }
     for name, keys in _KEYS.items():
         by_key = with_units.get(name, plain)
@@ -160,7 +169,30 @@ def match_columns(titles: Sequence[str], mapping: Mapping[str, str]) -> dict[str
     for name, (better, word) in _STAND_INS.items():
         if better in found and name in found.keys() - mapping.keys() and word in found[name].title.lower():
             del found[name]
+    meters = sorted((name for name in METERS if name in found), key=lambda name: name not in mapping)
+    for name in meters[1:]:
+        if name not in mapping:
+            del found[name]
     return found
+
+
+def _meters_by_key(titles: Sequence[str], units: Units) -> dict[str, Column]:
+    """Energy has no usual unit, and "power" alone may be anything. So those titles must give theirs."""
+    return {
+        key: column
+        for key, column in _by_key(titles, units).items()
+        if column.unit or key in SLURM_ENERGY or (units is WATTS and key != "power")
+    }
+
+
+def unread_meters(titles: Iterable[str]) -> list[str]:
+    """A sentence for each of these titles that would be read as power or energy if it had a unit."""
+    return [
+        f'{title} has no unit, so it meters no job; columns = {{{name} = "{title} ({unit})"}} gives one.'
+        for title in titles
+        for name, unit in (("power_w", "W"), ("energy_j", "kWh"))
+        if title_key(title) in _KEYS[name]
+    ]
 
 
 def _by_key(titles: Sequence[str], units: Units) -> dict[str, Column]:

@@ -21,13 +21,19 @@ _DATE = r"\d{1,4}[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{2,4}([T ,]|$)|.*\b[A-Za-z]{3,9}
 _CODE = r"0\d+|\d{16,}"  # as a number, it would lose its zeros or its last digits
 _FIGURES = re.compile(r"[-+0-9.,eE' \u00a0\u202f]+")
 _SAMPLE = 20
+# Results copy the columns that are kept, and are passed on. A command line may hold a password.
+_MAY_HOLD_SECRETS = re.compile(
+    r"(?i)submit.?line|command|cmd|(?<![a-z])(job|batch)?script|environ|(?<![a-z])(env|args)(?![a-z])"
+    r"|passw|secret|token(?!s)|api.?key|credential"
+)
 
 
 def choose_own(file: str, titles: Mapping[int, str], wanted: list[str] | None) -> dict[int, str]:
     """Of the columns with these positions and titles, those to keep, with their names in the job table."""
     names = own_names(titles)
     if wanted is None:
-        return dict(list(names.items())[:MAX_OWN_COLUMNS])
+        harmless = [at for at, name in names.items() if not _MAY_HOLD_SECRETS.search(name)]
+        return {position: names[position] for position in harmless[:MAX_OWN_COLUMNS]}
     choices = [titles[position] for position in names]
     for title in wanted:
         if title not in choices:

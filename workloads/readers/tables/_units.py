@@ -23,6 +23,8 @@ MEBIBYTES: Units = {
     MIB_IN["T"]: "TiB TB Ti T terabytes",
     MIB_IN["B"]: "bytes B",
 }
+WATTS: Units = {1: "W watt watts", 1e3: "kW kilowatts"}
+JOULES: Units = {1: "J joule joules", 1e3: "kJ", 1e6: "MJ", HOUR: "Wh", 1e3 * HOUR: "kWh"}
 THOUSANDTHS: Units = {1e-3: "thousandths milli m millicore millicores millicpu millicpus mcpu mcores"}
 # In a title, "percent" is rather the use of a CPU than a number of them. So only the user may name these.
 COUNTS: Units = {**THOUSANDTHS, 1e-2: "percent %", 1: "whole cores cpus gpus"}

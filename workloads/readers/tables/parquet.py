@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import ValidationError
 from pydantic_core import from_json
 
@@ -87,6 +88,8 @@ def _other_blocks(
     convert = dict.fromkeys(cells.positions, _column) | dict.fromkeys(cells.own, _own_cells)
     if "depends_on" in cells.columns:
         convert[cells.columns["depends_on"].position] = _lists_of_ids
+    if "hosts" in cells.columns:
+        convert[cells.columns["hosts"].position] = _lists_of_hosts
     blocks = (pd.DataFrame({at: convert[at](batch[titles[at]]) for at in convert}) for batch in batches)
     return (cells.records(block) for block in _placed(blocks, file) if len(block))
 
@@ -99,7 +102,7 @@ def _placed(blocks: Iterator[pd.DataFrame], file: LogFile) -> Iterator[pd.DataFr
 
 
 def _column(array: pa.Array) -> pd.Series:
-    """Lists, such as of a job's nodes, say nothing that we use."""
+    """Lists, such as of a job's cores, say nothing that we use."""
     if pa.types.is_nested(array.type):
         return pd.Series([None] * len(array), dtype="str")
     return array.to_pandas()
@@ -120,6 +123,12 @@ def _own_cells(array: pa.Array) -> pd.Series:
 
 def _own_column(array: pa.Array) -> pd.Series:
     return typed(_own_cells(array))
+
+
+def _lists_of_hosts(array: pa.Array) -> pd.Series:
+    if pa.types.is_list(array.type) or pa.types.is_large_list(array.type):
+        array = pc.binary_join(array.cast(pa.list_(pa.string())), ",")
+    return _column(array)
 
 
 def _lists_of_ids(array: pa.Array) -> pd.Series:
