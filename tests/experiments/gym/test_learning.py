@@ -17,6 +17,8 @@ check_env = pytest.importorskip("gymnasium.utils.env_checker").check_env
 METRICS = ["wait_mean_s", "bounded_slowdown_mean"]
 FOUR_CORES = {"cluster": {"nodes": [{"cores": 4}]}}
 FAILURES = {"events.failures": {"mtbf": "6h", "repair_time": "20min"}}
+CHECKPOINTS = {"checkpoints": {"interval": 100, "write_time": 5, "restart_time": 10}}
+SPLIT = {"workload.route": [{"max_time_limit": 300}], "cluster.speed": 1.5}
 
 
 def make(scenario=None, **arguments):
@@ -72,7 +74,7 @@ def test_the_reservation_goes_to_the_job_that_is_chosen():
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, FAILURES, {"power.policy": "timeout", "runtime.predictor": "last-two"}]
+    "settings", [{}, FAILURES, SPLIT, {"power.policy": "timeout", "runtime.predictor": "last-two"}]
 )
 @pytest.mark.parametrize("seed", range(4))
 def test_the_first_slot_gives_easys_schedule_however_deep_the_queue(seed, settings):
@@ -114,7 +116,8 @@ class Submitter:
         {},
         {"scheduler.delay": 30, "power.policy": "timeout", "power.idle_time": 10},
         {"scheduler.enforce_limits": True, "scheduler.max_jobs_per_user": 2},
-        FAILURES | {"scheduler.requeue_delay": 60, "memory.checkpoint": 100},
+        FAILURES | CHECKPOINTS | {"scheduler.requeue_delay": 60},
+        SPLIT | CHECKPOINTS,
         {"submissions.policy": "think-time"},
         {"power.policy": Submitter},
     ],
