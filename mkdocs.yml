@@ -50,6 +50,7 @@ nav:
       - guides/regression.md
   - Policies:
       - guides/scheduling.md
+      - guides/deferral.md
       - guides/power.md
       - guides/memory.md
   - Reference:

@@ -16,6 +16,7 @@ from batchcast.workloads.errors import InputError, suggest
 # Each kind of plug-in, with the module and table that name its built-in ones as "module:Class".
 KINDS = {
     "scheduler": ("batchcast.policies.scheduling", "POLICIES"),
+    "queue_policy": ("batchcast.policies.scheduling", "QUEUE_POLICIES"),
     "placement": ("batchcast.policies.placement", "POLICIES"),
     "user_model": ("batchcast.policies.users", "POLICIES"),
     "power_policy": ("batchcast.policies.power", "POLICIES"),
@@ -32,6 +33,7 @@ _JOB_PREDICTOR = {"predict": "job, requested", "observe": "ended"}
 _DEMAND_PREDICTOR = {"predict_demand": "demand", "fit_demand": "demand"}
 METHODS = {
     "scheduler": {"schedule": "cluster"},
+    "queue_policy": {"rank": "job, cluster", "hold_until": "job, cluster"},  # either, or `setup`
     "placement": {"place": "job, cluster"},
     "user_model": {"hold": "workload", "job_done": "job, cluster"},
     "power_policy": {"manage": "cluster"},  # or `setup`
@@ -144,6 +146,8 @@ def _check_methods(kind: str, plugin: Any) -> None:
     hooks = _PREDICTOR_HOOKS if key == "predictor" else _POLICY_HOOKS
     name = getattr(plugin, "__name__", repr(plugin) if cls.__module__ == "builtins" else cls.__name__)
     optional = {*hooks, "manage"} if hasattr(plugin, "setup") else hooks
+    if kind == "queue_policy" and any(hasattr(plugin, method) for method in ("setup", *METHODS[kind])):
+        optional = {*hooks, *METHODS[kind]}
     forecasts_demand = kind == "load_predictor" and hasattr(plugin, "predict_demand")
     methods = _DEMAND_PREDICTOR if forecasts_demand else METHODS[kind]
     for method, arguments in (methods | hooks).items():

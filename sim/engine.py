@@ -29,6 +29,7 @@ from batchcast.sim.rules import (
     shut_out,
 )
 from batchcast.sim.rules.dependencies import Successors
+from batchcast.sim.rules.holds import Holds
 from batchcast.sim.running.bookings import Bookings, fit_jobs, fit_lanes, lay_out_bookings
 from batchcast.sim.running.instants import LOG_CHUNK, needs_longer_history
 from batchcast.sim.running.reservation import new_reservation
@@ -86,6 +87,7 @@ class Engine:
         self._user_codes: dict[str, int] = {}
         self._memory: node_memory.NodeMemory | None = None
         self.successors: Successors | None = None
+        self.holds: Holds | None = None
         self.power_cap: power_cap.PowerCap | None = None
 
         check_limits(jobs, rules)

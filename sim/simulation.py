@@ -190,7 +190,7 @@ class Simulation:
 
     def _check_patience(self) -> None:
         state = self.state
-        if state.due < math.inf or not state.queue.waiting:
+        if state.due < math.inf or not (state.queue.waiting or state.queue.on_hold):
             self._idle_since = state.now
             self._idle_calls = 0
             return

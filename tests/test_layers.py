@@ -20,7 +20,7 @@ PARTS = {
     "sim": "compiled reasons site spec machine queue running rules time_limits engine results _clock api "
     "simulation kernels",
     "experiments": "files scenarios slurm runs comparing reporting sweeps calibration checks advising "
-    "verifying demonstration gym cli",
+    "verifying demonstration gym cli regression",
 }
 # A notebook asks a result itself for its page.
 UPWARD = {"experiments.runs.result": "experiments.reporting"}

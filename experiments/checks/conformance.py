@@ -13,6 +13,7 @@ from batchcast.experiments.checks._disturber import Disturber
 from batchcast.experiments.runs.runner import Replay, prepare
 from batchcast.experiments.scenarios.listing import kinds_of
 from batchcast.experiments.scenarios.scenario import Settings
+from batchcast.sim.api.rates import RATE_KEYS, announce_rates
 from batchcast.sim.results.tables import Tables
 from batchcast.workloads.errors import InputError, RunError
 from batchcast.workloads.synthetic import generate
@@ -22,6 +23,7 @@ from batchcast.workloads.units import DAY, GIB, HOUR, MINUTE
 # The keys that put each kind of plug-in to work. It takes the place of None.
 _SECTIONS: dict[str, tuple[str, dict[str, str | None]]] = {
     "scheduler": ("scheduler", {"policy": None}),
+    "queue_policy": ("queue", {"policy": None}),
     "placement": ("scheduler", {"placement": None}),
     "user_model": ("submissions", {"policy": None}),
     "power_policy": ("power", {"policy": None}),
@@ -78,8 +80,8 @@ def check_policy(policy: Any, settings: Settings | None = None, *, kind: str | N
     Args:
         policy: A name, "file.py:Class", a class, or an object, which is copied.
         settings: Its parameters.
-        kind: "scheduler", "placement", "user_model", "power_policy" or "memory_policy". By default, it is
-            checked as each kind that it can be.
+        kind: "scheduler", "queue_policy", "placement", "user_model", "power_policy" or "memory_policy". By
+            default, it is checked as each kind that it can be.
 
     Returns:
         A row for each check that was made.
@@ -150,7 +152,11 @@ def _start(
     chosen = {key: value or copy.deepcopy(plugin) for key, value in keys.items()}
     if kind == "power_predictor":
         scenario = scenario | {"cluster": scenario["cluster"] | {"power_cap_kw": _CAP_KW}}
-    return prepare(scenario | {section: chosen | dict(settings)}, trace=workload, detail=True)
+    replay = prepare(scenario | {section: chosen | dict(settings)}, trace=workload, detail=True)
+    hours = np.arange(0.0, 3 * _DAYS * DAY, HOUR)
+    rates = (hours, 0.3 + 0.1 * np.cos(2 * np.pi * hours / DAY))  # lowest at noon
+    announce_rates(replay.simulation.cluster, dict.fromkeys(RATE_KEYS, rates), DAY)
+    return replay
 
 
 def _repeats(scenario: dict[str, Any], workload: Workload, start: _Start) -> str:
@@ -187,11 +193,13 @@ def _decisions(replay: Replay, now: float) -> dict[str, pd.DataFrame]:
     with replay.simulation as simulation:
         simulation.run(now)
         queue = [(job.job_id, job.estimate, job.memory_mib) for job in simulation.cluster.queue]
+        held = [job.job_id for job in simulation.cluster.held]
         tables = Tables(simulation.engine, simulation.workload.jobs)
         return {
             "attempts": tables.attempts().drop(columns="memory_peak_mib"),
             "node_states": tables.node_states(),
             "queue": pd.DataFrame(queue, columns=["job_id", "estimate", "memory_mib"]),
+            "held jobs": pd.DataFrame({"job_id": held}),
         }
 
 

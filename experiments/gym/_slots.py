@@ -121,7 +121,8 @@ def _line_up(state: State, offer: _Offer, lanes: int, handle: int) -> int:
     """Put a lane's next job in the heap, if it has one. Return the heap's size."""
     if handle < 0:
         return lanes
-    return push(offer.fronts, lanes, 0.0, state.queue.jobs[handle].place, handle)
+    job = state.queue.jobs[handle]
+    return push(offer.fronts, lanes, float(job.rank), job.place, handle)
 
 
 @kernel

@@ -8,6 +8,8 @@ import numpy as np
 
 from batchcast.experiments.runs import _rate_units as units
 from batchcast.experiments.scenarios.sections import EnergySection
+from batchcast.sim import Cluster
+from batchcast.sim.api.rates import announce_rates
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.table.workload import Workload
 from batchcast.workloads.units import DAY, format_duration
@@ -17,8 +19,10 @@ if TYPE_CHECKING:
 
 _Window = tuple[float, float]
 
+_KINDS = {"cost": "price", "co2_kg": "co2"}  # what policies call the rate behind each metric
 _MOST_UNCOVERED = 0.05  # the share of the window for which the last value may hold on
 _MOST_MISSING = 0.25  # the share for which values may be missing in between, if that is over a day
+_BACKLOG_S = 90 * DAY  # for which times of day repeat after the last submission
 _TOO_CHEAP = 1 / 3_000  # of the highest price that is believed: such figures are probably per kWh already
 _NORD_POOL = re.compile(r"DELIVERY START \(\w+\)")  # its titles leave out that prices are per MWh
 
@@ -41,6 +45,12 @@ def read_rates(section: EnergySection, workload: Workload, window: _Window) -> d
     return rates
 
 
+def show_rates(rates: dict[str, Rate], section: EnergySection, cluster: Cluster) -> None:
+    """Let the policies read the rates, as far ahead as they are known."""
+    series = {_KINDS[metric]: (rate.times, rate.values) for metric, rate in rates.items()}
+    announce_rates(cluster, series, section.known_ahead)
+
+
 def rate_notes(rates: dict[str, Rate]) -> list[str]:
     """Sentences that say which column of each file was read, and in which unit."""
     return [rate.note for rate in rates.values() if rate.note]
@@ -61,7 +71,7 @@ def _price(section: EnergySection, given: float | str, workload: Workload, windo
         return _constant("energy.price_per_kwh", given, units.price_unit([stated]))
 
     file = Path(given)
-    series = _series(file, False, section.price_column, workload, window)
+    series = _series(file, False, section, workload, window)
     texts = [stated] if stated else [series.title, series.context]
     own_currency = units.currency_in([stated, series.title])
     if units.are_different(own_currency, currency):
@@ -94,7 +104,7 @@ def _co2(section: EnergySection, given: float | str, workload: Workload, window:
         return _constant("energy.co2_kg_per_kwh", given, units.co2_unit([stated]))
 
     file = Path(given)
-    series = _series(file, True, section.co2_column, workload, window)
+    series = _series(file, True, section, workload, window)
     unit = units.co2_unit([stated] if stated else [series.title, series.context])
     typical = series.values.mean()
     if not stated and typical * unit.factor > units.MOST_CO2_KG:
@@ -113,7 +123,7 @@ def _constant(key: str, value: float, unit: units.Unit) -> Rate:
 
 
 def _series(
-    file: Path, is_co2: bool, names: tuple[str, ...], workload: Workload, window: _Window
+    file: Path, is_co2: bool, section: EnergySection, workload: Workload, window: _Window
 ) -> "TimeSeries":
     from batchcast.workloads.readers.tables.series import read_series
     from batchcast.workloads.readers.tables.series_choice import Wanted
@@ -122,11 +132,14 @@ def _series(
     if not file.is_file():
         raise InputError(f"energy: a rate is a number or a CSV file, but there is no file {file}")
     if is_co2:
-        wanted = Wanted(_is_co2, names, "energy.co2_column")
+        wanted = Wanted(_is_co2, section.co2_column, "energy.co2_column")
     else:
-        wanted = Wanted(_is_price, names, "energy.price_column")
+        wanted = Wanted(_is_price, section.price_column, "energy.price_column")
     series = read_series(LogFile(file), workload, window, wanted)
     _check_coverage(file, series, window)
+    if series.repeats:  # policies act outside the window too, and look ahead from there
+        end = max(window[1], workload.period[1]) + section.known_ahead + _BACKLOG_S
+        return read_series(LogFile(file), workload, (0.0, end), wanted)
     return series
 
 

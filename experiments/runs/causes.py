@@ -19,6 +19,7 @@ WAITING_FOR = {
     "booting": "boots",
     "requeue": "a requeue",
     "dependency": "jobs that they depend on",
+    "hold": "a hold to end",
     "scheduler": "the scheduler",
 }
 _RESOURCE_WORDS = {"jobs": "running jobs", "gpus": "GPUs", "core_hours": "core-hours"}

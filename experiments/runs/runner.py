@@ -13,9 +13,9 @@ import pandas as pd
 
 from batchcast.experiments.files.output import check_replaceable
 from batchcast.experiments.runs import fidelity
-from batchcast.experiments.runs._costs import costs, meter_rates
+from batchcast.experiments.runs._costs import costs, meter_rates, pushed_notes
 from batchcast.experiments.runs._lengths import length_notes
-from batchcast.experiments.runs._rates import rate_notes, read_rates
+from batchcast.experiments.runs._rates import rate_notes, read_rates, show_rates
 from batchcast.experiments.runs._rejections import rejections
 from batchcast.experiments.runs.memory_advice import _memory_advice
 from batchcast.experiments.runs.record import _record, resolved_scenario
@@ -122,6 +122,7 @@ def prepare(
         raise scenario.error(error) from None
     rates = read_rates(scenario.energy, workload, window)
     meter_rates(rates, simulation.state.machine)
+    show_rates(rates, scenario.energy, simulation.cluster)
     return Replay(
         scenario,
         choices,
@@ -199,7 +200,7 @@ class Replay:
         """
         start, end = window or self.simulation.window
         metrics = measure(self.tables, (start, end))
-        metrics |= costs(self.rates, self.scenario.energy.pue, self.simulation.state.machine, (start, end))
+        metrics |= costs(self.rates, self.scenario.energy.pue, self.tables, (start, end))
         if window is not None:
             return metrics
         for report in self.reports:
@@ -226,7 +227,7 @@ class Replay:
 
         notes = self.choices.notes + rejections(result.jobs, simulation)
         notes += length_notes(self.scenario, tables, metrics)
-        notes += [note for report in self.reports for note in report.notes]
+        notes += [note for report in self.reports for note in report.notes] + pushed_notes(metrics)
         result.replay = fidelity.compare(result.jobs, simulation.cluster.total_cores, window)
         if result.replay is not None:
             metrics |= fidelity.metrics(result.replay, result.jobs, window)

@@ -8,6 +8,7 @@ from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.experiments.scenarios.sections import PluginSection
 from batchcast.policies import plugins
 from batchcast.policies.parameters import parameters
+from batchcast.policies.scheduling.as_submitted import AsSubmitted
 from batchcast.policies.scheduling.priority.parameters import implied_keys
 from batchcast.sim.api.policy import Policies
 from batchcast.workloads.errors import InputError, suggest
@@ -34,6 +35,12 @@ class Choices:
         users = self._section("submissions")
         policies.users = users if hasattr(users, "hold") else None
         policies.placement = placement if hasattr(placement, "place") else None
+        queue = self._section("queue")
+        policies.queue = None if type(queue) is AsSubmitted else queue
+        if self.scenario.deferral:
+            from batchcast.policies.scheduling.deferral import Deferral
+
+            policies.deferral = Deferral(**dict(self.scenario.deferral))  # type: ignore[assignment]
         if self.scenario.runtime.predictor != "limit" or self.scenario.runtime.model_extra:
             from batchcast.policies.scheduling.estimates import PredictedRuntime
 

@@ -60,6 +60,8 @@ def kinds_of(plugin: Any) -> list[str]:
     if kinds := [kind for kind in plugins.KINDS if path in plugins.built_in(kind).values()]:
         return kinds
     kinds = [kind for kind, names in plugins.METHODS.items() if all(hasattr(found, name) for name in names)]
+    if "queue_policy" not in kinds and (hasattr(found, "rank") or hasattr(found, "hold_until")):
+        kinds.append("queue_policy")
     if kinds:
         return kinds
     if hasattr(found, "setup"):
@@ -67,8 +69,8 @@ def kinds_of(plugin: Any) -> list[str]:
     if hasattr(found, "predict_demand"):
         return ["load_predictor"]
     raise InputError(
-        f"{cls.__name__} is no plug-in: a policy has a method schedule, place, hold, manage, setup "
-        "or reserve, and a predictor has predict with fit or observe"
+        f"{cls.__name__} is no plug-in: a policy has a method schedule, rank, hold_until, place, hold, "
+        "manage, setup or reserve, a scaling model has scale, and a predictor has predict with fit or observe"
     )
 
 

@@ -5,13 +5,14 @@ import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field, PrivateAttr, ValidationError
+from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
 from batchcast.experiments.scenarios import sections
 from batchcast.experiments.scenarios.dotted import _set_key
 from batchcast.policies.parameters import explain
+from batchcast.sim.api.rates import RATE_KEYS
 from batchcast.sim.spec import NodeGroup, recorded_speeds
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.privacy import note_source
@@ -35,6 +36,8 @@ class Scenario(sections.Section):
     workload: sections._WorkloadSection = sections._WorkloadSection()
     cluster: sections._ClusterSection = sections._ClusterSection()
     scheduler: sections._SchedulerSection = sections._SchedulerSection()
+    queue: sections._QueueSection = sections._QueueSection()
+    deferral: sections._DeferralSection | None = None
     qos: dict[str, sections._QosSection] = Field(default_factory=dict)
     accounts: dict[str, sections._AccountSection] = Field(default_factory=dict)
     partitions: dict[str, sections._PartitionSection] = Field(default_factory=dict)
@@ -64,6 +67,20 @@ class Scenario(sections.Section):
     )
 
     _file: Path | None = PrivateAttr(None)
+
+    @model_validator(mode="after")
+    def _check_deferral(self) -> Self:
+        if self.deferral is None:
+            return self
+        key = RATE_KEYS[self.deferral.follow]
+        rate = getattr(self.energy, key.removeprefix("energy."))
+        if not isinstance(rate, str):
+            fault = "is not set" if rate is None else "is one number, so no hour is better than another"
+            raise ValueError(
+                f'deferral.follow = "{self.deferral.follow}" needs a file of times and rates, '
+                f"but {key} {fault}"
+            )
+        return self
 
     @property
     def file(self) -> Path | None:

@@ -139,6 +139,24 @@ class _SchedulerSection(PluginSection, site.Limits):
     )
 
 
+class _QueueSection(PluginSection):
+    kinds = ("queue_policy", None)
+
+    policy: Any = Field(
+        "as-submitted", description="a class that [holds or orders jobs](../guides/deferral.md#hold-jobs)"
+    )
+
+
+class _DeferralSection(Section):
+    match: Conditions = Field({}, description="the conditions that a job must meet; by default, none")
+    max_delay: Annotated[Seconds, Field(le=30 * DAY)] = Field(
+        float(DAY), description="no job is held for longer after it is eligible"
+    )
+    follow: Annotated[Literal["co2", "price"], AnyCase] = Field(
+        "co2", description="the series under `[energy]` to keep low: `co2` or `price`"
+    )
+
+
 class _QosSection(Section, site.Qos):
     """[qos.NAME]"""
 
@@ -318,6 +336,9 @@ class EnergySection(Section):
     )
     price_per_kwh: Rate = Field(None, description="a number, or a file of times and prices")
     co2_kg_per_kwh: Rate = Field(None, description="a number, or a file of times and rates")
+    known_ahead: Annotated[Seconds, Field(le=365 * DAY)] = Field(
+        float(DAY), description="how far ahead policies know the prices and CO2 rates"
+    )
     currency: str = Field("", description="a label for the cost; it also tells which prices are plausible")
     price_unit: str = Field("", description="the unit of the file's prices, such as `EUR/MWh` or `ct/kWh`")
     price_column: Names = Field((), description="words of the title of the column to read, or the rows' area")

@@ -1,4 +1,4 @@
-"""Schedulers: which waiting jobs start now."""
+"""Schedulers, which decide which waiting jobs start now, and queue policies, which hold and order them."""
 
 _HERE = "batchcast.policies.scheduling"
 
@@ -9,3 +9,5 @@ POLICIES = {
     "slurm": f"{_HERE}.slurm.policy:Slurm",
     "recorded": f"{_HERE}.recorded:Recorded",
 }
+
+QUEUE_POLICIES = {"as-submitted": f"{_HERE}.as_submitted:AsSubmitted"}

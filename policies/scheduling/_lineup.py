@@ -24,8 +24,8 @@ class Listed:
     estimate: float
     core_memory: int
     batch: int  # neighbours with the same number differ only in their arrival, as an array's jobs do
+    place: int
     handle: Int32
-    place: Int32
     lane: Int32
     cores: Int32
 

@@ -12,6 +12,7 @@ from batchcast.sim.kernels.queue import Kinds, active_lane, front, within_limits
 
 ORDERS = ("submission", "shortest", "smallest", "multifactor")
 SUBMISSION, SHORTEST, SMALLEST, MULTIFACTOR = range(4)
+_RANKED = 4  # by a queue policy, whichever of those the scheduler has
 
 _OVERDUE = -(2.0**41)  # the rank of a job that shorter or smaller ones have kept waiting for max_age
 _PRECEDENCE = 2.0**43  # a step in a lane's precedence outweighs any other rank
@@ -37,8 +38,10 @@ class Order(Struct):
 
 
 def new_order(engine: Engine, kind: int = SUBMISSION, max_age: float = math.inf) -> Order:
-    """An order of this kind. One by priority still needs its `priorities`."""
+    """An order of this kind, unless a policy gives the order. One by priority still needs `priorities`."""
     machine = engine.state.machine
+    if engine.state.queue.ranked:
+        kind = _RANKED
     order = Order(kind=kind, max_age=max_age, allocation=new_allocation(machine))
 
     def describe(kinds: Kinds) -> None:
@@ -58,12 +61,21 @@ def new_order(engine: Engine, kind: int = SUBMISSION, max_age: float = math.inf)
     return order
 
 
+def replaced_order_notes(state: State, order: str) -> list[str]:
+    """A note if a policy's ranks have taken the place of an order that the scenario asks for."""
+    if state.queue.ranked and order != "submission":
+        return [f'scheduler.order = "{order}" has no effect, since queue.policy ranks the jobs.']
+    return []
+
+
 @inlined
 def rank(state: State, order: Order, job: Job) -> float:
     """A job's rank in the queue now."""
     ahead = state.queue.lanes[job.lane].precedence * _PRECEDENCE
     if order.kind == SUBMISSION:
         return -ahead
+    if order.kind == _RANKED:
+        return job.rank - ahead
     if order.kind == MULTIFACTOR:
         return -ahead - priority(state, order.priorities, job, job.lane, state.now)
     if state.now - job.arrival > order.max_age:

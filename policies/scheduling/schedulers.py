@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import NonNegativeInt, PositiveInt
 
 from batchcast.policies.scheduling import _backfill
-from batchcast.policies.scheduling._order import ORDERS, new_order
+from batchcast.policies.scheduling._order import MULTIFACTOR, ORDERS, new_order, replaced_order_notes
 from batchcast.policies.scheduling.priority.install import install_priorities
 from batchcast.policies.scheduling.priority.parameters import Multifactor
 from batchcast.sim import Cluster, Report
@@ -35,9 +35,10 @@ class Easy(Multifactor):
         """Lay out the compiled order and backfill rule."""
         engine = engine_of(cluster)
         order = new_order(engine, ORDERS.index(self.order), self.max_age)
-        if self.order == "multifactor":
+        if order.kind == MULTIFACTOR:
             order.priorities = install_priorities(self, cluster)
         self._notes = self.priority_notes(self.order, engine.rules.site, engine.lanes.kinds["partition"])
+        self._notes += replaced_order_notes(engine.state, self.order)
         context = _backfill.new_backfill(engine, order, _RULES.get(self.backfill, _backfill.NONE))
         if self.backfill == "conservative":
             from batchcast.policies.scheduling import _conservative

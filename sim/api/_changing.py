@@ -24,6 +24,7 @@ class Changing(Timers):
     def submit(self, **columns: Any) -> Job:
         """Add a job now, from columns of the job table. `cores` and `runtime` are needed.
 
+        `columns` is a dict of its own columns. Those that the log has may also be given by name.
         A job of the log that a model of users holds back is submitted by its `job_id` alone.
         """
         self._refuse_while_placing()

@@ -1,20 +1,22 @@
 """The part of the Cluster that shows the state now, and the checks that all its operations share."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from batchcast.sim.api import _operations, queue_tables
+from batchcast.sim.api._matching import Matcher
 from batchcast.sim.api._waiting import WaitingJobs
 from batchcast.sim.api.policy import PolicyError
+from batchcast.sim.api.rates import Rates
 from batchcast.sim.api.session import Session
 from batchcast.sim.api.views import Attempt, Job, Node, _node_views, set_memory_mib
 from batchcast.sim.compiled.kernel import bind
 from batchcast.sim.machine.records import MIB, POWER_STATES
-from batchcast.sim.queue.records import RUNNING
+from batchcast.sim.queue.records import ON_HOLD, RUNNING
 from batchcast.sim.reasons import LIMIT, READY, REASONS
 from batchcast.sim.spec import NodeGroup
 
@@ -32,7 +34,7 @@ class Looking:
         self.groups: Sequence[NodeGroup] = session.engine.groups
         """The groups of like nodes, with the keys of `[[cluster.nodes]]`."""
         self.queue: Sequence[Job] = WaitingJobs(session.state, session.jobs)
-        """The waiting jobs in order of arrival. It may be iterated while jobs are started."""
+        """The waiting jobs, by rank and arrival. It may be iterated while jobs are started."""
         self.total_cores: int = self._machine.total_cores
         """The cores of all nodes."""
         self.kill_at: float = session.engine.rules.kill_at
@@ -87,11 +89,21 @@ class Looking:
         idle, *others, busy = self._machine.meters["nodes"].tolist()
         return dict(zip(POWER_STATES, [idle + busy, *others], strict=True))
 
+    def rates(self, kind: str) -> Rates:
+        """The "price" of a kWh or its "co2", from now until as far ahead as that is known."""
+        return self._session.tariffs.known_at(kind, self.now)
+
+    def matching(self, conditions: Mapping[str, Any]) -> Callable[[Job], bool]:
+        """A function that says whether a job meets conditions such as `{"qos": "flex"}`. Make it once."""
+        return Matcher(conditions, self._session.log, self._session.submissions)
+
     def why_waiting(self, job: Job) -> str | None:
         """Why a waiting job can't start now, such as "cores", "memory" or "limit". None if it can."""
         reason = self._reason_for(self._row(job))
         self._raise_failure()
         self._loops.count_call("job", job.job_id)
+        if reason == _operations.IS_ON_HOLD:
+            return "hold"
         if reason == _operations.NOT_WAITING:
             raise self._not_waiting(job, "explain the wait of")
         return None if reason == READY else REASONS[min(reason, LIMIT)]
@@ -119,6 +131,8 @@ class Looking:
             status = "has ended"
         elif record is not None and record["status"] == RUNNING:
             status = "has already started"
+        elif record is not None and record["status"] == ON_HOLD:
+            status = "is on hold"
         else:
             status = "is not in the queue yet"
         return PolicyError(f"tried to {verb} job {job.job_id}, which {status}")

@@ -58,7 +58,8 @@ class LoopDetector:
         state = self._state
         self._changes = self._changes + 1 if self._changes_at == state.now else 0
         self._changes_at = state.now
-        if self._changes > _SPIN_TIMERS + 2 * (state.queue.waiting + len(state.running.holders)):
+        jobs = state.queue.waiting + state.queue.on_hold + len(state.running.holders)
+        if self._changes > _SPIN_TIMERS + 2 * jobs:
             raise PolicyError(f"keeps {verb} in a loop, so time doesn't pass")
 
     def allow_timers(self, count: int) -> None:

@@ -3,11 +3,13 @@
 import math
 
 from batchcast.sim.api._loops import Calls
+from batchcast.sim.compiled.heap import precedes
 from batchcast.sim.compiled.hooks import call
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.machine.room import most_core_memory
 from batchcast.sim.queue.admission import per_core, set_estimate, set_reservation, suppose_memory
 from batchcast.sim.queue.lanes import (
+    BACK,
     accept_all,
     active_lane,
     begin_refusals,
@@ -15,9 +17,10 @@ from batchcast.sim.queue.lanes import (
     enqueue,
     refuse,
     search,
+    set_rank,
 )
 from batchcast.sim.queue.limits.counting import within_limits
-from batchcast.sim.queue.records import HELD, WAITING, Job
+from batchcast.sim.queue.records import HELD, ON_HOLD, WAITING, Job
 from batchcast.sim.running.arrivals import admit, arrive, next_row
 from batchcast.sim.running.attempts import stop
 from batchcast.sim.running.bookings import STARTED, Bookings, book, heed_reservation, start_beside
@@ -37,6 +40,7 @@ NO_RESERVATION = -2
 _NOT_DONE = -3  # Python must first look for a loop, or for a call from inside the placement plug-in
 PLACEMENT_FAILED = -4
 STARTED_AT_ONCE = -5
+IS_ON_HOLD = -6
 
 
 @kernel
@@ -94,13 +98,14 @@ def count_call(state: State, calls: Calls, row: int) -> int:
 
 
 @kernel
-def next_candidate(state: State, calls: Calls, after: int) -> tuple[int, int]:
-    """The row and place of the first job after this place that may backfill. Without one, the row is -1."""
+def next_candidate(state: State, calls: Calls, after_rank: int, after: int) -> tuple[int, int, int]:
+    """The row, rank and place of the first job behind these that may backfill. Without one, the row is -1."""
     if state.reservation.made_at != state.now:
-        return NO_RESERVATION, -1
+        return NO_RESERVATION, 0, 0
     queue = state.queue
     row = -1
-    place = 2**62
+    rank = BACK
+    place = 0
     for position in range(queue.active_count):
         lane = active_lane(queue, position)
         if lane.cores > state.machine.free_cores or not within_limits(queue, lane):
@@ -110,21 +115,24 @@ def next_candidate(state: State, calls: Calls, after: int) -> tuple[int, int]:
             longest = state.reservation.deadline - state.now
         begin_refusals(queue)
         accept_all(lane)
-        handle = search(queue, lane, -1, after, longest)
-        while handle >= 0 and queue.jobs[handle].place < place:
+        handle = search(queue, lane, -1, after_rank, after, longest)
+        while handle >= 0 and precedes(queue.jobs[handle].rank, queue.jobs[handle].place, rank, place):
             job = queue.jobs[handle]
             if may_backfill(state, job, calls.allocation):
                 row = job.row
+                rank = job.rank
                 place = job.place
                 break
             refuse(queue, lane, calls.allocation.longest, job.core_memory)
-            handle = search(queue, lane, lane.refusal, job.place, longest)
-    return row, place
+            handle = search(queue, lane, lane.refusal, job.rank, job.place, longest)
+    return row, rank, place
 
 
 @kernel
 def reason_for(state: State, calls: Calls, row: int) -> int:
     """Why a job that waits, or is being admitted, can't start."""
+    if _has_status(state, row, ON_HOLD):
+        return IS_ON_HOLD
     if not (_has_status(state, row, WAITING) or _has_status(state, row, HELD)):
         return NOT_WAITING
     job = _job(state, row)
@@ -147,6 +155,22 @@ def resize(state: State, row: int, mib: float) -> float:
     enqueue(state.queue, job)
     pass_again(state)
     return job.reserved_mib
+
+
+@kernel
+def rerank(state: State, row: int, rank: float) -> bool:
+    """Give a job another rank. Return False unless it waits or is on hold."""
+    if _has_status(state, row, ON_HOLD):
+        set_rank(_job(state, row), rank)
+        return True
+    if not _has_status(state, row, WAITING):
+        return False
+    job = _job(state, row)
+    dequeue(state.queue, job)
+    set_rank(job, rank)
+    enqueue(state.queue, job)
+    pass_again(state)
+    return True
 
 
 @kernel
@@ -180,11 +204,13 @@ def take_arrival(state: State, row: int) -> int:
 
 
 @kernel
-def admit_sized(state: State, row: int, estimate: float, reserved_mib: float) -> None:
-    """Admit a job that has just arrived, with what policies made of it."""
+def admit_sized(state: State, row: int, estimate: float, reserved_mib: float, rank: float) -> bool:
+    """Admit a job that has just arrived, with what policies made of it. Return False if it is rejected."""
     job = _job(state, row)
+    set_rank(job, rank)
     set_estimate(job, estimate)
     admit(state, job, reserved_mib)
+    return job.status == WAITING
 
 
 @kernel

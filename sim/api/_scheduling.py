@@ -11,6 +11,7 @@ from batchcast.sim.api.policy import PolicyError
 from batchcast.sim.api.views import Job, Node
 from batchcast.sim.compiled.kernel import bind
 from batchcast.sim.machine.allocations import name_nodes
+from batchcast.sim.queue.lanes import FRONT
 from batchcast.sim.running.bookings import Bookings, cancel_all
 
 _VERBS = {_operations.FIT: "fit", _operations.RESERVE: "reserve for", _operations.BOOK: "book"}
@@ -51,14 +52,15 @@ class Scheduling(Scaling):
         return bool(self._operate(job, _operations.BACKFILL, cores, frequency))
 
     def backfill_candidates(self) -> Iterator[Job]:
-        """The waiting jobs that `try_backfill` would start, in order of arrival.
+        """The waiting jobs that `try_backfill` would start, in the queue's order.
 
         Each is looked for once the last has been dealt with, in a time that hardly grows with the queue.
         """
         self._refuse_while_placing()
-        place = -1
+        rank = FRONT
+        place = 0
         while True:
-            row, place = self._next_candidate(place)
+            row, rank, place = self._next_candidate(rank, place)
             self._raise_failure()
             if row == _operations.NO_RESERVATION:
                 raise PolicyError("called backfill_candidates before reserve")
@@ -124,5 +126,5 @@ class Scheduling(Scaling):
         return self._session.engine.new_bookings()
 
     @cached_property
-    def _next_candidate(self) -> Callable[[int], tuple[int, int]]:
-        return bind(_operations.next_candidate, self._state, self._loops.calls, int)
+    def _next_candidate(self) -> Callable[[int, int], tuple[int, int, int]]:
+        return bind(_operations.next_candidate, self._state, self._loops.calls, int, int)

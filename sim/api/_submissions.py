@@ -5,9 +5,11 @@ its logged `submit`, by which the measured jobs are chosen. So every variant mea
 """
 
 import math
-from dataclasses import fields, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
-from numbers import Real
+from numbers import Integral, Real
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -20,14 +22,15 @@ from batchcast.sim.running.arrivals import hold_back, set_arrival
 from batchcast.workloads.errors import suggest
 from batchcast.workloads.limits import MAX_CORES, MAX_JOBS, MAX_SPAN_S
 from batchcast.workloads.table.dependencies import as_list_of_ids
-from batchcast.workloads.table.submission import Submission, submission_rows
+from batchcast.workloads.table.own_columns import own_columns, policy_columns
+from batchcast.workloads.table.submission import SUBMISSION_COLUMNS, submission_rows
 from batchcast.workloads.table.workload import COLUMNS, STATES, Workload, job_table
 from batchcast.workloads.units import DAY
 
 _SET_BY_ENGINE = ("submit", "eligible", "het_job", "eligible_lag")
-_MOST = {"runtime": MAX_SPAN_S, "time_limit": MAX_SPAN_S, "cores": MAX_CORES}
+_MOST = {"runtime": MAX_SPAN_S, "time_limit": MAX_SPAN_S, "cores": MAX_CORES, "power_w": 10**8}
 _MAY_BE_ZERO = ("start", "gpus", "twin", "nice", "array_throttle")
-SUBMISSION_COLUMNS = [field.name for field in fields(Submission)[1:]]
+_OWN_KINDS = {"boolean": "true or false", "Int64": "whole numbers", "float64": "numbers", "category": "text"}
 _PATIENCE_S = 30 * DAY  # for new jobs that keep a run going after the log and the window are over
 
 
@@ -38,6 +41,8 @@ class Submissions:
         self._log = log
         self._engine = engine
         self._state = engine.state
+        self._own: dict[str, str | None] = {name: str(log.jobs[name].dtype) for name in own_columns(log.jobs)}
+        self._shown = policy_columns(log.jobs)
         self.rows: list[dict[str, Any]] = []
         self._submit_times: np.ndarray | None = None  # by row of the log, if any job is held back
         self._held: dict[str, tuple[Any, ...]] = {}  # the fields of each one's Submission, by job_id
@@ -91,8 +96,10 @@ class Submissions:
                 eligible = self._submit_times + (jobs["eligible"] - jobs["submit"])
                 jobs = jobs.assign(eligible=eligible, start=math.nan)
             if self.rows:
-                jobs = pd.concat([jobs, job_table(pd.DataFrame(self.rows))], ignore_index=True)
-                jobs = jobs.assign(**job_table(jobs))
+                added = pd.DataFrame(self.rows)
+                own = added[[name for name in self._own if name in added]]
+                jobs = pd.concat([jobs, job_table(added).join(own)], ignore_index=True)
+                jobs = jobs.assign(**job_table(jobs), **self._with_own_types(jobs))
             self._whole = replace(self._log, jobs=jobs)
         return self._whole
 
@@ -104,9 +111,32 @@ class Submissions:
         submit = np.concatenate([self._submit_times, jobs["submit"].to_numpy()[len(log) :]])
         return jobs.assign(submit=submit, recorded_start=log["start"], recorded_submit=log["submit"])
 
+    def shown_columns(self, job: dict[str, Any]) -> Mapping[str, Any]:
+        """What policies see of a job's own columns."""
+        return MappingProxyType({name: job.get(name) for name in self._shown})
+
+    def _with_own_types(self, jobs: pd.DataFrame) -> dict[str, pd.Series]:
+        """The own columns with their types, which joining may have lost."""
+        return {name: jobs[name].astype(str(kind)) for name, kind in self._own.items()}
+
+    def _checked_own(self, name: str, value: Any) -> Any:
+        """A value for an own column. The log's type for it, or else the first value, says what it holds."""
+        if name not in self._own:
+            empty = pd.DataFrame(columns=[name])
+            if not (isinstance(name, str) and own_columns(empty)):
+                raise PolicyError(f"submitted a job with {name!r:.40} among its own columns; rename it")
+            self._own[name] = "float64" if _kind_of(value) == "Int64" else _kind_of(value)
+            self._shown += policy_columns(empty)
+        kind = str(self._own[name])
+        given = _kind_of(value)
+        if given is None or not (given == kind or (given, kind) == ("Int64", "float64")):
+            holds = _OWN_KINDS.get(kind, "text, numbers, or true or false")
+            raise PolicyError(f"submitted a job with {name} = {value!r:.40}; the column holds {holds}")
+        return value
+
     def _release(self, values: tuple[Any, ...]) -> tuple[int, dict[str, Any]]:
         """A held job becomes eligible as long after its submission as it did in the log."""
-        job = dict(zip(SUBMISSION_COLUMNS, values[1:], strict=True))
+        job = dict(zip(SUBMISSION_COLUMNS, values[1:-1], strict=True)) | dict(values[-1])
         row = values[0]
         now = self._state.now
         job |= {"submit": now, "eligible": now + (job["eligible"] - job["submit"])}
@@ -115,7 +145,13 @@ class Submissions:
         return row, job
 
     def _checked_job(self, columns: dict[str, Any]) -> dict[str, Any]:
-        job = {name: _checked(name, value) for name, value in columns.items() if not _is_null(value)}
+        given = {name: value for name, value in columns.items() if not _is_null(value)}
+        own = given.pop("columns", {})
+        if not isinstance(own, Mapping):
+            raise PolicyError(f"submitted a job with columns = {own!r:.40}; give a dict")
+        own = {**own, **{name: given.pop(name) for name in self._own if name in given}}
+        job = {name: _checked(name, value) for name, value in given.items()}
+        job |= {name: self._checked_own(name, value) for name, value in own.items() if not _is_null(value)}
         if "job_id" not in job:
             job["job_id"] = f"submitted-{len(self.rows) + 1}"
             while job["job_id"] in self._rows_by_id:
@@ -162,6 +198,15 @@ class Submissions:
 
 def _is_null(value: Any) -> bool:
     return value is None or value is pd.NA
+
+
+def _kind_of(value: Any) -> str | None:
+    """The type of a column that holds such values."""
+    if isinstance(value, bool | np.bool_):
+        return "boolean"
+    if isinstance(value, Real):
+        return "Int64" if isinstance(value, Integral) else "float64"
+    return "category" if isinstance(value, str) else None
 
 
 def _checked(name: str, value: Any) -> Any:

@@ -1,6 +1,6 @@
 """`cluster.queue`: the waiting jobs as a Python sequence, which catches up whenever it is read."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import overload
@@ -8,14 +8,16 @@ from typing import overload
 from batchcast.sim.api.queue_tables import waiting_records
 from batchcast.sim.api.views import Job, Jobs, set_estimate, set_memory_mib
 from batchcast.sim.compiled.kernel import bind, kernel
+from batchcast.sim.queue.lanes import FRONT
 from batchcast.sim.queue.records import RECENT_CHANGES, WAITING
 from batchcast.sim.running.state import State
 
 _NOT_WAITING = -1
+_PLACE_BITS = 63  # here, a job's rank stands above them, so that one number gives the order
 
 
 class WaitingJobs(Sequence[Job]):
-    """The waiting jobs in order of arrival. A policy may start jobs while it iterates."""
+    """The waiting jobs by rank and arrival. A policy may start jobs while it iterates."""
 
     def __init__(self, state: State, jobs: Jobs) -> None:
         self._state = state
@@ -43,14 +45,14 @@ class WaitingJobs(Sequence[Job]):
 
     def __iter__(self) -> Iterator[Job]:
         queue = self._queue
-        place = -1
+        place = FRONT << _PLACE_BITS
         while True:
             if self._seen != queue.changes:
                 self._catch_up()
             seen = self._seen
             places = self._places
             waiting = self._waiting
-            for position in range(bisect_left(places, place + 1), len(places)):
+            for position in range(bisect_right(places, place), len(places)):
                 place = places[position]
                 yield waiting[position]
                 if seen != queue.changes:
@@ -59,7 +61,7 @@ class WaitingJobs(Sequence[Job]):
                 return
 
     @cached_property
-    def _look_up(self) -> Callable[[int], tuple[int, float, float]]:
+    def _look_up(self) -> Callable[[int], tuple[int, int, float, float]]:
         return bind(_place_and_size, self._state, int)
 
     def _catch_up(self) -> None:
@@ -77,8 +79,9 @@ class WaitingJobs(Sequence[Job]):
         if row in self._place_of:
             position = bisect_left(self._places, self._place_of.pop(row))
             del self._places[position], self._waiting[position]
-        place, reserved_mib, estimate = self._look_up(row)
+        place, rank, reserved_mib, estimate = self._look_up(row)
         if place != _NOT_WAITING:
+            place += rank << _PLACE_BITS
             job = self._jobs[row]
             set_memory_mib(job, reserved_mib)
             set_estimate(job, estimate)
@@ -89,7 +92,7 @@ class WaitingJobs(Sequence[Job]):
 
 
 @kernel
-def _place_and_size(state: State, row: int) -> tuple[int, float, float]:
+def _place_and_size(state: State, row: int) -> tuple[int, int, float, float]:
     job = state.queue.jobs[max(state.queue.handles[row] - 1, 0)]
     waits = state.queue.handles[row] > 0 and job.status == WAITING
-    return job.place if waits else _NOT_WAITING, job.reserved_mib, job.estimate
+    return job.place if waits else _NOT_WAITING, job.rank, job.reserved_mib, job.estimate

@@ -26,6 +26,16 @@ class Scheduler(Protocol):
         """Start waiting jobs. Called once an instant, if jobs or nodes came or went and any job waits."""
 
 
+class QueuePolicy(Protocol):
+    """Holds jobs and gives the queue's order, under any scheduler. It needs only one of these, or `setup`."""
+
+    def rank(self, job: Any, cluster: Any) -> float:
+        """The rank of a job that enters the queue. The least goes first, and equal ones by arrival."""
+
+    def hold_until(self, job: Any, cluster: Any) -> float | None:
+        """When a job that enters the queue is to be released: infinity for a `release`, None for no hold."""
+
+
 class Placement(Protocol):
     """Chooses the nodes for the jobs that any scheduler starts."""
 
@@ -88,6 +98,8 @@ class Policies:
     estimator: Estimator | None = None
     placement: Placement | None = None
     users: UserModel | None = None
+    queue: QueuePolicy | None = None
+    deferral: QueuePolicy | None = None  # only its holds count; of two holds, the longer does
     job_power: JobPower | None = None
     scaling: ScalingModel | None = None
 

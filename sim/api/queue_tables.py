@@ -25,12 +25,13 @@ def _running_records(state: State) -> np.ndarray:
 
 
 def waiting_records(state: State) -> np.ndarray:
-    """Copies of the engine's records of the waiting jobs, in order of arrival."""
+    """Copies of the engine's records of the waiting jobs, by rank and arrival."""
     found = _Handles()
     found.resize(handles=state.queue.waiting)
     _list_waiting(state, found)
     handles = found.handles[:]
-    return state.queue.jobs[handles[np.argsort(state.queue.jobs["place"][handles])]]
+    jobs = state.queue.jobs
+    return jobs[handles[np.lexsort((jobs["place"][handles], jobs["rank"][handles]))]]
 
 
 def _running_jobs(state: State) -> np.ndarray:

@@ -14,20 +14,27 @@ from batchcast.sim.api._loops import LoopDetector
 from batchcast.sim.api._outcomes import Outcomes
 from batchcast.sim.api._placing import node_numbers
 from batchcast.sim.api._processes import SharedClock
-from batchcast.sim.api._submissions import SUBMISSION_COLUMNS, Submissions
+from batchcast.sim.api._submissions import Submissions
 from batchcast.sim.api.policy import Policies, PolicyError, Report
 from batchcast.sim.api.queue_tables import waiting_records
+from batchcast.sim.api.rates import _Tariffs
 from batchcast.sim.api.views import Attempt, Job, Jobs, set_estimate, set_memory_mib
 from batchcast.sim.compiled.kernel import bind
 from batchcast.sim.engine import Engine
 from batchcast.sim.machine.allocations import name_nodes
+from batchcast.sim.queue.records import ON_HOLD
 from batchcast.sim.results.wait_causes import WaitCauses
+from batchcast.sim.rules.holds import Holds
 from batchcast.sim.running.passes import forget_endings, interrupt, involve_python
 from batchcast.sim.running.state import FINISHED, OUTCOMES
 from batchcast.workloads.limits import MAX_SPAN_S
+from batchcast.workloads.table.submission import SUBMISSION_COLUMNS
 from batchcast.workloads.table.workload import Workload
 
 _MOST_WATTS = 1e8  # of one job; more could overflow a sum of nanowatts
+
+_NUMBERS = (float, int, np.floating, np.integer, np.bool_)  # far quicker to test for than `Real`
+_FLAGS = (bool, np.bool_)
 
 
 class Session:
@@ -42,7 +49,9 @@ class Session:
         self.env = SharedClock(self.loops)
         self.jobs = Jobs(log.jobs, engine)
         self.submissions = Submissions(log, engine)
+        self.tariffs = _Tariffs()
         self.paused = False
+        self.last_holder: Any = None  # the policy to name if a job stays on hold
         self.last_repair = 0.0  # of the nodes that policies have failed
         self.failure: BaseException | None = None  # what the placement plug-in raised inside compiled code
         self.schedule = policies.scheduler.schedule
@@ -52,8 +61,16 @@ class Session:
         self._reserve = getattr(policies.memory, "reserve", None)
         self._estimate = getattr(policies.estimator, "estimate", None)
         self._watts = getattr(policies.job_power, "watts", None)
+        self._rank = getattr(policies.queue, "rank", None)
+        self._holders: list[Any] = [
+            policy for policy in (policies.queue, policies.deferral) if hasattr(policy, "hold_until")
+        ]
+        self._has_parts = any(engine.lanes.kinds["het_job"])
+        if self._rank:
+            engine.lanes.heed_ranks()
         self._outcomes = None if policies.users is None else Outcomes(engine)
-        self._admits = bool(self._reserve or self._estimate or self._watts or self._outcomes)
+        sizes = self._reserve or self._estimate or self._watts
+        self._admits = bool(sizes or self._rank or self._holders or self._outcomes)
         self._history = self.state.history
         hears_endings = bool(self._listeners or self._outcomes)
         involve_python(
@@ -67,6 +84,15 @@ class Session:
         asks = placement is not None
         self.engine.install_rules((lambda handle: session._place(handle, cluster())) if asks else None)
 
+    @cached_property
+    def holds(self) -> Holds:
+        """The rule that keeps jobs on hold. It is installed when the first is."""
+        holds = self.engine.holds = Holds(self.state, self.log.jobs)
+        self.engine.watch_size(holds.fit_to)
+        if self._causes:
+            self._causes.heed_holds()
+        return holds
+
     def hold_back(self) -> None:
         """Let the model of users take the jobs that it will submit itself out of the log's arrivals."""
         users = self.policies.users
@@ -76,6 +102,8 @@ class Session:
 
     def stalled(self) -> PolicyError:
         """The error for a run in which jobs are left, but nothing is left to happen."""
+        if self.state.queue.on_hold:
+            return self._held_for_ever()
         if not self.state.queue.waiting:
             return self.submissions.never_submitted(self.policies.users)
         job = self.jobs[int(waiting_records(self.state)["row"][0])]
@@ -83,6 +111,15 @@ class Session:
         cause = f"never started job {job.job_id} and {others:,} more, and nothing is left to happen"
         declined = self.state.queue.lanes["declined"].any()
         return PolicyError(cause, self.policies.placement if declined else self.policies.scheduler)
+
+    def _held_for_ever(self) -> PolicyError:
+        queue = self.state.queue
+        job = self.jobs[int(queue.jobs["row"][queue.jobs["status"] == ON_HOLD].min())]
+        return PolicyError(
+            f"held job {job.job_id} and {queue.on_hold - 1:,} more for ever, as nothing is left to happen; "
+            "give each hold a time, or call cluster.release(job)",
+            self.last_holder,
+        )
 
     def report(self) -> Report:
         """A note on what the end of the run cut short."""
@@ -102,6 +139,8 @@ class Session:
         self.env.close()
         self.engine.close()
         self._listeners = []
+        self._holders = []
+        self._rank = self.last_holder = None
         for name in ("policies", "schedule", "manage", "failure", "_reserve", "_estimate", "_watts"):
             setattr(self, name, None)
 
@@ -138,7 +177,8 @@ class Session:
         row, checked = self.submissions.add(columns)
         if self._causes and row >= len(self.log.jobs):
             self._causes.add_job(row, checked)
-        job = self.jobs.add(**{name: checked.get(name) for name in SUBMISSION_COLUMNS}, index=row)
+        fields = {name: checked.get(name) for name in SUBMISSION_COLUMNS}
+        job = self.jobs.add(**fields, columns=self.submissions.shown_columns(checked), index=row)
         return job, float(self.state.future.arrivals[row])
 
     def let_in(self, job: Job, cluster: Any) -> None:
@@ -156,9 +196,25 @@ class Session:
         if self._watts and (watts := self._watts(job, cluster)) is not None:
             watts = _positive(watts, job, self.policies.job_power, "W", _MOST_WATTS)
             self.engine.power_cap.predicted_w[job.index] = watts  # type: ignore[union-attr]
-        self._admit_sized(job.index, job.estimate, job.memory_mib or math.nan)
+        rank = _checked_rank(self._rank(job, cluster), job, self.policies.queue) if self._rank else 0.0
+        waits = self._admit_sized(job.index, job.estimate, job.memory_mib or math.nan, rank)
+        if waits and self._holders:
+            self._ask_for_hold(job, cluster)
         if self._outcomes:
             self._outcomes.note(job, arrives=True)
+
+    def _ask_for_hold(self, job: Job, cluster: Any) -> None:
+        """Hold a job that has just entered the queue, for as long as any policy asks."""
+        until = 0.0
+        for policy in self._holders:
+            if (time := policy.hold_until(job, cluster)) is not None:
+                until = max(until, _checked_release(time, job, policy))
+                if time == math.inf:
+                    self.last_holder = policy
+        if self._has_parts and self.engine.holds:
+            until = max(until, self.holds.parts_held_until(job.index))
+        if until and until > self.state.now:
+            self.holds.hold(job.index, until)
 
     def _ended_attempt(self, index: int) -> Attempt:
         row, number, *times, reserved, end, outcome, peak, cores, watts = self._describe(index)
@@ -202,8 +258,8 @@ class Session:
         return bind(_operations.take_arrival, self.state, int)
 
     @cached_property
-    def _admit_sized(self) -> Callable[[int, float, float], None]:
-        return bind(_operations.admit_sized, self.state, int, float, float)
+    def _admit_sized(self) -> Callable[[int, float, float, float], bool]:
+        return bind(_operations.admit_sized, self.state, int, float, float, float)
 
     @cached_property
     def _describe(self) -> Callable[[int], tuple]:
@@ -212,6 +268,23 @@ class Session:
     @cached_property
     def _logged_states(self) -> list[str | None]:
         return self.log.jobs["state"].to_numpy(object, na_value=None).tolist()
+
+
+def _checked_rank(value: Any, job: Job, policy: Any) -> float:
+    """A policy's rank for a job, which must be a number."""
+    if isinstance(value, _NUMBERS) and not math.isnan(value):
+        return float(value)
+    raise PolicyError(f"gave job {job.job_id} the rank {value!r:.40}; it must be a number", policy)
+
+
+def _checked_release(value: Any, job: Job, policy: Any) -> float:
+    """The time until which a policy holds a job. True and False are no times, though Python adds them up."""
+    is_number = isinstance(value, _NUMBERS) and not isinstance(value, _FLAGS)
+    if is_number and (value <= 2 * MAX_SPAN_S or value == math.inf):
+        return float(value)
+    raise PolicyError(
+        f"held job {job.job_id} until {value!r:.40}; give a time of the run in seconds, or math.inf", policy
+    )
 
 
 def _positive(value: Any, job: Job, policy: Any, unit: str, most: float) -> float:

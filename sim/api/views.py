@@ -207,7 +207,8 @@ class Jobs(dict[int, Job]):
     def forget_done(self) -> None:
         """Let go of the jobs that are done, once they are many."""
         state = self._state
-        many = len(self) + len(self._put_off) > 2 * (state.queue.waiting + state.running.count) + 10_000
+        present = state.queue.waiting + state.queue.on_hold + state.running.count
+        many = len(self) + len(self._put_off) > 2 * present + 10_000
         if many and not state.history.ending_count:
             handle_of = state.queue.handles.item
             for jobs in (self, self._put_off):

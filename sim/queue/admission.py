@@ -26,6 +26,7 @@ def new_record(queue: Queue, row: int, lane: int, user: int, now: float) -> Job:
     job = queue.jobs[handle]
     job.handle = handle
     job.row = row
+    job.rank = 0
     job.place = queue.arrived
     queue.arrived += 1
     job.status = HELD

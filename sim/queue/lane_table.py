@@ -60,6 +60,11 @@ class LaneTable:
         """Let go of the watchers. Some hold this table, which would keep the arrays alive, in a circle."""
         self._watchers.clear()
 
+    def heed_ranks(self) -> None:
+        """Let a policy give the queue's order. Schedulers look for that when they are set up."""
+        self._queue.ranked = True
+        self._queue.arrival_decides = False
+
     def link_parts(self) -> None:
         """Put the lanes of each heterogeneous job in a ring."""
         for (name,), members in distinct(self.kinds, ["het_job"]):
@@ -88,7 +93,7 @@ class LaneTable:
         self._set_precedence()
         self._skip_rejected_fallbacks()
         self._set_welcome()
-        queue.arrival_decides = not (len(queue.charges) or queue.lanes["precedence"].any())
+        queue.arrival_decides = not (queue.ranked or len(queue.charges) or queue.lanes["precedence"].any())
         for watcher in self._watchers:
             watcher(self.kinds)
 

@@ -2,14 +2,23 @@
 
 Each lane is a treap: a search tree in order of arrival, kept shallow by pseudo-random heights. Every job in
 it knows the least estimate and memory in its branch, so a search skips the branches that can't start.
+Where a policy gives jobs ranks, those come first, and "earliest" means first by rank and then by arrival.
 """
 
 import math
 
+import numpy as np
+
 from batchcast.sim.compiled.heap import precedes
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.machine.allocations import just_below
-from batchcast.sim.queue.records import HELD, RECENT_CHANGES, RUNNING, WAITING, Job, Lane, Queue
+from batchcast.sim.queue.records import HELD, ON_HOLD, RECENT_CHANGES, RUNNING, WAITING, Job, Lane, Queue
+
+FRONT = -(2**31)  # a rank before that of any job
+BACK = 2**31  # and one behind
+
+_ARRIVAL_BITS = 31  # of a job's place
+_ARRIVAL_MASK = 2**_ARRIVAL_BITS - 1
 
 
 @inlined
@@ -49,10 +58,50 @@ def mark_running(job: Job, runs: bool) -> None:
 def send_to_back(queue: Queue, job: Job, now: float) -> None:
     """Let a waiting job count as having just arrived."""
     hide(queue, job)
-    job.arrival = now
-    job.place = queue.arrived
-    queue.arrived += 1
+    _arrive_anew(queue, job, now)
     show(queue, job)
+
+
+@inlined
+def _arrive_anew(queue: Queue, job: Job, now: float) -> None:
+    job.arrival = now
+    job.place = (job.place & ~_ARRIVAL_MASK) | queue.arrived
+    queue.arrived += 1
+
+
+@inlined
+def put_on_hold(queue: Queue, job: Job) -> None:
+    """Take a waiting job out of the queue, until `end_hold`."""
+    dequeue(queue, job)
+    job.status = ON_HOLD
+    queue.on_hold += 1
+
+
+@inlined
+def end_hold(queue: Queue, job: Job, now: float) -> None:
+    """Put a job that was on hold in the queue, as if it had just arrived."""
+    queue.on_hold -= 1
+    _arrive_anew(queue, job, now)
+    enqueue(queue, job)
+
+
+@inlined
+def set_rank(job: Job, rank: float) -> None:
+    """Give a job that is out of the queue a policy's rank.
+
+    Schedulers add a lane's precedence to a rank, which would round a float. So its 64 bits are kept as whole
+    numbers that sort as it does: the upper half in `rank`, and the lower in `place`, above the arrival.
+    """
+    bits = int(np.float64(abs(rank)).view(np.int64))
+    if rank < 0:
+        bits = -bits
+    job.rank = bits >> 32
+    job.place = ((bits & 0xFFFFFFFF) << _ARRIVAL_BITS) | (job.place & _ARRIVAL_MASK)
+
+
+@inlined
+def _is_ahead(job: Job, other: Job) -> bool:
+    return precedes(job.rank, job.place, other.rank, other.place)
 
 
 @inlined
@@ -90,12 +139,12 @@ def show(queue: Queue, job: Job) -> None:
         above.least_estimate = min(above.least_estimate, job.estimate)
         above.least_memory = min(above.least_memory, job.core_memory)
         job.parent = below
-        below = above.left if job.place < above.place else above.right
+        below = above.left if _is_ahead(job, above) else above.right
     _attach(queue, job.parent, job, job.handle)
     while job.parent >= 0 and _height(job) > _height(queue.jobs[job.parent]):
         _rotate_up(queue, job)
 
-    if lane.first < 0 or job.place < queue.jobs[lane.first].place:
+    if lane.first < 0 or _is_ahead(job, queue.jobs[lane.first]):
         lane.first = job.handle
         queue.active[lane.position].place = job.place
     if lane.shortest >= 0:
@@ -138,7 +187,7 @@ def _attach(queue: Queue, parent: int, side: Job, child: int) -> None:
         queue.jobs[child].parent = parent
     if parent < 0:
         queue.lanes[side.lane].root = child
-    elif side.place < queue.jobs[parent].place:
+    elif _is_ahead(side, queue.jobs[parent]):
         queue.jobs[parent].left = child
     else:
         queue.jobs[parent].right = child
@@ -149,7 +198,7 @@ def _rotate_up(queue: Queue, job: Job) -> None:
     """Swap a job with its parent, keeping the order of arrival."""
     parent = queue.jobs[job.parent]
     _attach(queue, parent.parent, job, job.handle)
-    _attach(queue, parent.handle, job, job.right if job.place < parent.place else job.left)
+    _attach(queue, parent.handle, job, job.right if _is_ahead(job, parent) else job.left)
     _attach(queue, job.handle, parent, parent.handle)
     job.least_estimate = parent.least_estimate
     job.least_memory = parent.least_memory
@@ -191,7 +240,7 @@ def front(queue: Queue, lane: Lane, shortest: bool) -> int:
     if not shortest or lane.root < 0:
         return lane.first
     if lane.shortest < 0:
-        lane.shortest = search(queue, lane, -1, -1, queue.jobs[lane.root].least_estimate)
+        lane.shortest = search(queue, lane, -1, FRONT, 0, queue.jobs[lane.root].least_estimate)
     return lane.shortest
 
 
@@ -250,20 +299,20 @@ def offer(queue: Queue, lane: Lane, shortest: bool) -> int:
     job = queue.jobs[front(queue, lane, shortest)]
     if not _refused(queue, job.estimate, job.core_memory, lane.refusal, math.inf):
         return job.handle
-    best = search(queue, lane, lane.refusal, -1, math.inf)
+    best = search(queue, lane, lane.refusal, FRONT, 0, math.inf)
     shorter = best
     while shortest and shorter >= 0:
         best = shorter
         job = queue.jobs[best]
-        shorter = search(queue, lane, lane.refusal, job.place, just_below(job.estimate))
+        shorter = search(queue, lane, lane.refusal, job.rank, job.place, just_below(job.estimate))
     return best
 
 
 @kernel
-def search(queue: Queue, lane: Lane, refusal: int, after: int, longest: float) -> int:
-    """A lane's first job after this place that is not refused and has at most the `longest` estimate, or -1.
+def search(queue: Queue, lane: Lane, refusal: int, rank: int, place: int, longest: float) -> int:
+    """A lane's first job behind this rank and place that is not refused, or -1.
 
-    `refusal` is the lane's, or -1 to heed none.
+    Its estimate is at most `longest`. `refusal` is the lane's, or -1 to heed none.
     """
     handle = lane.root
     if not _promising(queue, handle, refusal, longest):
@@ -271,10 +320,11 @@ def search(queue: Queue, lane: Lane, refusal: int, after: int, longest: float) -
     descending = True
     while handle >= 0:
         job = queue.jobs[handle]
-        if descending and job.place > after and _promising(queue, job.left, refusal, longest):
+        is_behind = precedes(rank, place, job.rank, job.place)
+        if descending and is_behind and _promising(queue, job.left, refusal, longest):
             handle = job.left
             continue
-        if job.place > after and not _refused(queue, job.estimate, job.core_memory, refusal, longest):
+        if is_behind and not _refused(queue, job.estimate, job.core_memory, refusal, longest):
             return handle
         descending = _promising(queue, job.right, refusal, longest)
         handle = job.right if descending else _later_ancestor(queue, handle)

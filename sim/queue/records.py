@@ -8,7 +8,8 @@ from batchcast.sim.compiled.hooks import Hooks
 from batchcast.sim.compiled.struct import Array, Int8, Int32, Struct, struct
 
 # A job is HELD between its arrival and its admission, and for a while after some kills.
-HELD, WAITING, RUNNING, DONE = range(4)
+# It is ON_HOLD while a policy keeps it out of the queue.
+HELD, WAITING, RUNNING, DONE, ON_HOLD = range(5)
 
 RECENT_CHANGES = 4_096
 
@@ -20,10 +21,11 @@ class Queued:
     core_memory: int  # bytes reserved for each core
     least_estimate: float  # in its branch of its lane's tree, like least_memory
     least_memory: int
+    place: int  # among the jobs of its rank: see `set_rank`. Without ranks, it is the order of arrival.
     left: Int32
     right: Int32
     parent: Int32
-    place: Int32  # in order of arrival
+    rank: Int32  # 0 unless a policy orders the queue
     handle: Int32
     row: Int32  # in the job table
     lane: Int32
@@ -76,7 +78,7 @@ class Lane:
     cores: Int32
     root: Int32  # of its tree
     waiting: Int32
-    first: Int32  # its earliest waiting job
+    first: Int32  # of its waiting jobs, by rank and place
     shortest: Int32  # or -1 until someone asks
     position: Int32  # in Queue.active
     refusal: Int32
@@ -97,7 +99,7 @@ class ActiveLane:
 
     lane: Int32
     cores: Int32
-    place: Int32  # of its first job
+    place: int  # of its first job
 
 
 class Refusal:
@@ -145,8 +147,11 @@ class Queue(Struct):
     limits: Array[Counter]
     charges: Array[Charge]
     out_of_nodes: Hooks  # of the queue; given a lane and a limit on nodes, says whether that holds it
-    arrival_decides: bool  # no lane has a limit or a precedence
+    ranked: bool  # a policy gives the order
+    arrival_decides: bool  # it doesn't, and no lane has a limit or a precedence
+    on_hold: int  # so many jobs are kept out by a policy
 
     changes: int  # how often a job has entered or left the queue
     recent: Array[Int32]  # the rows of the latest RECENT_CHANGES of those, in a ring
     on_enqueue: Hooks
+    on_hold_begun: Hooks  # a waiting job has been put on hold

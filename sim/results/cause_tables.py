@@ -1,7 +1,8 @@
 """The causes of waiting as a table, and as columns of the timeline.
 
 The engine's clocks cover the time in the queue. The rest of a job's wait is read off its attempts: the time
-behind its predecessors and before it entered the queue, the boots, and the delays before a requeue.
+behind its predecessors and before it entered the queue, the boots, and the delays before a requeue. Holds
+have a record of their own.
 """
 
 import numpy as np
@@ -13,7 +14,7 @@ from batchcast.sim.results.wait_causes import WaitCauses
 from batchcast.sim.running.state import OUT_OF_MEMORY
 from batchcast.workloads.table.intervals import means
 
-_OUT_OF_QUEUE = ("booting", "requeue", "dependency")
+_OUT_OF_QUEUE = ("booting", "requeue", "dependency", "hold")
 _CAUSES = (*REASONS[1:], *_OUT_OF_QUEUE)
 
 
@@ -34,7 +35,9 @@ def cause_table(causes: WaitCauses, tables: Tables) -> pd.DataFrame:
     booting = by_owner(jobs["boot_wait"])
     delayed, delay = _requeue_delays(tables)
     requeue = by_owner(np.bincount(tables.rows[delayed], minlength=len(owners)) * delay)
-    totals = np.column_stack([totals, booting, requeue, by_owner(released - eligible)])
+    rows, starts, ends = _holds(tables)
+    held = by_owner(np.bincount(rows, ends - starts, len(owners)))
+    totals = np.column_stack([totals, booting, requeue, by_owner(released - eligible), held])
 
     names = np.array([*REASONS[:LIMIT], *["limit"] * len(causes.limits), *_OUT_OF_QUEUE])
     limits = np.array([*[None] * LIMIT, *causes.limits, *[None] * len(_OUT_OF_QUEUE)], object)
@@ -68,7 +71,17 @@ def cause_columns(causes: WaitCauses, tables: Tables) -> dict[str, np.ndarray]:
     delayed, delay = _requeue_delays(tables)
     columns["requeue"] = during(tables.ends[delayed], tables.ends[delayed] + delay)
     columns["dependency"] = during(eligible, released)
+    columns["hold"] = during(*_holds(tables)[1:])
     return {f"waiting_{name}": values for name, values in columns.items()}
+
+
+def _holds(tables: Tables) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The row, start and end of each hold that is part of a wait, since its job ran afterwards."""
+    if tables.engine.holds is None:
+        return np.zeros(0, int), np.zeros(0), np.zeros(0)
+    rows, starts, ends = tables.engine.holds.periods()
+    ran_later = ends <= tables.job_columns["start"][rows]
+    return rows[ran_later], starts[ran_later], ends[ran_later]
 
 
 def _requeue_delays(tables: Tables) -> tuple[np.ndarray, float]:

@@ -27,6 +27,8 @@ from batchcast.sim.running.state import State
 
 _DEEP_QUEUE = 50
 _STALE_SHARE = 0.02  # of the time that the job has waited
+_ON_HOLD = -1.0  # as a job's time of entry: what its clocks have gained is put by
+_RELEASED = -2.0
 
 
 class _LaneCause:
@@ -64,6 +66,7 @@ class WaitCauses:
     def __init__(self, engine: Engine, jobs: pd.DataFrame, window: tuple[float, float]) -> None:
         state = engine.state
         self._window = window
+        self._state = state
         self.limits = engine.lanes.counters.labels
         width = LIMIT + len(self.limits)
         clocks = self.clocks = _Clocks(width=width, allocation=new_allocation(state.machine))
@@ -86,6 +89,10 @@ class WaitCauses:
         state.on_start.add(_add_to_totals, state, clocks)
         state.on_settled.add(_find_causes, state, clocks)
 
+    def heed_holds(self) -> None:
+        """Stop a job's clocks while it is on hold. The holds have their own record of that time."""
+        self._state.queue.on_hold_begun.add(_put_by, self._state, self.clocks)
+
     def add_job(self, row: int, job: Mapping[str, Any]) -> None:
         """Count a job that is submitted during the run."""
         owner = self.owners.setdefault((job.get("user"), job.get("partition")), len(self.owners))
@@ -97,9 +104,24 @@ class WaitCauses:
 def _note_entry(state: State, clocks: _Clocks, handle: int) -> int:
     lane = state.queue.jobs[handle].lane
     _run_clock(clocks, lane, state.now)
+    if clocks.entered[handle] == _ON_HOLD:
+        clocks.entered[handle] = _RELEASED
+        for cause in range(clocks.width):
+            clocks.at_entry[handle * clocks.width + cause] += clocks.of_lanes[lane * clocks.width + cause]
+        return 0
     clocks.entered[handle] = state.now
     for cause in range(clocks.width):
         clocks.at_entry[handle * clocks.width + cause] = clocks.of_lanes[lane * clocks.width + cause]
+    return 0
+
+
+@kernel
+def _put_by(state: State, clocks: _Clocks, handle: int) -> int:
+    lane = state.queue.jobs[handle].lane
+    _run_clock(clocks, lane, state.now)
+    clocks.entered[handle] = _ON_HOLD
+    for cause in range(clocks.width):
+        clocks.at_entry[handle * clocks.width + cause] -= clocks.of_lanes[lane * clocks.width + cause]
     return 0
 
 

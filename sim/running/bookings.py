@@ -37,6 +37,8 @@ class Booking:
     start: float  # infinite if it has none
     row: int
     attempts: int
+    rank: int  # a booking ends when its job moves in the queue, as after a hold
+    place: int
     gains: int  # Bookings.gains when it was made
     listed: bool  # in Bookings.handles
 
@@ -290,6 +292,7 @@ def _take_standing(state: State, bookings: Bookings) -> bool:
         job = state.queue.jobs[bookings.handles[index]]
         booking = bookings.of_jobs[job.handle]
         waits = job.status == WAITING and job.row == booking.row and job.attempts == booking.attempts
+        waits = waits and job.rank == booking.rank and job.place == booking.place
         booking.listed = waits and booking.start < math.inf and is_in_line(state, state.queue.lanes[job.lane])
         if booking.listed:
             bookings.handles[kept] = job.handle
@@ -322,6 +325,8 @@ def _keep(bookings: Bookings, job: Job, start: float) -> None:
     booking.start = start
     booking.row = job.row
     booking.attempts = job.attempts
+    booking.rank = job.rank
+    booking.place = job.place
     booking.gains = bookings.gains
     if start < math.inf:
         take(bookings.supply.profile, start, start + job.estimate, 1)

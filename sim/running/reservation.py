@@ -58,7 +58,9 @@ def note_head(state: State, job: Job) -> bool:
 
 @inlined
 def _holds_reservation(state: State, job: Job) -> bool:
-    return job.row == state.reservation.row and job.attempts == state.reservation.attempts
+    reservation = state.reservation
+    has_stayed = job.arrival <= reservation.held_since  # a job arrives anew after a hold
+    return job.row == reservation.row and job.attempts == reservation.attempts and has_stayed
 
 
 @inlined

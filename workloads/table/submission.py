@@ -1,12 +1,15 @@
 """What a scheduler or predictor may know of a job before it runs."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, fields
-from itertools import chain
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from itertools import chain, repeat
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from batchcast.workloads.table.own_columns import policy_columns
 
 _CHUNK = 16_384  # rows made into Python objects at a time
 
@@ -32,18 +35,34 @@ class Submission:
     gpu_type: str | None = None
     features: str | None = None
     twin: int | None = None  # shared by a job and the copies that a transform made of it
+    depends_on: str | None = None
+    columns: Mapping[str, Any] = field(default_factory=dict)  # the log's own, such as a deadline
+
+
+# The fields that are columns of every job table.
+SUBMISSION_COLUMNS = [each.name for each in fields(Submission) if each.name not in ("index", "columns")]
 
 
 def submission_rows(jobs: pd.DataFrame, order: np.ndarray | None = None) -> Iterator[tuple[Any, ...]]:
     """The fields of each job's Submission, in the table's order or in that of these rows."""
     order = np.arange(len(jobs)) if order is None else order
-    known = jobs[[field.name for field in fields(Submission)[1:]]]
+    known = jobs[[*SUBMISSION_COLUMNS, *policy_columns(jobs)]]
     chunks = (known.take(order[first : first + _CHUNK]) for first in range(0, len(order), _CHUNK))
     return chain.from_iterable(map(_rows, chunks))
 
 
 def _rows(jobs: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
-    return zip(jobs.index.tolist(), *(_values(column) for _, column in jobs.items()), strict=True)
+    common = (_values(jobs[name]) for name in SUBMISSION_COLUMNS)
+    return zip(jobs.index.tolist(), *common, _own_values(jobs.drop(columns=SUBMISSION_COLUMNS)), strict=True)
+
+
+def _own_values(own: pd.DataFrame) -> Iterator[Mapping[str, Any]]:
+    """For each job, a read-only dict of the log's own columns."""
+    names = own.columns.tolist()
+    if not names:
+        return repeat(MappingProxyType({}), len(own))
+    rows = zip(*(_values(own[name]) for name in names), strict=True)
+    return map(MappingProxyType, map(dict, map(zip, repeat(names), rows)))
 
 
 def _values(column: pd.Series) -> list[Any]:

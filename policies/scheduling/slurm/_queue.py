@@ -54,14 +54,14 @@ def drop_first(controller: Controller) -> None:
 
 @kernel
 def follow(state: State, controller: Controller, handle: int, lane: Lane) -> None:
-    """Put a cursor on a job, if there is one. The order is by precedence, reservation, and then priority."""
+    """Put a cursor on a job, if there is one. It goes by precedence, reservation, and rank or priority."""
     if handle < 0:
         return
     job = state.queue.jobs[handle]
     level = 2 * lane.precedence
     if controller.lanes[lane.index].reservation >= 0:
         level += 1
-    key = -level * 2 * _PRIORITIES
+    key = job.rank - level * 2 * _PRIORITIES
     if controller.multifactor:
         key -= max(
             -_PRIORITIES, min(_PRIORITIES, whole_priority(state, controller.priorities, job, lane.index))
@@ -85,7 +85,7 @@ def next_in_lane(state: State, job: Job) -> int:
     """The job that waits behind this one, whether or not this one still does."""
     if job.status == WAITING:
         return behind(state.queue, job)
-    return search(state.queue, state.queue.lanes[job.lane], -1, job.place, math.inf)
+    return search(state.queue, state.queue.lanes[job.lane], -1, job.rank, job.place, math.inf)
 
 
 @kernel

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from batchcast.policies.scheduling._order import replaced_order_notes
 from batchcast.policies.scheduling.priority.install import install_priorities
 from batchcast.policies.scheduling.priority.parameters import Interval, Multifactor, Period
 from batchcast.policies.scheduling.slurm._backfill import book_parts
@@ -79,15 +80,16 @@ class Slurm(Multifactor):
         controller.bf_min_age_reserve = self.bf_min_age_reserve
         controller.bf_min_prio_reserve = self.bf_min_prio_reserve
         controller.clock = self._clock()
-        controller.multifactor = self.order == "multifactor"
+        controller.multifactor = self.order == "multifactor" and not state.queue.ranked
         if controller.multifactor:
             controller.priorities = install_priorities(self, cluster)
         self._notes = self.priority_notes(self.order, engine.rules.site, engine.lanes.kinds["partition"])
+        self._notes += replaced_order_notes(state, self.order)
         if any(engine.lanes.kinds["het_job"]):
             controller.plan_parts.add(book_parts, state, controller)
         self._controller = controller
         self._cluster = weakref.ref(cluster)
-        for hooks in (state.queue.on_enqueue, state.on_stop, state.on_change_due):
+        for hooks in (state.queue.on_enqueue, state.queue.on_hold_begun, state.on_stop, state.on_change_due):
             hooks.add(notice_change, state, controller.clock)
         self._pass = schedule_with(cluster, Slurm.schedule, run_schedulers, controller)
 

@@ -92,6 +92,7 @@ def test_the_shipped_scenarios_cover_every_built_in_plugin():
     scenarios = [tomllib.loads(file.read_text()) for file in folder.glob("*.toml")]
     places = {
         "scheduler": ("scheduler", "policy"),
+        "queue_policy": ("queue", "policy"),
         "placement": ("scheduler", "placement"),
         "user_model": ("submissions", "policy"),
         "runtime_predictor": ("runtime", "predictor"),
@@ -99,6 +100,8 @@ def test_the_shipped_scenarios_cover_every_built_in_plugin():
         "load_predictor": ("power", "predictor"),
         "memory_policy": ("memory", "policy"),
         "memory_predictor": ("memory", "predictor"),
+        "power_predictor": ("job_power", "predictor"),
+        "scaling_model": ("scaling", "model"),
     }
     for kind in plugins.KINDS:
         section, key = places[kind]

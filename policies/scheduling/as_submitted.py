@@ -1,0 +1,5 @@
+"""The default queue policy, which does nothing."""
+
+
+class AsSubmitted:
+    """Hold no job, and leave the order to the scheduler."""
