@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from batchcast.sim.gpus import assumed_gpu_watts
 from batchcast.sim.site import Site
 from batchcast.workloads.limits import MAX_CORES, MAX_NODES
 from batchcast.workloads.table.moments import Moment
@@ -28,12 +29,17 @@ REFERENCE_WATTS = {"idle": 114, "peak": 367, "off": 10, "boot": 125, "shutdown":
 
 
 class NodeTraits(BaseModel):
-    """A node's memory, speed and power figures."""
+    """A node's memory, GPUs, speed and power figures."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     memory: Annotated[Mebibytes, Field(le=2**40)] | None = Field(
         None, description="each node's memory; without it, memory constrains nothing"
+    )
+    gpus: int = Field(0, ge=0, le=1_000_000, description="each node's GPUs")
+    gpu_type: str | list[str] | None = Field(
+        None,
+        description="their type, for jobs that ask for one and for watts; with a list, each counts as any",
     )
     exclusive: bool = Field(False, description="one job to a node")
     speed: Speed = Field(1.0, description="a job takes its recorded time over the speed of its slowest node")
@@ -51,8 +57,17 @@ class NodeTraits(BaseModel):
     boot_watts: Watts | None = Field(None, description="its draw while it boots")
     shutdown_time: Transition = Field(10.0, description="how long a shutdown takes")
     shutdown_watts: Watts | None = Field(None, description="its draw while it shuts down")
-    gpu_idle_watts: Watts = Field(0.0, description="what each GPU adds while its node is on")
-    gpu_busy_watts: Watts = Field(0.0, description="what a GPU adds instead while it runs a job")
+    gpu_idle_watts: Watts | None = Field(None, description="what each GPU adds while its node is on")
+    gpu_busy_watts: Watts | None = Field(None, description="what a GPU adds instead while it runs a job")
+    metered_watts: Annotated[Watts, Field(gt=0)] | None = Field(
+        None, description="a full node's mean draw, with its GPUs; by default, fitted from the log's meters"
+    )
+    core_is_node: bool | None = Field(
+        None, description="a node of one core draws as a whole server; by default, if the log counts nodes"
+    )
+    gpus_follow_cores: bool | None = Field(
+        None, description="GPUs draw as busy when the cores are; by default, if it counts nodes and no GPUs"
+    )
 
 
 class NodeGroup(NodeTraits):
@@ -61,11 +76,7 @@ class NodeGroup(NodeTraits):
     name: str = Field("compute", description="the group's name")
     count: int = Field(1, ge=0, le=MAX_NODES, description="how many nodes it has")
     cores: int = Field(REFERENCE_CORES, ge=1, le=MAX_CORES, description="each node's cores")
-    gpus: int = Field(0, ge=0, le=1_000_000, description="each node's GPUs")
     partitions: Names = Field((), description="the partitions that it belongs to")
-    gpu_type: str | list[str] | None = Field(
-        None, description="the type of its GPUs, for jobs that ask for one; with a list, each counts as any"
-    )
     features: Names = Field((), description="what jobs can ask of it with `--constraint`")
     weight: int = Field(1, ge=0, le=2**32, description="nodes with a lower weight are taken first")
     hosts: str | None = Field(None, description="the nodes' names, as in `n[001-064]`, for events and advice")
@@ -102,27 +113,91 @@ class NodeGroup(NodeTraits):
             stated |= {"idle": self.power_curve[0][1], "peak": self.power_curve[-1][1]}
         return {name: watts for name, watts in stated.items() if watts is not None}
 
+    @property
+    def states_node_watts(self) -> bool:
+        """Whether its idle or peak watts were given. They then include the GPUs, unless those have theirs."""
+        return not self.stated_watts.keys().isdisjoint({"idle", "peak"})
+
+    @property
+    def states_busy_watts(self) -> bool:
+        """Whether the draw under load was given, which `metered_watts` then doesn't change."""
+        return "peak" in self.stated_watts or bool(self.gpus and self.gpu_busy_watts)
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether its draw under load is `metered_watts`."""
+        return self.metered_watts is not None and not self.states_busy_watts
+
+    @property
+    def is_one_core_node(self) -> bool:
+        """Whether its one core stands for a whole node, and not for one processor of a pool."""
+        return self.cores == 1 and bool(self.core_is_node)
+
     def watts(self, name: str) -> float:
-        """A node's draw when "idle", at "peak", "off", or during a "boot" or "shutdown"."""
+        """A node's draw when "idle", at "peak", "off", or during a "boot" or "shutdown".
+
+        Like a figure that was given, it includes idle GPUs unless there is a `gpu_idle_watts`.
+        """
         stated = self.stated_watts
         if name in stated:
             return stated[name]
+        if name == "peak" and "idle" in stated and self.metered_watts and self.is_fitted:
+            return max(self.metered_watts - self.gpus * self.gpu_watts("idle"), stated["idle"])
         for known in ("idle", "peak"):
             if known in stated:
                 return REFERENCE_WATTS[name] * (stated[known] / REFERENCE_WATTS[known])
-        return REFERENCE_WATTS[name] * (self.cores / REFERENCE_CORES)
+        watts = REFERENCE_WATTS[name] * self._size() * self._fitted_scale()
+        if name != "off" and self.gpu_idle_watts is None:
+            watts += self.gpus * self.gpu_watts("idle")
+        return watts
+
+    def gpu_watts(self, state: str) -> float:
+        """A GPU's draw when "idle" or "busy". It is 0 where the node's stated watts include it."""
+        stated = getattr(self, f"gpu_{state}_watts")
+        if stated is not None:
+            return stated
+        if self.states_node_watts:
+            return 0.0
+        watts = assumed_gpu_watts(self.gpu_types, state) * self._fitted_scale()
+        return watts if self.gpu_busy_watts is None else min(watts, self.gpu_busy_watts)
 
     def running_watts(self) -> np.ndarray:
-        """A node's draw for each number of cores that run jobs, from none to all."""
+        """A node's draw for each number of cores that run jobs, from none to all, before `busy_gpu_watts`."""
         shares, watts = zip(
             *self.power_curve or ((0, self.watts("idle")), (1, self.watts("peak"))), strict=True
         )
-        return np.interp(np.arange(self.cores + 1) / self.cores, shares, watts)
+        used = np.arange(self.cores + 1) / self.cores
+        running = np.interp(used, shares, watts) + self.gpus * (self.gpu_idle_watts or 0)
+        if self.gpus_follow_cores:
+            running += used * self.gpus * self._gpu_rise()
+        return running
+
+    def busy_gpu_watts(self) -> float:
+        """What a node draws more for each GPU that a job has asked for."""
+        return 0.0 if self.gpus_follow_cores else self._gpu_rise()
+
+    def full_watts(self) -> float:
+        """A node's draw when all its cores and GPUs run jobs."""
+        return float(self.running_watts()[-1] + self.gpus * self.busy_gpu_watts())
 
     def most_watts(self) -> float:
         """The most that a node draws in any state."""
-        gpus = self.gpus * max(self.gpu_idle_watts, self.gpu_busy_watts)
-        return max([*self.stated_watts.values(), self.running_watts().max() + gpus])
+        running = self.running_watts().max() + self.gpus * self.busy_gpu_watts()
+        return max([*self.stated_watts.values(), running])
+
+    def _gpu_rise(self) -> float:
+        return max(self.gpu_watts("busy") - self.gpu_watts("idle"), 0)
+
+    def _size(self) -> float:
+        """In reference servers."""
+        return 1.0 if self.is_one_core_node else self.cores / REFERENCE_CORES
+
+    def _fitted_scale(self) -> float:
+        """The factor on every assumed figure that makes a full node draw its `metered_watts`."""
+        if not (self.metered_watts and self.is_fitted):
+            return 1.0
+        gpus = self.gpus * assumed_gpu_watts(self.gpu_types, "busy")
+        return self.metered_watts / (REFERENCE_WATTS["peak"] * self._size() + gpus)
 
 
 def recorded_speeds(groups: Sequence[NodeGroup]) -> list[float | None]:

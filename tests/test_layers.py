@@ -17,8 +17,8 @@ MAY_IMPORT = {
 }
 # Each part of these folders may import only those before it.
 PARTS = {
-    "sim": "compiled reasons site spec machine queue running rules time_limits engine results _clock api "
-    "simulation kernels",
+    "sim": "compiled reasons site gpus spec machine queue running rules time_limits engine results _clock "
+    "api simulation kernels",
     "experiments": "files scenarios slurm runs comparing reporting sweeps calibration checks advising "
     "verifying demonstration gym cli regression",
 }

@@ -22,10 +22,12 @@ def node_tables(nodes: Sequence[NodeGroup], cores: float | None = None) -> list[
         largest = max(range(len(nodes)), key=lambda number: nodes[number].count * nodes[number].cores)
         missing = cores - sum(group.count * group.cores for group in nodes)
         tables[largest]["count"] = max(nodes[largest].count + math.ceil(missing / nodes[largest].cores), 1)
-    return [
-        {key: value for key, value in table.items() if value not in ((), 0) or key == "count"}
-        for table in tables
-    ]
+    return [{key: value for key, value in table.items() if not _says_nothing(key, value)} for table in tables]
+
+
+def _says_nothing(key: str, value: object) -> bool:
+    """Whether a value is empty by default too. A GPU's 0 W is not: without it, its watts would be assumed."""
+    return value in ((), 0) and value == NodeGroup.model_fields[key].default
 
 
 def _most_in_use(schedule: Schedule, measure: str) -> float:

@@ -3,20 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
+from batchcast.experiments.runs._watts import about_watts
 from batchcast.experiments.scenarios.inferred import BOOT_TIME
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.sim.queue.admission import DEFAULT_ESTIMATE_S
 from batchcast.sim.running.state import FINISHED
 from batchcast.sim.simulation import Simulation
-from batchcast.sim.spec import REFERENCE_CORES, REFERENCE_WATTS, NodeGroup
+from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.table.dependencies import UNKNOWN_IDS
 from batchcast.workloads.units import format_duration, some
 
 _MOST_NAMED = 5
-
-
-def watts_are_assumed(groups: tuple[NodeGroup, ...]) -> bool:
-    return any(not {"idle", "peak"} <= group.stated_watts.keys() for group in groups)
 
 
 def boot_time_is_assumed(scenario: Scenario, groups: tuple[NodeGroup, ...]) -> bool:
@@ -30,6 +27,7 @@ def assumptions(scenario: Scenario, simulation: Simulation, metrics: dict[str, A
     lines = [
         *(line for line in simulation.workload.assumptions if not line.startswith(UNKNOWN_IDS)),
         *_about_inferred_keys(scenario),
+        *about_watts(scenario, simulation, saves),
         *_about_nodes(scenario, simulation.groups, saves),
         *_about_jobs(simulation),
         *_about_dependencies(simulation),
@@ -69,16 +67,6 @@ def _about_inferred_keys(scenario: Scenario) -> Iterator[str]:
 
 
 def _about_nodes(scenario: Scenario, groups: tuple[NodeGroup, ...], saves: bool) -> Iterator[str]:
-    unstated = {name for group in groups for name in REFERENCE_WATTS if name not in group.stated_watts}
-    if watts_are_assumed(groups):
-        yield (
-            f"Watts are assumed: {REFERENCE_WATTS['idle']} W idle and {REFERENCE_WATTS['peak']} W at peak "
-            f"for {REFERENCE_CORES} cores, scaled to each node. Rely on percentages, or set idle_watts "
-            "and peak_watts."
-        )
-    elif saves and unstated:
-        keys = ", ".join(f"{name}_watts" for name in sorted(unstated))
-        yield f"These are assumed, in proportion to idle_watts: {keys}."
     if saves and boot_time_is_assumed(scenario, groups):
         yield f"A boot is assumed to take {format_duration(NodeGroup().boot_time)}; set boot_time."
     if any(group.memory is None for group in groups):

@@ -6,7 +6,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from batchcast.experiments.runs._assumptions import assumptions, boot_time_is_assumed, watts_are_assumed
+from batchcast.experiments.runs._assumptions import assumptions, boot_time_is_assumed
+from batchcast.experiments.runs._watts import assumed_watts
 from batchcast.experiments.runs.result_tables import FORMAT
 from batchcast.experiments.scenarios.choices import Choices
 from batchcast.experiments.scenarios.inferred import BOOT_TIME, NODES, infers_nodes
@@ -47,7 +48,8 @@ def _record(
             "dropped": workload.dropped,
         },
         "assumptions": assumptions(scenario, simulation, metrics),
-        "watts_assumed": watts_are_assumed(simulation.groups),
+        "watts_assumed": bool(assumed_watts(simulation.groups)),
+        "assumed_watts": assumed_watts(simulation.groups),
         "unused_groups": [group.name for group, was in zip(simulation.groups, used, strict=True) if not was],
         "notes": notes,
         "window": list(simulation.window),

@@ -1,6 +1,6 @@
 """Make the parts of a run from a scenario: its workload, nodes and window."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, fields, replace
 
 from pydantic import ValidationError
 
@@ -8,6 +8,7 @@ from batchcast.experiments.scenarios.events import _covered
 from batchcast.experiments.scenarios.inferred import infers_nodes
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.experiments.scenarios.sections import PRESETS
+from batchcast.experiments.scenarios.watts import PowerEvidence
 from batchcast.policies.parameters import explain
 from batchcast.sim.spec import NodeGroup, NodeTraits
 from batchcast.workloads.errors import InputError
@@ -18,6 +19,20 @@ from batchcast.workloads.records.machine import MEMORY_NOTE
 from batchcast.workloads.synthetic import generate
 from batchcast.workloads.table.moments import moment_seconds
 from batchcast.workloads.table.workload import Workload
+
+
+@dataclass(frozen=True, eq=False)
+class _Transformed(Workload):
+    """A workload that remembers what its log showed of the nodes, which no transform may change."""
+
+    power_evidence: PowerEvidence = field(kw_only=True)
+
+
+def power_evidence(workload: Workload) -> PowerEvidence:
+    """What the log showed of its nodes' watts, before any transform."""
+    if isinstance(workload, _Transformed):
+        return workload.power_evidence
+    return PowerEvidence.of(workload.jobs)
 
 
 def read_workload(scenario: Scenario) -> Workload:
@@ -50,7 +65,10 @@ def default_joins(scenario: Scenario) -> dict[str, bool]:
 def transform(scenario: Scenario, workload: Workload) -> Workload:
     """The workload as it is replayed."""
     transforms = scenario.workload.model_copy(update=default_joins(scenario))
+    evidence = power_evidence(workload)
     workload = transforms.apply(workload, scenario.seed)
+    parts = {part.name: getattr(workload, part.name) for part in fields(Workload)}
+    workload = _Transformed(**parts, power_evidence=evidence)
     if not _has_suggested_nodes(scenario, workload):
         overridden = "Cluster:"
     elif not _has_suggested_memory(scenario, workload):
@@ -76,7 +94,7 @@ def _has_suggested_memory(scenario: Scenario, workload: Workload) -> bool:
 
 
 def node_groups(scenario: Scenario, workload: Workload) -> list[NodeGroup]:
-    """The scenario's nodes, its preset's, or else those that the log suggests."""
+    """The scenario's nodes, its preset's, or else the log's, with what the log shows of their watts."""
     cluster = scenario.cluster
     traits = cluster.model_dump(include=cluster.model_fields_set & NodeTraits.model_fields.keys())
     if cluster.nodes:
@@ -86,9 +104,10 @@ def node_groups(scenario: Scenario, workload: Workload) -> list[NodeGroup]:
         keys = [{key.removesuffix("_mib"): value for key, value in vars(each).items()} for each in shapes]
         groups = [group | traits for group in keys]
     try:
-        return [NodeGroup(**group) for group in groups if group.get("count", 1)]
+        nodes = [NodeGroup(**group) for group in groups if group.get("count", 1)]
     except ValidationError as error:
         raise InputError(f"cluster: {explain(error)}") from None
+    return power_evidence(workload).completed(nodes, infers_nodes(scenario))
 
 
 def measured_window(scenario: Scenario, workload: Workload) -> tuple[float, float]:

@@ -11,9 +11,10 @@ from jinja2 import Environment, StrictUndefined
 
 from batchcast.experiments.files.text import printable
 from batchcast.experiments.files.toml_text import exact_size, toml_key, toml_value
-from batchcast.experiments.scenarios.assembly import read_workload
+from batchcast.experiments.scenarios.assembly import power_evidence, read_workload
 from batchcast.experiments.scenarios.inferred import NODES
 from batchcast.experiments.scenarios.scenario import Settings, load_scenario
+from batchcast.experiments.scenarios.watts import PowerEvidence
 from batchcast.experiments.slurm._database import latest_snapshot
 from batchcast.experiments.slurm.importing import Imported, import_site
 from batchcast.experiments.slurm.importing.source import stated
@@ -23,6 +24,8 @@ from batchcast.workloads.readers import Paths
 from batchcast.workloads.slurm.conf import describes_site, read_slurm_conf
 from batchcast.workloads.table.workload import Workload
 from batchcast.workloads.units import counted, format_duration
+
+_HARDWARE = {"cores", "gpus", "gpu_type", "hosts"}  # the keys that a group's watts depend on
 
 
 def init(
@@ -56,6 +59,7 @@ def init(
     scenario = load_scenario(None, {"workload.trace": logs[0] if len(logs) == 1 else logs} | settings)
     workload = read_workload(scenario)
     site = import_site(conf, workload, snapshot) if conf else _from_log(workload)
+    evidence = power_evidence(workload)
     span = format_duration(workload.period[1] - workload.period[0])
     text = _render(
         about=f"{workload.name}: {len(workload.jobs):,} jobs over {span}.",
@@ -65,6 +69,8 @@ def init(
         unmodelled=site.unmodelled,
         broken_limits=site.broken_limits,
         conf=slurm_conf and str(Path(slurm_conf).absolute()),
+        watts=_node_watts(site, evidence),
+        may_have_gpus=evidence.counts_nodes and not (evidence.counts_gpus or conf),
         peaks=workload.jobs["memory_peak_mib"].notna().any(),
     )
     try:
@@ -82,6 +88,24 @@ def init(
             "The scenario's first lines list all such limits."
         )
     return text
+
+
+def _node_watts(site: Imported, evidence: PowerEvidence) -> list[dict[str, str]]:
+    """For each group, its watts as a run would take them."""
+    tables = site.tables["cluster"]["nodes"]
+    groups = [NodeGroup(**{key: table[key] for key in table.keys() & _HARDWARE}) for table in tables]
+    return [_watts(group, evidence) for group in evidence.completed(groups, "inferred" in site.tables)]
+
+
+def _watts(group: NodeGroup, evidence: PowerEvidence) -> dict[str, str]:
+    """Lines that would state a whole node's watts, each with a word on where its figure is from."""
+    watts = {"idle": group.watts("idle"), "peak": group.full_watts(), "off": group.watts("off")}
+    sources = dict.fromkeys(watts, "assumed")
+    if fit := evidence.fit(group):
+        sources["peak"] = f"fitted from the meters of {counted(fit.jobs, 'job')}"
+    if group.gpus:
+        sources["peak"] += ", with its GPUs busy"
+    return {f"{state}_watts = {watts[state]:.0f}": sources[state] for state in watts}
 
 
 def _note(text: str) -> None:
@@ -115,5 +139,4 @@ def _from_log(workload: Workload) -> Imported:
 def _render(**values: Any) -> str:
     environment = Environment(trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined)
     environment.filters |= {"toml": toml_value, "key": toml_key, "text": printable}
-    environment.globals["watts"] = lambda group, state: f"{NodeGroup(cores=group['cores']).watts(state):.0f}"
     return environment.from_string((files(__package__) / "init.jinja").read_text("utf-8")).render(values)

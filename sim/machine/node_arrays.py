@@ -83,14 +83,12 @@ def _add_levels(machine: Machine, groups: Sequence[NodeGroup]) -> None:
     """Each group's draw: in the order of POWER_STATES, and then with one, two and more running cores."""
     levels = []
     for group in groups:
-        running = group.running_watts() + group.gpus * group.gpu_idle_watts
+        running = group.running_watts()
         others = [group.watts(name) for name in ("shutdown", "off", "boot", "off")]
         levels.append(np.concatenate([running[:1], others, running[1:]]))
     machine.levels = (np.concatenate(levels) * 1e9).round()
     machine.groups["first_level"] = np.cumsum([0, *map(len, levels[:-1])])
-    machine.groups["busy_gpu_nanowatts"] = [
-        round(max(group.gpu_busy_watts - group.gpu_idle_watts, 0) * 1e9) for group in groups
-    ]
+    machine.groups["busy_gpu_nanowatts"] = [round(group.busy_gpu_watts() * 1e9) for group in groups]
 
 
 def _order_placement(machine: Machine, groups: Sequence[NodeGroup]) -> None:

@@ -93,7 +93,7 @@ def _resolved(scenario: Scenario) -> Tables:
     choices = Choices(scenario, workers=1)
     choices.build()
     cluster = scenario.cluster
-    traits = cluster.model_dump(include={"boot_time", "shutdown_time"})
+    traits = cluster.model_dump(include={"boot_time", "shutdown_time", "gpus", "gpu_type"})
     return resolved_tables(
         choices, [traits | group.model_dump(exclude_unset=True) for group in cluster.nodes]
     )

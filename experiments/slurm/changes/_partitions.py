@@ -15,7 +15,9 @@ from batchcast.workloads.units import MINUTE
 # A partition's other limits are those of its QOS.
 OWN_KEYS = {"max_time", "max_nodes_per_job", *(Partition.model_fields.keys() - Limits.model_fields.keys())}
 _MAX_RANK = 65_533
-_NOT_ON_A_NODES_LINE = re.compile(r"partitions|exclusive|.*watts|power_curve|boot_time")
+_NOT_ON_A_NODES_LINE = re.compile(
+    r"partitions|exclusive|.*watts|power_curve|boot_time|core_is_node|gpus_follow_cores"
+)
 
 
 def add_changes(draft: Draft) -> None:

@@ -1,0 +1,119 @@
+"""Say which of a run's watts are stated, which are fitted from meters, and which are assumed."""
+
+from collections.abc import Iterator, Sequence
+
+from batchcast.experiments.scenarios.assembly import power_evidence
+from batchcast.experiments.scenarios.inferred import infers_nodes
+from batchcast.experiments.scenarios.scenario import Scenario
+from batchcast.experiments.scenarios.watts import FEWEST_JOBS, PowerEvidence
+from batchcast.sim.simulation import Simulation
+from batchcast.sim.spec import REFERENCE_CORES, REFERENCE_WATTS, NodeGroup
+from batchcast.workloads.units import counted, some
+
+_MOST_NAMED = 5
+
+
+def assumed_watts(groups: Sequence[NodeGroup]) -> list[str]:
+    """Those of "idle" and "busy" whose draw is neither stated nor fitted for some group."""
+    names = []
+    if any("idle" not in group.stated_watts for group in groups):
+        names.append("idle")
+    if any(map(_assumes_busy, groups)):
+        names.append("busy")
+    return names
+
+
+def about_watts(scenario: Scenario, simulation: Simulation, saves: bool) -> Iterator[str]:
+    """Sentences for a run's assumptions. It `saves` if it switched any node off."""
+    groups = simulation.groups
+    evidence = power_evidence(simulation.workload)
+    yield from _about_fits(groups, evidence)
+    yield from _about_guesses(groups, evidence)
+    unstated = {name for group in groups for name in ("off", "boot", "shutdown") - group.stated_watts.keys()}
+    if saves and unstated and not assumed_watts(groups):
+        keys = ", ".join(f"{name}_watts" for name in sorted(unstated))
+        yield f"These are assumed, in proportion to idle_watts: {keys}."
+    yield from _about_gpus(groups, evidence, infers_nodes(scenario))
+
+
+def _assumes_busy(group: NodeGroup) -> bool:
+    return "peak" not in group.stated_watts and not group.is_fitted
+
+
+def _about_fits(groups: Sequence[NodeGroup], evidence: PowerEvidence) -> Iterator[str]:
+    fitted = [group for group in groups if group.is_fitted]
+    if not fitted:
+        return
+    draws = []
+    for group in fitted:
+        fit = evidence.fit(group)
+        is_this_logs = fit and fit.watts == group.metered_watts
+        source = counted(fit.jobs, "job") if fit and is_this_logs else "metered_watts"
+        draws.append(f"{group.metered_watts:,.0f} W{_of(group, groups)} (from {source})")
+    text = f"By the meters, a full node draws {some(draws, _MOST_NAMED)}."
+    idle = [
+        f"{group.running_watts()[0]:,.0f} W{_of(group, groups)}"
+        for group in fitted
+        if "idle" not in group.stated_watts
+    ]
+    if idle:
+        text += (
+            " Jobs' meters don't show a node that is idle, off or booting, so those watts are assumed in "
+            f"proportion: {some(idle, _MOST_NAMED)} idle. What switching nodes off saves rests on that; "
+            "set idle_watts."
+        )
+    yield text
+
+
+def _about_guesses(groups: Sequence[NodeGroup], evidence: PowerEvidence) -> Iterator[str]:
+    guessed = [group for group in groups if assumed_watts([group]) and not group.is_fitted]
+    if not guessed:
+        return
+    whose = "" if len(guessed) == len(groups) else f" for {_names(guessed)}"
+    figures = f"{REFERENCE_WATTS['idle']} W idle and {REFERENCE_WATTS['peak']} W at peak"
+    if not all(group.is_one_core_node and not group.states_node_watts for group in guessed):
+        figures += f" for {REFERENCE_CORES} cores, scaled to each node"
+    else:
+        figures += " for each node, since a core stands for a whole node here"
+    text = f"Watts are assumed{whose}: {figures}. Rely on percentages, or set idle_watts and peak_watts."
+    if any(group.is_one_core_node and not (group.gpus or group.states_node_watts) for group in guessed):
+        text += (
+            " That is without GPUs, which would draw much more. If the nodes have some, set cluster.gpus "
+            "and cluster.gpu_type."
+        )
+    if len(evidence.metered) and not all(group.states_busy_watts for group in guessed):
+        text += f" A fit from the log's meters takes {FEWEST_JOBS} jobs that filled such nodes."
+    yield text
+
+
+def _about_gpus(groups: Sequence[NodeGroup], evidence: PowerEvidence, inferred: bool) -> Iterator[str]:
+    with_gpus = [group for group in groups if group.gpus]
+    unstated = [group for group in with_gpus if group.gpu_busy_watts is None]
+    guessed = [group for group in unstated if not (group.states_node_watts or group.is_fitted)]
+    if guessed:
+        draws = list(dict.fromkeys(map(_gpu_draw, guessed)))
+        text = f"GPUs are assumed to add {some(draws, _MOST_NAMED)}; set gpu_idle_watts and gpu_busy_watts."
+        if inferred and evidence.doubts_gpus(groups) and not any(group.gpu_idle_watts for group in groups):
+            text += " Idle ones add nothing, since the log doesn't show which nodes have them."
+        yield text
+    if included := [group for group in unstated if group.states_node_watts]:
+        yield f"The stated watts of {_names(included)} are taken to include the GPUs, which add nothing."
+    if following := [group for group in with_gpus if group.gpus_follow_cores]:
+        yield f"The GPUs of {_names(following)} count as busy whenever the cores are (gpus_follow_cores)."
+    elif not evidence.counts_gpus and any(group.busy_gpu_watts() for group in with_gpus):
+        yield "No job asks for a GPU, so all draw as idle. If jobs did use them, set gpus_follow_cores."
+
+
+def _gpu_draw(group: NodeGroup) -> str:
+    kind = "/".join(sorted(group.gpu_types)) or "no gpu_type"
+    return f"{group.gpu_watts('idle'):.0f} W idle and {group.gpu_watts('busy'):.0f} W busy each ({kind})"
+
+
+def _names(groups: Sequence[NodeGroup]) -> str:
+    names = list(dict.fromkeys(group.name for group in groups))
+    return f"the {'group' if len(names) == 1 else 'groups'} {some(names, _MOST_NAMED)}"
+
+
+def _of(group: NodeGroup, groups: Sequence[NodeGroup]) -> str:
+    """Which group a figure is for, if there are several."""
+    return f" in {group.name}" if len(groups) > 1 else ""
