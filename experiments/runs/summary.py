@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any
 
 from batchcast.experiments.runs.causes import main_causes
+from batchcast.experiments.runs.energy import assumed_basis, energy_shares
 from batchcast.experiments.runs.result_tables import ResultTables
 from batchcast.workloads.units import counted, format_duration
 
@@ -26,7 +27,8 @@ def figures(result: ResultTables) -> Iterator[tuple[str, str]]:
         "Time waited": [main_causes(result)],
         "Utilisation": _utilisation(metrics),
         "Failures": _failures(metrics),
-        "Energy": _energy(metrics, summary["watts_assumed"]),
+        "Energy": _energy(metrics, assumed_basis([summary])),
+        "Jobs' energy": _jobs_energy(result),
         "Facility": _costs(metrics, scenario["energy"]),
         "Slip": _slip(metrics) if scenario["scheduler"]["policy"] == "recorded" else [],
     }
@@ -107,6 +109,8 @@ def _waits(metrics: dict[str, Any]) -> Iterator[str]:
 def _utilisation(metrics: dict[str, Any]) -> Iterator[str]:
     used = metrics["core_utilisation"] or 0
     yield f"cores {used:.1%} ({metrics['work_core_h']:,.0f} core-h of useful work)"
+    if metrics.get("gpu_utilisation") is not None:
+        yield f"GPUs {metrics['gpu_utilisation']:.1%}"
     if metrics["memory_utilisation"] is not None:
         yield f"memory {metrics['memory_utilisation']:.1%}"
     if share := metrics["memory_waste_share"]:
@@ -126,18 +130,28 @@ def _failures(metrics: dict[str, Any]) -> Iterator[str]:
         yield f"besides its wait, a job loses {format_duration(lost_time)} on average"
 
 
-def _energy(metrics: dict[str, Any], assumed: bool) -> Iterator[str]:
+def _energy(metrics: dict[str, Any], assumed: str) -> Iterator[str]:
     total = metrics["energy_kwh"]
     parts = sorted(
         ((metrics[f"energy_{name}_kwh"], name.replace("_", " ")) for name in _STATES), reverse=True
     )
     shares = ", ".join(f"{kwh / total:.1%} {name}" for kwh, name in parts if kwh > 0.0005 * total)
     amount = f"{total:,.0f} kWh" if total >= 100 else f"{total:.3g} kWh"
-    yield f"{shares}; {amount} at assumed watts" if assumed else f"{amount}: {shares}"
+    yield f"{shares}; {amount} at {assumed}" if assumed else f"{amount}: {shares}"
     if metrics.get("peak_kw"):
         yield f"peak {metrics['peak_kw']:,.{0 if metrics['peak_kw'] >= 100 else 1}f} kW"
     if metrics["boots"]:
         yield f"{counted(metrics['boots'], 'boot')} ({metrics['boots_per_node_day']:.2f} a node a day)"
+
+
+def _jobs_energy(result: ResultTables) -> Iterator[str]:
+    if shares := energy_shares(result):
+        modelled = max(1 - shares.metered - shares.no_job, 0)
+        if shares.metered:
+            yield f"{shares.metered:.1%} of the total is metered, and {modelled:.1%} goes by the nodes' watts"
+        else:
+            yield f"{modelled:.1%} of the total, none of it metered"
+        yield f"{shares.no_job:.1%} belongs to no job"
 
 
 def _costs(metrics: dict[str, Any], energy: dict[str, Any]) -> Iterator[str]:

@@ -16,6 +16,9 @@ from batchcast.experiments.reporting.words.amounts import (
     title,
 )
 from batchcast.experiments.reporting.words.ranges import wait_range
+from batchcast.experiments.runs.energy import assumed_basis, energy_shares
+
+_MOSTLY = 0.5  # of the energy: with so much metered, the total is worth leading with
 
 
 class Tile(NamedTuple):
@@ -61,18 +64,28 @@ def _tile(comparison: Comparison, metric: str, *details: str, total: bool = Fals
     return Tile(label, new, ["unchanged" if new == old else f"from {old}", *details])
 
 
+def _assumed(comparison: Comparison) -> str:
+    return assumed_basis(result.summary for result in comparison.results.values())
+
+
 def _energy(comparison: Comparison) -> Iterator[Tile]:
-    metrics = comparison.subject.metrics
-    assumed = comparison.watts_assumed
-    peak = [f"peak {amount('peak_kw', metrics['peak_kw'])}"] if metrics.get("peak_kw") else []
-    if assumed and _change(comparison, "energy_kwh") is None and (total := metrics["energy_kwh"]):
-        idle = share(metrics["energy_idle_kwh"] / total)
-        yield Tile(
-            "Energy spent idle", idle, [f"of {amount('energy_kwh', total)}", *peak, "at assumed watts"]
-        )
+    subject = comparison.subject
+    metrics = subject.metrics
+    assumed = _assumed(comparison)
+    details = [f"peak {amount('peak_kw', metrics['peak_kw'])}"] if metrics.get("peak_kw") else []
+    shares = energy_shares(subject.result) if subject.result else None
+    metered = shares.metered if shares else 0
+    if not metered:
+        details.append(f"at {assumed}" if assumed else "at the nodes")
     else:
-        basis = "at assumed watts" if assumed else "at the nodes"
-        yield _tile(comparison, "energy_kwh", *peak, basis, total=True)
+        details.append(f"{share(metered)} metered")
+        details.append(f"the rest with {assumed}" if assumed else "at the nodes")
+    is_a_guess = assumed and metered < _MOSTLY
+    if is_a_guess and _change(comparison, "energy_kwh") is None and (total := metrics["energy_kwh"]):
+        idle = share(metrics["energy_idle_kwh"] / total)
+        yield Tile("Energy spent idle", idle, [f"of {amount('energy_kwh', total)}", *details])
+    else:
+        yield _tile(comparison, "energy_kwh", *details, total=True)
 
 
 def _costs(comparison: Comparison) -> Iterator[Tile]:
@@ -93,8 +106,8 @@ def _costs(comparison: Comparison) -> Iterator[Tile]:
             if section["pue"] != 1:
                 energy = amount("energy_kwh", comparison.subject.metrics["facility_energy_kwh"])
                 details.append(f"for {energy}, with a PUE of {section['pue']:g}")
-            if comparison.watts_assumed and not _change(comparison, metric):
-                details.append("and assumed watts")
+            if (assumed := _assumed(comparison)) and not _change(comparison, metric):
+                details.append(f"and {assumed}")
             yield _tile(comparison, metric, *details, total=True)
 
 
@@ -111,7 +124,10 @@ def _waits(comparison: Comparison) -> Iterator[Tile]:
 
 def _utilisation(comparison: Comparison) -> Iterator[Tile]:
     work = amount("work_core_h", comparison.subject.metrics["work_core_h"])
-    yield _tile(comparison, "core_utilisation", f"{work} of work")
+    details = [f"{work} of work"]
+    if (gpus := comparison.subject.metrics.get("gpu_utilisation")) is not None:
+        details.append(f"{share(gpus)} of the GPUs")
+    yield _tile(comparison, "core_utilisation", *details)
 
 
 def _memory(comparison: Comparison) -> Iterator[Tile]:

@@ -15,7 +15,8 @@ from batchcast.experiments.reporting import plots
 from batchcast.experiments.reporting.comparison import Comparison
 from batchcast.experiments.reporting.plots.drawing import NARROW, WIDE
 from batchcast.experiments.reporting.plots.time_plots import pick_forecasts
-from batchcast.experiments.reporting.words.amounts import rounded
+from batchcast.experiments.reporting.words.amounts import rounded, share
+from batchcast.experiments.runs.energy import assumed_basis, energy_shares
 
 
 class Picture(NamedTuple):
@@ -39,6 +40,19 @@ def _forecast_errors(comparison: Comparison) -> str:
         f"Over the whole run, the forecast's root-mean-square error is {rounded(ours)} cores, "
         f"against {rounded(naive)} for assuming no change."
     )
+
+
+def _energy_sources(comparison: Comparison) -> str:
+    """How much of the baseline's energy is measured, and how much the bars leave out."""
+    result = comparison.baseline.result
+    if not (result and (shares := energy_shares(result))):
+        return ""
+    whose = "the baseline's" if len(comparison.variants) > 1 else "the nodes'"
+    metered = share(shares.metered) if shares.metered else "none"
+    text = f"Of {whose} energy, {metered} is metered, and {share(shares.no_job)} belongs to no job."
+    if assumed := assumed_basis([result.summary]):
+        text += f" What isn't metered rests on {assumed}."
+    return text
 
 
 LOAD = Picture(
@@ -69,6 +83,15 @@ SECTIONS = {
             "Energy against waits for boots",
             "The part of the wait that switching nodes off causes directly.",
             partial(plots.trade_off, metric="boot_wait_mean_s"),
+        ),
+    ],
+    "Whose energy it is": [
+        Picture("By user", "What their jobs drew.", plots.energy_by, remark=_energy_sources),
+        Picture(
+            "By account",
+            "What its jobs drew.",
+            partial(plots.energy_by, by="account"),
+            remark=_energy_sources,
         ),
     ],
     "Waits": [

@@ -1,6 +1,7 @@
 """Plots of energy and waits by variant. Each returns None when the results hold nothing to draw."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from batchcast.experiments.reporting.comparison import Comparison, Variant
 from batchcast.experiments.reporting.plots import drawing
 from batchcast.experiments.reporting.plots.drawing import GREY, MUTED, NARROW, STATE_COLOURS, plot
 from batchcast.experiments.reporting.words.amounts import MINUS, amount, share, words
+from batchcast.experiments.runs import energy as job_energy
 from batchcast.experiments.runs.fidelity import size_classes
 from batchcast.workloads.units import format_duration
 
@@ -65,6 +67,36 @@ def energy(comparison: Comparison, width: float = NARROW) -> Figure | None:
     axes.spines["bottom"].set_visible(False)
     drawing.legend(figure, entries)
     return figure
+
+
+@plot
+def energy_by(comparison: Comparison, by: str = "user", width: float = NARROW) -> Figure | None:
+    """The energy that jobs drew in the measured window, for the users or accounts that drew the most.
+
+    Args:
+        comparison: Results, a sweep or their folders, as for `report`.
+        by: A column of the jobs, such as `user`, `account` or `partition`.
+        width: In inches.
+
+    Returns:
+        A Matplotlib figure, or None if the log lacks the column, or the results lack each job's energy.
+
+    Examples:
+        >>> from batchcast.experiments import run
+        >>> from batchcast.experiments.reporting import plots
+        >>> plots.energy_by(run({"workload": {"days": 2}}), "user").savefig("energy_by_user.png")
+    """
+    results = {variant.name: result for variant, result in comparison.results.items() if not variant.mismatch}
+    kwh = pd.DataFrame({name: job_energy.energy_by(result, by) for name, result in results.items()})
+    kwh = kwh.dropna(axis="columns", how="all")
+    if not kwh.any(axis=None):
+        return None
+    most = kwh.max(axis="columns").nlargest(MAX_USERS).index
+    shown = kwh.loc[most].rename(index=str)
+    if len(others := kwh.drop(most)):
+        shown = pd.concat([shown, others.sum().to_frame(f"{len(others):,} more").T])
+    colours = {variant.name: colour for variant, colour in drawing._colours(comparison).items()}
+    return drawing._grouped_bars(shown, colours, partial(amount, "energy_kwh"), f"energy, by {by}", width)
 
 
 def front(points: np.ndarray) -> np.ndarray:
