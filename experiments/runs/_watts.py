@@ -33,6 +33,12 @@ def about_watts(scenario: Scenario, simulation: Simulation, saves: bool) -> Iter
     if saves and unstated and not assumed_watts(groups):
         keys = ", ".join(f"{name}_watts" for name in sorted(unstated))
         yield f"These are assumed, in proportion to idle_watts: {keys}."
+    stating = [group for group in groups if group.use_meters and group.states_busy_watts]
+    if stating and len(evidence.metered):
+        yield (
+            f"Metered jobs draw their own power_w, whatever watts are stated for {_names(stating)}. "
+            "To go by those, set use_meters = false."
+        )
     yield from _about_gpus(groups, evidence, infers_nodes(scenario))
 
 

@@ -3,12 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from batchcast.experiments.runs.result_tables import ResultTables
 from batchcast.workloads.table.intervals import overlap
-from batchcast.workloads.units import HOUR
 
 
 class EnergyShares(NamedTuple):
@@ -27,20 +25,12 @@ def assumed_basis(summaries: Iterable[Mapping[str, Any]]) -> str:
     return "assumed idle watts" if all(names == ["idle"] for names in assumed) else "assumed watts"
 
 
-def energy_shares(result: ResultTables) -> EnergyShares | None:
-    """None if no energy was used, or if the result is from before jobs had their own."""
-    total = result.metrics["energy_kwh"]
-    attempts = result.attempts
-    if not total or "energy_kwh" not in attempts:
+def energy_shares(metrics: Mapping[str, Any]) -> EnergyShares | None:
+    """None if no energy was used, or if the metrics are from before jobs had their own."""
+    total = metrics["energy_kwh"]
+    if not total or "energy_jobs_kwh" not in metrics:
         return None
-    inside = _in_window(result)
-    metered = 0.0
-    if result.jobs["power_w"].count():
-        # A job draws otherwise on nodes that don't use meters, or at another width or frequency.
-        watts = attempts["job_id"].map(result.jobs.set_index("job_id")["power_w"]).to_numpy(float)
-        measured = watts / 1_000 * (attempts["end"] - attempts["start"]) / HOUR
-        metered = inside[np.isclose(attempts["energy_kwh"], measured, rtol=1e-4, atol=0)].sum()
-    return EnergyShares(metered / total, max(1 - inside.sum() / total, 0))
+    return EnergyShares(metrics["energy_metered_kwh"] / total, max(1 - metrics["energy_jobs_kwh"] / total, 0))
 
 
 def energy_by(result: ResultTables, column: str) -> pd.Series:
@@ -49,14 +39,13 @@ def energy_by(result: ResultTables, column: str) -> pd.Series:
     if "energy_kwh" not in result.attempts or not jobs[column].count():
         return pd.Series(dtype=float)
     # Few attempts reach outside the window, so only those are looked up by their job.
-    outside = result.attempts["energy_kwh"] - _in_window(result)
-    outside = outside[outside > 0].groupby(result.attempts["job_id"], observed=True).sum()
-    inside = jobs["energy_kwh"] - jobs["job_id"].map(outside).astype(float).fillna(0)
+    window = result.summary["window"]
+    attempts = result.attempts
+    attempts = attempts[(attempts["start"] < window[0]) | (attempts["end"] > window[1])]
+    starts, ends = attempts["start"].to_numpy(), attempts["end"].to_numpy()
+    outside = (
+        attempts["energy_kwh"] * (ends - starts - overlap(starts, ends, window)) / (ends - starts).clip(1e-9)
+    )
+    by_job = outside.groupby(attempts["job_id"], observed=True).sum()
+    inside = jobs["energy_kwh"] - jobs["job_id"].map(by_job).astype(float).fillna(0)
     return inside.clip(lower=0).groupby(jobs[column], observed=True).sum()
-
-
-def _in_window(result: ResultTables) -> np.ndarray:
-    """The kWh of each attempt that fall in the measured window."""
-    starts, ends, kwh = (result.attempts[name].to_numpy() for name in ("start", "end", "energy_kwh"))
-    seconds = overlap(starts, ends, result.summary["window"])
-    return kwh * np.divide(seconds, ends - starts, out=np.zeros(len(kwh)), where=ends > starts)

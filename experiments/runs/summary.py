@@ -28,7 +28,8 @@ def figures(result: ResultTables) -> Iterator[tuple[str, str]]:
         "Utilisation": _utilisation(metrics),
         "Failures": _failures(metrics),
         "Energy": _energy(metrics, assumed_basis([summary])),
-        "Jobs' energy": _jobs_energy(result),
+        "Jobs' energy": _jobs_energy(metrics),
+        "Power cap": _power_cap(metrics),
         "Facility": _costs(metrics, scenario["energy"]),
         "Slip": _slip(metrics) if scenario["scheduler"]["policy"] == "recorded" else [],
     }
@@ -144,14 +145,22 @@ def _energy(metrics: dict[str, Any], assumed: str) -> Iterator[str]:
         yield f"{counted(metrics['boots'], 'boot')} ({metrics['boots_per_node_day']:.2f} a node a day)"
 
 
-def _jobs_energy(result: ResultTables) -> Iterator[str]:
-    if shares := energy_shares(result):
+def _jobs_energy(metrics: dict[str, Any]) -> Iterator[str]:
+    if shares := energy_shares(metrics):
         modelled = max(1 - shares.metered - shares.no_job, 0)
         if shares.metered:
             yield f"{shares.metered:.1%} of the total is metered, and {modelled:.1%} goes by the nodes' watts"
         else:
             yield f"{modelled:.1%} of the total, none of it metered"
         yield f"{shares.no_job:.1%} belongs to no job"
+
+
+def _power_cap(metrics: dict[str, Any]) -> Iterator[str]:
+    if share := metrics.get("over_cap_share"):
+        time = f"{share:.1%}" if share >= 0.001 else "under 0.1%"
+        yield f"passed for {time} of the time, by up to {metrics['over_cap_kw']:,.4g} kW"
+    elif share is not None:
+        yield "never passed"
 
 
 def _costs(metrics: dict[str, Any], energy: dict[str, Any]) -> Iterator[str]:

@@ -69,11 +69,13 @@ def _assumed(comparison: Comparison) -> str:
 
 
 def _energy(comparison: Comparison) -> Iterator[Tile]:
-    subject = comparison.subject
-    metrics = subject.metrics
+    metrics = comparison.subject.metrics
     assumed = _assumed(comparison)
     details = [f"peak {amount('peak_kw', metrics['peak_kw'])}"] if metrics.get("peak_kw") else []
-    shares = energy_shares(subject.result) if subject.result else None
+    if over_cap := metrics.get("over_cap_share"):
+        excess = amount("peak_kw", metrics["over_cap_kw"])
+        details.append(f"over the cap {share(over_cap)} of the time, by up to {excess}")
+    shares = energy_shares(metrics)
     metered = shares.metered if shares else 0
     if not metered:
         details.append(f"at {assumed}" if assumed else "at the nodes")

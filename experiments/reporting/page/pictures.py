@@ -44,13 +44,12 @@ def _forecast_errors(comparison: Comparison) -> str:
 
 def _energy_sources(comparison: Comparison) -> str:
     """How much of the baseline's energy is measured, and how much the bars leave out."""
-    result = comparison.baseline.result
-    if not (result and (shares := energy_shares(result))):
+    if not (shares := energy_shares(comparison.baseline.metrics)):
         return ""
     whose = "the baseline's" if len(comparison.variants) > 1 else "the nodes'"
     metered = share(shares.metered) if shares.metered else "none"
     text = f"Of {whose} energy, {metered} is metered, and {share(shares.no_job)} belongs to no job."
-    if assumed := assumed_basis([result.summary]):
+    if assumed := assumed_basis([comparison.summary]):
         text += f" What isn't metered rests on {assumed}."
     return text
 

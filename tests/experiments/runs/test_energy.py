@@ -31,12 +31,26 @@ def replay(jobs=JOBS, nodes=NODES):
 
 def test_only_the_window_counts():
     result = replay()
-    assert energy_shares(result) == pytest.approx((5 / 9, 1 / 9))
+    assert energy_shares(result.metrics) == pytest.approx((5 / 9, 1 / 9))
     assert energy_by(result, "user").to_dict() == pytest.approx({"ann": 0.5, "bob": 0.3})
 
 
 def test_nothing_is_metered_on_nodes_that_use_no_meters():
-    assert energy_shares(replay(nodes=NODES | {"use_meters": False})) == pytest.approx((0, 1 / 7))
+    result = replay(nodes=NODES | {"use_meters": False})
+    assert energy_shares(result.metrics) == pytest.approx((0, 1 / 7))
+    assert "use_meters" not in str(result.summary["assumptions"])
+    assert "use_meters" in str(replay().summary["assumptions"])
+
+
+@pytest.mark.parametrize(
+    ("cap", "text"), [(0.8, "passed for 100.0% of the time, by up to 0.1 kW"), (2, "never passed")]
+)
+def test_the_terminal_says_whether_a_cap_held(cap, text):
+    result = run(
+        {"cluster": {"nodes": [NODES], "power_cap_kw": cap}, "measure": {"to": "1h"}},
+        trace=JOBS[:1].assign(power_w=700),
+    )
+    assert dict(figures(result))["Power cap"] == text
 
 
 def test_the_terminal_gives_the_shares_and_the_gpus():
