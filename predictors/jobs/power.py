@@ -10,7 +10,9 @@ from batchcast.workloads.table.applications import application
 from batchcast.workloads.table.submission import Submission
 from batchcast.workloads.units import HOUR
 
-_KEPT = 0.95  # of the earlier jobs' weight, when another ends
+# How much of their weight earlier jobs keep when another ends.
+_KEPT_OF_OWN = 0.95  # among the jobs of one user or application
+_KEPT_OF_ALL = 0.999  # among anyone's, where the last few would be just another user's burst
 
 
 @dataclass
@@ -34,7 +36,7 @@ class RecentPower:
         self._sums: dict[tuple, tuple[float, float]] = {}  # of watts a core times weight, and of weights
 
     def predict(self, job: Submission, requested: float | None) -> float | None:
-        for key in _likenesses(job):
+        for key, _ in _likenesses(job):
             if key in self._sums:
                 total, weight = self._sums[key]
                 return self.margin * job.cores * total / weight
@@ -44,12 +46,15 @@ class RecentPower:
         # A run of seconds is mostly start-up, and says little of the jobs that fill the machine.
         weight = min(ended.runtime, HOUR)
         per_core = ended.value / ended.job.cores
-        for key in _likenesses(ended.job):
+        for key, kept in _likenesses(ended.job):
             total, earlier = self._sums.get(key, (0.0, 0.0))
-            self._sums[key] = (_KEPT * total + weight * per_core, _KEPT * earlier + weight)
+            self._sums[key] = (kept * total + weight * per_core, kept * earlier + weight)
 
 
-def _likenesses(job: Submission) -> list[tuple]:
-    """What a job shares with others, from the most to the least. Each has the kind of node in it."""
+def _likenesses(job: Submission) -> list[tuple[tuple, float]]:
+    """What a job shares with others, from the most to the least, each with the weight that they keep."""
     nodes = (job.partition, bool(job.gpus))
-    return [(*nodes, application(job), job.cores), (*nodes, application(job)), (*nodes, job.user), nodes]
+    own = [(*nodes, application(job), job.cores), (*nodes, application(job))] if job.user or job.name else []
+    if job.user:
+        own.append((*nodes, job.user))
+    return [*((key, _KEPT_OF_OWN) for key in own), (nodes, _KEPT_OF_ALL)]

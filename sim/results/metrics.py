@@ -15,7 +15,7 @@ from batchcast.workloads.table.over_limit import OVER_LIMIT
 from batchcast.workloads.table.workload import RUNNING
 from batchcast.workloads.units import DAY, GIB, HOUR
 
-_SLOWDOWN_BOUND_S = 10
+SLOWDOWN_BOUND_S = 10
 
 Window = tuple[float, float]
 
@@ -44,7 +44,7 @@ def bounded_slowdowns(jobs: Mapping[str, np.ndarray] | pd.DataFrame) -> np.ndarr
     run += jobs.get("saved_s", 0)
     slowdown = run + jobs["wait"]
     slowdown += jobs.get("lost_s", 0)
-    slowdown /= np.maximum(run, _SLOWDOWN_BOUND_S)
+    slowdown /= np.maximum(run, SLOWDOWN_BOUND_S)
     return np.asarray(np.maximum(slowdown, 1))
 
 

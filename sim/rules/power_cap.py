@@ -1,7 +1,7 @@
 """A power cap: no job starts that would take the nodes above it. Jobs that run already carry on.
 
 `check` counts exactly, with each node's ceiling: the most that it may draw until a job comes or goes. To that
-it adds what each job is predicted to draw beyond the model. A job's measured draw is not known to the cap.
+it adds what each job draws beyond the model: as predicted until the job runs, and from then on as metered.
 
 The reservation looks ahead with estimates. The cluster is taken to draw a floor, with every node at rest,
 plus a part for each job. A node rests off if there is power saving, and otherwise idle.
@@ -29,7 +29,7 @@ from batchcast.sim.machine.records import (
 )
 from batchcast.sim.machine.room import may_use, room_if_empty
 from batchcast.sim.queue.lanes import first_in_lane
-from batchcast.sim.queue.records import Job
+from batchcast.sim.queue.records import RUNNING, Job
 from batchcast.sim.reasons import OVER_CAP, POWER_CAP, READY
 from batchcast.sim.running.attempts import give_up
 from batchcast.sim.running.checks import check
@@ -60,7 +60,9 @@ class PowerCap(Struct):
     ceilings: Array[int]  # of each of a block's nodes, by its first node
     ceiling: int  # their sum over all nodes, with the extras
     predicted_w: Array[float]  # by row; 0 without a prediction
-    extras: Array[int]  # by handle: what a running job is planned to draw beyond the model
+    extras: Array[int]  # by handle: what a running job is taken to draw beyond the model
+    unread: Array[int]  # the handles of the jobs that have begun in this instant
+    unread_count: int
     last_added: int  # to that, by the allocation that was checked last
     draws: Array[int]  # by handle: about how much a running job's end will save
     spare: int  # that backfilled jobs may take and still leave the reserved job its own
@@ -74,7 +76,7 @@ def install(state: State, rules: Rules, watch_size: Callable[[Callable[[int], No
     steps = [(time, min(round(kw * _NANOWATTS_PER_KW), NO_CAP)) for time, kw in rules.power_caps]
     cap = PowerCap(steps=[(-math.inf, NO_CAP), *steps], refused_in=-1, allocation=new_allocation(machine))
     cap.resize(ceilings=len(machine.blocks))
-    watch_size(lambda jobs: cap.resize(draws=jobs, extras=jobs, predicted_w=jobs))
+    watch_size(lambda jobs: cap.resize(draws=jobs, extras=jobs, predicted_w=jobs, unread=jobs))
     for first in machine.groups["first_node"].tolist():
         bind(_count_block, machine, cap, int)(first)
     first_change_at(state, steps[0][0])
@@ -88,6 +90,8 @@ def install(state: State, rules: Rules, watch_size: Callable[[Callable[[int], No
     state.on_shadow.add(_reserve_watts, state, cap)
     state.on_outlast.add(_takes_reserved_watts, state, cap)
     state.on_start.add(_note_draw, state, cap)
+    state.on_begin.add(_await_reading, state, cap)
+    state.on_settled.add(_read_meters, state, cap)
     state.on_stop.add(_forget_extra, state, cap)
     state.admissible.add(_always_too_much, state, cap)
     state.on_settled.add(_reject_stuck, state, cap)
@@ -240,25 +244,59 @@ def _note_draw(state: State, cap: PowerCap, handle: int) -> int:
     machine = state.machine
     job = state.queue.jobs[handle]
     draw = 0
-    extra = 0
     index = job.first_share
     while index >= 0:
         share = state.running.shares[index]
         group = machine.groups[machine.blocks[share.first].group]
         draw += share.count * _share_draw(machine, group, share.cores, share.gpus)
-        extra += beyond_model(state, job, share, cap.predicted_w[job.row])
         index = share.next
-    cap.draws[handle] = draw + extra
-    cap.extras[handle] = extra
-    cap.ceiling += extra
+    cap.draws[handle] = draw
+    _set_extra(state, cap, job, cap.predicted_w[job.row])
     if job.expected_end > state.reservation.deadline:
         cap.spare -= cap.draws[handle]
+    return 0
+
+
+# What jobs draw beyond the model.
+
+
+@kernel
+def _set_extra(state: State, cap: PowerCap, job: Job, watts: float) -> None:
+    """Take a job that holds nodes to draw these watts."""
+    extra = 0
+    index = job.first_share
+    while index >= 0:
+        extra += beyond_model(state, job, state.running.shares[index], watts)
+        index = state.running.shares[index].next
+    change = extra - cap.extras[job.handle]
+    cap.extras[job.handle] = extra
+    cap.draws[job.handle] += change
+    cap.ceiling += change
+
+
+@kernel
+def _await_reading(state: State, cap: PowerCap, handle: int) -> int:
+    if cap.unread_count < len(cap.unread):  # it is full only if jobs start again and again in one instant
+        cap.unread[cap.unread_count] = handle
+        cap.unread_count += 1
+    return 0
+
+
+@kernel
+def _read_meters(state: State, cap: PowerCap, _: int) -> int:
+    """Once this instant's jobs have all been started, the meters show what they draw."""
+    for position in range(cap.unread_count):
+        job = state.queue.jobs[cap.unread[position]]
+        if job.status == RUNNING and job.begun:
+            _set_extra(state, cap, job, state.future.powers_w[job.row])
+    cap.unread_count = 0
     return 0
 
 
 @kernel
 def _forget_extra(state: State, cap: PowerCap, handle: int) -> int:
     cap.ceiling -= cap.extras[handle]
+    cap.extras[handle] = 0
     return 0
 
 

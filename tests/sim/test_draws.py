@@ -68,6 +68,13 @@ def test_a_cap_does_not_know_a_jobs_draw_and_says_how_long_it_was_passed():
     assert (result.metrics["over_cap_share"], result.metrics["over_cap_kw"]) == pytest.approx((0.25, 0.2))
 
 
+def test_a_cap_reads_the_meters_of_the_jobs_that_run():
+    jobs = [job(0, 100, 4, power_w=550), job(1, 50, 4, power_w=450)]
+    assert starts(capped(jobs, 0.8)) == [0, 100]
+    jobs = [job(0, 100, 8, power_w=250), job(0, 50, 4, power_w=450), job(7, 500, 4)]
+    assert starts(capped(jobs, 0.8)) == [0, 7, 57]
+
+
 def test_a_cap_that_knows_each_draw_is_never_passed():
     jobs = [job(0, 100, 4, power_w=450), job(0, 50, 4, power_w=450), job(0, 40, 4, power_w=120)]
     result = capped(jobs, 0.8, predictor="oracle", measure={"to": 200})
