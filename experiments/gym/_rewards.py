@@ -15,8 +15,6 @@ from batchcast.workloads.units import HOUR
 
 Reward = Literal["queue_hours", "wait_mean_s", "bounded_slowdown_mean"]
 
-_SLOWDOWN_BOUND_S = 10  # as in the metric
-
 
 class QueueHours:
     """The hours that all jobs have spent in the queue, measured or not."""
@@ -187,7 +185,7 @@ def _note_outcome(state: State, ledger: _Ledger, row: int) -> int:
     _set_waiting(state, ledger, account, False)
     if account.ran:
         ledger.waited_s -= state.now - account.end
-        kept_s = max(account.ran_s + account.saved_s, _SLOWDOWN_BOUND_S)
+        kept_s = max(account.ran_s + account.saved_s, SLOWDOWN_BOUND_S)
         ledger.slowdowns += max((account.end - account.eligible) / kept_s, 1.0)
     else:
         ledger.jobs -= 1

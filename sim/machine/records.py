@@ -76,6 +76,7 @@ class Block:
     claimed_cores: Int32  # that jobs run on, or will once their nodes have booted
     running_cores: Int32
     running_gpus: Int32
+    running_metered: Int32  # attempts that draw what was measured
     attempts: Int32
     line: Int32
     previous: Int32  # in its line
@@ -126,6 +127,7 @@ class Share:
     gpus: Int32
     owner: Int32  # a job while it is being placed, and an attempt in the log of placements
     next: Int32  # of the same attempt
+    metered: bool  # its job has a measured draw
 
 
 class Line:

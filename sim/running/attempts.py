@@ -5,7 +5,7 @@ import math
 from batchcast.sim.compiled.hooks import call
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.machine.allocations import Allocation
-from batchcast.sim.machine.holding import free_share, run_share, take_share
+from batchcast.sim.machine.holding import free_share, mark_metered, run_share, take_share
 from batchcast.sim.machine.meters import add_to_busy
 from batchcast.sim.machine.records import Share
 from batchcast.sim.queue.admission import free_record, retry_mib, set_reservation
@@ -34,9 +34,11 @@ def start(state: State, job: Job, allocation: Allocation) -> bool:
         part = state.queue.jobs[allocation.shares[position].owner]
         _open_attempt(state, part, lane_of_part(allocation, part), allocation.ready)
         while position < allocation.count and allocation.shares[position].owner == part.handle:
-            _keep_share(state, part, allocation.shares[position])
-            take_share(state.machine, allocation.shares[position], part.core_memory, part.begun)
-            _add_draw(state, part, allocation.shares[position])
+            share = allocation.shares[position]
+            mark_metered(share, state.future.powers_w[part.row] > 0)
+            _keep_share(state, part, share)
+            take_share(state.machine, share, part.core_memory, part.begun)
+            _add_draw(state, part, share)
             position += 1
         _add_holder(state, part)
         _set_speed(state, part)

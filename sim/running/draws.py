@@ -14,7 +14,7 @@ def _add_draw(state: State, job: Job, share: Share) -> None:
     modelled, drawn = _share_draws(state, job, group, share, state.future.powers_w[job.row])
     job.extra_nanowatts += round(drawn - modelled)
     state.history.watts[job.attempt] += drawn * 1e-9
-    if state.future.powers_w[job.row] > 0 and group.use_meters:
+    if share.metered and group.use_meters:
         state.history.metered_watts[job.attempt] += drawn * 1e-9
 
 

@@ -24,9 +24,15 @@ def test_a_measured_job_draws_that_and_another_what_the_model_says():
 
 
 def test_a_job_on_a_shared_node_has_its_cores_part_of_the_idle_draw():
-    result = replay([job(0, 100, 1), job(0, 100, 2, power_w=200)], {}, measure={"to": 100})
-    assert result.jobs["energy_kwh"].tolist() == pytest.approx(np.array([7_500, 20_000]) * WATT_S)
-    assert result.metrics["peak_kw"] == pytest.approx(0.075 + 0.2 + 0.025)
+    result = replay([job(0, 100, 1), job(0, 100, 2)], {}, measure={"to": 100})
+    assert result.jobs["energy_kwh"].tolist() == pytest.approx(np.array([7_500, 15_000]) * WATT_S)
+    assert result.metrics["peak_kw"] == pytest.approx(0.075 + 0.15 + 0.025)
+
+
+def test_a_meter_covers_the_free_cores_of_its_node_too():
+    result = replay([job(0, 200, 1), job(0, 100, 2, power_w=200)], {}, measure={"to": 300})
+    assert result.metrics["peak_kw"] == pytest.approx(0.075 + 0.2)
+    assert result.metrics["energy_kwh"] == pytest.approx((275 + 150 + 100) * 100 * WATT_S)
 
 
 def test_a_group_can_draw_by_its_watts_whatever_was_measured():
