@@ -11,6 +11,7 @@ from batchcast.experiments.runs.runner import Replay
 from batchcast.sim.compiled.kernel import bind, inlined, kernel
 from batchcast.sim.compiled.struct import Array, Struct, struct
 from batchcast.sim.kernels import State
+from batchcast.sim.results.metrics import SLOWDOWN_BOUND_S
 from batchcast.workloads.units import HOUR
 
 Reward = Literal["queue_hours", "wait_mean_s", "bounded_slowdown_mean"]
