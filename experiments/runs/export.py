@@ -98,7 +98,7 @@ def _batsim_jobs(result: Result) -> pd.DataFrame:
             "waiting_time": start - submit,  # evalys takes the start from this
             "turnaround_time": end - submit,
             "stretch": ((end - submit) / work).replace(np.inf, np.nan),
-            "allocated_resources": core_sets(jobs, result.placements, _machine(result)),
+            "allocated_resources": core_sets(_at_last_widths(result), result.placements, _machine(result)),
             "consumed_energy": joules.fillna(-1),
             "metadata": "",
         }
@@ -107,7 +107,7 @@ def _batsim_jobs(result: Result) -> pd.DataFrame:
 
 def _simulated_log(result: Result) -> Workload:
     """The log that the simulated cluster would have kept, with one record for each job."""
-    jobs = result.jobs
+    jobs = _at_last_widths(result)
     about = result.summary["workload"]
     state = jobs["outcome"].astype("str").replace("rejected", "cancelled")
     state = state.mask(state == "finished", jobs["recorded_state"].astype("str").fillna("completed"))
@@ -119,11 +119,22 @@ def _simulated_log(result: Result) -> Workload:
     )
 
 
+def _at_last_widths(result: Result) -> pd.DataFrame:
+    """The jobs with the cores of their last attempts, which a policy may have chosen."""
+    jobs = result.jobs
+    last = result.attempts.drop_duplicates("job_id", keep="last").set_index("job_id")
+    return jobs.assign(cores=jobs["job_id"].map(last["cores"]).fillna(jobs["cores"]).astype(np.int64))
+
+
 def _in_one_piece(jobs: pd.DataFrame) -> pd.DataFrame:
     """The jobs as if each had done all its waiting first, and then all the work that it kept."""
     saved = jobs.get("saved_s", 0)  # results before format 3 lack both columns
     lost = jobs.get("lost_s", 0)
-    return jobs.assign(start=jobs["start"] - saved - lost, runtime=jobs["end"] - jobs["start"] + saved)
+    runtime = jobs["end"] - jobs["start"] + saved
+    # The limit was for each attempt. Another simulator would end the whole job at it.
+    outgrew_limit = (saved > 0) & (runtime > jobs["time_limit"])
+    limits = jobs["time_limit"].mask(outgrew_limit, jobs["time_limit"] * jobs["attempts"])
+    return jobs.assign(start=jobs["start"] - saved - lost, runtime=runtime, time_limit=limits)
 
 
 def _csv(result: Result) -> _Writers:

@@ -1,14 +1,17 @@
 """Exports hold the result's numbers, as other tools read them."""
 
 import csv
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from batchcast.experiments import run
+from batchcast.experiments.checks import regression
 from batchcast.experiments.runs.export import _batsim_jobs, export
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers import read
+from batchcast.workloads.table.own_columns import policy_columns
 
 # On two nodes of four cores: job 3 waits for job 1, job 4 can never fit, and job 5 is stopped at its limit.
 JOBS = pd.DataFrame(
@@ -126,3 +129,30 @@ def test_the_command_writes_to_a_folder_or_a_file(folder, batchcast, tmp_path):
 def test_bad_arguments_are_refused(folder, source, format, out, message):
     with pytest.raises(InputError, match=message):
         export(folder.parent / source, format, folder.parent / out)
+
+
+def test_a_split_job_is_exported_with_its_energy_and_room_for_its_work(tmp_path):
+    jobs = pd.DataFrame({"submit": [0], "runtime": 250, "cores": 4, "power_w": 300})
+    result = run(
+        SCENARIO | {"workload": {"route": [{"max_time_limit": 100, "over_limit": "split"}]}}, trace=jobs
+    )
+    assert _batsim_jobs(result)["consumed_energy"].tolist() == pytest.approx([75_000])
+    logged = read(export(result, "swf", tmp_path)).jobs
+    assert logged.loc[0, ["runtime", "time_limit"]].tolist() == [250, 300]
+
+
+def test_exports_have_the_width_that_a_policy_chose(tmp_path):
+    result = run(Path(regression.__file__).parents[1] / "regression" / "moldable.toml")
+    assert _batsim_jobs(result)["allocated_resources"].tolist() == ["0-7"]
+    assert read(export(result, "swf", tmp_path)).jobs["cores"].tolist() == [8]
+
+
+def test_a_results_jobs_can_be_replayed_as_a_log(tmp_path):
+    jobs = JOBS[:3].assign(deadline=500, wait=7, hosts=["a", "a", "b"], power_w=[100, None, None])
+    first = run(SCENARIO, trace=jobs, out=tmp_path / "result")
+    workload = read(tmp_path / "result" / "jobs.parquet")
+    assert workload.jobs["power_w"].count() == 1  # the others' energy came from the model
+    assert policy_columns(workload.jobs) == ["deadline"]
+    second = run(SCENARIO, trace=workload)
+    columns = ["start", "wait", "attempts", "energy_kwh", "deadline"]
+    pd.testing.assert_frame_equal(second.jobs[columns], first.jobs[columns])

@@ -43,6 +43,11 @@ def choose_own(file: str, titles: Mapping[int, str], wanted: list[str] | None) -
     return {position: name for position, name in names.items() if titles[position] in wanted}
 
 
+def _sample(cells: pd.Series) -> pd.Series:
+    """A few of the first cells that have a value. They rule out most types at little cost."""
+    return present(cells.dropna().iloc[:_SAMPLE]).dropna()
+
+
 class OwnCells:
     """Reads the other columns of one table, a block of rows at a time."""
 
@@ -58,12 +63,10 @@ class OwnCells:
 
     def _column(self, name: str, cells: pd.Series, submit: pd.Series) -> pd.Series:
         values = self._from_text(cells) if cells.dtype == "str" else cells
-        is_known = values.notna()
-        if not is_known.any() or not self._is_time.get(name, True):
-            return typed(values)
-        if name not in self._is_time:
+        if name not in self._is_time and values.count():
             self._is_time[name] = self._holds_times(name, values, submit)
-            return self._column(name, cells, submit)
+        if not self._is_time.get(name):
+            return typed(values)
         self._facts.time_columns.add(name)
         seconds = self._seconds(values)
         if values.dtype.kind == "O" and (seconds.isna() & present(values).notna()).any():
@@ -75,7 +78,7 @@ class OwnCells:
     def _from_text(self, cells: pd.Series) -> pd.Series:
         """Flags or numbers if all the cells are such, and otherwise the text as it stands."""
         texts = as_text(cells)
-        sample = present(texts.dropna().iloc[:_SAMPLE]).dropna()
+        sample = _sample(texts)
         if sample.str.lower().isin(_FLAGS).all():
             words = present(texts).str.lower()
             if words.dropna().isin(_FLAGS).all() and words.count():
@@ -103,9 +106,10 @@ class OwnCells:
             return False  # a log without dates has no clock to put them on
         if values.dtype.kind == "M":
             return True
+        if not _sample(values).str.match(_DATE).all():
+            return False
         known = present(values).dropna()
-        looks_dated = len(known) and known.iloc[:_SAMPLE].str.match(_DATE).all()
-        return bool(looks_dated and self._seconds(known).notna().all())
+        return bool(len(known) and self._seconds(known).notna().all())
 
     def _seconds(self, values: pd.Series) -> pd.Series:
         epoch = self._facts.epoch

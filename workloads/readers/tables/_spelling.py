@@ -28,6 +28,8 @@ def as_text(values: pd.Series) -> pd.Series:
     if values.dtype.kind == "f" and (values.dropna() % 1 == 0).all() and not values.abs().max() > 2**53:
         values = values.astype("Int64")
     texts = values.astype("str").str.strip()
+    if not texts.str.startswith("'").any():
+        return texts.where(texts != "")
     return extract(texts, rf"(?s)^'(?P<guarded>{NEEDS_APOSTROPHE}.*)").fillna(texts.where(texts != ""))
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from batchcast.experiments.slurm.collecting import anonymise_snapshot, collect, collect_script
 from batchcast.workloads.errors import InputError, RunError
+from batchcast.workloads.readers import read
 from batchcast.workloads.slurm.hostlist import expand
 
 
@@ -166,3 +167,13 @@ def test_a_folder_of_the_users_is_left_alone(slurm, since, folder):
 def test_a_bad_date_is_refused(slurm, text, message):
     with pytest.raises(InputError, match=message):
         collect("site", text)
+
+
+def test_energy_is_fetched_and_survives_anonymising(slurm, since):
+    dump = (slurm / "sacct").read_text()
+    (slurm / "sacct").write_text(dump.replace("Priority", "ConsumedEnergyRaw").replace("^5^", "^30000^"))
+    collect("site", since)
+    assert ",ConsumedEnergyRaw," in (slurm / "calls").read_text()
+    anonymise_snapshot("site", "shared")
+    for folder in ("site", "shared"):
+        assert read(folder).jobs["power_w"].tolist() == [50, 500]
