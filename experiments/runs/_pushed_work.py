@@ -1,6 +1,8 @@
-"""The work that holds pushed past the end of a window. Its energy is put off, and not saved."""
+"""The work that holds moved across the ends of a window. Its energy is put off, and not saved.
 
-from typing import NamedTuple
+A hold also moves the job's successors, and the jobs that queue behind it or take its room. Only a second
+replay, without holds, can tell all that.
+"""
 
 import numpy as np
 
@@ -11,47 +13,46 @@ from batchcast.workloads.table.intervals import overlap
 _Window = tuple[float, float]
 
 
-class PushedWork(NamedTuple):
-    """When parts of attempts would have run within the window, and what each would have added to its draw."""
+class PushedWork:
+    """For each job that crosses an end of the window in either replay, the kWh by which its part differs."""
 
-    starts: np.ndarray
-    ends: np.ndarray
-    watts: np.ndarray
+    def __init__(self, held: Tables, unheld: Tables, window: _Window) -> None:
+        self._held = held
+        self._unheld = unheld
+        self._window = window
+        self._count = max(len(held.log), len(unheld.log))  # policies may have submitted jobs
+        self._core_watts = _watts_saved_by_core(held, window)
+        edges = np.array(window)
+        self._kwh_held = self._by_job(held, edges, np.ones(1))
+        self._kwh_unheld = self._by_job(unheld, edges, np.ones(1))
+        # A job that stays inside may still use other energy, as on other nodes. That change is real.
+        stays_inside = self._is_inside(held) & self._is_inside(unheld)
+        self._kwh = np.where(stays_inside, 0.0, self._kwh_unheld - self._kwh_held)
 
+    @property
+    def kwh(self) -> float:
+        """The energy that left the window, less that which came into it."""
+        return float(self._kwh.sum())
 
-def pushed_work(tables: Tables, window: _Window) -> PushedWork:
-    """The parts of attempts that ran after the window, and would have run in it but for holds."""
-    late = np.flatnonzero(tables.ends > window[1])
-    delays = _delays(tables)[tables.rows[late]]
-    starts = (tables.starts[late].clip(min=window[1]) - delays).clip(*window)
-    ends = (tables.ends[late] - delays).clip(*window)
-    pushed = late[ends > starts]
-    if not len(pushed):
-        return PushedWork(np.zeros(0), np.zeros(0), np.zeros(0))
-    watts = tables.watts[pushed] + tables.cores[pushed] * _watts_saved_by_core(tables, window)
-    return PushedWork(starts[ends > starts], ends[ends > starts], watts.clip(min=0))
+    def at_rates(self, edges: np.ndarray, values: np.ndarray) -> float:
+        """The same, times the mean rate that each job met in the replay that has more of it in the window."""
+        left = self._kwh > 0
+        came = self._kwh < 0
+        rates_unheld = self._by_job(self._unheld, edges, values)[left] / self._kwh_unheld[left]
+        rates_held = self._by_job(self._held, edges, values)[came] / self._kwh_held[came]
+        return float(self._kwh[left] @ rates_unheld + self._kwh[came] @ rates_held)
 
+    def _by_job(self, tables: Tables, edges: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """What each job adds to the window's kWh, times a rate that changes at these edges."""
+        sums = np.append(0, (np.diff(edges) * values).cumsum())
+        weighted_s = np.interp(tables.ends, edges, sums) - np.interp(tables.starts, edges, sums)
+        watts = (tables.watts + tables.cores * self._core_watts).clip(min=0)
+        return np.bincount(tables.rows, watts * weighted_s, self._count) / JOULES_PER_KWH
 
-def _delays(tables: Tables) -> np.ndarray:
-    """For each job, the seconds by which its own holds and those of its predecessors put it off."""
-    engine = tables.engine
-    assert engine.holds is not None
-    count = len(tables.log)
-    rows, starts, ends = engine.holds.periods()
-    delays = np.bincount(rows, ends - starts, count)
-    if engine.successors is None:
-        return delays
-
-    # The predecessor that let a job go is the one that ended at that very time.
-    released = engine.successors.released(count)
-    waited = engine.successors.due(count) - engine.state.future.arrivals[:count]
-    job_ends = tables.job_columns["end"]
-    delay_by_end: dict[float, float] = {}
-    affected = np.flatnonzero(((delays > 0) | (released > 0)) & (job_ends > 0))
-    for row in affected[np.argsort(job_ends[affected], kind="stable")].tolist():
-        delays[row] += min(delay_by_end.get(released[row], 0.0), max(waited[row], 0.0))
-        delay_by_end[job_ends[row]] = max(delays[row], delay_by_end.get(job_ends[row], 0.0))
-    return delays
+    def _is_inside(self, tables: Tables) -> np.ndarray:
+        outside = (tables.starts < self._window[0]) | (tables.ends > self._window[1])
+        has_run = np.bincount(tables.rows, minlength=self._count) > 0
+        return has_run & (np.bincount(tables.rows[outside], minlength=self._count) == 0)
 
 
 def _watts_saved_by_core(tables: Tables, window: _Window) -> float:

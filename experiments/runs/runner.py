@@ -24,7 +24,9 @@ from batchcast.experiments.scenarios import assembly
 from batchcast.experiments.scenarios.choices import Choices
 from batchcast.experiments.scenarios.events import site_rules
 from batchcast.experiments.scenarios.scenario import Scenario, Settings, load_scenario
+from batchcast.experiments.scenarios.unheld import without_holds
 from batchcast.sim import Report
+from batchcast.sim.api.policy import Policies
 from batchcast.sim.results.cause_tables import cause_columns, cause_table
 from batchcast.sim.results.metrics import measure, plain
 from batchcast.sim.results.tables import Tables
@@ -103,6 +105,22 @@ def prepare(
     policies = choices.build()
     workload = assembly.transform(scenario, given_workload(scenario, trace))
     read = time.perf_counter()
+    replay = _replay_of(choices, policies, workload, detail=detail, causes=causes, progress=progress)
+    replay.timing = {"read_s": read - started, "prepare_s": time.perf_counter() - read}
+    return replay
+
+
+def _replay_of(
+    choices: Choices,
+    policies: Policies,
+    workload: Workload,
+    *,
+    detail: bool = False,
+    causes: bool = False,
+    progress: Progress | None = None,
+) -> "Replay":
+    """The replay of a workload that is transformed already."""
+    scenario = choices.scenario
     try:
         window = assembly.measured_window(scenario, workload)
         groups = assembly.node_groups(scenario, workload)
@@ -123,13 +141,7 @@ def prepare(
     rates = read_rates(scenario.energy, workload, window)
     meter_rates(rates, simulation.state.machine)
     show_rates(rates, scenario.energy, simulation.cluster)
-    return Replay(
-        scenario,
-        choices,
-        simulation,
-        rates,
-        {"read_s": read - started, "prepare_s": time.perf_counter() - read},
-    )
+    return Replay(scenario, choices, workload, simulation, rates, {})
 
 
 def with_trace(scenario: Scenario, trace: Trace) -> Scenario:
@@ -156,6 +168,7 @@ class Replay:
 
     scenario: Scenario
     choices: Choices
+    workload: Workload
     simulation: Simulation
     rates: dict[str, Any]
     timing: dict[str, float]
@@ -188,6 +201,16 @@ class Replay:
             self.simulation.engine.let_go()
         return tables
 
+    @cached_property
+    def _unheld(self) -> Tables | None:
+        """If any job was held, the tables of a second replay in which none is."""
+        if self.simulation.engine.holds is None:
+            return None
+        choices = Choices(without_holds(self.scenario), self.choices.workers)
+        replay = _replay_of(choices, choices.build(), self.workload)
+        replay.simulate()
+        return replay.tables
+
     def starts(self) -> np.ndarray:
         """When each job's last attempt started, by row of the job table. NaN for a rejected job."""
         return self.tables.of_last_attempts(self.tables.starts)
@@ -200,7 +223,7 @@ class Replay:
         """
         start, end = window or self.simulation.window
         metrics = measure(self.tables, (start, end))
-        metrics |= costs(self.rates, self.scenario.energy.pue, self.tables, (start, end))
+        metrics |= costs(self.rates, self.scenario.energy.pue, self.tables, self._unheld, (start, end))
         if window is not None:
             return metrics
         for report in self.reports:

@@ -1,9 +1,11 @@
 """`[deferral]`, the rates that policies see, and the cost of work that is held past the window."""
 
+import numpy as np
 import pytest
 from replays import check_result, job, replay, starts
 
-from batchcast.experiments import load_scenario
+from batchcast.experiments import load_scenario, sweep
+from batchcast.experiments.scenarios.unheld import without_holds
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.units import DAY, HOUR
 
@@ -205,6 +207,48 @@ def test_work_that_is_held_past_the_window_saves_nothing_at_flat_rates(series):
     assert result.metrics["co2_kg"] == pytest.approx(before["co2_kg"])
     assert result.metrics["cost"] == pytest.approx(before["cost"])
     assert any(note.startswith("Holds pushed 0.9 kWh") for note in result.summary["notes"])
+
+
+@pytest.mark.parametrize("policy", ["fcfs", "easy", "conservative", "slurm"])
+@pytest.mark.parametrize("window", [{"to": "4h"}, {"from": "3h", "to": "7h"}])
+def test_nor_the_work_that_queues_behind_it(policy, window):
+    rng = np.random.default_rng(0)
+    jobs = [
+        job(300 * n, int(rng.integers(60, 3_000)), int(rng.integers(1, 13)), qos="flex" if n % 3 else None)
+        for n in range(100)
+    ]
+    sections = {"energy": {"price_per_kwh": 0.3}, "measure": window, "scheduler": {"policy": policy}}
+    before = replay(jobs, {"count": 12}, **sections).metrics
+    after = replay(jobs, {"count": 12}, queue={"policy": ThreeHours}, **sections).metrics
+    assert after["energy_kwh"] != pytest.approx(before["energy_kwh"], rel=1e-3)
+    assert after["cost"] == pytest.approx(before["cost"])
+
+
+def test_the_second_replay_keeps_the_built_in_plugins_and_runs_none_of_the_users():
+    keys = {"policy": "slurm", "bf_interval": 5, "max_jobs": 3, "placement": "mine.py:Mine", "mine": 1}
+    power = {"policy": "mine.py:Sleeper", "idle_time": 7}
+    scenario = without_holds(
+        load_scenario({"scheduler": keys, "power": power, "queue": {"policy": ThreeHours}})
+    )
+    assert scenario.scheduler.model_dump(exclude_unset=True) == {
+        "policy": "slurm",
+        "bf_interval": 5,
+        "max_jobs": 3,
+    }
+    assert (scenario.power.policy, scenario.queue.policy) == ("always-on", "as-submitted")
+
+
+def test_a_sweep_finds_no_saving_where_the_rates_fall_after_the_window(series):
+    scenario = {
+        "workload": {"days": 2},
+        "energy": {"co2_kg_per_kwh": series({0: 0.4, 36: 0.05})},
+        "measure": {"to": "36h"},
+        "deferral": {"max_delay": 0},
+        "sweep": {"grid": {"deferral.max_delay": ["0h", "24h"]}},
+    }
+    runs = sweep(scenario, workers=1).runs
+    assert runs["energy_kwh"].min() < 0.97 * runs["energy_kwh"].max()
+    assert runs["co2_kg"].min() == pytest.approx(runs["co2_kg"].max())
 
 
 @pytest.mark.parametrize("watts", [None, 700])
