@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _HEADINGS = {
     "scheduler": "Schedulers: [scheduler] policy",
+    "queue_policy": "Queue policies: [queue] policy",
     "placement": "Placements: [scheduler] placement",
     "user_model": "Models of users: [submissions] policy",
     "power_policy": "Power policies: [power] policy",
@@ -21,6 +22,8 @@ _HEADINGS = {
     "load_predictor": "Load predictors: [power] predictor",
     "memory_predictor": "Memory predictors: [memory] predictor",
     "runtime_predictor": "Run-time predictors: [runtime] predictor",
+    "power_predictor": "Power predictors: [job_power] predictor",
+    "scaling_model": "Scaling models: [scaling] model",
 }
 _SUMMARY_COLUMN, _TYPE_COLUMN = 19, 48
 

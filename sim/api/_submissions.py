@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral, Real
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -113,7 +112,7 @@ class Submissions:
 
     def shown_columns(self, job: dict[str, Any]) -> Mapping[str, Any]:
         """What policies see of a job's own columns."""
-        return MappingProxyType({name: job.get(name) for name in self._shown})
+        return {name: job.get(name) for name in self._shown}
 
     def _with_own_types(self, jobs: pd.DataFrame) -> dict[str, pd.Series]:
         """The own columns with their types, which joining may have lost."""

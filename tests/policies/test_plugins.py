@@ -45,6 +45,8 @@ class Mine:
     level: float = 1
 
     def schedule(self, cluster): ...
+    def rank(self, job, cluster): ...
+    def scale(self, job, cores, frequency): ...
     def place(self, job, cluster): ...
     def hold(self, workload): ...
     def job_done(self, job, cluster): ...
@@ -58,6 +60,7 @@ class Mine:
 # Each kind's key in a scenario, the keys that put it to use, and where it ends up.
 PLACES = {
     "scheduler": ("scheduler.policy", {}, lambda built: built.scheduler),
+    "queue_policy": ("queue.policy", {}, lambda built: built.queue),
     "placement": ("scheduler.placement", {}, lambda built: built.placement),
     "user_model": ("submissions.policy", {}, lambda built: built.users),
     "power_policy": ("power.policy", {}, lambda built: built.power),
@@ -65,6 +68,12 @@ PLACES = {
     "load_predictor": ("power.predictor", {"power.policy": "forecast"}, lambda built: built.power.predictor),
     "memory_predictor": ("memory.predictor", {"memory.policy": "predicted"}, lambda b: b.memory.predictor),
     "runtime_predictor": ("runtime.predictor", {}, lambda built: built.estimator.predictor),
+    "power_predictor": (
+        "job_power.predictor",
+        {"cluster.power_cap_kw": 100},
+        lambda b: b.job_power.predictor,
+    ),
+    "scaling_model": ("scaling.model", {}, lambda built: built.scaling),
 }
 
 
@@ -266,6 +275,7 @@ def test_list_shows_a_file_of_ones_own(folder):
     (folder / "mine.py").write_text(SHORTEST_FIRST)
     (row,) = list_plugins("mine.py:ShortestFirst").itertuples()
     assert (row.kind, row.parameter, row.type, row.default) == ("scheduler", "depth", "integer", "100")
-    assert set(list_plugins("oracle")["kind"]) == {"load_predictor", "memory_predictor", "runtime_predictor"}
+    predictors = {"load_predictor", "memory_predictor", "runtime_predictor", "power_predictor"}
+    assert set(list_plugins("oracle")["kind"]) == predictors
     with pytest.raises(InputError, match="did you mean 'timeout'"):
         list_plugins("timout")

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from itertools import chain, repeat
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -57,12 +56,12 @@ def _rows(jobs: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
 
 
 def _own_values(own: pd.DataFrame) -> Iterator[Mapping[str, Any]]:
-    """For each job, a read-only dict of the log's own columns."""
+    """For each job, a dict of the log's own columns."""
     names = own.columns.tolist()
     if not names:
-        return repeat(MappingProxyType({}), len(own))
+        return ({} for _ in range(len(own)))
     rows = zip(*(_values(own[name]) for name in names), strict=True)
-    return map(MappingProxyType, map(dict, map(zip, repeat(names), rows)))
+    return map(dict, map(zip, repeat(names), rows))
 
 
 def _values(column: pd.Series) -> list[Any]:
