@@ -11,6 +11,7 @@ from batchcast.sim.spec import REFERENCE_CORES, REFERENCE_WATTS, NodeGroup
 from batchcast.workloads.units import counted, some
 
 _MOST_NAMED = 5
+WITHOUT_GPUS = "The watts are for nodes without GPUs"  # how the note on that begins
 
 
 def assumed_watts(groups: Sequence[NodeGroup]) -> list[str]:
@@ -65,8 +66,8 @@ def _about_fits(groups: Sequence[NodeGroup], evidence: PowerEvidence) -> Iterato
     if idle:
         text += (
             " Jobs' meters don't show a node that is idle, off or booting, so those watts are assumed in "
-            f"proportion: {some(idle, _MOST_NAMED)} idle. What switching nodes off saves rests on that; "
-            "set idle_watts."
+            f"proportion: an idle one draws {some(idle, _MOST_NAMED)}. What switching nodes off saves "
+            "rests on that; set idle_watts."
         )
     yield text
 
@@ -82,14 +83,14 @@ def _about_guesses(groups: Sequence[NodeGroup], evidence: PowerEvidence) -> Iter
     else:
         figures += " for each node, since a core stands for a whole node here"
     text = f"Watts are assumed{whose}: {figures}. Rely on percentages, or set idle_watts and peak_watts."
-    if any(group.is_one_core_node and not (group.gpus or group.states_node_watts) for group in guessed):
-        text += (
-            " That is without GPUs, which would draw much more. If the nodes have some, set cluster.gpus "
-            "and cluster.gpu_type."
-        )
     if len(evidence.metered) and not all(group.states_busy_watts for group in guessed):
         text += f" A fit from the log's meters takes {FEWEST_JOBS} jobs that filled such nodes."
     yield text
+    if any(group.is_one_core_node and not (group.gpus or group.states_node_watts) for group in guessed):
+        yield (
+            f"{WITHOUT_GPUS}, which the log doesn't count. With GPUs a node draws several times as much; "
+            "if yours have some, set cluster.gpus and cluster.gpu_type."
+        )
 
 
 def _about_gpus(groups: Sequence[NodeGroup], evidence: PowerEvidence, inferred: bool) -> Iterator[str]:

@@ -20,6 +20,7 @@ _METERED_COLUMNS = ["power_w", "runtime", "cores", "nodes", "gpus", "gpu_type", 
 # Serial jobs have as many cores as nodes on any cluster, so wider ones must do this share of the work.
 _LEAST_WIDE_WORK = 0.05
 _MOST_WORK = 0.5
+_LEAST_CORES = 0.5  # of a node's, for a job with all its GPUs to count as filling it
 
 
 class Fit(NamedTuple):
@@ -74,33 +75,32 @@ class PowerEvidence:
         jobs = self._filling(group)
         if len(jobs) < FEWEST_JOBS:
             return None
-        hardware = {"cores", "gpus", "gpu_type", "core_is_node"}
-        assumed = NodeGroup(**group.model_dump(include=hardware))
-        # A job with all of a node's GPUs may have left cores idle, which a full node doesn't.
-        idle_cores = group.cores - jobs["cores"] / jobs["nodes"]
-        core_watts = (assumed.watts("peak") - assumed.watts("idle")) / group.cores
-        expected = jobs["nodes"] * (assumed.full_watts() - idle_cores * core_watts)
+        hardware = group.model_dump(
+            include={"cores", "gpus", "gpu_type", "core_is_node", "gpus_follow_cores"}
+        )
+        assumed = NodeGroup(**hardware, gpu_idle_watts=0 if group.gpu_idle_watts == 0 else None)
+        running = np.interp(jobs["cores"] / jobs["nodes"], range(group.cores + 1), assumed.running_watts())
+        expected = jobs["nodes"] * running + jobs["gpus"] * assumed.busy_gpu_watts()
         scale = np.average(jobs["power_w"] / expected, weights=expected * jobs["runtime"])
         return Fit(float(f"{scale * assumed.full_watts():.4g}"), len(jobs))
 
     def _filling(self, group: NodeGroup) -> pd.DataFrame:
-        """The metered jobs that held all the GPUs of nodes like these or, without GPUs, all the cores.
+        """The metered jobs that filled nodes like these: all their cores, or all their GPUs and most cores.
 
         A meter reads a whole node, so what it gives to a smaller job depends on that job's neighbours.
         """
         jobs = self.metered
         nodes = jobs["nodes"].astype(float).fillna(np.ceil(jobs["cores"] / group.cores))
         gpus = jobs["gpus"].astype(float).fillna(0)
-        if group.gpus and self.counts_gpus:
-            fills = (gpus == nodes * group.gpus) & (jobs["cores"] <= nodes * group.cores)
-        elif group.gpus and not group.gpus_follow_cores:
-            return jobs[:0]  # a replay leaves these GPUs idle, whatever they did in the log
-        else:
-            fills = (gpus == 0) & (jobs["cores"] == nodes * group.cores)
+        share = jobs["cores"] / (nodes * group.cores)
+        fills = (gpus == nodes * group.gpus) & share.between(_LEAST_CORES if group.gpus else 1, 1)
+        # Jobs that ask for no GPU may have run on other nodes, which matters unless GPUs make no difference.
+        if group.gpu_idle_watts == 0 or (group.gpus_follow_cores and not self.counts_gpus):
+            fills |= (gpus == 0) & (share == 1)
         if group.gpu_types:
             types = jobs["gpu_type"].cat.categories
             fills &= ~jobs["gpu_type"].isin(types[~types.str.lower().isin(group.gpu_types)])
-        jobs = jobs.assign(nodes=nodes)[fills]
+        jobs = jobs.assign(nodes=nodes, gpus=gpus)[fills]
         if group.hosts and self.metered["hosts"].count():
             hosts = _names(group.hosts)
             lists = [names for names in jobs["hosts"].dropna().unique() if _is_within(names, hosts)]

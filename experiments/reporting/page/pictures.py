@@ -50,7 +50,7 @@ def _energy_sources(comparison: Comparison) -> str:
     metered = share(shares.metered) if shares.metered else "none"
     text = f"Of {whose} energy, {metered} is metered, and {share(shares.no_job)} belongs to no job."
     if assumed := assumed_basis([comparison.summary]):
-        text += f" What isn't metered rests on {assumed}."
+        text += f" What isn't metered is at {assumed}."
     return text
 
 
@@ -86,12 +86,7 @@ SECTIONS = {
     ],
     "Whose energy it is": [
         Picture("By user", "What their jobs drew.", plots.energy_by, remark=_energy_sources),
-        Picture(
-            "By account",
-            "What its jobs drew.",
-            partial(plots.energy_by, by="account"),
-            remark=_energy_sources,
-        ),
+        Picture("By account", "What its jobs drew.", partial(plots.energy_by, by="account")),
     ],
     "Waits": [
         Picture("By job size", "From when a job could start until it did.", plots.waits_by_size),

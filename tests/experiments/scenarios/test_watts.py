@@ -7,6 +7,7 @@ import pytest
 
 from batchcast.experiments import load_scenario, run
 from batchcast.experiments.calibration.machine import node_tables
+from batchcast.experiments.runs.doubts import main_notes
 from batchcast.experiments.scenarios.assembly import node_groups, transform
 from batchcast.experiments.slurm.init import init
 from batchcast.sim.gpus import assumed_gpu_watts
@@ -70,9 +71,21 @@ def test_a_gpu_nodes_fit_includes_its_gpus():
     assert (plain.full_watts(), gpu.full_watts()) == pytest.approx((350, 1_500))
 
 
-def test_a_job_with_all_the_gpus_and_few_cores_would_draw_what_it_did():
-    (group,) = groups(jobs(cores=8, nodes=1, gpus=4, power_w=1_000), {"gpus": 4})
-    assert group.running_watts()[8] + 4 * group.busy_gpu_watts() == pytest.approx(1_000, rel=1e-3)
+def test_a_job_with_all_the_gpus_and_half_the_cores_would_draw_what_it_did():
+    sharing = jobs(cores=4, nodes=1, gpus=4, power_w=150)
+    (group,) = groups(pd.concat([jobs(cores=16, nodes=1, gpus=4, power_w=1_000), sharing]), {"gpus": 4})
+    assert group.running_watts()[16] + 4 * group.busy_gpu_watts() == pytest.approx(1_000, rel=1e-3)
+
+
+def test_inferred_nodes_that_all_get_gpus_are_fitted_to_the_jobs_without_them_too():
+    frame = jobs(12, cores=32, nodes=1, gpus=[0] * 11 + [2], power_w=[734] * 11 + [1_634])
+    (group,) = groups(frame)
+    assert (group.watts("peak"), group.full_watts()) == pytest.approx((734, 1_634))
+
+
+def test_whole_node_jobs_show_the_draw_of_gpus_that_the_log_does_not_count():
+    (group,) = groups(jobs(nodes=1, power_w=1_000), {"cores": 1, "gpus": 3})
+    assert group.running_watts()[1] == pytest.approx(1_000)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +123,7 @@ def test_the_idle_draw_stays_assumed_until_it_is_stated():
     frame = jobs(cores=8, nodes=1, power_w=400)
     fitted = replay(frame, nodes=[{"cores": 8}])
     assert fitted.summary["assumed_watts"] == ["idle"] and fitted.summary["watts_assumed"]
-    assert "400 W (from 6 jobs)" in assumptions(fitted) and "124 W idle" in assumptions(fitted)
+    assert "400 W (from 6 jobs)" in assumptions(fitted) and "an idle one draws 124 W" in assumptions(fitted)
     assert "Watts are assumed" not in assumptions(fitted)
     again = run(fitted.summary["scenario"], trace=frame)
     assert again.summary["assumptions"] == fitted.summary["assumptions"]
@@ -177,7 +190,8 @@ def test_stated_node_watts_get_no_assumed_gpus_on_top(gpu_watts, peak):
 
 def test_gpus_can_be_stated_for_a_log_that_counts_only_nodes():
     frame = jobs(nodes=1)
-    assert "set cluster.gpus" in assumptions(replay(frame))
+    shown, _ = main_notes(replay(frame))
+    assert any("set cluster.gpus" in line for line in shown)
     result = replay(frame, gpus=3, gpu_type="a100")
     assert result.metrics["peak_kw"] == pytest.approx((367 + 3 * 300) / 1_000)
 
