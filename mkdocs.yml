@@ -71,6 +71,7 @@ nav:
       - results/calibration.md
       - results/noise.md
       - results/scheduling.md
+      - results/power.md
       - results/load.md
       - results/memory.md
       - results/synthetic.md
