@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from batchcast.experiments.checks._disturber import Disturber
+from batchcast.experiments.checks._molder import Molder
 from batchcast.experiments.runs.runner import Replay, prepare
 from batchcast.experiments.scenarios.listing import kinds_of
 from batchcast.experiments.scenarios.scenario import Settings
@@ -32,6 +33,7 @@ _SECTIONS: dict[str, tuple[str, dict[str, str | None]]] = {
     "memory_predictor": ("memory", {"policy": "predicted", "predictor": None}),
     "runtime_predictor": ("runtime", {"predictor": None}),
     "power_predictor": ("job_power", {"predictor": None}),
+    "scaling_model": ("scaling", {"model": None}),
 }
 _DAYS = 10  # long enough for the built-in predictors to train
 _JOBS = 700
@@ -80,8 +82,8 @@ def check_policy(policy: Any, settings: Settings | None = None, *, kind: str | N
     Args:
         policy: A name, "file.py:Class", a class, or an object, which is copied.
         settings: Its parameters.
-        kind: "scheduler", "queue_policy", "placement", "user_model", "power_policy" or "memory_policy". By
-            default, it is checked as each kind that it can be.
+        kind: "scheduler", "queue_policy", "placement", "user_model", "power_policy", "memory_policy" or
+            "scaling_model". By default, it is checked as each kind that it can be.
 
     Returns:
         A row for each check that was made.
@@ -152,6 +154,8 @@ def _start(
     chosen = {key: value or copy.deepcopy(plugin) for key, value in keys.items()}
     if kind == "power_predictor":
         scenario = scenario | {"cluster": scenario["cluster"] | {"power_cap_kw": _CAP_KW}}
+    if kind == "scaling_model":
+        scenario = scenario | {"scheduler": {"policy": Molder}}
     replay = prepare(scenario | {section: chosen | dict(settings)}, trace=workload, detail=True)
     hours = np.arange(0.0, 3 * _DAYS * DAY, HOUR)
     rates = (hours, 0.3 + 0.1 * np.cos(2 * np.pi * hours / DAY))  # lowest at noon
