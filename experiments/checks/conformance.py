@@ -42,11 +42,14 @@ _LOAD = 0.7
 _CAP_KW = 2.0
 _BURSTS = (2.5 * DAY, 7.5 * DAY, 9 * DAY)  # when many jobs arrive at once, and so have to queue
 _JOBS_IN_A_BURST = 40
+# Watts that were left to be fitted from the log's meters would change with its future.
+_COMPUTE_WATTS = {"idle_watts": 30, "peak_watts": 170}
+_LARGE_WATTS = {"idle_watts": 60, "peak_watts": 340, "gpu_idle_watts": 20, "gpu_busy_watts": 100}
 _ORDINARY = {
     "cluster": {
         "nodes": [
-            {"name": "compute", "count": 8, "cores": 8, "memory": "32GiB"},
-            {"name": "large", "count": 2, "cores": 16, "memory": "256GiB", "gpus": 2},
+            {"name": "compute", "count": 8, "cores": 8, "memory": "32GiB", **_COMPUTE_WATTS},
+            {"name": "large", "count": 2, "cores": 16, "memory": "256GiB", "gpus": 2, **_LARGE_WATTS},
         ]
     }
 }
