@@ -72,7 +72,8 @@ def calibrated_site(
             stated = {name: stated.get(name, {}) for name in ("cluster", "events")}
         return CalibratedSite(given, as_toml(given), stated, [], [note])
 
-    bare = given.with_settings({name: {} for name in _NOT_FITTED})
+    not_fitted = ("advice",) if given.deferral else _NOT_FITTED  # the rates then decide the schedule
+    bare = given.with_settings({name: {} for name in not_fitted})
     kept_fit = folder / f"calibration-{inputs.key(bare)}.json"
     if not kept_fit.is_file():
         calibration = calibrate(bare, trace=log, workers=workers, dask=dask, progress=progress)
@@ -81,7 +82,7 @@ def calibrated_site(
             fit: dict[str, Any] = {"text": calibration.text, "rules": rules, "notes": calibration.notes}
             draft.write_text(json.dumps(fit), "utf-8")
     fit = json.loads(kept_fit.read_text("utf-8"))
-    rest = {name: stated[name] for name in _NOT_FITTED if stated.get(name)}
+    rest = {name: stated[name] for name in not_fitted if stated.get(name)}
     text = f"{fit['text']}\n{tomlkit.dumps(rest)}" if rest else fit["text"]
     scenario = load_scenario(tomllib.loads(text))
     return CalibratedSite(scenario, text, stated, fit["rules"], fit["notes"], kept_fit)

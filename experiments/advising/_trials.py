@@ -1,14 +1,16 @@
 """Try changes on a scenario, and get the judge's verdict on each. The runs are a sweep's."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
 
+from batchcast.experiments.comparing import cohorts
 from batchcast.experiments.comparing.noise import WAIT, Sample
-from batchcast.experiments.comparing.rules import AdviceTable
+from batchcast.experiments.comparing.rules import AdviceTable, MetricLimit
 from batchcast.experiments.comparing.verdict import Verdict
+from batchcast.experiments.runs.result import Result
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.experiments.sweeps.explanations import Explanations
 from batchcast.experiments.sweeps.runs import Runs
@@ -52,6 +54,11 @@ class Trials:
         return outcome
 
     @cached_property
+    def result(self) -> Result:
+        """The baseline's tables."""
+        return Result.load(self.runs.journal.result_folder(self.baseline.key))
+
+    @cached_property
     def _explained(self) -> tuple[Explanations, Sample]:
         """The other explanations of the log's waiting, and the baseline with its waits under those."""
         baseline = self.baseline  # before the fit, which would make the same run without keeping its result
@@ -61,8 +68,13 @@ class Trials:
         self.runs.complete(further)
         return explanations, explanations.sample(baseline, further)
 
-    def run(self, changes: Iterable[Change], goal: str = WAIT) -> list[Trial]:
-        """A trial of each change, in order, for less of `goal`. One that can't run goes in `failures`."""
+    def run(
+        self, changes: Iterable[Change], goal: str = WAIT, limits: Mapping[str, MetricLimit] | None = None
+    ) -> list[Trial]:
+        """A trial of each change, in order, for less of `goal`. One that can't run goes in `failures`.
+
+        `limits` hold where the scenario states none on those metrics.
+        """
         tasks = []
         for change in changes:
             try:
@@ -72,7 +84,7 @@ class Trials:
         explanations, today = self._explained
         further = {task.key: explanations.tasks(task.scenario) for _, task in tasks}
         self._outcomes([*(task for _, task in tasks), *chain(*further.values())])
-        rules = self.rules.minimising(goal)
+        rules = self.rules.minimising(goal, limits)
         trials = []
         for change, task in tasks:
             outcome = self.runs.outcome(task)
@@ -80,6 +92,8 @@ class Trials:
                 self._fail(change, outcome.error)
             else:
                 sample = explanations.sample(outcome, further[task.key])
+                if outcome.selections:
+                    sample = replace(sample, cohorts=cohorts.pair(outcome.selections, self.result))
                 trials.append(Trial(change.label, [sample], [today], rules, change))
         return trials
 

@@ -99,7 +99,7 @@ def finding(
         percent = cut_range(trial.wait_ratio)
     return Finding(
         action=action,
-        effect=f"cut the mean wait by {percent}" if goal == WAIT else f"save {percent} of the energy",
+        effect=f"cut the mean wait by {percent}" if goal == WAIT else f"save {percent} of the {words(goal)}",
         settings=trial.change.settings,
         scenario=trials.file,
         clear=clear,
@@ -124,6 +124,10 @@ def _figures(study: Study, trial: Trial, goal: str) -> dict[str, Any]:
         figures["saved_share"] = round(trial.effect(ENERGY).cut, 4)
         figures["watts_assumed"] = study.watts_assumed
         figures["boots_per_node_day"] = round(trial.effect("boots_per_node_day").after, 3)
+    elif goal in ("cost", "co2_kg"):
+        saving = trial.effect(goal)
+        figures = {_YEARLY[goal]: round(study.per_year(-saving.rise), 3), "saved_share": round(saving.cut, 4)}
+        figures["watts_assumed"] = study.watts_assumed
     waits = {"wait_mean_before_s": trial.effect(WAIT).before, "wait_mean_s": trial.effect(WAIT).after}
     return figures | {name: round(seconds, 1) for name, seconds in waits.items()} | ratio_figures(trial)
 

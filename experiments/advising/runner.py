@@ -14,12 +14,11 @@ from batchcast.experiments.advising._findings import SCENARIO, Answer, Finding, 
 from batchcast.experiments.advising._site import calibrated_site
 from batchcast.experiments.advising._study import Study
 from batchcast.experiments.advising._trials import Trials
-from batchcast.experiments.advising.questions import hardware, power_cap, requests, sleep, waiting
+from batchcast.experiments.advising.questions import deferral, hardware, power_cap, requests, sleep, waiting
 from batchcast.experiments.calibration.site import given_scenario
 from batchcast.experiments.comparing.bounds import read_table
 from batchcast.experiments.comparing.rules import AdviceTable
 from batchcast.experiments.files.output import check_replaceable
-from batchcast.experiments.runs.result import Result
 from batchcast.experiments.runs.runner import Progress, Source, Trace
 from batchcast.experiments.scenarios.choices import Choices
 from batchcast.experiments.scenarios.named import users_plugins
@@ -110,13 +109,13 @@ def advise(
         runs = Runs(inputs, journal, pool)
         trials = Trials(site.scenario, SCENARIO, runs, rules, counter.on_run)
         recorded = Trials(site.as_recorded(), folder.RECORDED, runs, rules, counter.on_run)
-        baseline = Result.load(journal.result_folder(trials.baseline.key))
         logged_cores = sum(shape.count * shape.cores for shape in log.machine) if log else 0
-        study = Study(site, trials, recorded, baseline, logged_cores)
+        study = Study(site, trials, recorded, trials.result, logged_cores)
         if not study.obstacle:
             rules.check_metrics(given, trials.baseline.halves)
         answers = {}
-        for question in _QUESTIONS:
+        questions = (*_QUESTIONS, deferral) if deferral.is_asked(study) else _QUESTIONS
+        for question in questions:
             announce(question.QUESTION)
             if study.obstacle and question is not requests:  # that one can do without replays
                 answers[question.QUESTION] = Answer(missing=[study.obstacle.missing])

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from batchcast.experiments.runs.sweep_result import SweepResult
 
 _MAX_ROWS = 30
+_TABLE_WIDTH = 100
 _TITLE_WIDTH = 8
 _NAME_WIDTH = 30
 _UNCLEAR = "unclear"
@@ -98,14 +99,8 @@ def _show_table(comparison: "Comparison") -> None:
     from batchcast.experiments.reporting.words.amounts import NO_CLEAR_DIFFERENCE, plain, words
 
     shown = comparison.some(_MAX_ROWS)
-    asked = comparison.advice.metrics if comparison.advice else []
-    metrics = [
-        metric
-        for metric in tables.columns(comparison, shown)
-        if metric in asked or metric not in ("cost", "co2_kg")  # they follow the energy
-    ]
     columns = {}
-    for metric in metrics:
+    for metric in tables.columns(comparison, shown):
         cells = (tables.cell(variant, metric, comparison) for variant in shown)
         lines = ([cell.text, *_further_lines(metric, cell.detail)] for cell in cells)
         title = textwrap.fill(plain(words(metric)), _TITLE_WIDTH, break_long_words=False)
@@ -129,10 +124,10 @@ def _further_lines(metric: str, detail: str) -> list[str]:
 
 
 def _print_columns(names: list[str], columns: dict[str, list[str]]) -> None:
-    """In as many tables as the terminal's width takes, so that no figure is cut."""
+    """In as many tables as it takes, so that no figure is cut."""
     from rich.table import Column, Table
 
-    width = None if console().is_terminal else 200
+    width = min(console().width, _TABLE_WIDTH) if console().is_terminal else _TABLE_WIDTH
     screen = type(console())(width=width, markup=False, emoji=False, highlight=False)
     name_width = min(max(map(len, ["variant", *names])), _NAME_WIDTH)
     parts: list[list[str]] = []

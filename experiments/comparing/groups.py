@@ -6,7 +6,7 @@ always have bad luck. So each group's change is tested as `noise` tests the whol
 corrected for their number. docs/results/noise.md measures both kinds of error.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,7 +21,9 @@ from batchcast.experiments.runs.fidelity import size_classes
 # memory, and lists would take ten times the room.
 GroupWaits = dict[str, dict[str, str]]
 _Key = tuple[str, str]  # a kind of group, and a name
+_Kind = tuple[str, np.ndarray, Sequence[str]]  # a way to group jobs, with every job's code and their names
 
+COHORT = "cohort"  # the kind of group whose jobs a variant singles out
 _EVERYONE = "all"
 _NAMED_KINDS = ("user", "account", "partition", "qos")
 _STRETCHES = 48
@@ -35,7 +37,7 @@ _INTERVAL_REACH = 2.36  # standard errors, as in `noise`: more than 1.96, since 
 class GroupChange:
     """One group's mean wait, in seconds, in the baseline and in a variant."""
 
-    by: str  # "user", "account", "partition", "qos" or "size"
+    by: str  # "user", "account", "partition", "qos", "size" or "cohort"
     group: str  # such as "alice" or "17-64 cores"
     jobs: int
     before: float
@@ -75,6 +77,25 @@ class _Waits(NamedTuple):
 
 def group_waits(jobs: pd.DataFrame, window: tuple[float, float]) -> GroupWaits:
     """The waiting of the main groups, from a result's table of jobs."""
+    return _waits_by_kind(jobs, window, _kinds(jobs), _FEWEST_JOBS)
+
+
+def waits_as_one_group(jobs: pd.DataFrame, window: tuple[float, float]) -> str:
+    """The waiting of these jobs together, however few they are."""
+    return _waits_by_kind(jobs, window, [_everyone(jobs)], 0)[_EVERYONE][_EVERYONE]
+
+
+def means_and_margin(before: str, after: str, usual_wait: float) -> tuple[float, float, float]:
+    """A group's mean wait in two runs, and how far the 95% interval of its change reaches each way."""
+    old = _parsed([before])
+    new = _parsed([after])
+    margin = _INTERVAL_REACH * _luck(old, new, max(usual_wait, NOTABLE_WAIT.amount))
+    return old.mean - old.mean_lost, new.mean - new.mean_lost, margin
+
+
+def _waits_by_kind(
+    jobs: pd.DataFrame, window: tuple[float, float], kinds: Iterable[_Kind], fewest_jobs: int
+) -> GroupWaits:
     begin, end = window
     submit = jobs["submit"].to_numpy()
     measured = (submit >= begin) & (submit <= end)
@@ -88,7 +109,7 @@ def group_waits(jobs: pd.DataFrame, window: tuple[float, float]) -> GroupWaits:
     core_time = (jobs["cores"].to_numpy() * jobs["runtime"].to_numpy())[measured]
 
     waits: GroupWaits = {}
-    for kind, codes, names in _kinds(jobs):
+    for kind, codes, names in kinds:
         slots = codes[measured].astype(np.int64) + 1  # the first slot is for jobs without a name
         cells = slots * _STRETCHES + stretch
         shape = (len(names) + 1, _STRETCHES)
@@ -102,14 +123,17 @@ def group_waits(jobs: pd.DataFrame, window: tuple[float, float]) -> GroupWaits:
         waits[kind] = {
             str(names[code]): " ".join(str(int(number)) for number in numbers[code].tolist())
             for code in sorted(largest)
-            if counts[code].sum() >= _FEWEST_JOBS
+            if counts[code].sum() >= fewest_jobs
         }
     return waits
 
 
-def _kinds(jobs: pd.DataFrame) -> Iterator[tuple[str, np.ndarray, Sequence[str]]]:
-    """Each way to group the jobs, with every job's code and the codes' names."""
-    yield _EVERYONE, np.zeros(len(jobs), int), [_EVERYONE]
+def _everyone(jobs: pd.DataFrame) -> _Kind:
+    return _EVERYONE, np.zeros(len(jobs), int), [_EVERYONE]
+
+
+def _kinds(jobs: pd.DataFrame) -> Iterator[_Kind]:
+    yield _everyone(jobs)
     size = size_classes(jobs["cores"].to_numpy())
     ranges = (f"{4 ** (n - 1) + 1:,}-{4**n:,} cores" for n in range(1, size.max() + 1))
     yield "size", size, ["1 core", *ranges]
@@ -126,6 +150,8 @@ def _group_changes(ours: Sequence[Sample], theirs: Sequence[Sample]) -> list[Gro
     everyone = (_EVERYONE, _EVERYONE)
     if everyone not in after or everyone not in before:
         return []
+    for name, cohort in ours[0].cohorts.items():
+        before[COHORT, name], after[COHORT, name] = (_parsed([waits]) for waits in cohort.waits)
     mean_before = before.pop(everyone).mean
     mean_after = after.pop(everyone).mean
     # On a smaller or busier cluster all jobs wait longer. That is for the limits on waits to judge.
@@ -164,16 +190,18 @@ def _group_changes(ours: Sequence[Sample], theirs: Sequence[Sample]) -> list[Gro
 
 def _averaged(runs: Sequence[Sample]) -> dict[_Key, _Waits]:
     """Each group's waiting, as a mean over the repeats that have the group."""
-    found: dict[_Key, list[np.ndarray]] = {}
+    found: dict[_Key, list[str]] = {}
     for run in runs:
         for kind, groups in run.groups.items():
             for name, text in groups.items():
-                found.setdefault((kind, name), []).append(np.array(text.split(), float))
-    averaged = {}
-    for key, repeats in found.items():
-        jobs, held_up, (lost, squares) = np.split(np.mean(repeats, axis=0), [_STRETCHES, 2 * _STRETCHES])
-        averaged[key] = _Waits(jobs, held_up, float(lost), float(squares))
-    return averaged
+                found.setdefault((kind, name), []).append(text)
+    return {key: _parsed(repeats) for key, repeats in found.items()}
+
+
+def _parsed(repeats: Sequence[str]) -> _Waits:
+    numbers = np.mean([np.array(text.split(), float) for text in repeats], axis=0)
+    jobs, held_up, (lost, squares) = np.split(numbers, [_STRETCHES, 2 * _STRETCHES])
+    return _Waits(jobs, held_up, float(lost), float(squares))
 
 
 def _distinct(before: dict[_Key, _Waits], after: dict[_Key, _Waits]) -> list[_Key]:

@@ -26,6 +26,7 @@ CONFIDENCE = 0.95
 
 WAIT = "wait_mean_s"
 LOST_TIME = "lost_time_mean_s"
+TURNAROUND = "turnaround_mean_s"
 
 # The metrics of what holds jobs up, each with how far one collision on a quiet cluster may move it.
 WAIT_METRICS = {
@@ -36,6 +37,7 @@ WAIT_METRICS = {
     "boot_wait_share": 0.01,
     "bounded_slowdown_mean": 3.0,
     LOST_TIME: 120.0,
+    TURNAROUND: 120.0,
 }
 
 _SLICES = 48
@@ -92,6 +94,14 @@ class Profile:
         outside_backlog = wait.clip(max=run.max()).sum() / wait.sum() if wait.any() else 1.0
         return cls({name: part.round(6).tolist() for name, part in parts.items()}, float(outside_backlog))
 
+    def subject_to_luck(self, metric: str) -> list[float] | None:
+        """A metric's parts. Of the time from submission to end, luck moves only what holds a job up."""
+        if metric != TURNAROUND:
+            return self.parts.get(metric)
+        if LOST_TIME not in self.parts:
+            return None
+        return np.add(self.parts[WAIT], self.parts[LOST_TIME]).tolist()
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -104,6 +114,7 @@ class Sample:
     halves: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # the metrics of each, likewise
     unexplained_share: float | None = None  # of the log's recorded waiting, if it has any
     waits_if_explained: tuple[float, ...] = ()  # its mean wait under each other explanation of that
+    cohorts: Mapping[str, Any] = field(default_factory=dict)  # the jobs that it singles out, by name
 
     @classmethod
     def of_result(cls, result: ResultTables) -> Self:
@@ -131,8 +142,9 @@ def interval(metric: str, ours: Sequence[Sample], theirs: Sequence[Sample]) -> I
 
 def estimate(metric: str, ours: Sequence[Sample], theirs: Sequence[Sample]) -> Interval | None:
     """As `interval` for a wait, from the runs' waits alone."""
-    if not all(metric in run.profile.parts for run in (*ours, *theirs)):
-        return None
+    for run in (*ours, *theirs):
+        if run.profile.subject_to_luck(metric) is None or run.metrics.get(metric) is None:
+            return None
     our_values = np.array([run.metrics[metric] for run in ours], float)
     their_values = np.array([run.metrics[metric] for run in theirs], float)
     changes = our_values - their_values
@@ -197,8 +209,8 @@ def _waits_vary(runs: Sequence[Sample]) -> bool:
 
 def _variance_of_luck(metric: str, ours: Sample, theirs: Sample) -> float:
     """The variance that luck gives to the difference between two runs."""
-    our_stretches = _stretches(ours.profile.parts[metric])
-    their_stretches = _stretches(theirs.profile.parts[metric])
+    our_stretches = _stretches(ours.profile.subject_to_luck(metric) or [])
+    their_stretches = _stretches(theirs.profile.subject_to_luck(metric) or [])
     luck = np.abs(our_stretches - their_stretches)
     if not luck.any():
         return 0.0

@@ -1,7 +1,7 @@
 """A scenario's `[advice]`: its goal, and the limits that a change must keep."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from batchcast.experiments.comparing import noise, thresholds
 from batchcast.experiments.comparing.bounds import Bounds, Leeway, Margin, Number
 from batchcast.experiments.comparing.noise import LOST_TIME, WAIT
+from batchcast.experiments.comparing.work_done import LOGGED_WORK, WORK
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.experiments.scenarios.sections import Section
 from batchcast.workloads.errors import suggest
@@ -17,6 +18,7 @@ from batchcast.workloads.units import DAY, MINUTE, Seconds
 _ENERGY_GOALS = ("energy_kwh", "facility_energy_kwh", "cost", "co2_kg")
 BOOTS = "boots_per_node_day"
 STARVED = "starved_groups"  # not a run's metric: how many groups it starves, against the baseline
+UNDEFERRED_WAIT = "undeferred_wait_mean_s"  # nor is this: the mean wait of the jobs that it may not defer
 
 Price = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -39,12 +41,17 @@ class MetricLimit(Bounds):
 
 # The default limits. Each gives way to a scenario's own limit on any of the metrics beside it.
 # A boot, or for the tail a boot on top of another.
-_NEGLIGIBLE = {WAIT: 5 * MINUTE, "wait_p95_s": 10 * MINUTE, LOST_TIME: 5 * MINUTE}
-_WAITS = [metric for metric in noise.WAIT_METRICS if metric != LOST_TIME]
+_NEGLIGIBLE = {
+    WAIT: 5 * MINUTE,
+    "wait_p95_s": 10 * MINUTE,
+    LOST_TIME: 5 * MINUTE,
+    UNDEFERRED_WAIT: 5 * MINUTE,
+}
+_WAITS = [metric for metric in noise.WAIT_METRICS if metric != LOST_TIME] + [UNDEFERRED_WAIT]
 _LOSSES = [LOST_TIME, "lost_work_share", "lost_core_h", "bounded_slowdown_mean"]
 _DEFAULT_LIMITS: dict[str, tuple[dict[str, Any], Sequence[str]]] = {
     "jobs_finished": ({"max_decrease": 0}, ["jobs_finished"]),
-    "work_core_h": ({"max_decrease": "2%"}, ["work_core_h"]),
+    WORK: ({"max_decrease": "2%"}, [WORK, LOGGED_WORK]),
     WAIT: ({"max_increase": "5%"}, _WAITS),
     "wait_p95_s": ({"max_increase": "10%"}, _WAITS),
     LOST_TIME: ({"max_increase": "5%"}, _LOSSES),
@@ -80,9 +87,10 @@ class AdviceTable(Section):
     def goal(self) -> str:
         return self.maximise or self.minimise
 
-    def minimising(self, metric: str) -> Self:
-        """The same limits, with another goal."""
-        return self.model_copy(update={"minimise": metric, "maximise": None})
+    def minimising(self, metric: str, defaults: Mapping[str, MetricLimit] | None = None) -> Self:
+        """The same limits, with another goal. `defaults` are further limits, which give way to its own."""
+        limits = {**(defaults or {}), **self.limits}
+        return self.model_copy(update={"minimise": metric, "maximise": None, "limits": limits})
 
     @property
     def saves_energy(self) -> bool:
@@ -128,7 +136,9 @@ class AdviceTable(Section):
         if not halves:
             raise scenario.error("advice: the measured window is too short to cut in two")
         known = halves["earlier"]
-        for metric in (metric for metric in self.metrics if metric != STARVED):
+        if self.goal == UNDEFERRED_WAIT:
+            raise scenario.error(f"advice: {UNDEFERRED_WAIT} can be limited, but it can't be the goal")
+        for metric in (metric for metric in self.metrics if metric not in (STARVED, UNDEFERRED_WAIT)):
             if metric not in known:
                 needs_rate = metric in _ENERGY_GOALS
                 hint = "set its rate under [energy]" if needs_rate else suggest(metric, known)

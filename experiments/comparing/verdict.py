@@ -8,11 +8,13 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from batchcast.experiments.comparing import noise, thresholds
+from batchcast.experiments.comparing.cohorts import DEFERRABLE, UNDEFERRED
 from batchcast.experiments.comparing.effect import RECORDED_WAIT, Effect
 from batchcast.experiments.comparing.groups import GroupChange, _group_changes
-from batchcast.experiments.comparing.noise import LOST_TIME, WAIT, Sample
-from batchcast.experiments.comparing.ratio import WaitRatio, wait_ratio
-from batchcast.experiments.comparing.rules import BOOTS, STARVED, AdviceTable, MetricLimit
+from batchcast.experiments.comparing.noise import LOST_TIME, TURNAROUND, WAIT, Sample
+from batchcast.experiments.comparing.ratio import WAIT_SLOPE, WaitRatio, wait_ratio
+from batchcast.experiments.comparing.rules import BOOTS, STARVED, UNDEFERRED_WAIT, AdviceTable, MetricLimit
+from batchcast.experiments.comparing.work_done import HELD_ENERGY, LOGGED_WORK, WORK, work_metric
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.units import HOUR
 
@@ -24,7 +26,7 @@ HALVES = (EARLIER, LATER)
 
 # These limits don't hold for each half. Shorter waits move work from the later half to the earlier, and the
 # groups of jobs are counted only over the whole log.
-WHOLE_LOG_ONLY = ("work_core_h", STARVED)
+WHOLE_LOG_ONLY = (WORK, LOGGED_WORK, STARVED, UNDEFERRED_WAIT)
 
 
 class Breach(NamedTuple):
@@ -57,11 +59,21 @@ class Verdict:
         """What the variant does to a metric in a part of the log."""
         if metric == STARVED:
             return Effect(metric, 0, sum(group.is_starved for group in self.groups))
+        if metric == UNDEFERRED_WAIT:
+            return self._undeferred_wait()
         before = _mean(self.baseline, metric, part)
         effect = Effect(metric, before, _mean(self.runs, metric, part), self._interval(metric, part))
         if metric != WAIT:
             return effect
         return replace(effect, ratio=self.wait_ratio, recorded=_mean(self.baseline, RECORDED_WAIT, WHOLE))
+
+    def _undeferred_wait(self) -> Effect:
+        cohorts = self.runs[0].cohorts
+        if UNDEFERRED in cohorts:
+            return cohorts[UNDEFERRED].wait
+        if DEFERRABLE in cohorts:  # every job may be deferred
+            return Effect(WAIT, 0, 0)
+        return self.effect(WAIT)
 
     def _interval(self, metric: str, part: str) -> noise.Interval | None:
         if metric in noise.WAIT_METRICS:
@@ -88,6 +100,27 @@ class Verdict:
         lost = self.effect(LOST_TIME)
         return lost.before > 0 or lost.after > 0
 
+    @property
+    def work(self) -> Effect:
+        """Its effect on the work that is done in the window."""
+        return self.effect(work_metric(run.metrics for run in (*self.runs, *self.baseline)))
+
+    @property
+    def cuts_jobs_short(self) -> bool:
+        """Whether it makes jobs reach a time limit that the baseline doesn't give them."""
+        hit = self.effect("jobs_over_limit")
+        return hit.after > 0 and (hit.rise > 0 or _routes(self.runs) != _routes(self.baseline))
+
+    @property
+    def cut_by_undone_work(self) -> float:
+        """The share of the waiting that a time limit may spare merely by leaving work undone.
+
+        That work failed, or is pushed past the window's end, where the log has no more jobs for it to delay.
+        """
+        if self.rules.goal not in noise.WAIT_METRICS or not self.cuts_jobs_short:
+            return 0.0
+        return 1 - (1 - max(self.work.cut, 0)) ** WAIT_SLOPE
+
     def gain(self, part: str = WHOLE) -> float:
         """How much better the goal is than the baseline's, less what that costs in boots or in kills.
 
@@ -98,11 +131,34 @@ class Verdict:
             return 0.0
         if self.rules.maximise:
             return effect.rise
+        gain = -effect.rise
+        if gain > 0:
+            gain = max(gain - self.cut_by_undone_work * effect.before, 0)
         if self.rules.goal == WAIT and self.loses_time:  # killing jobs is no way to shorten their waits
-            return -effect.rise - max(self.effect(LOST_TIME, part).rise, 0)
+            gain -= max(self.effect(LOST_TIME, part).rise, 0)
+        if self.rules.goal == TURNAROUND and gain > 0:
+            gain = max(gain - self._unsure_cut_in_waits(part), 0)
         if self.rules.saves_energy:
-            return -effect.rise - self._cost_of_boots(part)
-        return -effect.rise
+            gain -= self._cost_of_boots(part) + self._energy_put_off(part)
+        return gain
+
+    def _energy_put_off(self, part: str) -> float:
+        """What holds pushed past the window's end, in the goal's unit. Cost and CO2 count it already."""
+        if self.rules.goal not in ("energy_kwh", "facility_energy_kwh"):
+            return 0.0
+        ours, theirs = (
+            fmean(_metrics(run, part).get(HELD_ENERGY, 0) for run in runs)
+            for runs in (self.runs, self.baseline)
+        )
+        if ours == theirs:
+            return 0.0
+        return (
+            (ours - theirs) * self.effect(self.rules.goal, part).after / self.effect("energy_kwh", part).after
+        )
+
+    def _unsure_cut_in_waits(self, part: str) -> float:
+        wait = self.effect(WAIT, part)
+        return max(-wait.rise, 0) if wait.is_unsure else 0.0
 
     def _cost_of_boots(self, part: str) -> float:
         """That of the added boots, in the goal's unit. Each counts as `boot_cost` of a mean node's idling.
@@ -186,6 +242,8 @@ class Verdict:
             for metric, limit in self.rules.limits_in_force.items()
             if metric in stated or not any(math.isnan(self.effect(metric, half).before) for half in HALVES)
         }
+        if WORK in limits and WORK not in stated:
+            limits = {self.work.metric if name == WORK else name: limit for name, limit in limits.items()}
         if LOST_TIME not in stated and not self.loses_time:
             limits.pop(LOST_TIME, None)
         if BOOTS in limits and BOOTS not in stated:
@@ -197,8 +255,9 @@ class Verdict:
     def allowed(self, metric: str, part: str) -> tuple[float, float]:
         """The lowest and highest values that keep a metric's limit in a part of the log."""
         limit = self.limits[metric]
-        is_risky = metric == WAIT and not self.wait_rises_at_most(thresholds.RISKY_RISE)
-        if self.effect(metric).is_noise and not is_risky:
+        effect = self.effect(metric)
+        is_risky = effect.metric == WAIT and effect.rise > thresholds.RISKY_RISE.of(effect.before)
+        if effect.is_noise and not is_risky:
             return limit.min, limit.max
         return limit.around(self.effect(metric, part).before)
 
@@ -226,6 +285,10 @@ class Verdict:
     def breaks(self, metric: str, part: str = WHOLE) -> bool:
         """Whether it breaks the limit on this metric."""
         return any(breach.metric == metric for breach in self.breaches(part))
+
+
+def _routes(runs: Sequence[Sample]) -> object:
+    return runs[0].scenario["workload"].get("route")
 
 
 def _metrics(run: Sample, part: str) -> Mapping[str, Any]:

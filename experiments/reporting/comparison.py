@@ -2,13 +2,15 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatch
 from functools import cached_property
 from typing import Any
 
-from batchcast.experiments.comparing import noise, trust
+from batchcast.experiments.comparing import cohorts, noise, trust
 from batchcast.experiments.comparing.effect import RECORDED_WAIT, Effect
 from batchcast.experiments.comparing.ratio import WaitRatio, wait_ratio
 from batchcast.experiments.comparing.thresholds import NOTABLE_CHANGE
+from batchcast.experiments.comparing.work_done import work_metric
 from batchcast.experiments.runs import fidelity
 from batchcast.experiments.runs.result_tables import ResultTables
 from batchcast.experiments.runs.sweep_result import RATIO_COLUMNS, Advice, SweepResult
@@ -37,9 +39,29 @@ class Variant:
             return None
         return self.metrics[metric] / other.metrics[metric] - 1
 
+    def change_in_work(self, baseline: "Variant") -> float:
+        """How much more of the log's work it does, as a share of the baseline's."""
+        return self.change(work_metric([self.metrics, baseline.metrics]), baseline) or 0
+
+    def cuts_jobs_short(self, baseline: "Variant") -> bool:
+        """Whether it makes jobs reach a time limit that the baseline doesn't give them."""
+        hit = self.metrics.get("jobs_over_limit", 0)
+        has_more = hit > baseline.metrics.get("jobs_over_limit", 0)
+        return hit > 0 and self is not baseline and (has_more or self.sets("workload.route"))
+
+    def split_turnaround(self, baseline: "Variant") -> Effect | None:
+        """The time from submission to end of the jobs that it splits, beside theirs in the baseline."""
+        if self.mismatch or not (self.result and baseline.result):
+            return None
+        return cohorts.split_turnaround(self.result, baseline.result)
+
+    def sets(self, *patterns: str) -> bool:
+        """Whether a key that sets it apart is one of these, or lies under one. * stands for any text."""
+        return any(fnmatch(f"{key}.", f"{pattern}.*") for key in self.settings for pattern in patterns)
+
     def does_less_work(self, baseline: "Variant") -> bool:
         """Whether it does so much less work that any saving is suspect."""
-        return (self.change("work_core_h", baseline) or 0) < -NOTABLE_CHANGE
+        return self.change_in_work(baseline) < -NOTABLE_CHANGE
 
     def effect(self, metric: str, other: "Variant") -> Effect:
         """Its metric beside another variant's."""
@@ -93,10 +115,16 @@ class Comparison:
     timeout: Variant | None = None  # the plain timeout with the least energy, or that the advice picked
     sweep: SweepResult | None = None
     plain_replay: ResultTables | None = None  # a sweep's baseline without jitter or resampling
+    topic: str | None = None  # the metric that the variants are about, where their keys show that
 
     def effect(self, metric: str, variant: Variant | None = None) -> Effect:
         """That of the subject, or of another variant, against the baseline."""
         return (variant or self.subject).effect(metric, self.baseline)
+
+    @property
+    def goal(self) -> str | None:
+        """The metric that the answer leads with: the advice's, or else the topic."""
+        return self.advice.goal if self.advice else self.topic
 
     @property
     def checked(self) -> ResultTables:

@@ -7,6 +7,8 @@ from batchcast.workloads.units import format_duration, format_size
 
 Keys = dict[str, Any]
 
+SPEED_KEYS = ("cluster*.speed", "cluster.speeds")  # * stands for a group of nodes, or for nothing
+
 _DURATIONS = (
     "_time",
     "_every",
@@ -14,6 +16,9 @@ _DURATIONS = (
     "jitter",
     "slot",
     "checkpoint",
+    "max_delay",
+    "known_ahead",
+    "time_limit",
     "interval",
     "from",
     ".to",
@@ -98,9 +103,11 @@ def _text(key: str, value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(_text(key, item) for item in value) or "none"
     if isinstance(value, dict):
-        return " ".join(f"{name} {_text(name, item)}" for name, item in value.items())
+        return " ".join(
+            f"{name} {_text(name, item)}" for name, item in value.items() if item not in (None, {})
+        )
     if isinstance(value, str):
         return PurePath(value).name or value
-    if key.endswith(_DURATIONS):
+    if value is not None and key.endswith(_DURATIONS):
         return format_duration(value)
     return format_size(value) if key.endswith(".memory") else str(value).lower().removesuffix(".0")

@@ -25,6 +25,14 @@ Summary = dict[str, Any]
 
 # Keys that change what a sweep's variant measures, where it kept no summary that would show it.
 _SCOPE = ("measure.", *(f"workload.{key}" for key in ("trace", "since", "until", "days", "jobs", "profile")))
+# Variants that all set one of these keys are about that metric, and not about energy. The first that fits.
+_TOPICS = (
+    (("job_power",), "over_cap_share"),
+    (("checkpoints",), "lost_core_h"),
+    (settings.SPEED_KEYS, noise.TURNAROUND),
+    (("cluster.power_cap_kw", "workload.route"), noise.WAIT),
+)
+_FOLLOWED = {"co2": "co2_kg", "price": "cost"}  # the metric behind each `deferral.follow`
 
 
 def _items(source: Source) -> list[Any]:
@@ -153,7 +161,9 @@ def _of_sweep(sweep: SweepResult) -> Comparison:
     elif sweep.advice:
         comparison.subject = named.get(sweep.advice.variant or "", baseline)
         comparison.timeout = named.get(sweep.advice.best_timeout or "", comparison.timeout)
-    elif best and _moves_energy(best, baseline) and not best.does_less_work(baseline):
+    elif (
+        best and not comparison.topic and _moves_energy(best, baseline) and not best.does_less_work(baseline)
+    ):
         comparison.subject = best
     return comparison
 
@@ -180,12 +190,29 @@ def _compare(variants: list[Variant]) -> Comparison:
     if any(variant.rivals_timeout for variant in tried):
         tried = [variant for variant in tried if not variant.plain_timeout] or tried
     tried = [variant for variant in tried if _uses_both_predictors(variant)] or tried
-    if any(_moves_energy(variant, baseline) for variant in tried):
+    topic = _topic(tried, baseline)
+    if topic:
+        subject = _least(tried, topic)
+    elif any(_moves_energy(variant, baseline) for variant in tried):
         subject = _least(tried, "energy_kwh")
     else:
         subject = _least(tried, "wait_mean_s")
     timeout = _least([variant for variant in variants if variant.plain_timeout], "energy_kwh")
-    return Comparison(variants, baseline, subject or tried[0], timeout)
+    return Comparison(variants, baseline, subject or tried[0], timeout, topic=topic)
+
+
+def _topic(tried: list[Variant], baseline: Variant) -> str | None:
+    """The metric that these variants are all about, if their keys show one."""
+    if baseline in tried or any(variant.sets("power") for variant in tried):
+        return None
+    if all(variant.sets("deferral") for variant in tried):
+        tables = (variant.result.summary["scenario"].get("deferral") for variant in tried if variant.result)
+        return next((_FOLLOWED[table["follow"]] for table in tables if table), None)
+    for keys, metric in _TOPICS:
+        is_known = all(metric in variant.metrics for variant in (baseline, *tried))
+        if is_known and all(variant.sets(*keys) for variant in tried):
+            return metric
+    return None
 
 
 def _uses_both_predictors(variant: Variant) -> bool:

@@ -5,11 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from batchcast.experiments.comparing.choice import Choice, choose, nearest_to_limits
+from batchcast.experiments.comparing.cohorts import SPLIT
 from batchcast.experiments.comparing.noise import LOST_TIME, WAIT, WAIT_METRICS
+from batchcast.experiments.comparing.thresholds import NOTABLE_CHANGE
 from batchcast.experiments.comparing.trust import doubt_about_waits
 from batchcast.experiments.comparing.verdict import EARLIER, HALVES, LATER, WHOLE, Verdict
 from batchcast.experiments.reporting.settings import flatten, rivals_a_timeout
-from batchcast.experiments.reporting.words.amounts import count, words
+from batchcast.experiments.reporting.words import time_limits
+from batchcast.experiments.reporting.words.amounts import count, share, words
 from batchcast.experiments.reporting.words.ranges import wait_range
 from batchcast.experiments.reporting.words.verdicts import (
     from_to,
@@ -25,6 +28,8 @@ from batchcast.experiments.runs.fidelity import follows_log, rejects_many
 from batchcast.experiments.runs.sweep_result import Advice
 from batchcast.experiments.slurm.changes import changes_between
 from batchcast.workloads.units import format_duration
+
+_MAX_NAMED = 4  # variants whose time limits get sentences
 
 
 def advise(
@@ -55,6 +60,7 @@ def advise(
         *_about_pick(choice, verdicts, doubt),
         *_against_timeout(pick, timeout),
         *_in_hindsight(choice),
+        *_other_time_limits(pick, verdicts),
     ]
     if pick and rules.saves_energy:
         sentences += _other_power_policies(pick, verdicts)
@@ -135,6 +141,8 @@ def _about_pick(choice: Choice[Verdict], verdicts: Sequence[Verdict], doubt: str
         if doubt:
             yield f"That is unsure: {doubt}."
         return
+    if pick.cuts_jobs_short:
+        yield f"But it {_who_is_hit(pick)}"
     if pick.holds_up and not pick.is_worthwhile:
         least = threshold_in_words(pick.rules.notable_gain)
         yield f"But it is hardly worth the trouble, which takes a gain of {least}."
@@ -150,6 +158,27 @@ def _ruled_out(pick: Verdict, verdicts: Sequence[Verdict]) -> Iterator[str]:
     is_better = top.gain() > pick.gain() and top.gains_at_least(top.rules.notable_gain)
     if is_better and top.breaches(EARLIER):
         yield f'"{top.name}" gains more, but breaks the limits: {", and ".join(objections(top, EARLIER))}.'
+
+
+def _who_is_hit(verdict: Verdict) -> str:
+    """What its time limit does to jobs, and how much of a cut in waits is only work left undone."""
+    metrics = {metric: verdict.effect(metric).after for metric in time_limits.METRICS}
+    split = verdict.runs[0].cohorts.get(SPLIT)
+    text = time_limits.who_is_hit(metrics, split.turnaround if split else None)
+    if verdict.cut_by_undone_work >= NOTABLE_CHANGE and verdict.effect(verdict.rules.goal).rise < 0:
+        less = share(verdict.work.cut)
+        text += f" It does {less} less work in the window, and the waiting that this spares is no gain."
+    return text
+
+
+def _other_time_limits(pick: Verdict | None, verdicts: Sequence[Verdict]) -> Iterator[str]:
+    """Who is hit by the time limits that weren't picked, beginning with the one that gains most."""
+    others = [verdict for verdict in verdicts if verdict is not pick and verdict.cuts_jobs_short]
+    others.sort(key=lambda verdict: (bool(verdict.breaches()), -verdict.gain()))
+    for verdict in others[:_MAX_NAMED]:
+        yield f'"{verdict.name}" {_who_is_hit(verdict)}'
+    if len(others) > _MAX_NAMED:
+        yield f"runs.parquet has such figures for {count(len(others) - _MAX_NAMED, 'more variant')}."
 
 
 def _only_in_replay(verdicts: Sequence[Verdict]) -> Iterator[str]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from batchcast.experiments.comparing import noise
+from batchcast.experiments.comparing import cohorts, noise
 from batchcast.experiments.comparing.bounds import read_table
 from batchcast.experiments.comparing.rules import AdviceTable
 from batchcast.experiments.comparing.short_logs import too_short
@@ -213,16 +213,20 @@ class _Sweep:
     def _advice(self, samples: _table.Samples) -> Advice:
         assert self.rules
         self._check_rules()
+        baseline = Result.load(self.runs.journal.result_folder(self.tasks[self.baseline, 0].key))
         # No site can run an oracle, so none is advised.
         candidates = {
             name: list(runs.values())
             for name, runs in samples.items()
             if len(runs) == self.plan.repeats and (name == self.baseline or name not in self.oracles)
         }
+        for name, runs in candidates.items():
+            # The baseline keeps its table of jobs only in the first repeat.
+            selections = self.runs.outcome(self.tasks[name, 0]).selections
+            runs[0] = replace(runs[0], cohorts=cohorts.pair(selections, baseline))
         verdicts = [
             Verdict(name, runs, candidates[self.baseline], self.rules) for name, runs in candidates.items()
         ]
-        baseline = Result.load(self.runs.journal.result_folder(self.tasks[self.baseline, 0].key))
         is_far = bool(self.plain and _is_far(self.plain, self.runs))
         return advise(
             verdicts, self.plan.plain_timeouts, doubts.excerpt(baseline), too_short(baseline), is_far

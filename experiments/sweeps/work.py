@@ -9,6 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from batchcast.experiments.comparing import cohorts
 from batchcast.experiments.comparing.groups import GroupWaits, group_waits
 from batchcast.experiments.comparing.noise import Profile, Sample
 from batchcast.experiments.comparing.unexplained import unexplained_share
@@ -20,7 +24,9 @@ from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.experiments.sweeps._versions import watching_plugins
 from batchcast.experiments.sweeps.inputs import Inputs
 from batchcast.sim.results.metrics import plain
+from batchcast.sim.running.state import TIMED_OUT
 from batchcast.workloads.errors import InputError, RunError
+from batchcast.workloads.transforms.filters import matching
 
 Metrics = dict[str, float | None]
 
@@ -49,6 +55,7 @@ class Outcome:
     files: dict[str, bytes] = field(default_factory=dict)  # the result folder, if the task is `whole`
     groups: GroupWaits = field(default_factory=dict)
     unexplained_share: float | None = None
+    selections: dict[str, cohorts.Selection] = field(default_factory=dict)  # the jobs that it singles out
 
     @property
     def sample(self) -> Sample:
@@ -94,6 +101,8 @@ def _replay(task: Task, inputs: Inputs, scratch: str) -> Outcome:
     outcome = Outcome(task.key, None, metrics, _halves(replay), resolved, Profile.of_jobs(jobs, window))
     outcome.groups = group_waits(jobs, window)
     outcome.unexplained_share = unexplained_share(jobs, window)
+    if chosen := _singled_out(replay, jobs, metrics):
+        outcome.selections = cohorts.select(replay.simulation.as_submitted(jobs), window, chosen)
     if task.whole:
         result = replay.result()
         result.summary = _without_scratch(result.summary, scratch)
@@ -101,6 +110,18 @@ def _replay(task: Task, inputs: Inputs, scratch: str) -> Outcome:
         result.write(folder)
         outcome.files = {file.name: file.read_bytes() for file in folder.iterdir()}
     return outcome
+
+
+def _singled_out(replay: Replay, jobs: pd.DataFrame, metrics: Metrics) -> dict[str, np.ndarray]:
+    """The sets of jobs that this run treats apart, by name. The judge sets each against the baseline."""
+    chosen = {}
+    if metrics["jobs_split"]:
+        tables = replay.tables
+        chosen[cohorts.SPLIT] = cohorts.split_jobs(jobs, tables.attempts(tables.outcomes == TIMED_OUT))
+    if deferral := replay.scenario.deferral:
+        deferrable = matching(replay.simulation.workload, deferral.match, "deferral.match")
+        chosen |= {cohorts.DEFERRABLE: deferrable, cohorts.UNDEFERRED: ~deferrable}
+    return chosen
 
 
 def _without_scratch(keys: dict[str, Any], scratch: str) -> dict[str, Any]:

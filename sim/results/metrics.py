@@ -118,7 +118,19 @@ def _waits(jobs: dict[str, np.ndarray], ran: np.ndarray) -> dict[str, Any]:
     }
 
 
-def _integrals(tables: Tables, attempts: slice, window: Window) -> dict[str, float]:
+def _logged_per_core_s(tables: Tables) -> np.ndarray | None:
+    """For each job, the log's core-seconds that one of its own is worth. None if that is 1 for all."""
+    is_scaled = (tables.frequencies != 1).any() or (tables.cores != tables.of_attempts("cores")).any()
+    if not (tables.engine.rules.speeds or is_scaled):
+        return None
+    kept = np.where(tables.outcomes == FINISHED, tables.ends - tables.starts, tables.saved_s)
+    computed = np.bincount(tables.rows, tables.cores * (kept - tables.checkpoint_s), len(tables.log))
+    logged = tables.log["cores"].to_numpy() * tables.log["runtime"].to_numpy()
+    is_known = (tables.job_outcomes == FINISHED) & (computed > 0)
+    return np.divide(logged, computed, out=np.ones(len(logged)), where=is_known)
+
+
+def _integrals(tables: Tables, attempts: slice, window: Window, worth: np.ndarray | None) -> dict[str, float]:
     """What some attempts hold in the window, in core-seconds and MiB-seconds."""
     starts = tables.starts[attempts]
     ends = tables.ends[attempts]
@@ -132,9 +144,13 @@ def _integrals(tables: Tables, attempts: slice, window: Window) -> dict[str, flo
     # The time for checkpoints is taken to be spread evenly over what they kept.
     computing = 1 - tables.checkpoint_s[attempts] / np.maximum(useful_until - starts, 1e-9)
     useful = kept * computing
-    unused = np.where(finished, (reserved - peak).clip(min=0), reserved)
+    # A job that is split puts its memory to use in every attempt.
+    productive = finished | ((tables.outcomes[attempts] == TIMED_OUT) & (tables.saved_s[attempts] > 0))
+    unused = np.where(productive, (reserved - peak).clip(min=0), reserved)
+    work = cores * useful
     return {
-        "work": (cores * useful).sum(),
+        "work": work.sum(),
+        "logged_work": work.sum() if worth is None else work @ worth[tables.rows[attempts]],
         "later_work": (cores * computing * overlap(starts, useful_until, (window[1], math.inf))).sum(),
         "checkpoints": (cores * (kept - useful)).sum(),
         "gpu_work": (_gpus(tables, attempts) * useful).sum(),
@@ -142,7 +158,7 @@ def _integrals(tables: Tables, attempts: slice, window: Window) -> dict[str, flo
         "metered_joules": tables.metered_watts[attempts] @ held,
         "lost": (cores * (held - useful)).sum(),
         "reserved": (reserved * held)[reserved > 0].sum(),
-        "used": (peak * held)[finished & (peak > 0)].sum(),
+        "used": (peak * held)[productive & (peak > 0)].sum(),
         "waste": (unused * held)[unused >= 0].sum(),
         "judged": (reserved * held)[unused >= 0].sum(),
         "peaks": np.count_nonzero(peak > 0),
@@ -159,7 +175,8 @@ def _gpus(tables: Tables, attempts: slice) -> np.ndarray | int:
 
 
 def _use(tables: Tables, window: Window) -> dict[str, Any]:
-    parts = [_integrals(tables, attempts, window) for attempts in tables.chunks()]
+    worth = _logged_per_core_s(tables)
+    parts = [_integrals(tables, attempts, window, worth) for attempts in tables.chunks()]
     total = {name: sum(part[name] for part in parts) for name in parts[0]}
     groups = tables.engine.groups
     cores = _capacity(tables, window, [group.cores for group in groups])
@@ -171,6 +188,7 @@ def _use(tables: Tables, window: Window) -> dict[str, Any]:
         "core_utilisation": total["work"] / cores if cores else None,
         "gpu_utilisation": total["gpu_work"] / gpus if gpus_are_logged else None,
         "work_core_h": total["work"] / HOUR,
+        "logged_work_core_h": total["logged_work"] / HOUR,
         "work_after_window_core_h": total["later_work"] / HOUR,
         "lost_core_h": total["lost"] / HOUR,
         "checkpoint_core_h": total["checkpoints"] / HOUR,

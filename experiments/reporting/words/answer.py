@@ -5,6 +5,7 @@ from typing import Any
 
 from batchcast.experiments.comparing import noise
 from batchcast.experiments.comparing.thresholds import NOTABLE_CHANGE, NOTABLE_ENERGY
+from batchcast.experiments.comparing.work_done import HELD_ENERGY
 from batchcast.experiments.reporting.comparison import Comparison, Variant
 from batchcast.experiments.reporting.words.amounts import (
     CO2,
@@ -20,11 +21,12 @@ from batchcast.experiments.reporting.words.amounts import (
     words,
 )
 from batchcast.experiments.reporting.words.ranges import wait_range
-from batchcast.experiments.reporting.words.verdicts import from_to, with_range
+from batchcast.experiments.reporting.words.verdicts import from_to, percent_change, with_range
 from batchcast.experiments.runs.causes import main_causes
 from batchcast.workloads.units import format_duration
 
 MAX_NAMED = 5  # variants that get sentences of their own
+_LEADING = (noise.TURNAROUND, "lost_core_h", "over_cap_share", "co2_kg", "cost")  # goals that replace energy
 _FAILURES = ("oom_kills", "preemptions", "lost_work_share", "jobs_failed")
 
 
@@ -37,7 +39,7 @@ def sentences(comparison: Comparison) -> list[str]:
         if len(comparison.variants) > 1:
             first.insert(0, f"These figures are those of {quoted(subject)}.")
     else:
-        first = [*_saving(comparison), *_effects(subject, baseline)]
+        first = [*_about_goal(comparison), *_saving(comparison), *_effects(subject, baseline)]
         if comparison.unconfirmed:
             first.insert(
                 0, f"These figures are those of that variant, {quoted(subject)}, over the whole log."
@@ -69,10 +71,31 @@ def _about_run(variant: Variant) -> Iterator[str]:
         yield f"Jobs waste {share(wasted)} of the memory that they reserve."
 
 
+def _about_goal(comparison: Comparison) -> Iterator[str]:
+    """The figures behind a headline that is about neither energy nor waits."""
+    goal = comparison.goal
+    if goal == noise.TURNAROUND:
+        yield f"The mean time from submission to end {from_to(comparison.effect(goal))}."
+    if goal in ("cost", "co2_kg") and comparison.subject.sets("deferral"):
+        effect = comparison.effect(goal)
+        before, after = (amount(goal, value, comparison.currency) for value in (effect.before, effect.after))
+        assumed = ", at assumed watts" if comparison.watts_assumed else ""
+        yield f"The {words(goal)} is {after} against {before}{assumed}."
+    if goal == "lost_core_h":
+        yield f"The core-time that goes to reruns and checkpoints {from_to(comparison.effect(goal))}."
+        yield f"The part of it for checkpoints {from_to(comparison.effect('checkpoint_core_h'))}."
+    if goal in (noise.TURNAROUND, "lost_core_h"):
+        effect = comparison.effect(goal)
+        if effect.interval and effect.before and not effect.is_noise:
+            yield f"The {words(goal)} changes by {percent_change(effect, with_interval=True)}."
+
+
 def _saving(comparison: Comparison) -> Iterator[str]:
     """What the change in energy amounts to."""
     subject = comparison.subject
     baseline = comparison.baseline
+    if subject.metrics.get(HELD_ENERGY):  # that energy is only put off
+        return
     change = subject.change("energy_kwh", baseline) or 0
     if abs(change) < NOTABLE_ENERGY or subject.only_reseeded:
         return
@@ -108,7 +131,7 @@ def _effects(subject: Variant, baseline: Variant) -> Iterator[str]:
         yield from _waits(subject, baseline)
     if subject.only_reseeded:
         return
-    if (work := subject.change("work_core_h", baseline) or 0) >= NOTABLE_CHANGE:
+    if (work := subject.change_in_work(baseline)) >= NOTABLE_CHANGE:
         yield f"The cluster does {share(work)} more work."
     if abs(waste := subject.change("memory_waste_gib_h", baseline) or 0) >= NOTABLE_CHANGE:
         yield f"Wasted memory {'rises' if waste > 0 else 'falls'} by {share(abs(waste))}."
@@ -191,6 +214,9 @@ def _the_rest(comparison: Comparison) -> Iterator[str]:
             does = f"uses {_more_or_less(energy, 'energy')} {quoted(baseline)}"
             if abs(waste := variant.change("memory_waste_gib_h", baseline) or 0) >= NOTABLE_CHANGE:
                 does = f"wastes {share(abs(waste))} {'more' if waste > 0 else 'less'} memory and {does}"
+            if comparison.goal in _LEADING and comparison.goal in variant.metrics:
+                figure = amount(comparison.goal, variant.metrics[comparison.goal], comparison.currency)
+                does = f"takes the {words(comparison.goal)} to {figure}"
             effect = comparison.effect("wait_mean_s", variant)
             remarks = filter(None, [NO_CLEAR_DIFFERENCE, wait_range(effect)])
             unclear = f" ({'; '.join(remarks)})" if effect.is_unsure else ""
@@ -220,7 +246,8 @@ def _failures(metrics: dict[str, Any]) -> Iterator[str]:
         outcome = "but no job fails in the end"
         if failed:
             outcome = f"and {count(failed, 'job')} {'fails' if failed == 1 else 'fail'}"
-        yield f"{cause}, {amount('lost_work_share', lost or 0)} of the work is lost, {outcome}."
+        fate = "is lost or spent on checkpoints" if metrics.get("checkpoint_core_h") else "is lost"
+        yield f"{cause}, {amount('lost_work_share', lost or 0)} of the work {fate}, {outcome}."
 
 
 def _failures_against(subject: Variant, baseline: Variant) -> Iterator[str]:

@@ -5,15 +5,19 @@ from typing import NamedTuple
 from batchcast.experiments.comparing import noise
 from batchcast.experiments.comparing.thresholds import NOTABLE_CHANGE, NOTABLE_ENERGY
 from batchcast.experiments.reporting.comparison import Comparison
+from batchcast.experiments.reporting.words import time_limits
 from batchcast.experiments.reporting.words.amounts import (
+    CO2,
     NO_CLEAR_DIFFERENCE,
     SAME,
     _more_or_less,
     amount,
     quoted,
     share,
+    words,
 )
 from batchcast.experiments.reporting.words.ranges import in_brackets
+from batchcast.experiments.reporting.words.verdicts import from_to
 from batchcast.experiments.runs.fidelity import rejects_many
 
 
@@ -28,6 +32,14 @@ _TOPICS = {
     "memory_waste_gib_h": _Topic("wastes", "memory", NOTABLE_CHANGE),
     "wait_mean_s": _Topic("has", "waiting", NOTABLE_CHANGE),
 }
+# These lead only where they are the goal, or what the variants are about.
+_GOALS = {
+    noise.TURNAROUND: _Topic("has", "time from submission to end", NOTABLE_CHANGE),
+    "lost_core_h": _Topic("loses", "core-time", NOTABLE_CHANGE),
+    "co2_kg": _Topic("emits", CO2, NOTABLE_ENERGY),
+    "cost": _Topic("spends", "on electricity", NOTABLE_ENERGY),
+}
+_OVER_CAP = "over_cap_share"
 _FAR = "The baseline is too far from the log to say how waits would change"
 
 
@@ -83,7 +95,9 @@ def _of_change(comparison: Comparison) -> str:
     if subject is baseline or subject.mismatch:
         return "These results measure different things, so no saving can be given"
     metric = _topic(comparison)
-    topic = _TOPICS[metric]
+    if metric == _OVER_CAP:  # a percentage of a percentage would be hard to read
+        return f"With {quoted(subject)}, the time over the power cap {from_to(comparison.effect(metric))}"
+    topic = (_TOPICS | _GOALS)[metric]
     about_waits = metric in noise.WAIT_METRICS
     effect = comparison.effect(metric)
     if about_waits and not effect.is_clear:
@@ -96,13 +110,21 @@ def _of_change(comparison: Comparison) -> str:
     text = f"{quoted(subject)} {topic.verb} {_more_or_less(change, topic.noun)} {quoted(baseline)}"
     if about_waits and not effect.before:
         text = f"{quoted(subject)} makes jobs wait, and {quoted(baseline)} doesn't"
+    elif effect.after and not effect.before and metric in _GOALS:
+        text = f"With {quoted(subject)}, the {words(metric)} {from_to(effect)}"
     text += in_brackets(effect)
     if (about_waits and comparison.doubt_about_waits) or (comparison.advice and comparison.advice.doubt):
         text = f"Unsure: {text}"
+    if subject.cuts_jobs_short(baseline):
+        drawback = time_limits.drawback(subject.metrics, subject.split_turnaround(baseline))
+        return f"{text}, {'but' if change < 0 else 'and'} {drawback}"
+    wait = comparison.effect(noise.WAIT)
+    if subject.sets("deferral") and not about_waits and wait.is_clear and wait.rise > 0:
+        return f"{text}, {'but' if change < 0 else 'and'} the mean wait {from_to(wait)}"
     if subject.does_less_work(baseline):
-        return f"{text}, but does {share(-(subject.change('work_core_h', baseline) or 0))} less work"
+        return f"{text}, but does {share(-subject.change_in_work(baseline))} less work"
     lost = subject.metrics.get(noise.LOST_TIME, 0) - baseline.metrics.get(noise.LOST_TIME, 0)
-    if about_waits and change < 0 and lost > NOTABLE_CHANGE * baseline.metrics[metric]:
+    if metric == noise.WAIT and change < 0 and lost > NOTABLE_CHANGE * baseline.metrics[metric]:
         return f"{text}, but a job loses {amount(noise.LOST_TIME, lost)} more in killed attempts"
     loses = comparison.timeout and (subject.change("energy_kwh", comparison.timeout) or 0) >= SAME
     if loses and subject.rivals_timeout and metric == "energy_kwh" and change < 0:
@@ -111,9 +133,9 @@ def _of_change(comparison: Comparison) -> str:
 
 
 def _topic(comparison: Comparison) -> str:
-    """The advice's goal, or else the first of energy, memory and waits that moved."""
-    goal = comparison.advice and comparison.advice.goal
-    if goal in _TOPICS:
+    """The goal, or else the first of energy, memory and waits that moved."""
+    goal = comparison.goal
+    if goal in (*_TOPICS, *_GOALS, _OVER_CAP):
         return str(goal)
     if goal in noise.WAIT_METRICS and not comparison.effect("wait_mean_s").is_noise:
         return "wait_mean_s"

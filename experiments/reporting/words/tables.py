@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from batchcast.experiments.comparing.noise import WAIT
+from batchcast.experiments.comparing.noise import TURNAROUND, WAIT
+from batchcast.experiments.comparing.rules import STARVED, UNDEFERRED_WAIT
+from batchcast.experiments.comparing.work_done import LOGGED_WORK, WORK, work_metric
 from batchcast.experiments.reporting.comparison import Comparison, Variant
 from batchcast.experiments.reporting.words.amounts import (
     MANIFOLD,
@@ -30,15 +32,22 @@ _MAX_KEYS = 4  # settings under a variant's name
 MAX_USERS = 6
 
 _COLUMNS = (
-    *("energy_kwh", "facility_energy_kwh", "cost", "co2_kg", "peak_kw"),
+    *("energy_kwh", "facility_energy_kwh", "cost", "co2_kg", "peak_kw", "over_cap_share", "over_cap_kw"),
     *("wait_mean_s", "wait_p95_s", "bounded_slowdown_mean"),
-    *("boot_wait_mean_s", "boots", "core_utilisation", "work_core_h", "memory_waste_gib_h"),
-    *("lost_work_share", "lost_time_mean_s", "oom_kills", "preemptions", "jobs_failed", "jobs_rejected"),
+    *("boot_wait_mean_s", "boots", "core_utilisation", WORK, "memory_waste_gib_h"),
+    *("lost_work_share", "lost_time_mean_s", "oom_kills", "preemptions"),
+    *("jobs_split", "jobs_failed", "jobs_rejected"),
 )
 _ENERGY = ("energy_kwh", "facility_energy_kwh", "cost", "co2_kg")
-_MAIN = (*_ENERGY, "wait_mean_s", "wait_p95_s", "jobs_rejected")  # even if unmoved
-_TOTALS = (*_ENERGY, "work_core_h", "memory_waste_gib_h")  # shown as changes
-_WAITS = ("wait_mean_s", "wait_p95_s", "boot_wait_mean_s", "bounded_slowdown_mean")  # with their changes
+_MAIN = (*_ENERGY, "wait_mean_s", "wait_p95_s", "over_cap_share", "jobs_rejected")  # even if unmoved
+_TOTALS = (*_ENERGY, WORK, LOGGED_WORK, "memory_waste_gib_h")  # shown as changes
+_WAITS = (
+    "wait_mean_s",
+    "wait_p95_s",
+    "boot_wait_mean_s",
+    "bounded_slowdown_mean",
+    TURNAROUND,
+)  # with changes
 
 
 class Cell(NamedTuple):
@@ -103,7 +112,13 @@ def variants_table(comparison: Comparison) -> Table:
 def columns(comparison: Comparison, shown: list[Variant]) -> list[str]:
     """The metrics that are worth their room, and those that the advice goes by."""
     asked = comparison.advice.metrics if comparison.advice else []
+    asked = [metric for metric in asked if metric not in (STARVED, UNDEFERRED_WAIT)]  # no run has these
     usual = [metric for metric in _COLUMNS if metric != "facility_energy_kwh" or comparison.has_pue]
+    usual[usual.index(WORK)] = work_metric(variant.metrics for variant in shown)
+    if comparison.goal == "lost_core_h":
+        usual.insert(0, "checkpoint_core_h")
+    if comparison.goal and comparison.goal not in (*_ENERGY, WAIT, "wait_p95_s"):
+        usual.insert(0, comparison.goal)
     return [metric for metric in dict.fromkeys([*usual, *asked]) if metric in asked or _tells(metric, shown)]
 
 

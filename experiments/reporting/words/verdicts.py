@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from batchcast.experiments.comparing.effect import Effect
-from batchcast.experiments.comparing.groups import GroupChange
+from batchcast.experiments.comparing.groups import COHORT, GroupChange
 from batchcast.experiments.comparing.noise import CONFIDENCE, is_clear
 from batchcast.experiments.comparing.rules import STARVED, MetricLimit
 from batchcast.experiments.comparing.thresholds import NOTABLE_WAIT, Threshold
@@ -142,6 +142,8 @@ def winners_and_losers(changes: Sequence[GroupChange]) -> Iterator[str]:
 
 def group_name(change: GroupChange) -> str:
     """Such as "user alice" or "jobs of 17-64 cores"."""
+    if change.by == COHORT:
+        return change.group
     kind = "jobs of" if change.by == "size" else change.by
     return shortened(f"{kind} {change.group}", MAX_NAME)
 

@@ -1,0 +1,17 @@
+"""How much of the log's work a run did. On faster nodes, less core-time is not less work."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+WORK = "work_core_h"
+LOGGED_WORK = "logged_work_core_h"
+HELD_ENERGY = "energy_held_past_window_kwh"  # only a run that holds jobs has it
+
+
+def work_metric(runs: Iterable[Mapping[str, Any]]) -> str:
+    """The metric by which the work of runs with these metrics can be compared."""
+    pairs = [(metrics.get(WORK), metrics.get(LOGGED_WORK)) for metrics in runs]
+    if any(None in pair for pair in pairs):  # results before format 3 have only the one
+        return WORK
+    return WORK if all(math.isclose(*pair) for pair in pairs) else LOGGED_WORK  # type: ignore[arg-type]
