@@ -10,7 +10,7 @@ from batchcast.experiments.advising._site import CalibratedSite
 from batchcast.experiments.advising._trials import Trial, Trials
 from batchcast.experiments.comparing import trust
 from batchcast.experiments.comparing.short_logs import too_short
-from batchcast.experiments.runs import doubts, fidelity
+from batchcast.experiments.runs import doubts, energy, fidelity
 from batchcast.experiments.runs.result import Result
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.records.facts import UNFINISHED
@@ -64,6 +64,31 @@ class Study:
     @property
     def watts_assumed(self) -> bool:
         return self.result.summary["watts_assumed"]
+
+    @property
+    def assumed_basis(self) -> str:
+        """Such as "assumed idle watts", or else ""."""
+        return energy.assumed_basis([self.result.summary])
+
+    @property
+    def with_assumed(self) -> str:
+        """That in brackets, to follow a figure."""
+        return f" (with {self.assumed_basis})" if self.assumed_basis else ""
+
+    @property
+    def assumes_only_idle_watts(self) -> bool:
+        """Whether the other watts are stated, or fitted to the jobs' meters."""
+        return self.result.summary["assumed_watts"] == ["idle"]
+
+    @property
+    def missing_gpus(self) -> list[str]:
+        """What to state where a log counts whole nodes, which may have GPUs that it doesn't show."""
+        for group in self.groups:
+            if group.is_one_core_node and not (group.gpus or group.states_node_watts or group.is_fitted):
+                return [
+                    "The nodes' GPUs, if any, which draw much more: set cluster.gpus and cluster.gpu_type."
+                ]
+        return []
 
     @property
     def knows_nodes(self) -> bool:

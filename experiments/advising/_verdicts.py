@@ -153,7 +153,7 @@ def yearly_saving(study: Study, trial: Trial) -> str:
     others = [f"{saved(metric)} {noun}" for metric, noun in nouns.items() if metric in trial.runs[0].metrics]
     if others:
         text += f": {' and '.join(others)}"
-    return f"{text} (with assumed watts)" if study.watts_assumed else text
+    return text + study.with_assumed
 
 
 def wait_change(trial: Trial, metric: str = WAIT) -> str:

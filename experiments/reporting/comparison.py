@@ -11,7 +11,7 @@ from batchcast.experiments.comparing.effect import RECORDED_WAIT, Effect
 from batchcast.experiments.comparing.ratio import WaitRatio, wait_ratio
 from batchcast.experiments.comparing.thresholds import NOTABLE_CHANGE
 from batchcast.experiments.comparing.work_done import work_metric
-from batchcast.experiments.runs import fidelity
+from batchcast.experiments.runs import energy, fidelity
 from batchcast.experiments.runs.result_tables import ResultTables
 from batchcast.experiments.runs.sweep_result import RATIO_COLUMNS, Advice, SweepResult
 
@@ -207,6 +207,11 @@ class Comparison:
     def watts_assumed(self) -> bool:
         """Whether any result goes by watts that its scenario didn't state."""
         return any(variant.result.summary["watts_assumed"] for variant in self.variants if variant.result)
+
+    @property
+    def assumed_basis(self) -> str:
+        """Such as "assumed idle watts", or else ""."""
+        return energy.assumed_basis(variant.result.summary for variant in self.variants if variant.result)
 
     @property
     def currency(self) -> str:

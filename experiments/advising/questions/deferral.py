@@ -115,8 +115,7 @@ def _saving(study: Study, trial: Trial) -> str:
     """Such as "3.1% of the CO2, or 12.0 t a year (with assumed watts)"."""
     effect = trial.effect(trial.rules.goal)
     yearly = amount(effect.metric, study.per_year(-effect.rise), study.site.scenario.energy.currency)
-    assumed = " (with assumed watts)" if study.watts_assumed else ""
-    return f"{effect.cut:.1%} of the {words(effect.metric)}, or {yearly} a year{assumed}"
+    return f"{effect.cut:.1%} of the {words(effect.metric)}, or {yearly} a year{study.with_assumed}"
 
 
 def _delays(study: Study, trial: Trial) -> str:

@@ -142,8 +142,11 @@ def _node_settings(study: Study, key: str, values: dict[int, Any]) -> dict[str, 
     if study.site.states_nodes:
         places = [place for place, group in enumerate(listed) if group.count] or range(len(study.groups))
         return {f"cluster.nodes.{places[number]}.{key}": value for number, value in values.items()}
-    shape = {"name", "count", "cores", "memory", "gpus", "partitions"}
-    tables = node_tables([NodeGroup(**group.model_dump(include=shape)) for group in study.groups])
+    needed = {"name", "count", "cores"}
+    keys = (
+        group.model_dump(exclude_defaults=True) | group.model_dump(include=needed) for group in study.groups
+    )
+    tables = node_tables([NodeGroup(**each) for each in keys])
     for number, table in enumerate(tables):
         table |= {name: list(value) for name, value in table.items() if isinstance(value, tuple)}
         table |= {key: values[number]} if number in values else {}

@@ -23,15 +23,16 @@ def answer(study: Study) -> Answer:
     """Waits under ever lower caps."""
     peak = study.result.metrics["peak_kw"]
     mean = study.result.metrics["energy_kwh"] / (study.span / HOUR)
-    assumed = " (with assumed watts)" if study.watts_assumed else ""
+    assumed = study.with_assumed
     answer = Answer(rests_on_waits=True)
     answer.sentences.append(f"The nodes draw {_power(mean)} on average and {_power(peak)} at most{assumed}.")
     if study.doubt_about_demand:
         answer.sentences.append(study.doubt_about_demand)
-    if study.watts_assumed:
+    if study.watts_assumed and not study.assumes_only_idle_watts:
         answer.missing.append(
             "The nodes' own watts, for a cap in kW. Until then, go by the share of the peak."
         )
+    answer.missing += study.missing_gpus
 
     # Under the mean, the work would never get done.
     caps = {share: float(f"{share * peak:.3g}") for share in _SHARES if share * peak > mean}

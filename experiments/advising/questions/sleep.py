@@ -94,12 +94,15 @@ def answer(study: Study) -> Answer:
 
 def _missing(study: Study) -> list[str]:
     energy = study.site.scenario.energy
+    watts = "The nodes' own watts: set cluster.idle_watts and cluster.peak_watts."
+    if study.assumes_only_idle_watts:
+        watts = "An idle node's watts, which jobs' meters don't show: set cluster.idle_watts."
     wanted = {
-        "The nodes' own watts: set cluster.idle_watts and cluster.peak_watts.": study.watts_assumed,
+        watts: study.watts_assumed,
         "A price, for money: set energy.price_per_kwh.": energy.price_per_kwh is None,
         f"A rate, for {CO2}: set energy.co2_kg_per_kwh.": energy.co2_kg_per_kwh is None,
     }
-    return [text for text, is_missing in wanted.items() if is_missing]
+    return [text for text, is_missing in wanted.items() if is_missing] + study.missing_gpus
 
 
 def _power(study: Study) -> dict[str, Any]:
@@ -246,7 +249,9 @@ def _timeouts_table(study: Study, tried: list[Trial], best: Trial | None) -> Tab
     cost = format_duration(study.trials.rules.boot_cost)
     note = f"The choice counts each boot as {cost} of idling, for wear and for boots that fail."
     note += f" {RANGE_NOTE}"
-    if study.watts_assumed:
+    if study.assumes_only_idle_watts:
+        note += " The idle watts are assumed, and the saving is in proportion to them."
+    elif study.watts_assumed:
         note += " The watts are assumed, so rely on the percentages."
     return Table(
         list(rows[0]) if rows else [],

@@ -79,7 +79,7 @@ def _about_goal(comparison: Comparison) -> Iterator[str]:
     if goal in ("cost", "co2_kg") and comparison.subject.sets("deferral"):
         effect = comparison.effect(goal)
         before, after = (amount(goal, value, comparison.currency) for value in (effect.before, effect.after))
-        assumed = ", at assumed watts" if comparison.watts_assumed else ""
+        assumed = f", at {comparison.assumed_basis}" if comparison.watts_assumed else ""
         yield f"The {words(goal)} is {after} against {before}{assumed}."
     if goal == "lost_core_h":
         yield f"The core-time that goes to reruns and checkpoints {from_to(comparison.effect(goal))}."
@@ -108,7 +108,7 @@ def _saving(comparison: Comparison) -> Iterator[str]:
         if (subject.change(metric, baseline) or 0) * change > 0
     )
     amounts = f"{', '.join(parts)} and {last}" if parts else last
-    doubts = {"assumed watts": comparison.watts_assumed, "example rates": comparison.example_rates}
+    doubts = {comparison.assumed_basis: comparison.watts_assumed, "example rates": comparison.example_rates}
     if basis := " and ".join(doubt for doubt, holds in doubts.items() if holds):
         amounts += f", at {basis}"
     start, end = comparison.summary["window"]

@@ -78,7 +78,8 @@ def _about(variant: Variant, comparison: Comparison) -> Iterator[str]:
     energy = variant.change("energy_kwh", baseline) or 0
     if energy < 0 and variant.sets(*SPEED_KEYS) and not variant.sets("cluster*watts"):
         yield "changes the nodes' speed but not their watts. Faster nodes may draw more than that assumes."
-    if held := variant.metrics.get(HELD_ENERGY):
+    held = variant.metrics.get(HELD_ENERGY, 0)
+    if held > 0:
         kwh = amount(HELD_ENERGY, held)
         yield f"holds {kwh} of work past the window's end. Its energy lacks that, which is no saving."
     if work <= -_NOTABLE_WORK and (not held or variant.does_less_work(baseline)):
