@@ -41,6 +41,7 @@ nav:
       - guides/own-logs.md
       - guides/calibration.md
       - guides/what-ifs.md
+      - guides/run-times.md
       - guides/sweeps.md
       - guides/reports.md
   - For researchers:

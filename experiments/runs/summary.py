@@ -72,6 +72,10 @@ def describe_policies(scenario: dict[str, Any]) -> str:
         detail = ", ".join(text for text in details[section] if text)
         name = _short(scenario[section]["policy"])
         parts.append(f"{name} ({detail}) {noun}" if detail else f"{name} {noun}")
+    if (queue := scenario.get("queue", {}).get("policy", "as-submitted")) != "as-submitted":
+        parts.append(f"{_short(queue)} queue policy")
+    if "deferral" in scenario:
+        parts.append(f"deferral by {scenario['deferral']['follow']}")
     return ", ".join(parts)
 
 

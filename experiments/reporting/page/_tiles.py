@@ -77,10 +77,12 @@ def _energy(comparison: Comparison) -> Iterator[Tile]:
         details.append(f"over the cap {share(over_cap)} of the time, by up to {excess}")
     shares = energy_shares(metrics)
     metered = shares.metered if shares else 0
-    basis = f"at {assumed}" if assumed else "at the nodes"
-    if metered:
-        basis = f"{share(metered)} metered, the rest {basis}" if assumed else f"{share(metered)} metered"
-    details.append(basis)
+    if not metered:
+        details.append(f"at {assumed}" if assumed else "at the nodes")
+    elif assumed:
+        details.append(f"{share(metered)} metered; the rest is modelled, with {assumed}")
+    else:
+        details.append(f"{share(metered)} metered")
     is_a_guess = assumed and metered < _MOSTLY
     if is_a_guess and _change(comparison, "energy_kwh") is None and (total := metrics["energy_kwh"]):
         idle = share(metrics["energy_idle_kwh"] / total)

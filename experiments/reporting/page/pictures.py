@@ -50,7 +50,7 @@ def _energy_sources(comparison: Comparison) -> str:
     metered = share(shares.metered) if shares.metered else "none"
     text = f"Of {whose} energy, {metered} is metered, and {share(shares.no_job)} belongs to no job."
     if assumed := assumed_basis([comparison.summary]):
-        text += f" What isn't metered is at {assumed}."
+        text += f" What isn't metered is modelled, with {assumed}."
     return text
 
 

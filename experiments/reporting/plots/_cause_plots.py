@@ -28,6 +28,7 @@ _COLOURS = {
     "power_cap": "#a8763e",
     "booting": drawing.CORAL,
     "dependency": "#5b8c6e",
+    "hold": "#9fc98a",
     "requeue": "#c9699a",
     "scheduler": "#8a8f2a",
 }
