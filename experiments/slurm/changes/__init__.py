@@ -31,6 +31,8 @@ _NO_SETTING = {
     "runtime": "Slurm plans by users' time limits. It has no setting for predicted run times.",
     "memory": "Slurm has no setting for this memory policy. A job_submit plug-in can change requests,\n"
     "but requeuing a killed job with more memory takes a script of your own.",
+    "deferral": "Slurm has no single setting for deferral. Users can submit with --begin, or a script of\n"
+    "your own can hold and release jobs.",
     "events": "The events differ. Reservations and maintenance are made with `scontrol create reservation`.",
 }
 

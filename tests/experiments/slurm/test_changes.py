@@ -289,6 +289,7 @@ def test_an_odd_name_never_becomes_a_line_to_paste():
         ({"power.policy": "forecast", "power.predictor": "current"}, "# Slurm has no setting for the power"),
         ({"memory.policy": "predicted", "memory.predictor": "recent-max"}, "# Slurm has no setting for this"),
         ({"scheduler.delay": "1min"}, "# Slurm has no setting for scheduler.delay"),
+        ({"deferral.max_delay": "1h", "energy.co2_kg_per_kwh": "co2.csv"}, "# Slurm has no single setting"),
         ({"scheduler.policy": "fcfs"}, "SchedulerType=sched/builtin"),
         ({"scheduler.order": "multifactor", "scheduler.half_life": "1d"}, "PriorityDecayHalfLife=1440"),
     ],
