@@ -393,3 +393,23 @@ def test_a_queue_policy_can_be_checked():
     assert checks[["kind", "verdict"]].to_numpy().tolist() == [["queue_policy", "passed"]] * 4
     with pytest.raises(CheckError, match=r"Forgetful as a queue policy.*for ever"):
         check_policy(Forgetful)
+
+
+@pytest.mark.parametrize("name", ["easy", "conservative", "slurm-multifactor", "python-easy"])
+@pytest.mark.parametrize("seed", range(3))
+def test_holds_and_ranks_beside_preemption_failures_and_dependencies(name, seed):
+    rng = np.random.default_rng(seed)
+    jobs = random_jobs(rng, 100, gap=150)
+    for number, each in enumerate(jobs):
+        each["qos"] = str(rng.choice(["urgent", "spare"]))
+        if number and rng.random() < 0.2:
+            each["depends_on"] = str(rng.integers(number) + 1)
+    sections = {
+        "qos": {"urgent": {"preempt": ["spare"]}, "spare": {"grace_time": 60 * (seed % 2)}},
+        "power": {"policy": "timeout", "idle_time": 100},
+        "events": {"failures": {"mtbf": "10h"}, "maintenance": [{"from": "1h", "to": "80min"}]},
+    }
+    scheduler = SCHEDULERS[name] | {"requeue_delay": 30}
+    result = under(Meddler(seed, ranks=seed > 0), jobs, scheduler, random_cluster(rng), **sections)
+    assert causes(result)["hold"] > 0
+    assert result.metrics["requeues"] > 0
