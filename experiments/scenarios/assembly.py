@@ -98,7 +98,7 @@ def node_groups(scenario: Scenario, workload: Workload) -> list[NodeGroup]:
     cluster = scenario.cluster
     traits = cluster.model_dump(include=cluster.model_fields_set & NodeTraits.model_fields.keys())
     if cluster.nodes:
-        groups = [traits | group.model_dump(exclude_unset=True) for group in cluster.nodes]
+        groups = [group.model_dump(exclude_unset=True) for group in cluster.groups()]
     else:
         shapes = PRESETS[cluster.preset] if cluster.preset else workload.machine
         keys = [{key.removesuffix("_mib"): value for key, value in vars(each).items()} for each in shapes]

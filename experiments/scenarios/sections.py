@@ -107,9 +107,10 @@ class _ClusterSection(Section, NodeTraits):
         return self
 
     def groups(self) -> list[NodesSection]:
-        """The groups that it lists, with its speed where they have none of their own."""
+        """The groups that it lists, with its traits where they have none of their own."""
+        traits = self.model_fields_set & NodeTraits.model_fields.keys()
         return [
-            group if "speed" in group.model_fields_set else group.model_copy(update={"speed": self.speed})
+            group.model_copy(update={key: getattr(self, key) for key in traits - group.model_fields_set})
             for group in self.nodes
         ]
 

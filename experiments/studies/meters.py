@@ -5,6 +5,7 @@ python -m batchcast.experiments.studies.meters [--out DIR]
 
 import math
 import os
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ LOG = "logs/parquet/kestrel-power.parquet"
 
 # The jobs' own sum has neither idle nodes nor unmeasured jobs, so here those draw nothing.
 METERS_ONLY = {"cluster.idle_watts": 0, "cluster.peak_watts": 0}
+_CAPS_KW = (1_100, 1_250, 1_400)
 _NODE = NodeGroup(cores=1, core_is_node=True)
 
 
@@ -110,6 +112,17 @@ def _job_error(jobs: pd.DataFrame, node_watts: float) -> float:
     return (jobs["node_watts"] - node_watts).abs() @ node_s / (jobs["node_watts"] @ node_s)
 
 
+def under_caps(path: Path) -> pd.DataFrame:
+    """How well each predictor keeps to caps below the log's peak, under EASY."""
+    log = read(path)
+    rows = {}
+    for kw, predictor in product(_CAPS_KW, ("node-watts", "recent-power", "oracle")):
+        settings = {"cluster.power_cap_kw": kw, "job_power.predictor": predictor}
+        metrics = run(trace=log, settings=settings).metrics
+        rows[kw, predictor] = {name: metrics[name] for name in ("over_cap_share", "over_cap_kw")}
+    return pd.DataFrame(rows).T
+
+
 def main(out: Path = Path("results/meters")) -> None:
     """Write a row of errors for each way to get the watts."""
     path = Path(os.environ["BATCHCAST_DATA"]) / LOG
@@ -127,6 +140,8 @@ def main(out: Path = Path("results/meters")) -> None:
         rows[f"constant over all jobs, {watts:.0f} W"] = errors
         table = pd.DataFrame(rows | held_out_errors(path, jobs)).T
         table.to_csv(folder / "errors.csv", index_label="watts")
+        caps = under_caps(path)
+        caps.to_csv(folder / "caps.csv", index_label=["cap_kw", "predictor"])
     print(f"The jobs' own sum: {measured.sum() / HOUR / 1e6:,.1f} MWh, peak {measured.max() / 1e3:,.0f} kW")
     node_s = jobs["nodes"] * (jobs["end"] - jobs["start"])
     unmeasured = jobs["node_watts"] == 0
@@ -134,6 +149,7 @@ def main(out: Path = Path("results/meters")) -> None:
         f"Unmeasured: {unmeasured.mean():.1%} of jobs, {node_s @ unmeasured / node_s.sum():.1%} of node-hours"
     )
     print(table.to_string(float_format="{:.4%}".format))
+    print(caps.to_string(float_format="{:.3f}".format))
 
 
 if __name__ == "__main__":
