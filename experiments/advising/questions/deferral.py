@@ -35,7 +35,9 @@ _LIMITS = {
     UNDEFERRED_WAIT: MetricLimit.model_validate({"max_increase": "5%"}),
     STARVED: MetricLimit(min=0),
 }
-_CONSENT = "The log can't tell whose jobs could really wait, so this holds only if all their users agree."
+_CONSENT = (
+    "The log can't tell whose jobs could really wait, so a saving takes the consent of all their users."
+)
 _IN_SLURM = (
     "Slurm has no single setting for this. Users can submit with --begin, or a script of your own can hold "
     "and release the jobs of a QOS that they choose."
@@ -158,7 +160,10 @@ def _table(study: Study, tried: Sequence[Trial], rate: _Rate, best: Trial | None
         waits = (_wait_cell(trial, name) for name in (DEFERRABLE, UNDEFERRED))
         rows.append([_verdicts.label_cell(trial), saving, *waits])
     head = ["Change", title(rate.metric), "Mean wait of those jobs", "Mean wait of the others"]
-    note = "A wait includes the hold. Work that is held past the end of the log is no saving."
+    note = (
+        "A wait includes the hold, so only the other jobs' mean wait is limited. Work that is held past the "
+        "end of the log is no saving."
+    )
     return Table(head, rows, note, marked=tried.index(best) if best else None)
 
 

@@ -63,7 +63,7 @@ def plain(text: str) -> str:
 def rounded(value: float) -> str:
     """Three significant digits, without an exponent."""
     digits = 2 - math.floor(math.log10(abs(value))) if value else 0
-    return f"{round(value, digits):,.{max(digits, 0)}f}"
+    return f"{round(value, digits):z,.{max(digits, 0)}f}"
 
 
 def _scaled(value: float, *units: str) -> str:

@@ -7,6 +7,7 @@ from batchcast.experiments.comparing import noise
 from batchcast.experiments.comparing.thresholds import NOTABLE_CHANGE, NOTABLE_ENERGY
 from batchcast.experiments.comparing.work_done import HELD_ENERGY
 from batchcast.experiments.reporting.comparison import Comparison, Variant
+from batchcast.experiments.reporting.words import time_limits
 from batchcast.experiments.reporting.words.amounts import (
     CO2,
     NO_CLEAR_DIFFERENCE,
@@ -221,6 +222,8 @@ def _the_rest(comparison: Comparison) -> Iterator[str]:
             remarks = filter(None, [NO_CLEAR_DIFFERENCE, wait_range(effect)])
             unclear = f" ({'; '.join(remarks)})" if effect.is_unsure else ""
             waits = f"{amount('wait_mean_s', wait)}{unclear}{_lost_time(variant)}"
+            if variant.cuts_jobs_short(baseline):
+                waits += f", but {time_limits.drawback(variant.metrics, variant.split_turnaround(baseline))}"
             yield f"{quoted(variant)} {does}, with a mean wait of {waits}."
 
 

@@ -37,7 +37,9 @@ def _fates(metrics: Mapping[str, Any], turnaround: Effect | None) -> Iterator[st
     elif turnaround.is_clear:
         before, after = map(format_duration, (turnaround.before, turnaround.after))
         verb = "rises" if turnaround.rise > 0 else "falls"
-        change = f"{verb} by {format_duration(abs(turnaround.rise))}, from {before} to {after}"
+        change = f"{verb} by {format_duration(abs(turnaround.rise))}, from {before}"
+        if after != before:
+            change += f" to {after}"
     else:
         change = from_to(turnaround)
     yield f"For the {count(split, 'split job')}, the mean time from submission to end {change}."

@@ -11,6 +11,7 @@ from batchcast.experiments import Result
 from batchcast.experiments.cli.sweep import _show
 from batchcast.experiments.reporting.sources import gather
 from batchcast.experiments.reporting.words.amounts import plain
+from batchcast.experiments.reporting.words.answer import sentences
 from batchcast.experiments.reporting.words.cautions import cautions
 from batchcast.experiments.reporting.words.headline import headline
 
@@ -70,6 +71,7 @@ def test_the_terminal_and_the_page_say_who_is_hit_without_advice(sweep, capsys):
     for text in (shown.out + shown.err, html.unescape((result.folder / "report.html").read_text())):
         assert f"{HIT} {LATER}" in text and f"{HIT} At the limit, 24 jobs would fail" in text
     assert title(result).endswith("but it splits 24 jobs, with a delay of 5 h each")
+    assert "but 24 jobs would fail at the time limit" in " ".join(sentences(gather(result)))
     folders = [result.results[name] for name in ("baseline", "split")]
     assert LATER in cautions(gather(folders))[0]
 
