@@ -13,7 +13,7 @@ from batchcast.experiments.files.output import output_folder
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.privacy import note_source
 
-# Earlier formats open as they are. The waits of 1 and 2 hold the time that killed attempts ran,
+# The tables of earlier formats open as they are. The waits of 1 and 2 hold the time that killed attempts ran,
 # and 1 lacks wait_causes.
 FORMAT = 3
 
@@ -72,6 +72,7 @@ class ResultTables:
                 raise ValueError(
                     f"its format is {summary['format']}, from a later release; upgrade batchcast"
                 )
+            _move_checkpoint(summary["scenario"])
             tables = {}
             for field in fields(cls)[1:]:
                 file = file.with_name(f"{field.name}.parquet")
@@ -80,6 +81,12 @@ class ResultTables:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{file}: cannot be read as part of a result: {error}") from None
         return cls(summary, **tables)
+
+
+def _move_checkpoint(scenario: dict[str, Any]) -> None:
+    """Before format 3 the interval was a key of [memory]. Moving it lets the scenario run again."""
+    if interval := scenario.get("memory", {}).pop("checkpoint", None):
+        scenario["checkpoints"] = {"interval": interval}
 
 
 def _write_table(table: pd.DataFrame, file: Path) -> None:

@@ -33,6 +33,7 @@ _NO_SETTING = {
     "but requeuing a killed job with more memory takes a script of your own.",
     "deferral": "Slurm has no single setting for deferral. Users can submit with --begin, or a script of\n"
     "your own can hold and release jobs.",
+    "checkpoints": "Slurm has no setting for checkpoints. Each application writes its own.",
     "events": "The events differ. Reservations and maintenance are made with `scontrol create reservation`.",
 }
 

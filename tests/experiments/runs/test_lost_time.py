@@ -54,6 +54,7 @@ def test_a_result_of_format_2_opens_whole_but_its_waits_are_not_set_against_new_
     assert stored.jobs["wait"].tolist() == [760, 1_060]
     assert stored.wait_causes["wait_s"].sum() == 2 * stored.metrics["wait_mean_s"]
     assert "1 requeue" in repr(stored)
+    assert stored.summary["scenario"]["checkpoints"] == {"interval": 300}
     assert all(export(stored, format, tmp_path / format) for format in ("csv", "batsim", "swf"))
     assert not gather([stored, Result.load(FORMAT_2)]).variants[1].mismatch
 
