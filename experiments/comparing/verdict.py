@@ -14,7 +14,13 @@ from batchcast.experiments.comparing.groups import GroupChange, _group_changes
 from batchcast.experiments.comparing.noise import LOST_TIME, TURNAROUND, WAIT, Sample
 from batchcast.experiments.comparing.ratio import WAIT_SLOPE, WaitRatio, wait_ratio
 from batchcast.experiments.comparing.rules import BOOTS, STARVED, UNDEFERRED_WAIT, AdviceTable, MetricLimit
-from batchcast.experiments.comparing.work_done import HELD_ENERGY, LOGGED_WORK, WORK, work_metric
+from batchcast.experiments.comparing.work_done import (
+    HELD_ENERGY,
+    LOGGED_WORK,
+    WORK,
+    cuts_jobs_short,
+    work_metric,
+)
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.units import HOUR
 
@@ -109,7 +115,7 @@ class Verdict:
     def cuts_jobs_short(self) -> bool:
         """Whether it makes jobs reach a time limit that the baseline doesn't give them."""
         hit = self.effect("jobs_over_limit")
-        return hit.after > 0 and (hit.rise > 0 or _routes(self.runs) != _routes(self.baseline))
+        return cuts_jobs_short(hit.after, hit.before, _routes(self.runs) != _routes(self.baseline))
 
     @property
     def cut_by_undone_work(self) -> float:

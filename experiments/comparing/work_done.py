@@ -15,3 +15,8 @@ def work_metric(runs: Iterable[Mapping[str, Any]]) -> str:
     if any(None in pair for pair in pairs):  # results before format 3 have only the one
         return WORK
     return WORK if all(math.isclose(*pair) for pair in pairs) else LOGGED_WORK  # type: ignore[arg-type]
+
+
+def cuts_jobs_short(hit: float, hit_in_baseline: float, has_other_routes: bool) -> bool:
+    """Whether a variant makes jobs reach a time limit that its baseline doesn't give them."""
+    return hit > 0 and (hit > hit_in_baseline or has_other_routes)

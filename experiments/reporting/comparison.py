@@ -10,7 +10,7 @@ from batchcast.experiments.comparing import cohorts, noise, trust
 from batchcast.experiments.comparing.effect import RECORDED_WAIT, Effect
 from batchcast.experiments.comparing.ratio import WaitRatio, wait_ratio
 from batchcast.experiments.comparing.thresholds import NOTABLE_CHANGE
-from batchcast.experiments.comparing.work_done import work_metric
+from batchcast.experiments.comparing.work_done import cuts_jobs_short, work_metric
 from batchcast.experiments.runs import energy, fidelity
 from batchcast.experiments.runs.result_tables import ResultTables
 from batchcast.experiments.runs.sweep_result import RATIO_COLUMNS, Advice, SweepResult
@@ -45,9 +45,8 @@ class Variant:
 
     def cuts_jobs_short(self, baseline: "Variant") -> bool:
         """Whether it makes jobs reach a time limit that the baseline doesn't give them."""
-        hit = self.metrics.get("jobs_over_limit", 0)
-        has_more = hit > baseline.metrics.get("jobs_over_limit", 0)
-        return hit > 0 and self is not baseline and (has_more or self.sets("workload.route"))
+        ours, theirs = (each.metrics.get("jobs_over_limit", 0) for each in (self, baseline))
+        return self is not baseline and cuts_jobs_short(ours, theirs, self.sets("workload.route"))
 
     def split_turnaround(self, baseline: "Variant") -> Effect | None:
         """The time from submission to end of the jobs that it splits, beside theirs in the baseline."""

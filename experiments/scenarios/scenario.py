@@ -94,12 +94,13 @@ class Scenario(sections.Section):
     def with_settings(self, settings: Settings) -> "Scenario":
         """A copy with these dotted keys set. Paths in them are relative to the working folder."""
         keys = _given(self)
-        if any(key.lower().startswith("cluster.") and key.lower().endswith(".speed") for key in settings):
-            _keep_recorded_speeds(keys, self.cluster.groups())
         for key, value in settings.items():
             _check_section(key, value)
             _set_key(keys, key, _anchored(key.lower().rpartition(".")[2], value, Path()))
-        return _validate(keys, self._file)
+        changed = _validate(keys, self._file)
+        if _keep_recorded_speeds(keys, self.cluster.groups(), changed.cluster.groups()):
+            return _validate(keys, self._file)
+        return changed
 
 
 def load_scenario(
@@ -158,12 +159,18 @@ def _validate(keys: dict[str, Any], file: Path | None) -> Scenario:
     return scenario
 
 
-def _keep_recorded_speeds(keys: dict[str, Any], groups: Sequence[NodeGroup]) -> None:
-    """A new speed is a what-if. It must not change the speeds at which the log is taken to have run."""
-    tables = keys.get("cluster", {}).get("nodes", ())
-    for table, group, speed in zip(tables, groups, recorded_speeds(groups), strict=True):
-        if speed or group.hosts:
-            table["recorded_speed"] = speed or 1.0
+def _keep_recorded_speeds(
+    keys: dict[str, Any], before: Sequence[NodeGroup], after: Sequence[NodeGroup]
+) -> bool:
+    """A new speed is a what-if, so write down the speeds at which the log ran. Say whether any had to be."""
+    known = {group.name: speed for group, speed in zip(before, recorded_speeds(before), strict=True)}
+    is_written = False
+    for number, (group, speed) in enumerate(zip(after, recorded_speeds(after), strict=True)):
+        recorded = known.get(group.name)
+        if known and group.recorded_speed is None and speed != recorded:
+            keys["cluster"]["nodes"][number] = _given(group) | {"recorded_speed": recorded or 1.0}
+            is_written = True
+    return is_written
 
 
 def _given(value: Any) -> Any:

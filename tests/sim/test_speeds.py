@@ -91,6 +91,14 @@ def test_a_variants_speed_is_a_change_from_the_log(groups, key, expected):
     assert lengths(run(variant.summary["scenario"], trace=log)) == lengths(variant)
 
 
+def test_a_variant_that_lists_the_nodes_anew_is_a_change_too():
+    like = [UNLIKE[0], UNLIKE[1] | {"speed": 1}]
+    baseline = replay([job(0, 230, 4, hosts="n1")], like)
+    log = baseline.jobs[["submit", "runtime", "cores", "hosts"]]
+    settings = {"cluster.nodes": [NODE | group for group in UNLIKE]}
+    assert lengths(run(baseline.summary["scenario"], trace=log, settings=settings)) == pytest.approx([100])
+
+
 def test_a_submitted_job_has_its_speed_too():
     class Submitter:
         def setup(self, cluster):

@@ -12,6 +12,7 @@ from batchcast.experiments.comparing.choice import Choice, choose
 from batchcast.experiments.comparing.cohorts import DEFERRABLE, UNDEFERRED
 from batchcast.experiments.comparing.rules import STARVED, UNDEFERRED_WAIT, MetricLimit
 from batchcast.experiments.comparing.thresholds import NOTABLE_CHANGE
+from batchcast.experiments.comparing.work_done import WORK
 from batchcast.experiments.reporting.words.amounts import (
     NO_CLEAR_DIFFERENCE,
     amount,
@@ -34,6 +35,7 @@ _DELAYS = (4 * HOUR, 12 * HOUR, 24 * HOUR)
 _LIMITS = {
     UNDEFERRED_WAIT: MetricLimit.model_validate({"max_increase": "5%"}),
     STARVED: MetricLimit(min=0),
+    WORK: MetricLimit(min=0),  # what is held past the window's end is in the cost and the CO2 already
 }
 _CONSENT = (
     "The log can't tell whose jobs could really wait, so a saving takes the consent of all their users."

@@ -84,7 +84,8 @@ def _about_goal(comparison: Comparison) -> Iterator[str]:
         yield f"The {words(goal)} is {after} against {before}{assumed}."
     if goal == "lost_core_h":
         yield f"The core-time that goes to reruns and checkpoints {from_to(comparison.effect(goal))}."
-        yield f"The part of it for checkpoints {from_to(comparison.effect('checkpoint_core_h'))}."
+        if comparison.subject.metrics.get("checkpoint_core_h"):
+            yield f"The part of it for checkpoints {from_to(comparison.effect('checkpoint_core_h'))}."
     if goal in (noise.TURNAROUND, "lost_core_h"):
         effect = comparison.effect(goal)
         if effect.interval and effect.before and not effect.is_noise:

@@ -45,6 +45,12 @@ def test_the_mildest_delay_that_reaches_the_clean_hours_is_an_unsure_finding(ask
     assert replay.metrics["co2_kg"] == pytest.approx(30 * 1.1)
 
 
+def test_work_that_is_held_past_the_end_does_not_rule_a_delay_out(ask):
+    """The last evening's job, a thirtieth of the work, runs after the window. Its CO2 still counts."""
+    (finding,) = ask([NIGHTLY | {"submit": 20 * HOUR}, NIGHTLY | {"runtime": 1, "time_limit": 1}]).findings
+    assert finding.figures["saved_co2_kg_per_year"] == pytest.approx(0.6 * 365 * 29 / 30, rel=1e-3)
+
+
 def test_a_delay_that_holds_up_the_other_jobs_is_not_advised(ask):
     urgent = {"submit": 10.5 * HOUR, "runtime": 60, "time_limit": 600, "cores": 1}
     advice = ask([NIGHTLY, urgent])

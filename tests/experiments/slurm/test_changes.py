@@ -317,6 +317,11 @@ def test_other_nodes_take_a_restart_since_a_reconfigure_would_end_slurmctld(site
     assert "scontrol reconfigure" not in site.said
 
 
+def test_what_only_the_model_knows_of_nodes_takes_no_restart(site):
+    site.advise(SAVING, {"cluster.nodes.0.speed": 2, "cluster.nodes.0.use_meters": False} | TIMEOUT)
+    assert "NodeName" not in site.said
+
+
 def test_the_nodes_read_the_new_file_too_after_slurmctld_is_restarted(site):
     site.advise("SchedulerType=sched/builtin\n" + NODES + PARTITIONS, {"scheduler.backfill": True})
     assert "restart slurmctld and run `scontrol reconfigure`" in site.said
