@@ -83,6 +83,9 @@ class NodeGroup(NodeTraits):
     recorded_speed: Speed | None = Field(
         None, description="the [speed that these nodes had](../guides/run-times.md) when the log was recorded"
     )
+    recorded_count: Annotated[int, Field(ge=0, le=MAX_NODES)] | None = Field(
+        None, description="beside a recorded speed: how many nodes it had then, if not `count`"
+    )
     added: Moment | None = Field(None, description="the moment from which the cluster has these nodes")
     retired: Moment | None = Field(None, description="the moment from which it no longer has them")
 
@@ -98,6 +101,13 @@ class NodeGroup(NodeTraits):
         if self.watts("peak") < self.watts("idle"):
             raise ValueError("peak_watts is below idle_watts")
         return self
+
+    @property
+    def count_in_log(self) -> int:
+        """Its nodes when the log was recorded. Those that are `added` at some moment do not count."""
+        if self.recorded_count is not None:
+            return self.recorded_count
+        return self.count if self.added is None else 0
 
     @property
     def gpu_types(self) -> set[str]:

@@ -23,7 +23,7 @@ def with_default_times(jobs: pd.DataFrame, site: Site) -> pd.DataFrame:
     owners = jobs.loc[lacking, ["user", "account", "qos", "partition"]].astype(object)
     default_time = cache(Scopes(site).default_time)
     times = [default_time(*owner) for owner in owners.where(owners.notna(), None).to_numpy()]
-    return with_limits(jobs, jobs["time_limit"].fillna(pd.Series(times, owners.index, float)), DEFAULT)
+    return with_limits(jobs, pd.Series(times, owners.index, float), DEFAULT)
 
 
 def over_limits(jobs: pd.DataFrame, rules: Rules) -> np.ndarray:

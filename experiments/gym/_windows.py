@@ -11,6 +11,7 @@ import numpy as np
 from batchcast.experiments.runs.runner import Replay, Trace, given_workload, prepare
 from batchcast.experiments.scenarios import assembly
 from batchcast.experiments.scenarios.scenario import Scenario
+from batchcast.experiments.scenarios.speeds import applies
 from batchcast.policies.parameters import validated
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.table.moments import Moment, moment_seconds
@@ -45,8 +46,16 @@ class Windows:
             self._workload = self._transformed(seed)
         begin = self._draw(rng) if start is None else self._given(start)
         end = begin + self._length_s
-        settings = {"seed": seed, "measure.from": begin, "measure.to": end}
-        return prepare(self._untransformed, trace=self._cut(begin, end), settings=settings)
+        settings: dict[str, Any] = {"seed": seed, "measure.from": begin, "measure.to": end}
+        episode = self._cut(begin, end)
+        if speeds := self._scenario.cluster.speeds:
+            # One for jobs that only this window lacks is no mistake, unlike one for none of the log's.
+            settings["cluster.speeds"] = [
+                entry.model_dump()
+                for number, entry in enumerate(speeds)
+                if applies(entry, episode, number) or not applies(entry, self._workload, number)
+            ]
+        return prepare(self._untransformed, trace=episode, settings=settings)
 
     def _transformed(self, seed: int) -> Workload:
         scenario = self._scenario.with_settings({"seed": seed})

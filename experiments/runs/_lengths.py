@@ -59,5 +59,5 @@ def _at_limits(metrics: dict[str, Any]) -> str | None:
             f"{format_duration(metrics['split_turnaround_mean_s'])} from submission to end on average."
         )
     if hit > split:
-        note += f" {hit - split:,} failed there."
+        note += f" {hit - split:,} failed."
     return note

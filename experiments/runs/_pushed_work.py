@@ -4,6 +4,8 @@ A hold also moves the job's successors, and the jobs that queue behind it or tak
 replay, without holds, can tell all that.
 """
 
+from copy import copy
+
 import numpy as np
 
 from batchcast.sim.machine.records import BUSY, METERS
@@ -11,6 +13,17 @@ from batchcast.sim.results.tables import JOULES_PER_KWH, Tables
 from batchcast.workloads.table.intervals import overlap
 
 _Window = tuple[float, float]
+
+
+def moved_back(tables: Tables) -> Tables:
+    """In place of that replay: the same attempts, each earlier by as long as its job was held."""
+    assert tables.engine.holds
+    rows, begins, ends = tables.engine.holds.periods()
+    held_s = np.bincount(rows, ends - begins, len(tables.log))[tables.rows]
+    moved = copy(tables)
+    moved.starts = tables.starts - held_s
+    moved.ends = tables.ends - held_s
+    return moved
 
 
 class PushedWork:

@@ -15,6 +15,7 @@ from batchcast.experiments.files.output import check_replaceable
 from batchcast.experiments.runs import fidelity
 from batchcast.experiments.runs._costs import costs, meter_rates, pushed_notes
 from batchcast.experiments.runs._lengths import length_notes
+from batchcast.experiments.runs._pushed_work import moved_back
 from batchcast.experiments.runs._rates import rate_notes, read_rates, show_rates
 from batchcast.experiments.runs._rejections import rejections
 from batchcast.experiments.runs.memory_advice import _memory_advice
@@ -23,8 +24,8 @@ from batchcast.experiments.runs.result import Result
 from batchcast.experiments.scenarios import assembly
 from batchcast.experiments.scenarios.choices import Choices
 from batchcast.experiments.scenarios.events import site_rules
+from batchcast.experiments.scenarios.named import users_plugins
 from batchcast.experiments.scenarios.scenario import Scenario, Settings, load_scenario
-from batchcast.experiments.scenarios.unheld import without_holds
 from batchcast.sim import Report
 from batchcast.sim.api.policy import Policies
 from batchcast.sim.results.cause_tables import cause_columns, cause_table
@@ -203,10 +204,13 @@ class Replay:
 
     @cached_property
     def _unheld(self) -> Tables | None:
-        """If any job was held, the tables of a second replay in which none is."""
+        """If any job was held, the tables as they would be if none were."""
         if self.simulation.engine.holds is None:
             return None
-        choices = Choices(without_holds(self.scenario), self.choices.workers)
+        scenario = self.scenario.with_settings({"queue": {}}).model_copy(update={"deferral": None})
+        if any(users_plugins(scenario)):  # they may hold jobs too, and none expects to be run twice
+            return moved_back(self.tables)
+        choices = Choices(scenario, self.choices.workers)
         replay = _replay_of(choices, choices.build(), self.workload)
         replay.simulate()
         return replay.tables

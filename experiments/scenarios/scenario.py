@@ -98,7 +98,7 @@ class Scenario(sections.Section):
             _check_section(key, value)
             _set_key(keys, key, _anchored(key.lower().rpartition(".")[2], value, Path()))
         changed = _validate(keys, self._file)
-        if _keep_recorded_speeds(keys, self.cluster.groups(), changed.cluster.groups()):
+        if _keep_logged_nodes(keys, self.cluster.groups(), changed.cluster.groups()):
             return _validate(keys, self._file)
         return changed
 
@@ -159,18 +159,29 @@ def _validate(keys: dict[str, Any], file: Path | None) -> Scenario:
     return scenario
 
 
-def _keep_recorded_speeds(
-    keys: dict[str, Any], before: Sequence[NodeGroup], after: Sequence[NodeGroup]
-) -> bool:
-    """A new speed is a what-if, so write down the speeds at which the log ran. Say whether any had to be."""
-    known = {group.name: speed for group, speed in zip(before, recorded_speeds(before), strict=True)}
-    is_written = False
+def _keep_logged_nodes(keys: dict[str, Any], before: Sequence[NodeGroup], after: Sequence[NodeGroup]) -> bool:
+    """Other nodes are a what-if, so write down those on which the log ran. Say whether that was needed."""
+    logged = _as_logged(before)
+    if not before or _as_logged(after) == logged:
+        return False
+    tables = keys["cluster"].setdefault("nodes", [])
     for number, (group, speed) in enumerate(zip(after, recorded_speeds(after), strict=True)):
-        recorded = known.get(group.name)
-        if known and group.recorded_speed is None and speed != recorded:
-            keys["cluster"]["nodes"][number] = _given(group) | {"recorded_speed": recorded or 1.0}
-            is_written = True
-    return is_written
+        known = any(group.name == each.name for each in before)
+        was = logged.pop(group.name, speed and {"recorded_speed": 1.0, "recorded_count": group.count * known})
+        tables[number] = (was or {}) | _given(group)
+    if tables:  # those that are left out had the log's jobs all the same
+        gone = (group for group in before if group.name in logged)
+        tables += [_given(group) | logged[group.name] | {"count": 0} for group in gone]
+    return True
+
+
+def _as_logged(groups: Sequence[NodeGroup]) -> dict[str, dict[str, Any]]:
+    """The keys that say how the log's groups were, by their names."""
+    return {
+        group.name: {"recorded_speed": speed, "recorded_count": group.count_in_log}
+        for group, speed in zip(groups, recorded_speeds(groups), strict=True)
+        if speed
+    }
 
 
 def _given(value: Any) -> Any:

@@ -29,7 +29,7 @@ class Speeds:
         self._recorded = recorded_speeds(self._written)
         for number, entry in enumerate(self._entries):
             _check_nodes(f"cluster.speeds.{number}", entry, self._written)
-            if not self._chosen(number, workload.jobs).any():  # it is most likely misspelt
+            if not applies(entry, workload, number):  # it is most likely misspelt
                 conditions = ", ".join(_conditions(entry))
                 raise InputError(f"cluster.speeds.{number}: no job matches on {conditions}")
 
@@ -40,7 +40,8 @@ class Speeds:
         return unlike or bool(self._entries) or any(speed not in (None, 1) for speed in self._recorded)
 
     def __call__(self, jobs: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        chosen = [self._chosen(number, jobs) for number in range(len(self._entries))]
+        workload = replace(self._workload, jobs=jobs)
+        chosen = [_chosen(entry, workload, number) for number, entry in enumerate(self._entries)]
         has_gpus = jobs["gpus"].fillna(0).to_numpy(int) > 0
         columns = [has_gpus, *chosen]
         in_log = self._groups_in_log()
@@ -64,11 +65,6 @@ class Speeds:
             )
         return rows, np.array(table)
 
-    def _chosen(self, number: int, jobs: pd.DataFrame) -> np.ndarray:
-        """The jobs to which an entry applies."""
-        conditions = _conditions(self._entries[number])
-        return matching(replace(self._workload, jobs=jobs), conditions, f"cluster.speeds.{number}.match")
-
     def _groups_in_log(self) -> list[int]:
         """The groups of which the scenario says how fast they were in the log."""
         entries = [entry for entry in self._entries if entry.recorded_speed != 1]
@@ -89,7 +85,7 @@ class Speeds:
     def _recorded_speed(
         self, job: pd.Series, ran_on: tuple[int, ...], in_log: list[int], entries: list[SpeedSection]
     ) -> float:
-        """That of a job's slowest host. Without hosts, the mean of the groups that it could have run on."""
+        """That of a job's slowest host. Without hosts, the mean over the cores that it could have run on."""
         groups = ran_on or [index for index in in_log if self._could_run(job, self._written[index])]
         speeds = [
             _factor(entries, self._written[index], "recorded_speed") * (self._recorded[index] or 1)
@@ -97,7 +93,8 @@ class Speeds:
         ]
         if ran_on or len(set(speeds)) <= 1:
             return min(speeds, default=1.0)
-        return float(np.mean(speeds))
+        cores = [self._written[index].count_in_log * self._written[index].cores for index in groups]
+        return float(np.average(speeds, weights=cores if any(cores) else None))
 
     def _could_run(self, job: pd.Series, group: NodeGroup) -> bool:
         """A partition or a type of GPU that no group has rules nothing out."""
@@ -110,6 +107,15 @@ class Speeds:
         if is_known_type and gpu_type not in group.gpu_types:
             return False
         return bool(group.gpus) or pd.isna(job["gpus"]) or not job["gpus"]
+
+
+def applies(entry: SpeedSection, workload: Workload, number: int) -> bool:
+    """Whether an entry, which has this number among the scenario's, is for any of these jobs."""
+    return bool(_chosen(entry, workload, number).any())
+
+
+def _chosen(entry: SpeedSection, workload: Workload, number: int) -> np.ndarray:
+    return matching(workload, _conditions(entry), f"cluster.speeds.{number}.match")
 
 
 def _conditions(entry: SpeedSection) -> dict[str, Any]:

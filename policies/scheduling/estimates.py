@@ -19,6 +19,7 @@ class PredictedRuntime:
     def __post_init__(self) -> None:
         self.model = WithoutTwins(plugins.adapt("runtime_predictor", self.predictor))
         self._predictions = 0
+        self._saved_s: dict[int, float] = {}  # by row: what a job's earlier attempts kept
         if hasattr(self.model, "reveal"):
             self.reveal = self.model.reveal
 
@@ -32,9 +33,12 @@ class PredictedRuntime:
     def attempt_ended(self, attempt: Attempt, cluster: Cluster) -> None:
         if attempt.state == RUNNING:  # the log ends before it does
             return
+        job = attempt.job
         # An attempt that is run again says little, and its retry will say more.
-        if attempt.outcome in ("finished", "timed_out") and attempt.end is not None:
-            job, runtime = attempt.job, attempt.end - attempt.start
+        if attempt.saved_s:
+            self._saved_s[job.index] = self._saved_s.get(job.index, 0.0) + attempt.saved_s
+        elif attempt.outcome in ("finished", "timed_out") and attempt.end is not None:
+            runtime = attempt.end - attempt.start + self._saved_s.pop(job.index, 0.0)
             runtime = runtime if runtime > 1 else 1.0
             failed = attempt.outcome != "finished" or attempt.state not in (None, "completed")
             self.model.observe(Observation(job, job.time_limit, runtime, runtime, failed))

@@ -231,6 +231,7 @@ def describe_ending(state: State, index: int) -> tuple:
         history.outcomes[attempt],
         peak_mib if known else 0.0,
         history.cores[attempt],
+        history.saved_s[attempt],
         state.future.powers_w[history.rows[attempt]],
     )
 

@@ -60,6 +60,10 @@ class Scaling(Looking):
         """An operation's answer, as `_operations.operate` gives it."""
         factors = self.scale(job, cores, frequency)
         row = self._row(job)
+        own_lane = self._state.future.lanes.item(row)
+        is_part = self._state.queue.lanes["next_part"].item(own_lane) != own_lane
+        if is_part and (cores not in (None, job.cores) or frequency not in (None, 1)):
+            raise PolicyError(f"scaled job {job.job_id}, which is only one part of a heterogeneous job")
         lane = -1 if cores in (None, job.cores) else self._lane_at(row, int(cores or 0))
         return self._call_scaled(row, operation, lane, float(frequency or 1), *factors)
 
@@ -69,8 +73,6 @@ class Scaling(Looking):
         key = (engine.state.future.lanes.item(row), cores)
         if key not in self._lanes_by_width:
             job = self._columns(row)
-            if job.get("het_job"):
-                raise PolicyError(f"gave job {job['job_id']} another width, but it is part of a larger job")
             for name in ("nodes", "gpus"):
                 job[name] = math.ceil((job.get(name) or 0) * cores / job["cores"])
             self._lanes_by_width[key] = engine.lane_of(job | {"cores": cores})

@@ -18,7 +18,7 @@ from batchcast.sim.api._submissions import Submissions
 from batchcast.sim.api.policy import Policies, PolicyError, Report
 from batchcast.sim.api.queue_tables import waiting_records
 from batchcast.sim.api.rates import _Tariffs
-from batchcast.sim.api.views import Attempt, Job, Jobs, set_estimate, set_memory_mib
+from batchcast.sim.api.views import Attempt, Job, Jobs, set_cores, set_estimate, set_memory_mib
 from batchcast.sim.compiled.kernel import bind
 from batchcast.sim.engine import Engine
 from batchcast.sim.machine.allocations import name_nodes
@@ -217,10 +217,10 @@ class Session:
             self.holds.hold(job.index, until)
 
     def _ended_attempt(self, index: int) -> Attempt:
-        row, number, *times, reserved, end, outcome, peak, cores, watts = self._describe(index)
+        row, number, *times, reserved, end, outcome, peak, cores, saved_s, watts = self._describe(index)
         start, boot_wait, expected_end = times
         logged = self._logged_state(row) if outcome == FINISHED else None
-        known = (end, OUTCOMES[outcome], peak or None, logged, watts if watts > 0 else None)
+        known = (end, OUTCOMES[outcome], peak or None, logged, saved_s, watts if watts > 0 else None)
         return Attempt(
             self.jobs[row], number, start, boot_wait, expected_end, reserved or None, cores, *known
         )
@@ -250,7 +250,12 @@ class Session:
         set_memory_mib(job, float(record["reserved_mib"]))
         self.env.skip_to(self.state.now)
         self.loops.calls.placing = True
-        nodes = self.policies.placement.place(job, cluster)  # type: ignore[union-attr]
+        asked = job.cores
+        set_cores(job, int(record["cores"]))  # a scheduler may be trying another width
+        try:
+            nodes = self.policies.placement.place(job, cluster)  # type: ignore[union-attr]
+        finally:
+            set_cores(job, asked)
         return node_numbers(() if nodes is None else nodes, self.state.machine)
 
     @cached_property

@@ -52,6 +52,7 @@ class _NewJob(Job):
 
 
 # How the simulator itself changes a job.
+set_cores = vars(Submission)["cores"].__set__
 set_estimate = vars(Job)["estimate"].__set__
 _set_eligible = vars(Submission)["eligible"].__set__
 _set_memory_mib = vars(Job)["memory_mib"].__set__
@@ -91,6 +92,7 @@ class Attempt:
     outcome: str | None = None
     peak_mib: float | None = None  # only if it finished, like `state`
     state: str | None = None  # how the log says that it ended
+    saved_s: float = 0.0  # how much of it the job's next attempt keeps, by checkpoints or a split
     power_w: float | None = None  # the job's measured draw, at the width and frequency that it asked for
 
 

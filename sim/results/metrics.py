@@ -92,7 +92,7 @@ def _over_limit(tables: Tables, inside: np.ndarray) -> dict[str, Any]:
     if OVER_LIMIT in log:
         hit[tables.rows[tables.outcomes == TIMED_OUT]] = True
         hit &= inside & log[OVER_LIMIT].notna().to_numpy()
-    split = hit & (tables.job_outcomes != TIMED_OUT)
+    split = hit & (tables.job_outcomes == FINISHED)
     rows = np.flatnonzero(hit)
     return {
         "jobs_over_limit": len(rows),

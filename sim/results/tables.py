@@ -54,6 +54,10 @@ class Tables:
             np.zeros(count) if np.array_equal(allocated, self.starts) else self.starts - allocated
         )
         self.job_outcomes = history.job_outcomes[: len(log)]
+        if self.saved_s.any():  # what was saved of a job that never finished is lost after all
+            is_of_use = self.job_outcomes[self.rows] == FINISHED
+            self.saved_s = self.saved_s * is_of_use
+            self.checkpoint_s = self.checkpoint_s * is_of_use
 
     def chunks(self) -> list[slice]:
         """The attempts in parts, for sums over millions of them in little memory."""

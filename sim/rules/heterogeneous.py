@@ -80,7 +80,12 @@ def _always_over_limit(state: State, machine: Machine, handle: int) -> int:
 def _try_together(state: State, planned: Allocation, handle: int) -> int:
     """Find out on arrival if the parts can never fit together, so that nobody drains the cluster for them."""
     job = state.queue.jobs[handle]
-    if job.attempts == 0 and _has_parts(state, job):
+    if not _has_parts(state, job):
+        return 0
+    # A part that was held or ran while the others arrived was not counted against their limits.
+    if limit_for_parts(state.queue, state.queue.lanes[job.lane], True) != READY:
+        separate_parts(state, job)
+    elif job.attempts == 0:
         plan_parts(state, job, state.any_nodes, planned)
     return 0
 

@@ -41,6 +41,7 @@ from batchcast.sim.running.state import State
 from batchcast.sim.spec import Rules
 
 _NANOWATTS_PER_KW = 1e12
+_METER_INTERVAL_S = 30.0
 _ROUNDING = 1 + 1e-9  # an estimate may exceed a cap by this factor, and still be taken to meet it
 
 
@@ -285,11 +286,14 @@ def _await_reading(state: State, cap: PowerCap, handle: int) -> int:
 @kernel
 def _read_meters(state: State, cap: PowerCap, _: int) -> int:
     """Once this instant's jobs have all been started, the meters show what they draw."""
+    planned = cap.ceiling
     for position in range(cap.unread_count):
         job = state.queue.jobs[cap.unread[position]]
         if job.status == RUNNING and job.begun:
             _set_extra(state, cap, job, state.future.powers_w[job.row])
     cap.unread_count = 0
+    if cap.ceiling < planned and state.queue.waiting:  # the power that is left over may let others start
+        change_at(state, state.now + _METER_INTERVAL_S)
     return 0
 
 

@@ -12,6 +12,7 @@ from batchcast.sim.running.state import FINISHED, OUT_OF_MEMORY, TIMED_OUT, Stat
 
 # The kinds of event, in the order in which they apply at one instant.
 LAST_PEAK, END, GRACE_ENDS, BEGIN, PEAK, RETURN = range(6)
+_ROUNDING_S = 1e-6  # by which a division by a speed may miss a time limit
 
 
 @inlined
@@ -23,8 +24,9 @@ def _plan_ending(state: State, job: Job) -> None:
         duration = time_to_peak(state, job)
         outcome = OUT_OF_MEMORY
     if duration > job.time_limit and ends_at_limit(state, job):
+        if duration > job.time_limit + _ROUNDING_S:
+            outcome = TIMED_OUT
         duration = job.time_limit
-        outcome = TIMED_OUT
     expect(state, job, job.start + duration, END, outcome)
     if not job.begun:
         expect(state, job, job.start, BEGIN, outcome)

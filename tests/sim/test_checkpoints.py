@@ -136,6 +136,41 @@ def test_a_job_can_fail_at_its_new_limit(route, enforced, outcome):
     assert (result.metrics["jobs_over_limit"], result.metrics["jobs_split"]) == (1, outcome == "finished")
 
 
+def test_a_later_route_says_what_happens_at_a_limit_that_a_job_has_already():
+    routes = [{"max_time_limit": 100}, {"max_time_limit": 100, "over_limit": "fail"}]
+    result = replay([job(0, 150, 1, limit=200), job(0, 150, 1, limit=100)], {}, workload={"route": routes})
+    assert result.jobs[["end", "outcome"]].to_numpy().tolist() == [[100, "timed_out"]] * 2
+
+
+def test_all_the_work_of_a_split_job_that_then_fails_is_lost():
+    events = failing_at(150) | {"failures": {"requeue": False}}
+    metrics = limited([job(0, 250, 1)], {"max_time_limit": 100}, events=events).metrics
+    assert [metrics[name] for name in ("jobs_over_limit", "jobs_split", "work_core_h")] == [1, 0, 0]
+    assert metrics["lost_core_h"] * HOUR == pytest.approx(150)
+
+
+def test_a_predictor_learns_a_split_jobs_whole_run():
+    seen = []
+
+    class Listening:
+        def predict(self, job, requested):
+            return None
+
+        def observe(self, ended):
+            seen.append((ended.value, ended.failed))
+
+    limited([job(0, 210, 1)], {"max_time_limit": 100}, runtime={"predictor": Listening})
+    assert seen == [(210, False)]
+
+
+def test_a_split_part_that_would_put_the_later_parts_over_a_limit_runs_apart():
+    part = {"het_job": "h", "user": "ann", "qos": "q"}
+    jobs = [job(0, 500, 4, **part), *[job(0, 100, 4, eligible=10, **part)] * 2]
+    route = {"route": [{"max_time_limit": 250}]}
+    result = replay(jobs, {"count": 2}, qos={"q": {"max_jobs_per_user": 2}}, workload=route)
+    assert set(result.jobs["outcome"]) == {"finished"}
+
+
 def test_a_job_still_overruns_the_limit_that_its_user_gave_it():
     result = limited([job(0, 150, 1, limit=80), job(0, 10, 1, limit=500)], {"max_time_limit": 100})
     assert spans(result) == [(0, 150), (0, 10)]

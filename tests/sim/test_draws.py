@@ -81,6 +81,10 @@ def test_a_cap_reads_the_meters_of_the_jobs_that_run():
     assert starts(capped(jobs, 0.8)) == [0, 7, 57]
 
 
+def test_power_that_a_meter_shows_to_be_left_over_is_used_at_its_next_reading():
+    assert starts(capped([job(0, 10_000, 4, power_w=150)] * 3, 0.65)) == [0, 30, 60]
+
+
 def test_a_cap_that_knows_each_draw_is_never_passed():
     jobs = [job(0, 100, 4, power_w=450), job(0, 50, 4, power_w=450), job(0, 40, 4, power_w=120)]
     result = capped(jobs, 0.8, predictor="oracle", measure={"to": 200})

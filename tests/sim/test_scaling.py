@@ -123,6 +123,33 @@ def test_a_bad_width_or_frequency_is_named(how, message):
         scaled([job(0, 100, 4)], {}, **how)
 
 
+@pytest.mark.parametrize("how", [{"cores": 2}, {"frequency": 0.5}])
+def test_one_part_of_a_job_cannot_be_scaled(how):
+    with pytest.raises(PolicyError, match="scaled job 1, which is only one part"):
+        scaled([job(0, 100, 1, het_job="h")] * 2, {}, **how)
+
+
+def test_a_placement_sees_the_width_that_is_tried():
+    class JustEnough:
+        def place(self, job, cluster):
+            return range(job.cores // 4)
+
+    sections = {"scheduler": {"policy": Fixed({"cores": 8}), "placement": JustEnough}}
+    assert scaled([job(0, 100, 4)], {"count": 2}, sections=sections).attempts["cores"].tolist() == [8]
+
+
+def test_a_hold_of_an_instant_changes_no_co2_under_a_scheduler_of_ones_own():
+    class Brief:
+        def hold_until(self, job, cluster):
+            return cluster.now + 1e-3 if job.index == 0 else None
+
+    jobs = [job(0, 1_000, 4)] * 8
+    sections = {"energy": {"co2_kg_per_kwh": 1}, "measure": {"to": 6_000}}
+    plain = scaled(jobs, {}, sections=sections, frequency=0.5)
+    held = scaled(jobs, {}, sections=sections | {"queue": {"policy": Brief}}, frequency=0.5)
+    assert held.metrics["co2_kg"] == pytest.approx(plain.metrics["co2_kg"], rel=1e-5)
+
+
 def test_a_models_bad_answer_is_named():
     class Instant:
         def scale(self, job, cores, frequency):

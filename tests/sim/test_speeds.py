@@ -1,5 +1,6 @@
 """A job takes its recorded time over the speed of its slowest node."""
 
+import pandas as pd
 import pytest
 from replays import NODE, job, replay, starts
 
@@ -68,11 +69,11 @@ def test_the_recorded_time_is_that_on_the_hosts_that_the_job_ran_on():
 
 def test_without_hosts_the_partition_says_where_a_job_ran():
     groups = [
-        {"name": "old", "partitions": ["old"], "count": 0, "recorded_speed": 1},
+        {"name": "old", "partitions": ["old"], "count": 0, "recorded_speed": 1, "recorded_count": 3},
         {"name": "new", "partitions": ["old", "new"], "speed": 2, "recorded_speed": 2},
     ]
     jobs = [job(0, 100, 1, partition="new"), job(0, 100, 1, partition="old")]
-    assert lengths(replay(jobs, groups)) == [100, 75]
+    assert lengths(replay(jobs, groups)) == [100, 62.5]
 
 
 @pytest.mark.parametrize(
@@ -97,6 +98,36 @@ def test_a_variant_that_lists_the_nodes_anew_is_a_change_too():
     log = baseline.jobs[["submit", "runtime", "cores", "hosts"]]
     settings = {"cluster.nodes": [NODE | group for group in UNLIKE]}
     assert lengths(run(baseline.summary["scenario"], trace=log, settings=settings)) == pytest.approx([100])
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({}, 1_010),
+        ({"cluster.nodes.new.count": 50}, 1_010),
+        ({"cluster.nodes.old.count": 0}, 505),
+        ({"cluster.nodes": [{"name": "new", "hosts": "n1", "speed": 2}]}, 505),
+    ],
+)
+def test_without_hosts_the_logs_nodes_count_by_their_number_in_every_variant(settings, expected):
+    old = {"name": "old", "count": 99, "hosts": "o[1-99]"}
+    scenario = {"cluster": {"nodes": [old, {"name": "new", "hosts": "n1", "speed": 2, "weight": 2}]}}
+    result = run(scenario, trace=pd.DataFrame([job(0, 1_000, 1)]), settings=settings)
+    assert lengths(result) == pytest.approx([expected])
+
+
+@pytest.mark.parametrize("later", [{"added": "1d"}, {}])
+def test_buying_fast_nodes_slows_no_job(later):
+    old = {"name": "old", "hosts": "o1"}
+    both = [old, {"name": "new", "hosts": "n1", "speed": 2, "weight": 2} | later]
+    scenario = {"cluster": {"nodes": both if later else [old]}, "measure": {"to": "2d"}}
+    result = run(scenario, trace=pd.DataFrame([job(0, 1_000, 1)]), settings={"cluster.nodes": both})
+    assert lengths(result) == [1_000]
+
+
+def test_rounding_takes_no_job_past_its_limit():
+    result = replay([job(0, 700, 1, limit=1_000)], {"speed": 0.7}, scheduler={"enforce_limits": True})
+    assert result.jobs[["end", "outcome"]].to_numpy().tolist() == [[1_000, "finished"]]
 
 
 def test_a_submitted_job_has_its_speed_too():

@@ -8,10 +8,10 @@ SPLIT, FAIL, DEFAULT = CHOICES = ("split", "fail", "default")
 
 
 def with_limits(jobs: pd.DataFrame, limits: pd.Series, over_limit: str) -> pd.DataFrame:
-    """The jobs with these time limits. Each new one is marked with what becomes of its job at it."""
-    is_new = limits.notna() & (limits != jobs["time_limit"])
-    if not is_new.any():
+    """The jobs, of which some get these time limits and are marked with what becomes of them there."""
+    limits = limits.reindex(jobs.index)
+    if not limits.count():
         return jobs
     earlier = jobs[OVER_LIMIT].astype(object) if OVER_LIMIT in jobs else pd.Series(None, jobs.index, object)
-    marks = earlier.where(earlier.isin(CHOICES)).mask(is_new, over_limit)
-    return jobs.assign(time_limit=limits, **{OVER_LIMIT: pd.Categorical(marks, CHOICES)})
+    marks = pd.Categorical(earlier.mask(limits.notna(), over_limit), CHOICES)
+    return jobs.assign(time_limit=limits.fillna(jobs["time_limit"]), **{OVER_LIMIT: marks})

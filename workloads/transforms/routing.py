@@ -68,12 +68,11 @@ def _reroute(workload: Workload, route: Route) -> tuple[Workload, str]:
         jobs["qos"] = _with_name(jobs["qos"], chosen, route.qos)
         changes.append(f"the QOS {route.qos}")
     if route.time_limit:
-        limits = jobs["time_limit"].mask(chosen, route.time_limit)
-        jobs = with_limits(jobs, limits, route.over_limit or DEFAULT)
+        jobs = _with_limit(jobs, chosen, route.time_limit, route)
         changes.append(f"a time limit of {format_duration(route.time_limit)}")
     if route.max_time_limit:
-        limits = jobs["time_limit"].mask(chosen, np.fmin(jobs["time_limit"], route.max_time_limit))
-        jobs = with_limits(jobs, limits, route.over_limit or DEFAULT)
+        reaching = chosen & ~(jobs["time_limit"] < route.max_time_limit).to_numpy()
+        jobs = _with_limit(jobs, reaching, route.max_time_limit, route)
         changes.append(f"a time limit of at most {format_duration(route.max_time_limit)}")
     if route.memory:
         jobs["memory_requested_mib"] = jobs["memory_requested_mib"].mask(chosen, route.memory)
@@ -84,6 +83,13 @@ def _reroute(workload: Workload, route: Route) -> tuple[Workload, str]:
     if too_long := int((limit_is_new & (jobs["runtime"] > jobs["time_limit"])).sum()):
         sentence += f" {too_long:,} of them ran longer in the log."
     return replace(workload, jobs=jobs, machine=machine), sentence
+
+
+def _with_limit(jobs: pd.DataFrame, chosen: np.ndarray, limit: float, route: Route) -> pd.DataFrame:
+    """A job that has this limit already stays as it is, unless the route says what happens at it."""
+    if not route.over_limit:
+        chosen = chosen & (jobs["time_limit"] != limit).to_numpy()
+    return with_limits(jobs, pd.Series(limit, jobs.index[chosen]), route.over_limit or DEFAULT)
 
 
 def _with_name(names: pd.Series, chosen: np.ndarray, name: str) -> pd.Series:

@@ -16,7 +16,7 @@ from batchcast.workloads.units import MINUTE
 OWN_KEYS = {"max_time", "max_nodes_per_job", *(Partition.model_fields.keys() - Limits.model_fields.keys())}
 _MAX_RANK = 65_533
 _NOT_ON_A_NODES_LINE = re.compile(
-    r"partitions|exclusive|.*watts|power_curve|boot_time|core_is_node|gpus_follow_cores|.*speed|use_meters"
+    r"partitions|exclusive|.*watts|power_curve|boot_time|core_is_node|gpus_follow_cores|speed|recorded_.*|use_meters"
 )
 
 

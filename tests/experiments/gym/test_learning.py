@@ -295,3 +295,18 @@ def test_check_env_passes_with_every_option(reward):
 def test_a_bad_value_is_named(arguments, options, message):
     with pytest.raises(InputError, match=message):
         make(FOUR_CORES, trace=steady_log(), **arguments).reset(options=options)
+
+
+def test_a_speed_for_jobs_that_a_window_lacks_is_no_mistake():
+    jobs = pd.DataFrame(
+        {"submit": np.arange(10) * DAY, "runtime": 100, "cores": 1, "name": ["md"] + ["x"] * 9}
+    )
+
+    def episode(name):
+        settings = {"cluster.speeds": [{"match": {"name": name}, "speed": 2}]}
+        env = make(FOUR_CORES, trace=jobs, settings=settings, window="2d", warm_up=0)
+        return play(env, options={"start": 5 * DAY})
+
+    assert len(episode("md")) > 1
+    with pytest.raises(InputError, match="no job matches on name"):
+        episode("mdd")

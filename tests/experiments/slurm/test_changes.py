@@ -319,7 +319,7 @@ def test_other_nodes_take_a_restart_since_a_reconfigure_would_end_slurmctld(site
 
 def test_what_only_the_model_knows_of_nodes_takes_no_restart(site):
     site.advise(SAVING, {"cluster.nodes.0.speed": 2, "cluster.nodes.0.use_meters": False} | TIMEOUT)
-    assert "NodeName" not in site.said
+    assert "restart slurmctld" not in site.said
 
 
 def test_the_nodes_read_the_new_file_too_after_slurmctld_is_restarted(site):
