@@ -5,7 +5,6 @@ import pytest
 from replays import check_result, job, replay, starts
 
 from batchcast.experiments import load_scenario, sweep
-from batchcast.experiments.scenarios.unheld import without_holds
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.units import DAY, HOUR
 
@@ -224,18 +223,21 @@ def test_nor_the_work_that_queues_behind_it(policy, window):
     assert after["cost"] == pytest.approx(before["cost"])
 
 
-def test_the_second_replay_keeps_the_built_in_plugins_and_runs_none_of_the_users():
-    keys = {"policy": "slurm", "bf_interval": 5, "max_jobs": 3, "placement": "mine.py:Mine", "mine": 1}
-    power = {"policy": "mine.py:Sleeper", "idle_time": 7}
-    scenario = without_holds(
-        load_scenario({"scheduler": keys, "power": power, "queue": {"policy": ThreeHours}})
-    )
-    assert scenario.scheduler.model_dump(exclude_unset=True) == {
-        "policy": "slurm",
-        "bf_interval": 5,
-        "max_jobs": 3,
-    }
-    assert (scenario.power.policy, scenario.queue.policy) == ("always-on", "as-submitted")
+def test_a_users_own_scheduler_runs_once_and_what_it_holds_past_the_end_is_no_saving():
+    setups = []
+
+    class Late:
+        def setup(self, cluster):
+            setups.append(cluster.now)
+
+        def schedule(self, cluster):
+            for waiting in cluster.queue:
+                cluster.try_start(waiting)
+
+    sections = {"energy": {"co2_kg_per_kwh": 1}, "measure": {"to": 3_600}, "scheduler": {"policy": Late}}
+    result = replay([job(0, 1_800, 4)], {}, queue={"policy": ThreeHours}, **sections)
+    assert (setups, starts(result)) == ([0], [3 * 3_600])
+    assert (result.metrics["energy_kwh"], result.metrics["co2_kg"]) == pytest.approx((0.1, 0.2))
 
 
 def test_a_sweep_finds_no_saving_where_the_rates_fall_after_the_window(series):

@@ -66,7 +66,8 @@ def test_every_change_leaves_a_valid_table_and_counts_what_it_drops(log, keys):
     before = log.jobs.copy()
     changed = apply(log, **keys)
     jobs = changed.jobs
-    assert {column: str(kind) for column, kind in jobs.dtypes.items()} == COLUMNS
+    marks = {"over_limit": "category"} if "time_limit" in str(keys.get("route")) else {}
+    assert {column: str(kind) for column, kind in jobs.dtypes.items()} == COLUMNS | marks
     assert jobs.job_id.is_unique and jobs.index.equals(pd.RangeIndex(len(jobs)))
     assert jobs.submit.is_monotonic_increasing and jobs.submit.between(0, changed.period[1]).all()
     assert (jobs.eligible == jobs.submit).all() and (jobs.runtime >= 1).all() and (jobs.cores >= 1).all()
