@@ -34,6 +34,9 @@ def notes(workload):
     ("title", "cell", "expected"),
     [
         ("ConsumedEnergyRaw", 600_000, 600),
+        *(("ConsumedEnergyRaw", f"1{mark}250{mark}000", 1250) for mark in ",. '"),
+        ("ConsumedEnergyRaw", "600,000", 600),
+        ("ConsumedEnergyRaw", "600000.000", 600),
         ("ConsumedEnergy", "1.25M", 1250),
         ("ConsumedEnergy", "600K", 600),
         ("AllocTRES", "cpu=8,energy=600000,node=2", 600),

@@ -33,6 +33,7 @@ _NEEDS = {
 # For each kind of peak: its name in TRESUsageInTot, and the columns of its mean and its largest task.
 _USAGE = {"resident": ("mem", "averss", "maxrss"), "virtual": ("vmem", "avevmsize", "maxvmsize")}
 _CUT_ID = r"[^.\[]*\+"  # sacct ends a value that is too wide for its column with a plus
+_GROUPED = "[1-9][0-9]{0,2}(?:[,.' \u00a0\u202f][0-9]{3})+"
 _PER_CPU_FLAG = 2**31  # old versions leave this bit in a request that is per CPU
 
 
@@ -247,7 +248,7 @@ def _energy(rows: pd.DataFrame, owners: np.ndarray, records: pd.DataFrame, facts
             texts = texts.fillna(_resource(rows[name][has_energy], "energy"))
     if not texts.str.contains("[1-9]").any():
         return pd.Series(np.nan, records.index)
-    joules = energy.joules(texts)
+    joules = energy.joules(_without_marks(texts))
     if (joules.isna() & texts.str.contains("[0-9]")).any():
         facts.assume("Some figures for energy can't be read, and count as not metered.")
     chosen = is_step & ~np.isnan(owners)
@@ -260,6 +261,16 @@ def _energy(rows: pd.DataFrame, owners: np.ndarray, records: pd.DataFrame, facts
         "nodes": _counts(step["nnodes"].fillna(step["allocnodes"])),
     }
     return energy.job_energy(records, joules[~is_step], pd.DataFrame(steps), facts)
+
+
+def _without_marks(texts: pd.Series) -> pd.Series:
+    """Whole numbers without the marks that a spreadsheet puts between thousands."""
+    is_grouped = texts.str.fullmatch(_GROUPED)
+    if not is_grouped.any():
+        return texts
+    if (texts.str.fullmatch(r"\d+\.\d+") & ~is_grouped).any():  # so points are decimal points
+        is_grouped &= ~texts.str.contains(".", regex=False)
+    return texts.mask(is_grouped, texts.str.replace(r"\D", "", regex=True))
 
 
 def _uncompleted_steps(rows: pd.DataFrame, owners: np.ndarray) -> pd.DataFrame:
