@@ -20,6 +20,7 @@ from batchcast.workloads.inspection import inspect
 from batchcast.workloads.table.workload import COLUMNS, STATES
 
 FIXTURES = Path(__file__).parent / "fixtures"
+OWN_TYPES = {"float64", "Int64", "boolean", "category"}
 TABLE = "id,submit,start,end,cores,nodes,gpus,mem,state,hosts\n" + "".join(
     f"{n},2024-03-1{n} 08:00:00,2024-03-1{n} 09:00:00,2024-03-1{n} 10:00:00,4,2,1,2G,FAILED,c[1-2]\n"
     for n in range(4)
@@ -41,6 +42,8 @@ SAMPLES = {
     "sacct json": json.dumps({"jobs": [job for job in SLURM_JOBS if not job["steps"] or job["job_id"] == 3]}),
     "json lines": json.dumps(GRID_JOB | {"usage": {"rusage": {"ru_wallclock": 9}}}) + "\n",
     "csv": TABLE,
+    "csv with own columns": "submit,runtime,cores,due,weight,flex,app,n\n"
+    "2024-03-01,5,1,2024-03-02 08:00,1.5,yes,1.10,3\n2024-03-02,5,1,2024-03-09 08:00,2,no,1.9,4\n",
     "csv in seconds": "submit;runtime;cores;nodes;time_limit;user\n0;5;1;1;9;a\n3;1,5;2;2;0:10:00;b\n",
 }
 NASTY = [
@@ -112,7 +115,10 @@ def check(load, content):
         assert "\n" not in str(error)
         return
     jobs = workload.jobs
-    assert {name: str(dtype) for name, dtype in jobs.dtypes.items()} == COLUMNS
+    types = {name: str(dtype) for name, dtype in jobs.dtypes.items()}
+    assert {name: types.pop(name) for name in COLUMNS} == COLUMNS
+    assert set(types.values()) <= OWN_TYPES  # a damaged title makes a column of the log's own
+    assert all(types[name] == "float64" for name in workload.time_columns)
     assert jobs["job_id"].is_unique and jobs["job_id"].notna().all()
     assert jobs["submit"].is_monotonic_increasing and jobs["submit"][0] == 0
     assert (jobs["eligible"] >= jobs["submit"]).all() and not (jobs["start"] < jobs["eligible"]).any()
@@ -155,7 +161,9 @@ def test_damaged_stored_table(load, random):
 
 @FUZZ
 @given(
-    name=st.sampled_from(["submit", "start", "runtime", "cores", "nodes", "mem", "user", "job_id", "state"]),
+    name=st.sampled_from(
+        ["submit", "start", "runtime", "cores", "nodes", "mem", "user", "job_id", "state", "due"]
+    ),
     values=st.one_of(
         st.lists(kind | st.none(), min_size=2, max_size=2)
         for kind in (
