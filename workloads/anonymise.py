@@ -10,8 +10,8 @@ from functools import cache, partial
 
 import pandas as pd
 
-from batchcast.workloads.records.own_values import KEPT_NOTE
 from batchcast.workloads.table.dependencies import NamedIds
+from batchcast.workloads.table.own_columns import KEPT_NOTE, LEFT_OUT_NOTE
 from batchcast.workloads.table.workload import COLUMNS, Workload, null_column
 
 _WORD = re.compile(r"[0-9]+|[^0-9_.\-/ ]+")
@@ -91,7 +91,9 @@ def anonymise(workload: Workload) -> Workload:
         for number, shape in enumerate(workload.machine, start=1)
     )
     assumptions = tuple(
-        _OWN_LEFT_OUT if text.startswith(KEPT_NOTE) else without_details(text, workload.inputs)
+        _OWN_LEFT_OUT
+        if text.startswith((KEPT_NOTE, LEFT_OUT_NOTE))
+        else without_details(text, workload.inputs)
         for text in workload.assumptions
     )
     return replace(

@@ -19,15 +19,14 @@ from batchcast.experiments.calibration.site import given_scenario
 from batchcast.experiments.comparing.bounds import read_table
 from batchcast.experiments.comparing.rules import AdviceTable
 from batchcast.experiments.files.output import check_replaceable
-from batchcast.experiments.runs.runner import Progress, Source, Trace
+from batchcast.experiments.runs.runner import Progress, Source, Trace, given_workload
 from batchcast.experiments.scenarios.choices import Choices
 from batchcast.experiments.scenarios.named import users_plugins
-from batchcast.experiments.scenarios.scenario import Settings
+from batchcast.experiments.scenarios.scenario import Scenario, Settings
 from batchcast.experiments.sweeps.inputs import Inputs
 from batchcast.experiments.sweeps.journal import Journal
 from batchcast.experiments.sweeps.runs import Runs
 from batchcast.experiments.sweeps.workers import open_workers
-from batchcast.workloads.records import from_frame
 from batchcast.workloads.table.workload import Workload
 
 _QUESTIONS = (waiting, sleep, requests, hardware, power_cap)
@@ -93,7 +92,7 @@ def advise(
     Choices(given, workers=1).build()  # so that a typo stops it before any long work
     announce("Reading the log")
     inputs = Inputs()
-    inputs.add(given, _in_memory(trace))
+    inputs.add(given, _in_memory(given, trace))
     log = inputs.log(given)
     name = given.file.stem if given.file else log.name if log else "synthetic"
     journal = Journal(Path(out or folder._default_folder(name)).resolve(), folder.KIND)
@@ -140,11 +139,11 @@ def advise(
     )
 
 
-def _in_memory(trace: Trace) -> Workload | None:
+def _in_memory(scenario: Scenario, trace: Trace) -> Workload | None:
     """Jobs that were passed in, with a hash by which their runs are known again. None for a path."""
-    workload = from_frame(trace) if isinstance(trace, pd.DataFrame) else trace
-    if not isinstance(workload, Workload):
+    if not isinstance(trace, Workload | pd.DataFrame):
         return None
+    workload = given_workload(scenario, trace)
     digest = hashlib.sha256(pd.util.hash_pandas_object(workload.jobs).to_numpy().tobytes())
     digest.update(repr((workload.period, workload.machine)).encode())
     return replace(workload, inputs=workload.inputs | {"(jobs from Python)": digest.hexdigest()})

@@ -36,6 +36,7 @@ from batchcast.sim.simulation import Simulation
 from batchcast.workloads.errors import InputError, RunError
 from batchcast.workloads.readers import Paths
 from batchcast.workloads.records import from_frame
+from batchcast.workloads.table.own_columns import with_own_columns
 from batchcast.workloads.table.workload import Workload
 
 Source: TypeAlias = str | os.PathLike[str] | Settings | Scenario | None
@@ -157,9 +158,9 @@ def with_trace(scenario: Scenario, trace: Trace) -> Scenario:
 def given_workload(scenario: Scenario, trace: Trace) -> Workload:
     """The jobs before any transform: those that are already read, or else the scenario's."""
     if isinstance(trace, Workload):
-        return trace
+        return with_own_columns(trace, scenario.workload.other_columns)
     if isinstance(trace, pd.DataFrame):
-        return from_frame(trace)
+        return from_frame(trace, other_columns=scenario.workload.other_columns)
     return assembly.read_workload(scenario)
 
 

@@ -4,8 +4,12 @@ import datetime
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+from batchcast.experiments.runs.runner import given_workload
+from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.workloads.anonymise import anonymise
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers import read
@@ -81,6 +85,8 @@ def test_stored_tables_with_other_origins_share_one_clock(load, tmp_path):
         ("deadline", "1700000000", "1700000500", 500, True),
         ("due", "1700000000000", "1700000500000", 500, True),
         ("deadline", "1700000000", "3600", 3600, False),  # a duration
+        ("finish_by", "1000", "1500", 500, True),
+        ("submitted_by", "1000", "1500", 1500, False),
         ("budget", "1000", "1500", 1500, False),
         ("deadline", "1000", "2024-03-01", "2024-03-01", False),  # the log has no dates
         ("review", "25/03/2024 00:00", "01/04/2024 00:00", 7 * DAY, True),
@@ -99,8 +105,7 @@ def test_later_rows_may_change_a_type(load, monkeypatch):
     rows = ["1,1,,2024-03-02", "2.5,x,yes,soon"]
     workload = load("submit,runtime,cores,a,b,c,due\n" + "".join(f"2024-03-01,9,1,{row}\n" for row in rows))
     found = [values(workload.jobs[name]) for name in ("a", "b", "c", "due")]
-    assert found == [[1, 2.5], ["1", "x"], [None, True], [DAY, None]]
-    assert "Some cells of due are not times" in " ".join(workload.assumptions)
+    assert found == [[1, 2.5], ["1", "x"], [None, True], ["2024-03-02", "soon"]]
 
 
 def test_frames_and_parquet_files_keep_their_types(tmp_path):
@@ -178,6 +183,7 @@ def test_conditions_use_them(load, keep, ids):
         ({"cost centre": 1}, "did you mean 'Cost Centre'"),
         ({"note": {"min": 1}}, "workload.keep.note: the column holds text"),
         ({"weight": "heavy"}, "cannot read 'heavy', as the column holds numbers"),
+        ({"note": 1.1}, "holds text, so put the value in quotes"),
         ({"flex": 7}, "holds true or false"),
         ({"deadline": {"max": "soon"}}, "holds times"),
     ],
@@ -201,3 +207,125 @@ def test_a_condition_on_hosts_looks_at_each_one(load):
     workload = load('id,submit,runtime,cores,hosts\n1,0,9,2,"n[1-2]"\n2,0,9,1,n3\n3,0,9,1,n[4-\n')
     assert values(workload.jobs["hosts"]) == ["n[1-2]", "n3", None]
     assert Transforms(keep={"hosts": "n2"}).apply(workload).jobs["job_id"].tolist() == ["1"]
+
+
+@pytest.mark.parametrize("hosts", ["n[5-1]", "n[1-99999999999]", "r[1-9999]n[1-9999]", "n[1-3,9-8]"])
+def test_no_unreadable_list_of_hosts_is_kept(hosts):
+    lists = [hosts, "r[1-2]n[1-2]", "gpu-2,9-8"]
+    workload = from_frame(pd.DataFrame({"submit": 0, "runtime": 9, "cores": 4, "hosts": lists}))
+    assert values(workload.jobs["hosts"]) == [None, *lists[1:]]
+    assert "The hosts of 1 job are no list" in " ".join(workload.assumptions)
+    assert len(Transforms(drop={"hosts": "r1n2"}).apply(workload).jobs) == 2
+
+
+@pytest.mark.parametrize(("wanted", "kept"), [(None, ["team", "due"]), ([], []), (["email"], ["email"])])
+def test_one_choice_holds_for_every_source(tmp_path, wanted, kept):
+    own = {"submit_line": "TOKEN=abc", "email": "a@b.c", "team": "x", "due": 50}
+    frame = pd.DataFrame({"submit": [0], "runtime": 9, "cores": 1, **own})
+    whole = from_frame(frame, other_columns=list(own))
+    write(whole, tmp_path / "jobs.parquet")
+    scenario = Scenario().with_settings({"workload.other_columns": wanted})
+    found = [given_workload(scenario, frame), read(tmp_path / "jobs.parquet", other_columns=wanted)]
+    if wanted is not None:
+        found.append(given_workload(scenario, whole))
+    for workload in found:
+        assert own_columns(workload.jobs) == kept
+        assert workload.time_columns == tuple({"due"} & set(kept))
+        assert "submit_line (text)" not in " ".join(workload.assumptions)
+        assert "no effect" not in " ".join(workload.assumptions)
+
+
+@pytest.mark.parametrize(
+    ("title", "cells", "expected"),
+    [
+        ("x", "1.10 1.1", None),
+        ("x", "1.10 1.9", None),
+        ("AppVersion", "1.10 1.11", None),
+        ("x", "12e3 1234", None),
+        ("x", "+4912 12", None),
+        ("x", "no NO", None),
+        ("x", "none unknown", None),
+        ("x", "1.10 2.25 3", [1.1, 2.25, 3]),
+        ("x", "1e-05 1.5E3", [1e-5, 1500]),
+        ("ticket_id", "12 13", [12, 13]),
+    ],
+)
+def test_text_stays_text_where_a_type_would_change_it(load, title, cells, expected):
+    jobs = load(f"submit,runtime,cores,{title}\n" + "".join(f"0,9,1,{cell}\n" for cell in cells.split())).jobs
+    assert values(jobs[title]) == (expected or cells.split())
+
+
+def test_numbers_that_stayed_text_match_by_spelling_or_by_bounds(load):
+    workload = load("id,submit,runtime,cores,v\n1,0,9,1,1.10\n2,0,9,1,1.1\n3,0,9,1,2\n")
+    assert Transforms(keep={"v": "1.10"}).apply(workload).jobs["job_id"].tolist() == ["1"]
+    assert Transforms(keep={"v": {"max": 1.5}}).apply(workload).jobs["job_id"].tolist() == ["1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ("2024-03-02", "asap", ["2024-03-02", "asap"]),
+        ("2024-03-02", "7200", ["2024-03-02", "7200"]),
+        ("2024-03-02", "1709424000", [DAY, 2 * DAY]),
+        ("2", "x", ["2", "x"]),
+        ("1.10", "1.1", ["1.10", "1.1"]),
+    ],
+)
+def test_a_column_has_one_type_for_all_files(tmp_path, first, second, expected):
+    for number, cell in enumerate([first, second]):
+        text = f"id,submit,runtime,cores,deadline\n{number},2024-03-01,9,1,{cell}\n"
+        (tmp_path / f"{number}.csv").write_text(text)
+    assert values(read(tmp_path).jobs["deadline"]) == expected
+
+
+def test_a_stored_moment_beside_a_duration_is_a_date_in_text(load, tmp_path):
+    write(load("id,submit,runtime,cores,due\n1,2024-03-01,9,1,2024-03-02\n"), tmp_path / "a.parquet")
+    write(load("id,submit,runtime,cores,due\n2,2024-03-05,9,1,7200\n"), tmp_path / "b.parquet")
+    jobs = read([tmp_path / "a.parquet", tmp_path / "b.parquet"]).jobs
+    assert values(jobs["due"]) == ["2024-03-02 00:00:00+00:00", "7200"]
+
+
+def test_odd_columns_of_frames_and_parquet_files(tmp_path):
+    day = datetime.date(2024, 3, 1)
+    columns = {"submit": [datetime.datetime(2024, 3, 1)] * 2, "runtime": [9, 9], "cores": [1, 1]}
+    columns |= {"fixed": pa.array([b"\xff"] * 2, pa.binary(1))}
+    columns |= {"coded": pa.array([b"\xff"] * 2).dictionary_encode()}
+    columns |= {
+        "day": [day, datetime.date.max],
+        "zoned": [datetime.datetime(9999, 12, 31, tzinfo=datetime.UTC)] * 2,
+    }
+    table = pa.table(columns)
+    pq.write_table(table, tmp_path / "log.parquet")
+    never = (datetime.date.max - day).days * DAY
+    for workload in (
+        read(tmp_path / "log.parquet", timezone="Europe/Berlin"),
+        from_frame(table.to_pandas(), timezone="Europe/Berlin"),
+    ):
+        assert own_columns(workload.jobs) == ["day", "zoned"]
+        assert values(workload.jobs["day"]) == [0, never]
+        assert values(workload.jobs["zoned"]) == [never + HOUR] * 2
+        assert len(Transforms(keep={"day": {"max": "2024-03-03"}}).apply(workload).jobs) == 1
+
+
+def test_the_schedulers_titles_of_what_a_job_did_are_hidden():
+    hidden = [
+        "wallclock",
+        "ru_wallclock",
+        "ru_maxrss",
+        "maxvmem",
+        "iow",
+        "Planned",
+        "PlannedCPURAW",
+        "Reserved",
+        "TRESUsageInTot",
+        "AveCPUFreq",
+        "time_end",
+        "cput",
+        "exec_vnode",
+        "run_count",
+        "resources_used.mem",
+        "pend_time",
+        "avg_mem",
+    ]
+    shown = ["wallclock_req", "Resource_List.walltime", "ReqCPUFreq", "planned_start", "WCKey", "h_vmem"]
+    assert policy_columns(pd.DataFrame(columns=[*hidden, *shown])) == shown

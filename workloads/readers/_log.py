@@ -20,13 +20,14 @@ from batchcast.workloads.errors import InputError, suggest
 from batchcast.workloads.hidden_paths import _note_anonymised
 from batchcast.workloads.readers import _archive
 from batchcast.workloads.readers.options import ReadOptions
+from batchcast.workloads.readers.tables.own_cells import type_own_columns
 from batchcast.workloads.readers.text.files import HEAD_CHARS, LogFile, find_files
 from batchcast.workloads.records import build
 from batchcast.workloads.records.facts import DUPLICATE, LINES_PER_FILE, UNREADABLE, Facts
 from batchcast.workloads.records.gathering import gather
-from batchcast.workloads.records.own_values import OWN
 from batchcast.workloads.slurm.settings import Settings
 from batchcast.workloads.slurm.snapshot import Snapshot, is_snapshot
+from batchcast.workloads.table.own_columns import KEPT_NOTE, LEFT_OUT_NOTE
 from batchcast.workloads.table.workload import Workload
 from batchcast.workloads.units import some
 
@@ -61,6 +62,7 @@ def read_log(paths: list[str | os.PathLike[str]], settings: dict[str, Any]) -> W
     facts = Facts(
         some([os.fspath(path) for path in paths], 1),
         lambda place: files[place // LINES_PER_FILE].where(place),
+        has_several_files=len(files) > 1,
     )
     snapshots = [
         Snapshot(folder)
@@ -71,6 +73,8 @@ def read_log(paths: list[str | os.PathLike[str]], settings: dict[str, Any]) -> W
         options = _with_snapshots(snapshots, options, facts)
     formats = _by_format(files, options, facts)
     records = gather(_records(formats, options, facts), facts.name)
+    if len(files) > 1 or not facts.stored:
+        type_own_columns(records, options, facts)
     if len(files) > 1:
         facts.period = None
         facts.machine = ()
@@ -82,6 +86,11 @@ def read_log(paths: list[str | os.PathLike[str]], settings: dict[str, Any]) -> W
     if len(files) == 1 and facts.stored:
         stored = facts.stored[0]
         stored["dropped"] = dict(Counter(stored["dropped"]) + Counter(workload.dropped))
+        if any(note.startswith(LEFT_OUT_NOTE) for note in workload.assumptions):
+            stored["assumptions"] = (
+                *(note for note in stored["assumptions"] if not note.startswith(KEPT_NOTE)),
+                *(note for note in workload.assumptions if note.startswith((KEPT_NOTE, LEFT_OUT_NOTE))),
+            )
         workload = replace(workload, **stored)
     if not snapshots and _is_anonymised(workload):  # a snapshot says so itself
         for file in files:
@@ -90,7 +99,7 @@ def read_log(paths: list[str | os.PathLike[str]], settings: dict[str, Any]) -> W
     unused = [
         f"The option {key} has no effect on this log."
         for key, users in _USERS_OF_OPTIONS.items()
-        if getattr(options, key) and (facts.stored or not users & formats.keys())
+        if getattr(options, key) and ((facts.stored and key != "other_columns") or not users & formats.keys())
     ]
     assumptions = (*workload.assumptions, *unused)
     timezone = options.timezone or workload.timezone
@@ -154,7 +163,7 @@ def _records(formats: dict[str, list[LogFile]], options: ReadOptions, facts: Fac
                         f"{facts.where(records.index[0])}: times with and without dates are mixed"
                     )
                 if shift := (facts.epoch or 0) - (epochs[0] or 0):
-                    times = ["submit", "eligible", "start", *(OWN + name for name in facts.time_columns)]
+                    times = ["submit", "eligible", "start"]
                     records[records.select_dtypes(float).columns.intersection(times)] += shift
             yield records
     facts.epoch = epochs[0] if epochs else None

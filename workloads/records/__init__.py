@@ -25,11 +25,18 @@ from batchcast.workloads.records._reruns import separate_runs
 from batchcast.workloads.records.facts import Facts
 from batchcast.workloads.records.gathering import NUMBERS, gather
 from batchcast.workloads.records.machine import _infer_machine
-from batchcast.workloads.records.own_values import OWN, are_moments, describe_own, typed
+from batchcast.workloads.records.own_values import (
+    OWN,
+    are_moments,
+    holds_plain,
+    since_1970,
+    typed,
+    with_datetimes,
+)
 from batchcast.workloads.records.screening import _repeated, _usable_rows
 from batchcast.workloads.records.unfinished import _note_running
 from batchcast.workloads.table.dependencies import as_list_of_ids
-from batchcast.workloads.table.own_columns import own_names
+from batchcast.workloads.table.own_columns import choose_own, describe_left_out, describe_own
 from batchcast.workloads.table.workload import COLUMNS, NAME_COLUMNS, STATES, Workload, job_table
 from batchcast.workloads.units import counted
 
@@ -94,14 +101,12 @@ def _own_columns(jobs: pd.DataFrame, origin: float, facts: Facts) -> pd.DataFram
     columns = {name.removeprefix(OWN): values for name, values in jobs.items() if name.startswith(OWN)}
     for name, values in columns.items():
         if values.dtype == "category":
-            columns[name] = values.cat.remove_unused_categories()
-        if values.dtype.kind not in "if":  # as where one file has dates under a title, and another text
-            facts.time_columns.discard(name)
+            used = values.cat.remove_unused_categories()
+            columns[name] = used.cat.reorder_categories(used.cat.categories.sort_values())
         elif name in facts.time_columns:
             columns[name] = values.astype(float) - origin
     own = pd.DataFrame(columns, copy=False)
-    if columns:
-        facts.assume(describe_own(own, facts.time_columns))
+    facts.assumptions += describe_own(own, facts.time_columns)
     return own
 
 
@@ -175,16 +180,23 @@ def _widen_exclusive(jobs: pd.DataFrame, facts: Facts) -> None:
 
 
 def from_frame(
-    frame: pd.DataFrame, *, name: str = "jobs", origin: float | None = None, timezone: str = "UTC"
+    frame: pd.DataFrame,
+    *,
+    name: str = "jobs",
+    origin: float | None = None,
+    timezone: str = "UTC",
+    other_columns: list[str] | None = None,
 ) -> Workload:
     """Make a workload of your own table of jobs. It is cleaned and checked like a log.
 
     Args:
         frame: Columns of the job table: at least `submit`, `runtime`, and `cores` or `nodes`. Times are
-            datetimes or seconds, and durations are timedeltas or seconds. Any other column is kept.
+            datetimes or seconds, and durations are timedeltas or seconds. Other columns are kept.
         name: What results and messages call the workload.
         origin: The Unix time from which times in seconds count. Without it, they have no dates.
         timezone: The site's, for weekdays and hours, and for datetimes that name none.
+        other_columns: The titles of the other columns to keep. By default, up to 100, but none that may
+            hold secrets, such as commands.
 
     Examples:
         >>> frame = pd.DataFrame({"submit": [0, 60, 90], "runtime": [600, 30, None], "cores": [4, 1, 1]})
@@ -205,7 +217,7 @@ def from_frame(
     for column in frame.columns.intersection(NUMBERS):
         values = frame[column]
         if values.dtype.kind == "M":
-            values = _since_1970(values, timezone)
+            values = since_1970(values, timezone)
         try:
             frame[column] = values.dt.total_seconds() if values.dtype.kind == "m" else values.astype(float)
         except (TypeError, ValueError) as error:
@@ -215,24 +227,24 @@ def from_frame(
     if "state" in frame and (unknown := set(frame["state"].dropna().unique()) - set(STATES)):
         state = min(unknown, key=str)
         raise InputError(f"{name}: unknown state {state!r}; {suggest(str(state), STATES)}")
-    own = pd.DataFrame(_own_records(others, frame["submit"], facts), copy=False)
+    own = pd.DataFrame(_own_records(others, other_columns, frame["submit"], facts), copy=False)
     return build(gather([pd.concat([frame, own], axis=1)], name), facts)
 
 
-def _since_1970(dates: pd.Series, timezone: str) -> pd.Series:
-    """In the hour that repeats in autumn, a date without a zone is taken for the earlier."""
-    if dates.dt.tz is None:
-        dates = dates.dt.tz_localize(timezone, np.ones(len(dates), bool), "shift_forward")
-    return dates - pd.Timestamp(0, tz="UTC")
-
-
-def _own_records(others: pd.DataFrame, submit: pd.Series, facts: Facts) -> dict[str, pd.Series]:
-    """A frame's other columns, as records have them."""
+def _own_records(
+    others: pd.DataFrame, wanted: list[str] | None, submit: pd.Series, facts: Facts
+) -> dict[str, pd.Series]:
+    """Those of a frame's other columns that are kept, as records have them."""
+    titles = dict(enumerate(others.columns))
+    own = choose_own(
+        facts.name, {at: title for at, title in titles.items() if holds_plain(others[title])}, wanted
+    )
+    facts.assumptions += describe_left_out(titles, own)
     records = {}
-    for position, name in own_names(dict(enumerate(others.columns))).items():
-        values = others.iloc[:, position]
+    for position, name in own.items():
+        values = with_datetimes(others.iloc[:, position])
         if values.dtype.kind == "M" and facts.epoch is not None:
-            values = _since_1970(values, facts.timezone).dt.total_seconds() - facts.epoch
+            values = since_1970(values, facts.timezone) - facts.epoch
             facts.time_columns.add(name)
         elif values.dtype.kind in "iuf" and are_moments(name, values.astype(float), submit):
             facts.time_columns.add(name)

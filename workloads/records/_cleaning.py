@@ -2,12 +2,14 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from batchcast.workloads import limits
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.records.facts import Facts
 from batchcast.workloads.records.gathering import TEXTS
-from batchcast.workloads.slurm.hostlist import WELL_FORMED
+from batchcast.workloads.slurm.hostlist import WELL_FORMED, expand
 from batchcast.workloads.table.workload import FLAG_COLUMNS
 from batchcast.workloads.units import YEAR, counted
 
@@ -104,8 +106,30 @@ def discard_copied_peaks(jobs: pd.DataFrame, facts: Facts) -> None:
 def discard_unreadable_hosts(jobs: pd.DataFrame, facts: Facts) -> None:
     """Forget the host lists that are malformed, as when a dump has cut them short."""
     lists = jobs["hosts"].cat.categories
-    unreadable = lists[~lists.str.fullmatch(WELL_FORMED)]
+    unreadable = [text for text in lists[_are_doubtful(lists)] if not _expands(text)]
     if len(unreadable):
         count = int(jobs["hosts"].isin(unreadable).sum())
         jobs["hosts"] = jobs["hosts"].cat.remove_categories(unreadable)
         facts.assume(f"The hosts of {counted(count, 'job')} are no list like n[1-3,7], and count as unknown.")
+
+
+def _are_doubtful(lists: pd.Index) -> np.ndarray:
+    """Which host lists may be malformed, run backwards or be too long. It is too slow to expand them all."""
+    parts = pc.split_pattern_regex(pa.array(lists, pa.large_string()), r"[\[\], ]")
+    distinct = pc.list_flatten(parts).dictionary_encode()
+    ends = pc.extract_regex(distinct.dictionary, r"^(?P<low>\d{1,18})-(?P<high>\d{1,18})$")
+    low, high = (
+        pc.struct_field(ends, key).cast(pa.int64()).fill_null(0).to_numpy() for key in ("low", "high")
+    )
+    widths = np.where(high < low, np.inf, high - low + 1)[distinct.indices.to_numpy()]
+    most = np.bincount(pc.list_parent_indices(parts).to_numpy(), widths, len(lists))
+    multiplies = lists.str.contains(r"\][^,]*\[")
+    return (most > limits.MAX_NODES) | multiplies | ~lists.str.fullmatch(WELL_FORMED)
+
+
+def _expands(text: str) -> bool:
+    try:
+        expand(text)
+    except InputError:
+        return False
+    return True

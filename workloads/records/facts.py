@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from batchcast.workloads.records.machine import NodeShapes, StatedSize
 
@@ -22,6 +22,14 @@ NO_CORES = "no cores"
 UNREADABLE = "unreadable"
 IMPOSSIBLE = "impossible times"
 DUPLICATE = "duplicate"
+
+
+class Style(NamedTuple):
+    """How a table spells its values."""
+
+    commas: bool  # stand between the cells, so that numbers have decimal points
+    day_first: bool | None
+    unit: float  # the seconds in a bare 1 of its submit times
 
 
 @dataclass
@@ -45,6 +53,8 @@ class Facts:
     has_unknown_states: bool = False  # so the user has been told of one
     has_moved_jobs: bool = False  # by a replay or a transform, so their hosts show nothing of the cluster
     time_columns: set[str] = field(default_factory=set)  # those of the log's own that hold moments
+    styles: set[Style] = field(default_factory=set)  # those of its tables
+    has_several_files: bool = False
     stated: StatedSize | None = None
     machine: NodeShapes = ()  # if the log is one of our own files, which has it whole
     stored: list[dict[str, Any]] = field(default_factory=list)  # the Workload's fields, from our own files

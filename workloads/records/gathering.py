@@ -11,7 +11,7 @@ A record has some of the job table's columns, and may have these:
     stands_for         how many jobs it stands for, such as the waiting tasks of an array
 
 Its `depends_on` may be as Slurm, PBS or a person writes it. A table's own columns have "own:" before their
-names, and the types of `own_values`.
+names. Their text is gathered as it stands, so that each column can be typed as a whole.
 """
 
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ import pyarrow.compute as pc
 
 from batchcast.workloads import limits
 from batchcast.workloads.errors import InputError
-from batchcast.workloads.records.own_values import OWN, joined
+from batchcast.workloads.records.own_values import OWN
 from batchcast.workloads.table.workload import COLUMNS, FLAG_COLUMNS, NAME_COLUMNS, null_column
 
 TEXTS = [*NAME_COLUMNS, "partitions_asked", "skip"]
@@ -50,7 +50,7 @@ def gather(blocks: Iterable[pd.DataFrame], name: str) -> pd.DataFrame:
     # Numbers grow in place. Many small pieces would stay behind as holes in the heap once joined.
     numbers = {column: bytearray() for column in NUMBERS if column not in _RARE_NUMBERS}
     texts: dict[str, dict[int, pa.DictionaryArray]] = {column: {} for column in TEXTS}  # by first row
-    own: dict[str, dict[int, pd.Series]] = {}
+    own: dict[str, dict[int, pd.Series | pa.DictionaryArray]] = {}
     ids = []
     places = bytearray()
     count = 0
@@ -73,15 +73,33 @@ def gather(blocks: Iterable[pd.DataFrame], name: str) -> pd.DataFrame:
                 texts[column][count] = _texts(block[column])
         for column in block.columns:
             if column.startswith(OWN):
-                own.setdefault(column, {})[count] = block[column]
+                pieces = own.setdefault(column, {})
+                if block[column].count():
+                    pieces[count] = (
+                        _texts(block[column]) if block[column].dtype.kind == "O" else block[column]
+                    )
         count += len(block)
     if not count:
         raise InputError(f"{name}: the log holds no jobs")
     columns = {"job_id": pd.concat(ids, ignore_index=True).array}
     columns |= {column: _categorical(texts.pop(column), count) for column in TEXTS}
     columns |= {column: np.frombuffer(values) for column, values in numbers.items()}
-    columns |= {column: joined(own.pop(column), count).array for column in list(own)}
+    columns |= {column: _joined(own.pop(column), count) for column in list(own)}
     return pd.DataFrame(columns, index=np.frombuffer(places, np.int64), copy=False)
+
+
+def _joined(
+    pieces: dict[int, pd.Series | pa.DictionaryArray], count: int
+) -> pd.api.extensions.ExtensionArray:
+    """One own column from the pieces that start at these rows. If their types disagree, it is text."""
+    if not pieces:
+        return pd.Series(np.nan, range(count)).array
+    typed = {first: piece for first, piece in pieces.items() if isinstance(piece, pd.Series)}
+    if len(typed) == len(pieces) and len({piece.dtype for piece in typed.values()}) == 1:
+        placed = [piece.set_axis(range(first, first + len(piece))) for first, piece in typed.items()]
+        return pd.concat(placed).reindex(range(count)).array
+    spelled = {first: _texts(piece.astype("str").str.removesuffix(".0")) for first, piece in typed.items()}
+    return _categorical(pieces | spelled, count)
 
 
 def _finite(block: pd.DataFrame, column: str) -> np.ndarray:

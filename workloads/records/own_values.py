@@ -1,21 +1,68 @@
 """The types of a log's own columns: float64, Int64, boolean, or category for text."""
 
 import re
-from collections.abc import Collection
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from batchcast.workloads.units import some
+from batchcast.workloads.units import YEAR
 
 OWN = "own:"  # before such a column's name in a record, so that it can't be taken for one of ours
-KEPT_NOTE = "Other columns kept"  # how the note on them begins
 
-_MOST_LISTED = 60
+_YEARS_WITH_ZONES = (pd.Timestamp("1900-01-01"), pd.Timestamp("2250-01-01"))
 _LARGEST_WHOLE = 2**63 - 1
 _TITLE_OF_A_MOMENT = re.compile(
-    r"(?i)deadline|(^|[^a-z])(due|not.?(before|after))([^a-z]|$)|[_ ](at|by|date)$"
+    r"(?i)deadline|(^|[^a-z])(due|not.?(before|after))([^a-z]|$)|[_ ](at|date)$"
+    r"|(start|begin|run|end|finish|complete|done|ready|needed|required)[_ ]by$"  # but `owned_by` has ids
 )
+
+
+def is_plain(kind: pa.DataType) -> bool:
+    """Whether such a column can be kept. Lists and bytes can't."""
+    if pa.types.is_dictionary(kind):
+        return is_plain(kind.value_type)
+    return not (pa.types.is_nested(kind) or "binary" in str(kind))
+
+
+def holds_plain(values: pd.Series) -> bool:
+    """The same for a DataFrame's column."""
+    if isinstance(values.dtype, pd.ArrowDtype):
+        return is_plain(values.dtype.pyarrow_dtype)
+    cells = values.cat.categories if values.dtype == "category" else values
+    several = (bytes, bytearray, list, tuple, set, dict, np.ndarray)
+    return cells.dtype != object or not any(issubclass(kind, several) for kind in set(map(type, cells)))
+
+
+def from_arrow(array: pa.Array) -> pd.Series:
+    """A column in which whole numbers and flags stay such beside nulls, and days are datetimes."""
+    if pa.types.is_date(array.type):
+        array = array.cast(pa.timestamp("ms"))
+    if pa.types.is_integer(array.type) or pa.types.is_boolean(array.type):
+        return array.to_pandas(types_mapper=pd.ArrowDtype).convert_dtypes()
+    return array.to_pandas()
+
+
+def with_datetimes(values: pd.Series) -> pd.Series:
+    """A DataFrame's column, as datetimes if it holds Python's or Arrow's dates."""
+    if isinstance(values.dtype, pd.ArrowDtype):
+        return from_arrow(pa.array(values))
+    if values.dtype == object and pd.api.types.infer_dtype(values) in ("date", "datetime"):
+        are_zoned = all(getattr(value, "tzinfo", None) for value in values.dropna())
+        with suppress(ValueError):  # only some have a zone
+            return pd.to_datetime(values, utc=are_zoned)
+    return values
+
+
+def since_1970(dates: pd.Series, timezone: str) -> pd.Series:
+    """Unix times. In the hour that repeats in autumn, a date without a zone is taken for the earlier."""
+    dates = dates.dt.as_unit("us")
+    if dates.dt.tz is None:
+        near = dates.clip(*_YEARS_WITH_ZONES)  # 9999-12-31, for "never", would overflow
+        zoned = near.dt.tz_localize(timezone, np.ones(len(dates), bool), "shift_forward")
+        dates = zoned.dt.tz_convert("UTC") + (dates - near)
+    return (dates.dt.tz_convert(None) - pd.Timestamp(0, unit="s")).dt.total_seconds()
 
 
 def typed(values: pd.Series) -> pd.Series:
@@ -30,39 +77,14 @@ def typed(values: pd.Series) -> pd.Series:
     if kind == "i" or (kind == "u" and not (values > _LARGEST_WHOLE).any()):
         return values.astype("Int64")
     if kind == "f":
-        return values.astype(float)
-    return _as_category(values)
-
-
-def _as_category(values: pd.Series) -> pd.Series:
+        return values.astype(float).replace([np.inf, -np.inf], np.nan)
     texts = values.astype("str")
     return texts.mask(texts == "").astype("category")
 
 
 def are_moments(title: str, seconds: pd.Series, submit: pd.Series) -> bool:
     """Whether plain numbers are on the clock of `submit`. A deadline before it is rather a duration."""
-    known = (seconds > 0) & submit.notna()
-    return bool(_TITLE_OF_A_MOMENT.search(title) and known.any() and (seconds >= submit)[known].mean() >= 0.9)
-
-
-def joined(pieces: dict[int, pd.Series], count: int) -> pd.Series:
-    """One column from typed pieces that start at these rows. If their types disagree, it is text."""
-    placed = [piece.set_axis(range(first, first + len(piece))) for first, piece in pieces.items()]
-    known = [piece for piece in placed if piece.count()] or placed[:1]
-    types = {str(piece.dtype) for piece in known}
-    if types == {"Int64", "float64"}:
-        known = [piece.astype(float) for piece in known]
-    elif len(types) > 1 or types == {"category"}:
-        return _as_category(pd.concat([piece.astype("str") for piece in known]).reindex(range(count)))
-    column = pd.concat(known).reindex(range(count))
-    return column.where(np.isfinite(column)) if column.dtype == float else column
-
-
-def describe_own(columns: pd.DataFrame, time_columns: Collection[str]) -> str:
-    """A sentence that says which were kept, and as what."""
-    kinds = {"category": "text", "boolean": "true or false"}
-    listed = [
-        f"{name[:40]} ({'times' if name in time_columns else kinds.get(str(values.dtype), 'numbers')})"
-        for name, values in columns.items()
-    ]
-    return f"{KEPT_NOTE}: {some(listed, _MOST_LISTED)}."
+    if not _TITLE_OF_A_MOMENT.search(title):
+        return False
+    ahead = (seconds.where(seconds > 0) - submit).dropna()
+    return bool((ahead >= 0).mean() >= 0.9 and ahead.min() > -10 * YEAR)  # no duration among Unix times

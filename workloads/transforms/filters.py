@@ -97,12 +97,17 @@ def _nearest(column: str, own: list[str]) -> str:
 def _for_own_column(workload: Workload, column: str, wanted: Any, key: str) -> dict[str, Any] | list[Any]:
     """The condition in the column's own type."""
     kind = str(workload.jobs[column].dtype)
-    if isinstance(wanted, dict) and kind in ("category", "boolean"):
+    has_bounds = isinstance(wanted, dict)
+    if has_bounds and kind == "category" and _spells_numbers(workload.jobs[column]):
+        kind = "float64"
+    if has_bounds and kind in ("category", "boolean"):
         holds = "text" if kind == "category" else "true or false"
         raise InputError(f"{key}: the column holds {holds}, so it has no min or max")
 
     def convert(value: Any) -> str | float:
         if kind == "category":
+            if isinstance(value, float | bool):  # 1.10 has become 1.1 by now
+                raise InputError(f"{key}: the column holds text, so put the value in quotes")
             return str(value)
         try:
             if kind == "boolean":
@@ -119,6 +124,11 @@ def _for_own_column(workload: Workload, column: str, wanted: Any, key: str) -> d
             raise InputError(f"{key}: cannot read {value!r}, as the column holds {holds}") from None
 
     return _each(wanted, convert)
+
+
+def _spells_numbers(texts: pd.Series) -> bool:
+    """Numbers stay text if the log spells one in two ways, such as 2 and 2.0."""
+    return bool(pd.to_numeric(texts.cat.categories, errors="coerce").notna().all())
 
 
 def _amount(value: Any) -> float:

@@ -25,16 +25,17 @@ from batchcast.workloads.readers.tables._names import (
     title_key,
     unread_meters,
 )
-from batchcast.workloads.readers.tables._own_cells import OwnCells, choose_own
 from batchcast.workloads.readers.tables._spelling import as_text, plain_numbers, present
 from batchcast.workloads.readers.tables._states import read_states
 from batchcast.workloads.readers.text.fields import extract
 from batchcast.workloads.readers.text.times import EARLIEST_UNIX_TIME, TimeReader, unix_seconds
 from batchcast.workloads.readers.text.values import durations, each, label, numbers, sizes, whole_job
-from batchcast.workloads.records.facts import NEVER_RAN, UNFINISHED, Facts
+from batchcast.workloads.records.facts import NEVER_RAN, UNFINISHED, Facts, Style
+from batchcast.workloads.records.own_values import OWN
 from batchcast.workloads.records.screening import most_strays
 from batchcast.workloads.slurm.hostlist import expand
 from batchcast.workloads.slurm.settings import NO_VALUE
+from batchcast.workloads.table.own_columns import choose_own
 from batchcast.workloads.table.stored import FORMAT_1_COLUMNS
 from batchcast.workloads.table.workload import FLAG_COLUMNS, NAME_COLUMNS, STATES
 from batchcast.workloads.units import MIB_IN, MINUTE, _check_timezone
@@ -77,7 +78,6 @@ class Cells:
         self.width = 1 + max(used)  # a row with fewer cells is unreadable
         self.positions = sorted(used | self.own.keys())
         self.time_reader = TimeReader(options, facts)
-        self._own_cells = OwnCells(self.time_reader, commas)
         self._is_first_block = True
         facts.epoch = None
         facts.coverage = "unknown"
@@ -125,10 +125,12 @@ class Cells:
         states = self._states(job.get("state", pd.Series(None, cells.index, "str")))
         unstarted = job["start"].isna() & (job["runtime"] == 0) & job["start"].notna().any()
         self._read_calendar(cells, times["submit"])
-        own = {name: block[position] for position, name in self.own.items()}
+        for position, name in self.own.items():
+            job[OWN + name] = as_text(block[position]) if block[position].dtype == "str" else block[position]
+        self.facts.styles.add(Style(self.commas, self.time_reader.day_first, self._unit("submit")))
         is_transformed = is_ours and not job["start"].count()
         self.facts.has_moved_jobs |= is_transformed or "recorded_start" in self.titles
-        return pd.DataFrame(job | self._own_cells.records(own, times["submit"])).assign(
+        return pd.DataFrame(job).assign(
             submit=times["submit"],
             eligible=times["eligible"],
             state=states.where(states.isin(STATES)),

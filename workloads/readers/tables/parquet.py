@@ -14,9 +14,9 @@ from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.text.files import LogFile
 from batchcast.workloads.records.facts import Facts
-from batchcast.workloads.records.own_values import OWN, typed
+from batchcast.workloads.records.own_values import OWN, from_arrow, is_plain, typed
 from batchcast.workloads.table.dependencies import as_list_of_ids
-from batchcast.workloads.table.own_columns import own_names
+from batchcast.workloads.table.own_columns import choose_own, describe_left_out
 from batchcast.workloads.table.stored import FORMAT, FORMAT_1_COLUMNS, METADATA_KEY, Stored
 from batchcast.workloads.table.workload import COLUMNS
 
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from pyarrow.parquet import ParquetFile
 
 _RESTORED = ("name", "dropped", "assumptions")
-_NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 _BATCH = 250_000
 
 
@@ -53,12 +52,14 @@ def _read(file: LogFile, options: ReadOptions, facts: Facts) -> Iterator[pd.Data
         if table.metadata.num_rows > limits.MAX_JOBS:
             raise InputError(f"{file}: more than the limit of {limits.MAX_JOBS:,} jobs")
         if stored := _stored(file, table.schema_arrow):
-            yield from _placed(_own_blocks(table, stored, facts), file)
+            yield from _placed(_own_blocks(table, stored, file, options, facts), file)
         else:
             yield from _other_blocks(table, file, options, facts)
 
 
-def _own_blocks(table: "ParquetFile", stored: Stored, facts: Facts) -> Iterator[pd.DataFrame]:
+def _own_blocks(
+    table: "ParquetFile", stored: Stored, file: LogFile, options: ReadOptions, facts: Facts
+) -> Iterator[pd.DataFrame]:
     facts.epoch = stored.origin
     facts.timezone = stored.timezone
     facts.period = stored.period
@@ -66,13 +67,23 @@ def _own_blocks(table: "ParquetFile", stored: Stored, facts: Facts) -> Iterator[
     facts.coverage = "unknown"
     facts.synthetic |= stored.synthetic
     facts.stored.append({key: getattr(stored, key) for key in _RESTORED})
-    facts.time_columns.update(stored.time_columns)
     titles = table.schema_arrow.names
     ours = [name for name in COLUMNS if name in titles]
-    own = own_names({at: title for at, title in enumerate(titles) if title not in COLUMNS})
+    others = {at: title for at, title in enumerate(titles) if title not in COLUMNS}
+    plain = {at: title for at, title in others.items() if is_plain(table.schema_arrow.types[at])}
+    own = choose_own(str(file), plain, options.other_columns)
+    for sentence in describe_left_out(others, own):
+        facts.assume(sentence)
+    if not facts.has_several_files:
+        facts.time_columns.update(stored.time_columns)
     for batch in table.iter_batches(_BATCH):
         columns = {name: _column(batch[name]) for name in ours if batch[name].null_count < len(batch)}
-        columns |= {OWN + name: _own_column(batch[at]) for at, name in own.items()}
+        for position, name in own.items():
+            values = typed(from_arrow(batch[position]))
+            if facts.has_several_files and stored.origin is not None and name in stored.time_columns:
+                # As dates, they are on one clock with those of the other files.
+                values = pd.to_datetime(((stored.origin + values) * 1e6).round(), unit="us", utc=True)
+            columns[OWN + name] = values
         yield pd.DataFrame(columns, range(len(batch)), copy=False)
 
 
@@ -82,7 +93,7 @@ def _other_blocks(
     from batchcast.workloads.readers.tables._cells import Cells
 
     titles = table.schema_arrow.names
-    lists = [at for at, kind in enumerate(table.schema_arrow.types) if _is_not_plain(kind)]
+    lists = [at for at, kind in enumerate(table.schema_arrow.types) if not is_plain(kind)]
     cells = Cells(str(file), titles, options, facts, lists=lists)
     batches = table.iter_batches(_BATCH, columns=[titles[at] for at in cells.positions])
     convert = dict.fromkeys(cells.positions, _column) | dict.fromkeys(cells.own, _own_cells)
@@ -108,21 +119,10 @@ def _column(array: pa.Array) -> pd.Series:
     return array.to_pandas()
 
 
-def _is_not_plain(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_nested(kind) or pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
-
-
 def _own_cells(array: pa.Array) -> pd.Series:
-    """Another column, in which whole numbers and flags stay such beside nulls."""
-    if pa.types.is_date(array.type):
-        array = array.cast(pa.timestamp("ms"))
-    elif pa.types.is_decimal(array.type):
-        array = array.cast(pa.float64())
-    return array.to_pandas(types_mapper=_NULLABLE.get)
-
-
-def _own_column(array: pa.Array) -> pd.Series:
-    return typed(_own_cells(array))
+    """Another column. Decimals go as text, since a long one may be an identifier."""
+    values = from_arrow(array.cast(pa.string()) if pa.types.is_decimal(array.type) else array)
+    return values if values.dtype.kind == "M" or values.dtype == "str" else typed(values)
 
 
 def _lists_of_hosts(array: pa.Array) -> pd.Series:
