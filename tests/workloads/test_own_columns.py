@@ -88,6 +88,10 @@ def test_stored_tables_with_other_origins_share_one_clock(load, tmp_path):
         ("finish_by", "1000", "1500", 500, True),
         ("submitted_by", "1000", "1500", 1500, False),
         ("budget", "1000", "1500", 1500, False),
+        ("python", "2024-03-01", "3.10.14", "3.10.14", False),
+        ("compiler", "2024-03-01", "2021.4.10", "2021.4.10", False),
+        ("deadline", "2024-03-21", "22.03.24", DAY, True),
+        ("review", "2024-03-21", "22.03.2024", DAY, True),
         ("deadline", "1000", "2024-03-01", "2024-03-01", False),  # the log has no dates
         ("review", "25/03/2024 00:00", "01/04/2024 00:00", 7 * DAY, True),
         ("review", "2024-03-01", "01/04/2024", "01/04/2024", False),  # January or April

@@ -82,9 +82,14 @@ def typed(values: pd.Series) -> pd.Series:
     return texts.mask(texts == "").astype("category")
 
 
+def names_a_moment(title: str) -> bool:
+    """Whether a title is like `deadline` or `due_at`."""
+    return bool(_TITLE_OF_A_MOMENT.search(title))
+
+
 def are_moments(title: str, seconds: pd.Series, submit: pd.Series) -> bool:
     """Whether plain numbers are on the clock of `submit`. A deadline before it is rather a duration."""
-    if not _TITLE_OF_A_MOMENT.search(title):
+    if not names_a_moment(title):
         return False
     ahead = (seconds.where(seconds > 0) - submit).dropna()
     return bool((ahead >= 0).mean() >= 0.9 and ahead.min() > -10 * YEAR)  # no duration among Unix times

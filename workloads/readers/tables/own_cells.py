@@ -12,11 +12,12 @@ from batchcast.workloads.readers.tables._spelling import plain_numbers, present
 from batchcast.workloads.readers.text.times import EARLIEST_UNIX_TIME, TimeReader, unix_seconds
 from batchcast.workloads.readers.text.values import numbers
 from batchcast.workloads.records.facts import Facts
-from batchcast.workloads.records.own_values import OWN, are_moments, since_1970, typed
+from batchcast.workloads.records.own_values import OWN, are_moments, names_a_moment, since_1970, typed
 from batchcast.workloads.table.own_columns import title_words
 
 _FLAGS = {"true": True, "yes": True, "false": False, "no": False}
 _DATE = r"\d{1,4}[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{2,4}([T ,]|$)|.*\b[A-Za-z]{3,9}\b.* \d{4}\b"
+_VERSION = r"\d+\.\d+\.\d\d?"  # such as 3.11.12, which could also be a date
 _UNIX_TIME = r"1\d{9}[\d.]*$"
 _WHOLE = r"-?\d+"
 _CODE = r"-?0\d.*|-?\d{16,}|\+\d+|\d+[eE]\d+"  # as a number, it would lose its zeros, digits, plus or letter
@@ -53,7 +54,7 @@ def _from_text(
     texts = present(spellings).dropna()
     plain = _plain(texts, facts)
     if plain is None:
-        seconds = _dates(texts, options, facts)
+        seconds = _dates(name, texts, options, facts)
         if seconds is None:
             return _flags(name, texts, cells)
         facts.time_columns.add(name)
@@ -125,12 +126,14 @@ def _moments(name: str, figures: pd.Series, submit: pd.Series, facts: Facts) -> 
     return seconds if are_moments(name, seconds, submit) else None
 
 
-def _dates(texts: pd.Series, options: ReadOptions, facts: Facts) -> pd.Series | None:
+def _dates(name: str, texts: pd.Series, options: ReadOptions, facts: Facts) -> pd.Series | None:
     """Dates as moments, if every one of them can be read."""
     if facts.epoch is None:
         return None  # a log without dates has no clock to put them on
     texts = texts[~texts.isin(["0", "-1"])]
     if texts.empty or not texts.str.match(f"(?:{_DATE}|{_UNIX_TIME})").all():
+        return None
+    if texts.str.fullmatch(_VERSION).any() and not names_a_moment(name):
         return None
     orders = {style.day_first for style in facts.styles} - {None}
     if len(orders) > 1 and texts.str.match(r"\d\d?[-/.]\d").any():
