@@ -39,7 +39,7 @@ def over_limits(jobs: pd.DataFrame, rules: Rules) -> np.ndarray:
 def check_limits(jobs: pd.DataFrame, rules: Rules) -> None:
     """Refuse checkpoints that leave a job no time to compute, and limits that make too many attempts."""
     checkpoints = rules.checkpoints
-    if OVER_LIMIT not in jobs and not checkpoints.write_time:
+    if OVER_LIMIT not in jobs and not (checkpoints.write_time or checkpoints.restart_time):
         return
     limits = jobs["time_limit"].to_numpy()
     runtimes = jobs["runtime"].to_numpy()
@@ -48,11 +48,14 @@ def check_limits(jobs: pd.DataFrame, rules: Rules) -> None:
         splits = (over_limits(jobs, rules) == SPLITS) & (runtimes > limits)
     # Most logs have some limits of a minute. They do no harm if those jobs never write a checkpoint.
     writes = splits | (np.fmin(runtimes, limits) > (checkpoints.interval or np.inf))
-    overheads = checkpoints.write_time + checkpoints.restart_time * splits
+    # A split job reads one and writes one in the same attempt. Any other must have time for either.
+    longer = max(("write_time", "restart_time"), key=lambda key: getattr(checkpoints, key))
+    both = checkpoints.write_time + checkpoints.restart_time
+    overheads = np.where(splits, both, getattr(checkpoints, longer))
     too_long = limits <= overheads
     if too_long.all() or (too_long := too_long & writes).any():
         job = jobs.iloc[too_long.argmax()]
-        keys = "write_time and restart_time" if splits[too_long.argmax()] else "write_time"
+        keys = "write_time and restart_time" if splits[too_long.argmax()] else longer
         raise InputError(
             f"checkpoints: with this {keys}, a checkpoint takes "
             f"{format_duration(overheads[too_long.argmax()])}, which leaves job {job['job_id']} nothing of "

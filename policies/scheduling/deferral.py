@@ -42,6 +42,8 @@ class Deferral:
 
     def hold_until(self, job: Job, cluster: Cluster) -> float | None:
         """The best start for a matching job, which may be now."""
+        if job.submit < cluster.log_begins:  # it only stands for what the cluster was doing by then
+            return None
         if not self._matcher(cluster)(job):
             return None
         self._matched.add(job.index)

@@ -43,6 +43,8 @@ class Looking:
         """The seconds between the times at which jobs save their work, if they do."""
         self.origin: float | None = session.log.origin
         """The Unix time of time 0, if the log has dates."""
+        self.log_begins: float = float(session.log.period[0])
+        """When the period that the log covers begins. Earlier jobs are there to fill the cluster by then."""
         self.timezone: str = session.log.timezone
         """The log's time zone."""
 

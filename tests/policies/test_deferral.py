@@ -179,6 +179,13 @@ def test_policies_read_the_rates_only_as_far_as_they_are_known(series):
     assert seen == [([0], [0.4], 10), ([11, 12, 14], [0.1, 0.2, 0.4], 21), after_the_window]
 
 
+def test_jobs_from_before_the_logs_period_are_not_held(series):
+    jobs = [job(0, 5 * HOUR, 2, start=0), job(2 * HOUR, HOUR, 2, start=2 * HOUR)]
+    sections = {"energy": {"co2_kg_per_kwh": series(DIP)}, "workload": {"since": "1h"}}
+    result = replay(jobs, ONE_NODE, deferral={"max_delay": "20h"}, measure={"to": "1d"}, **sections)
+    assert hours(result) == [0, 11]  # the series counts from the period's start, so its dip is at 11
+
+
 class ThreeHours:
     def hold_until(self, job, cluster):
         return cluster.now + 3 * HOUR if job.qos else None
@@ -235,8 +242,9 @@ def test_a_users_own_scheduler_runs_once_and_what_it_holds_past_the_end_is_no_sa
                 cluster.try_start(waiting)
 
     sections = {"energy": {"co2_kg_per_kwh": 1}, "measure": {"to": 3_600}, "scheduler": {"policy": Late}}
-    result = replay([job(0, 1_800, 4)], {}, queue={"policy": ThreeHours}, **sections)
+    result = replay([flex(0, 0.5)], {}, queue={"policy": ThreeHours}, **sections)
     assert (setups, starts(result)) == ([0], [3 * 3_600])
+    # The node idles at 100 W for the hour. The job would have added 200 W for half of it.
     assert (result.metrics["energy_kwh"], result.metrics["co2_kg"]) == pytest.approx((0.1, 0.2))
 
 

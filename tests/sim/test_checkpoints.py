@@ -196,6 +196,12 @@ def test_a_checkpoint_that_takes_a_whole_limit_is_refused():
         limited([job(0, 500, 1), job(0, 5, 1, limit=30)], {"max_time_limit": 30}, checkpoints=COSTLY)
 
 
+@pytest.mark.parametrize("keys", [{}, {"interval": 60}, {"interval": 60, "write_time": 1}])
+def test_so_is_a_restart_that_takes_a_whole_limit(keys):
+    with pytest.raises(InputError, match=r"this restart_time, .* takes 20 min, .* limit of 15 min"):
+        replay([job(0, 900, 1)], {}, checkpoints=keys | {"restart_time": "20min"})
+
+
 def test_a_short_job_that_writes_no_checkpoint_is_no_fault():
     assert starts(replay([job(0, 5, 1), job(0, 500, 1, 900)], {}, checkpoints=COSTLY)) == [0, 0]
 
