@@ -50,10 +50,11 @@ def _show(result: "Result", scenario: Path | None = None, all_notes: bool = Fals
         note(f"warning: {warning}")
     held_out = fidelity.HeldOut.of(result.summary["scenario"])
     if result.replay is not None:
-        verdict = fidelity.verdict(result.replay, result.metrics, held_out=held_out)
+        change = fidelity.what_if(result.summary["scenario"], result.metrics)
+        verdict = fidelity.verdict(result.replay, result.metrics, held_out=held_out, change=change)
         if fidelity.is_near(result.replay, result.metrics, held_out):
             note(f"note: {verdict}")
-        elif held_out:  # it is calibrated already
+        elif held_out or change:  # it is calibrated already, or is meant to differ
             note(f"warning: {verdict}")
         else:
             trace = result.summary["scenario"]["workload"].get("trace")

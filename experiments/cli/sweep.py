@@ -118,7 +118,7 @@ def _further_lines(metric: str, detail: str) -> list[str]:
     from batchcast.experiments.comparing.noise import WAIT
     from batchcast.experiments.reporting.words.amounts import NO_CLEAR_DIFFERENCE
 
-    if metric == WAIT or "±" in detail or detail == NO_CLEAR_DIFFERENCE:
+    if metric == WAIT or "±" in detail or " to " in detail or detail == NO_CLEAR_DIFFERENCE:
         return detail.replace(NO_CLEAR_DIFFERENCE, _UNCLEAR).splitlines()
     return []
 

@@ -15,7 +15,7 @@ import pandas as pd
 
 from batchcast.experiments.comparing import groups
 from batchcast.experiments.comparing.effect import Effect
-from batchcast.experiments.comparing.noise import TURNAROUND, WAIT, Interval
+from batchcast.experiments.comparing.noise import TURNAROUND, WAIT, Interval, around
 from batchcast.experiments.runs.result_tables import ResultTables
 
 SPLIT = "the jobs that are split"
@@ -91,7 +91,7 @@ def _cohort(selection: Selection, in_baseline: pd.DataFrame, baseline: ResultTab
     wait_before, wait_after, margin = groups.means_and_margin(*waits, baseline.metrics[WAIT] or 0)
 
     def effect(metric: str, before: float, after: float) -> Effect:
-        return Effect(metric, before, after, (after - before - margin, after - before + margin))
+        return Effect(metric, before, after, around(after - before, margin, before))
 
     turnaround = effect(TURNAROUND, _turnaround(in_baseline), selection.turnaround)
     return Cohort(len(in_baseline), waits, effect(WAIT, wait_before, wait_after), turnaround)

@@ -8,6 +8,8 @@ Luck favours one run in some stretches and the other in others, so its size is t
 of the stretches' changes. That alone would never find a gain that comes from two or three busy stretches,
 however large. But luck seldom moves a stretch's waiting by more than a quarter, so no more of a change than
 that counts as luck. docs/results/noise.md measures both kinds of error.
+
+Random failures add luck of their own, even with one seed: on another schedule, they hit other jobs.
 """
 
 from collections.abc import Mapping, Sequence
@@ -47,6 +49,8 @@ _DEGREES_OF_FREEDOM = 7  # what one pair's estimate of luck is worth, beside the
 # Luck that stretches don't show, as a share of the metric. It is larger where one job's wait decides it.
 _LEAST_LUCK = 0.005
 _LEAST_LUCK_IN_TAIL = {"wait_p95_s": 0.03, "wait_max_s": 0.1}
+_WAIT_PER_LOSS = 2  # percent of luck in waits that stretches miss, for each percent of luck in lost work
+_SIGNED = ("cost", "slip_mean_s", "slip_max_s", "energy_held_past_window_kwh")  # these may be negative
 
 Interval = tuple[float, float]
 
@@ -58,6 +62,8 @@ class Profile:
     parts: dict[str, list[float]]  # for each metric, what the jobs submitted in each slice add to it
     # Waiting beyond the longest job's run time comes from a backlog of work, which luck hardly changes.
     share_outside_backlog: float
+    # For each metric, its standard deviation if the attempts that were lost were picked by chance.
+    luck_of_losses: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def of_jobs(cls, jobs: pd.DataFrame, window: Interval) -> Self:
@@ -89,10 +95,15 @@ class Profile:
             "boot_wait_share": mean(boot_wait > 0),
             "bounded_slowdown_mean": mean(bounded_slowdowns(jobs)[measured]),
         }
+        luck_of_losses = {}
         if "lost_s" in jobs:  # since format 3
-            parts[LOST_TIME] = mean(jobs["lost_s"].to_numpy()[measured])
+            lost = jobs["lost_s"].to_numpy()[measured]
+            parts[LOST_TIME] = mean(lost)
+            if lost.any():
+                luck_of_losses = _luck_of_losses(parts, lost, run, jobs["cores"].to_numpy()[measured])
         outside_backlog = wait.clip(max=run.max()).sum() / wait.sum() if wait.any() else 1.0
-        return cls({name: part.round(6).tolist() for name, part in parts.items()}, float(outside_backlog))
+        rounded = {name: part.round(6).tolist() for name, part in parts.items()}
+        return cls(rounded, float(outside_backlog), luck_of_losses)
 
     def subject_to_luck(self, metric: str) -> list[float] | None:
         """A metric's parts. Of the time from submission to end, luck moves only what holds a job up."""
@@ -101,6 +112,17 @@ class Profile:
         if LOST_TIME not in self.parts:
             return None
         return np.add(self.parts[WAIT], self.parts[LOST_TIME]).tolist()
+
+
+def _luck_of_losses(
+    parts: Mapping[str, np.ndarray], lost: np.ndarray, run: np.ndarray, cores: np.ndarray
+) -> dict[str, float]:
+    """Losses that strike at random have the sum of their squares as their variance, so large jobs decide."""
+    share_of_work = np.linalg.norm(cores * lost) / (cores @ (run + lost))
+    luck = {metric: float(_WAIT_PER_LOSS * share_of_work * part.sum()) for metric, part in parts.items()}
+    luck[LOST_TIME] = float(np.linalg.norm(lost) / len(lost))
+    luck[TURNAROUND] = luck[WAIT] + luck[LOST_TIME]
+    return luck
 
 
 @dataclass(frozen=True)
@@ -115,6 +137,11 @@ class Sample:
     unexplained_share: float | None = None  # of the log's recorded waiting, if it has any
     waits_if_explained: tuple[float, ...] = ()  # its mean wait under each other explanation of that
     cohorts: Mapping[str, Any] = field(default_factory=dict)  # the jobs that it singles out, by name
+
+    def luck_of_failures(self, metric: str) -> float:
+        """The standard deviation that a metric has from which jobs random failures happened to hit."""
+        luck = self.profile.luck_of_losses.get(metric, 0.0)
+        return luck if luck and _fails_at_random(self.scenario) else 0.0
 
     @classmethod
     def of_result(cls, result: ResultTables) -> Self:
@@ -157,7 +184,12 @@ def estimate(metric: str, ours: Sequence[Sample], theirs: Sequence[Sample]) -> I
         pooled = (_DEGREES_OF_FREEDOM * variance + (len(changes) - 1) * spread) / freedom
         variance = max(pooled, spread) / len(changes)
     margin = _student_t(freedom) * np.sqrt(variance)
-    return float(max(changes.mean() - margin, -their_values.mean())), float(changes.mean() + margin)
+    return around(changes.mean(), margin, their_values.mean())
+
+
+def around(rise: float, margin: float, before: float) -> Interval:
+    """The interval of a rise in an amount, which can't fall by more than it was before."""
+    return float(max(rise - margin, -before)), float(rise + margin)
 
 
 def _over_repeats(metric: str, ours: Sequence[Sample], theirs: Sequence[Sample]) -> Interval | None:
@@ -165,12 +197,15 @@ def _over_repeats(metric: str, ours: Sequence[Sample], theirs: Sequence[Sample])
     pairs = [
         (our.metrics.get(metric), their.metrics.get(metric)) for our, their in zip(ours, theirs, strict=True)
     ]
-    changes = np.array([our - their for our, their in pairs if our is not None and their is not None])
-    if len(changes) < 2 or (are_alike(ours) and are_alike(theirs)):
+    values = np.array([pair for pair in pairs if None not in pair], float)
+    if len(values) < 2 or (are_alike(ours) and are_alike(theirs)):
         return None
+    changes = values[:, 0] - values[:, 1]
     mean = changes.mean()
     margin = _student_t(len(changes) - 1) * changes.std(ddof=1) / np.sqrt(len(changes))
-    return float(mean - margin), float(mean + margin)
+    if metric in _SIGNED or (values < 0).any():  # a policy's own metric may be signed too
+        return float(mean - margin), float(mean + margin)
+    return around(mean, margin, values[:, 1].mean())
 
 
 def _student_t(freedom: int) -> float:
@@ -222,7 +257,8 @@ def _variance_of_luck(metric: str, ours: Sample, theirs: Sample) -> float:
         luck = luck.clip(max=_MOST_LUCK * np.sqrt(outside_backlog) * waiting)
     level = (ours.metrics[metric] + theirs.metrics[metric]) / 2
     unseen_luck = _LEAST_LUCK_IN_TAIL.get(metric, _LEAST_LUCK) * level
-    return float((luck**2).sum() / _SLICES_PER_STRETCH + one_collision**2 + unseen_luck**2)
+    of_failures = ours.luck_of_failures(metric) ** 2 + theirs.luck_of_failures(metric) ** 2
+    return float((luck**2).sum() / _SLICES_PER_STRETCH + one_collision**2 + unseen_luck**2 + of_failures)
 
 
 def _stretches(slices: list[float]) -> np.ndarray:
@@ -237,7 +273,11 @@ def _draws_jobs(scenario: Mapping[str, Any]) -> bool:
     return bool(workload.get("resample") or workload.get("fill_cores") or workload.get("load", 1) != 1)
 
 
+def _fails_at_random(scenario: Mapping[str, Any]) -> bool:
+    return bool(scenario["events"]["failures"].get("mtbf"))
+
+
 def _draw_other_events(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> bool:
     """Whether two runs had other jobs or other failures by chance. Luck then has no bound."""
-    drawn = (_draws_jobs(each) or each["events"]["failures"].get("mtbf") for each in (ours, theirs))
+    drawn = (_draws_jobs(each) or _fails_at_random(each) for each in (ours, theirs))
     return ours["seed"] != theirs["seed"] and any(drawn)

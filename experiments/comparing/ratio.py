@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from batchcast.experiments.comparing import noise
 from batchcast.experiments.comparing.noise import WAIT, Sample
+from batchcast.experiments.comparing.work_done import HELD_ENERGY, WORK
 
 # Even an exact replay lacks what users do about shorter or longer waits, so this much is never explained.
 _LEAST_UNEXPLAINED = 0.15
@@ -49,7 +50,9 @@ def wait_ratio(ours: Sequence[Sample], theirs: Sequence[Sample]) -> WaitRatio | 
     if not before:
         return None
     value = after / before
-    ratios = [value, *_with_luck(before, after, interval)]
+    has_failures = any(run.luck_of_failures(WAIT) for run in (*ours, *theirs))
+    # The luck of failures is measured, and not taken at its worst.
+    ratios = [value, *_with_luck(before, after, interval, 1 if has_failures else _USUAL_LUCK)]
     if theirs[0].unexplained_share is None:  # there is no log of waits, so no other site than the replay's
         return WaitRatio(value, min(ratios), max(ratios))
 
@@ -67,16 +70,35 @@ def wait_ratio(ours: Sequence[Sample], theirs: Sequence[Sample]) -> WaitRatio | 
     # These doubts and luck have nothing to do with each other, so they add up as independent errors do.
     below = math.hypot(value - min(ratios), value - min(value, *doubts))
     above = math.hypot(max(ratios) - value, max(value, *doubts) - value)
-    return WaitRatio(value, max(value - below, 0), value + above)
+    return WaitRatio(value, max(value - below, _floor(value, min(ratios), min(doubts))), value + above)
+
+
+def _floor(value: float, by_luck: float, by_doubts: float) -> float:
+    """The least ratio, if luck and the doubts each leave only a share of a rise. Both can't make it a cut."""
+    if value <= 1:
+        return 0.0
+    if min(by_luck, by_doubts) < 1:
+        return min(by_luck, 1) * min(by_doubts, 1)
+    return 1 + (by_luck - 1) * (min(by_doubts, value) - 1) / (value - 1)
 
 
 def _ratio_by_load(ours: Sample, theirs: Sample) -> float:
     """How waits for nodes would change, from how much busier the cluster is. A replay may have none."""
     after, before = (run.metrics.get("core_utilisation") for run in (ours, theirs))
-    return (after / before) ** WAIT_SLOPE if after and before else 1.0
+    if not (after and before):
+        return 1.0
+    if any(HELD_ENERGY in run.metrics for run in (ours, theirs)):  # work that is put off is no less load
+        after *= _with_later_work(ours)
+        before *= _with_later_work(theirs)
+    return (after / before) ** WAIT_SLOPE
 
 
-def _with_luck(before: float, after: float, interval: noise.Interval) -> list[float]:
+def _with_later_work(run: Sample) -> float:
+    """The work from the window's start on, over that within the window."""
+    return 1 + run.metrics["work_after_window_core_h"] / run.metrics[WORK]
+
+
+def _with_luck(before: float, after: float, interval: noise.Interval, usual_luck: float) -> list[float]:
     """The ends of the interval of a rise, as ratios.
 
     Luck moves waits by a share of what they are. So a ratio near 0 has less of it than one near 1.
@@ -85,6 +107,6 @@ def _with_luck(before: float, after: float, interval: noise.Interval) -> list[fl
     if min(before, after) < level / 10:  # one of the two may be all luck
         return [1 + end / before for end in interval]
     is_clear = noise.is_clear(interval)
-    scale = (_USUAL_LUCK if is_clear else 1) / level
+    scale = (usual_luck if is_clear else 1) / level
     ratios = [after / before * math.exp(scale * (end - (after - before))) for end in interval]
     return ratios if is_clear else [*ratios, 1.0]

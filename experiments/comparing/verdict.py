@@ -19,6 +19,7 @@ from batchcast.experiments.comparing.work_done import (
     LOGGED_WORK,
     WORK,
     cuts_jobs_short,
+    given_limits,
     work_metric,
 )
 from batchcast.sim.spec import NodeGroup
@@ -115,7 +116,10 @@ class Verdict:
     def cuts_jobs_short(self) -> bool:
         """Whether it makes jobs reach a time limit that the baseline doesn't give them."""
         hit = self.effect("jobs_over_limit")
-        return cuts_jobs_short(hit.after, hit.before, _routes(self.runs) != _routes(self.baseline))
+        if not hit.after > 0:
+            return False
+        ours, theirs = (given_limits(runs[0].scenario) for runs in (self.runs, self.baseline))
+        return cuts_jobs_short(hit.after, hit.before, ours != theirs)
 
     @property
     def cut_by_undone_work(self) -> float:
@@ -291,10 +295,6 @@ class Verdict:
     def breaks(self, metric: str, part: str = WHOLE) -> bool:
         """Whether it breaks the limit on this metric."""
         return any(breach.metric == metric for breach in self.breaches(part))
-
-
-def _routes(runs: Sequence[Sample]) -> object:
-    return runs[0].scenario["workload"].get("route")
 
 
 def _metrics(run: Sample, part: str) -> Mapping[str, Any]:

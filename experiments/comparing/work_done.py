@@ -17,6 +17,19 @@ def work_metric(runs: Iterable[Mapping[str, Any]]) -> str:
     return WORK if all(math.isclose(*pair) for pair in pairs) else LOGGED_WORK  # type: ignore[arg-type]
 
 
-def cuts_jobs_short(hit: float, hit_in_baseline: float, has_other_routes: bool) -> bool:
-    """Whether a variant makes jobs reach a time limit that its baseline doesn't give them."""
-    return hit > 0 and (hit > hit_in_baseline or has_other_routes)
+def given_limits(scenario: Mapping[str, Any]) -> list[Any]:
+    """The parts of a resolved scenario that give jobs time limits, or say what happens at them."""
+    routes = scenario["workload"].get("route") or ()
+    limiting = [route for route in routes if route.get("time_limit") or route.get("max_time_limit")]
+    partitions = scenario.get("partitions", {}).items()
+    defaults = {name: table["default_time"] for name, table in partitions if table.get("default_time")}
+    return [limiting, defaults]
+
+
+def cuts_jobs_short(hit: float, hit_in_baseline: float, gives_other_limits: bool) -> bool:
+    """Whether a variant makes jobs reach a time limit that its baseline doesn't give them.
+
+    Under the baseline's own limits, a few more jobs may reach them by luck, as on slower nodes.
+    """
+    by_luck = 2 * math.sqrt(hit_in_baseline)
+    return hit > 0 and (gives_other_limits or hit > hit_in_baseline + by_luck)

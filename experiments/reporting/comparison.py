@@ -10,7 +10,7 @@ from batchcast.experiments.comparing import cohorts, noise, trust
 from batchcast.experiments.comparing.effect import RECORDED_WAIT, Effect
 from batchcast.experiments.comparing.ratio import WaitRatio, wait_ratio
 from batchcast.experiments.comparing.thresholds import NOTABLE_CHANGE
-from batchcast.experiments.comparing.work_done import cuts_jobs_short, work_metric
+from batchcast.experiments.comparing.work_done import cuts_jobs_short, given_limits, work_metric
 from batchcast.experiments.runs import energy, fidelity
 from batchcast.experiments.runs.result_tables import ResultTables
 from batchcast.experiments.runs.sweep_result import RATIO_COLUMNS, Advice, SweepResult
@@ -46,7 +46,13 @@ class Variant:
     def cuts_jobs_short(self, baseline: "Variant") -> bool:
         """Whether it makes jobs reach a time limit that the baseline doesn't give them."""
         ours, theirs = (each.metrics.get("jobs_over_limit", 0) for each in (self, baseline))
-        return self is not baseline and cuts_jobs_short(ours, theirs, self.sets("workload.route"))
+        return self is not baseline and cuts_jobs_short(ours, theirs, self._gives_other_limits(baseline))
+
+    def _gives_other_limits(self, baseline: "Variant") -> bool:
+        if self.result and baseline.result:
+            ours, theirs = (given_limits(each.summary["scenario"]) for each in (self.result, baseline.result))
+            return ours != theirs
+        return self.sets("workload.route")  # a large sweep keeps few results
 
     def split_turnaround(self, baseline: "Variant") -> Effect | None:
         """The time from submission to end of the jobs that it splits, beside theirs in the baseline."""
@@ -90,7 +96,7 @@ class Variant:
         # A sweep drops most results, but the two intervals from its baseline bound this one.
         theirs = other._interval_in_sweep(metric)
         if ours and theirs and metric in noise.WAIT_METRICS:
-            return ours[0] - theirs[1], ours[1] - theirs[0]
+            return max(ours[0] - theirs[1], -other.metrics[metric]), ours[1] - theirs[0]
         return None
 
     def _interval_in_sweep(self, metric: str) -> noise.Interval | None:
@@ -140,6 +146,11 @@ class Comparison:
         """Whether the baseline is too far from the log for its waits to stand for the site's."""
         result = self.reference if self.follows_log else self.checked
         return result.replay is not None and fidelity.is_far(result.replay, result.metrics)
+
+    @property
+    def what_if(self) -> str:
+        """The change to the log's site that the baseline itself makes, or else ""."""
+        return fidelity.what_if(self.checked.summary["scenario"], self.checked.metrics)
 
     @property
     def held_out(self) -> fidelity.HeldOut | None:

@@ -6,13 +6,17 @@ import numpy as np
 
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.sim.results.tables import Tables
+from batchcast.sim.running.state import TIMED_OUT
 from batchcast.sim.spec import recorded_speeds
+from batchcast.workloads.table.over_limit import OVER_LIMIT
 from batchcast.workloads.units import counted, format_duration
+
+PAST_LIMITS = "took longer than in the log, and so ran past the user's time limit"
 
 
 def length_notes(scenario: Scenario, tables: Tables, metrics: dict[str, Any]) -> list[str]:
     """A sentence for each way in which jobs took another time than the log's."""
-    notes = (_recorded_speeds(scenario), _past_limits(tables), _at_limits(metrics))
+    notes = (_recorded_speeds(scenario), _past_limits(tables), _at_limits(tables, metrics))
     return [note for note in notes if note]
 
 
@@ -38,12 +42,12 @@ def _past_limits(tables: Tables) -> str | None:
     if not past.any():
         return None
     return (
-        f"{counted(len(np.unique(tables.rows[past])), 'job')} took longer than in the log, and so ran past "
-        "the user's time limit. A real site would end them there, as scheduler.enforce_limits does."
+        f"{counted(len(np.unique(tables.rows[past])), 'job')} {PAST_LIMITS}. "
+        "A real site would end them there, as scheduler.enforce_limits does."
     )
 
 
-def _at_limits(metrics: dict[str, Any]) -> str | None:
+def _at_limits(tables: Tables, metrics: dict[str, Any]) -> str | None:
     hit = metrics["jobs_over_limit"]
     if not hit:
         return None
@@ -60,4 +64,8 @@ def _at_limits(metrics: dict[str, Any]) -> str | None:
         )
     if hit > split:
         note += f" {hit - split:,} failed."
+    timed_out = np.unique(tables.rows[tables.outcomes == TIMED_OUT])
+    in_whole_log = tables.log[OVER_LIMIT].iloc[timed_out].count()
+    if in_whole_log > hit:
+        note += f" With the jobs submitted outside the measured window, {in_whole_log:,} reached it."
     return note

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from batchcast.experiments.runs import fidelity
+from batchcast.experiments.runs._lengths import PAST_LIMITS
 from batchcast.experiments.runs._watts import WITHOUT_GPUS
 from batchcast.experiments.runs.result_tables import ResultTables
 from batchcast.experiments.scenarios.inferred import NODES
@@ -56,6 +57,11 @@ def unused_groups(result: ResultTables) -> str:
     )
 
 
+def past_limits(result: ResultTables) -> str:
+    """A warning about jobs that were slowed past their users' time limits, or else ""."""
+    return next((note for note in result.summary["notes"] if PAST_LIMITS in note), "")
+
+
 def nodes_are_inferred(summary: Mapping[str, Any]) -> bool:
     """Whether a result's nodes are only the log's suggestion. Results before format 3 don't say."""
     return NODES in summary["scenario"].get("inferred", {}).get("keys", ())
@@ -75,7 +81,7 @@ def excerpt(result: ResultTables) -> str:
 
 def warnings(result: ResultTables) -> list[str]:
     """The warnings about a run's own figures."""
-    return [text for text in (work_after_window(result), unused_groups(result)) if text]
+    return [text for text in (work_after_window(result), unused_groups(result), past_limits(result)) if text]
 
 
 def other_notes(result: ResultTables) -> list[str]:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from batchcast.sim.spec import NodeGroup, recorded_speeds
 from batchcast.workloads.table.intervals import means, overlap
 from batchcast.workloads.units import DAY, MINUTE, WEEK, format_duration
 
@@ -66,6 +67,30 @@ class HeldOut(NamedTuple):
 def follows_log(scenario: Mapping[str, Any]) -> bool:
     """Whether a resolved scenario starts each job when the log did."""
     return str(scenario["scheduler"].get("policy")).lower() == "recorded"
+
+
+def what_if(scenario: Mapping[str, Any], metrics: Mapping[str, Any]) -> str:
+    """What a resolved scenario does to jobs that the log's site did not, such as "other speeds", or "".
+
+    Such a replay is meant to differ from the log, and calibration would only undo the change.
+    """
+    changes = {
+        "other speeds": _has_other_speeds(scenario["cluster"]),
+        "deferral": scenario.get("deferral", {}).get("max_delay"),
+        "shorter time limits": metrics.get("jobs_over_limit"),
+        "time for checkpoints": metrics.get("checkpoint_core_h"),
+    }
+    return " and ".join(change for change, is_made in changes.items() if is_made)
+
+
+def _has_other_speeds(cluster: Mapping[str, Any]) -> bool:
+    if any(entry["speed"] != entry["recorded_speed"] for entry in cluster.get("speeds", ())):
+        return True
+    if not any("speed" in group for group in cluster["nodes"]):  # as before format 3
+        return False
+    groups = [NodeGroup(**group) for group in cluster["nodes"]]
+    pairs = zip(groups, recorded_speeds(groups), strict=True)
+    return any(group.speed != (recorded or 1) for group, recorded in pairs)
 
 
 def moving_wait_error(
@@ -220,15 +245,7 @@ def nearness(
     overall = comparison.iloc[0]
     if not overall["jobs"]:
         return f"{opening}not checked: no job with a recorded start ran in the measured window."
-    simulated = format_duration(overall["simulated_wait_mean_s"])
-    recorded = format_duration(overall["recorded_wait_mean_s"])
-    figures = f"the mean wait is {simulated} against {recorded} recorded"
-    if (metrics.get("moving_wait_error") or 0) > 0:
-        figures += f", its 14-day moving mean is off by {metrics['moving_wait_error']:,.0%}"
-    figures += (
-        f", and cores are {overall['simulated_utilisation']:.1%} used "
-        f"against {overall['recorded_utilisation']:.1%}."
-    )
+    figures = _figures(overall, metrics.get("moving_wait_error") or 0)
     if is_far(comparison, metrics):
         return f"{opening}far from the log: {figures}"
     if is_near(comparison, metrics, held_out):
@@ -236,16 +253,36 @@ def nearness(
     return f"{opening}unproven, although it fits the log as a whole: {figures}"
 
 
+def _figures(overall: pd.Series, moving_error: float = 0) -> str:
+    simulated = format_duration(overall["simulated_wait_mean_s"])
+    recorded = format_duration(overall["recorded_wait_mean_s"])
+    text = f"the mean wait is {simulated} against {recorded} recorded"
+    if simulated == recorded:
+        text = f"the mean wait is {simulated} as recorded"
+    if moving_error > 0:
+        text += f", its 14-day moving mean is off by {moving_error:,.0%}"
+    return (
+        f"{text}, and cores are {overall['simulated_utilisation']:.1%} used "
+        f"against {overall['recorded_utilisation']:.1%}."
+    )
+
+
 def verdict(
     comparison: pd.DataFrame,
     metrics: Mapping[str, Any],
     opening: str = VERDICT_OPENING,
     held_out: HeldOut | None = None,
+    change: str = "",
 ) -> str:
-    """That, and a warning if the replay is far off."""
+    """How near the replay is, with a warning if it is far off. `change` is its `what_if`."""
     text = nearness(comparison, metrics, opening, held_out)
     if not comparison.iloc[0]["jobs"] or not is_far(comparison, metrics):
         return text
+    if change and not rejects_many(metrics):
+        return (
+            f"{opening}a what-if with {change}, so the log can't check it: {_figures(comparison.iloc[0])} "
+            "Run the scenario without that change to check it, and compare the two."
+        )
     if rejects_many(metrics):
         return f"{text} Don't read its waits as the site's: many jobs don't fit these nodes."
     return f"{text} Don't read its waits as the site's."

@@ -259,8 +259,10 @@ class Replay:
         result.replay = fidelity.compare(result.jobs, simulation.cluster.total_cores, window)
         if result.replay is not None:
             metrics |= fidelity.metrics(result.replay, result.jobs, window)
-            held_out = fidelity.HeldOut.of(resolved_scenario(self.choices, simulation))
-            notes.append(fidelity.verdict(result.replay, metrics, held_out=held_out))
+            resolved = resolved_scenario(self.choices, simulation)
+            held_out = fidelity.HeldOut.of(resolved)
+            change = fidelity.what_if(resolved, metrics)
+            notes.append(fidelity.verdict(result.replay, metrics, held_out=held_out, change=change))
         result.jobs = simulation.as_submitted(result.jobs)
         result.summary = _record(self.choices, simulation, metrics, notes, self.timing)
         result.summary["assumptions"] += rate_notes(self.rates)

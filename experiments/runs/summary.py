@@ -130,9 +130,10 @@ def _failures(metrics: dict[str, Any]) -> Iterator[str]:
         if metrics[name]:
             yield f"{metrics[name]:,} {label}"
     if metrics["lost_work_share"]:
-        yield f"{metrics['lost_core_h']:,.0f} core-h lost ({metrics['lost_work_share']:.2%} of the work)"
+        share = f"{metrics['lost_work_share']:.2%} as much as the useful work"
+        yield f"{metrics['lost_core_h']:,.0f} core-h lost ({share})"
     if lost_time := metrics.get("lost_time_mean_s"):
-        yield f"besides its wait, a job loses {format_duration(lost_time)} on average"
+        yield f"attempts that are run again take {format_duration(lost_time)} a job, over all jobs"
 
 
 def _energy(metrics: dict[str, Any], assumed: str) -> Iterator[str]:

@@ -80,6 +80,8 @@ def _reroute(workload: Workload, route: Route) -> tuple[Workload, str]:
 
     sentence = f"workload.route gives {counted(int(chosen.sum()), 'job')} {' and '.join(changes)}."
     limit_is_new = jobs["time_limit"] != workload.jobs["time_limit"]
+    if route.over_limit:  # it holds for the jobs that had this very limit too
+        limit_is_new |= chosen & (jobs["time_limit"] == (route.time_limit or route.max_time_limit))
     if too_long := int((limit_is_new & (jobs["runtime"] > jobs["time_limit"])).sum()):
         sentence += f" {too_long:,} of them ran longer in the log."
     return replace(workload, jobs=jobs, machine=machine), sentence

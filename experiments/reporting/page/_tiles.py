@@ -150,5 +150,5 @@ def _failures(comparison: Comparison) -> Iterator[Tile]:
     if preemptions := metrics.get("preemptions"):
         details.append(count(preemptions, "preemption"))
     if lost := metrics.get("lost_work_share"):
-        details.append(f"{amount('lost_work_share', lost)} of work lost")
+        details.append(f"{amount('lost_work_share', lost)} as much work lost as done")
     yield _tile(comparison, "jobs_failed", *details)

@@ -150,9 +150,9 @@ def _waits(subject: Variant, baseline: Variant) -> Iterator[str]:
     yield f"The mean wait {with_range(wait)}{interval}."
     yield f"The 95th percentile {from_to(subject.effect('wait_p95_s', baseline))}."
     lost = [variant.metrics.get(noise.LOST_TIME) for variant in (subject, baseline)]
-    if any(lost) and None not in lost:
+    if None not in lost and any(map(_is_notable_loss, lost)):
         change = from_to(subject.effect(noise.LOST_TIME, baseline))
-        yield f"Besides that, the mean time that a job loses in killed attempts {change}."
+        yield f"Besides that, the time in attempts that are run again, as a mean over all jobs, {change}."
 
 
 def _against_timeout(comparison: Comparison) -> Iterator[str]:
@@ -230,9 +230,15 @@ def _the_rest(comparison: Comparison) -> Iterator[str]:
 
 def _lost_time(variant: Variant) -> str:
     """What follows a mean wait, if that isn't all that holds jobs up."""
-    if lost := variant.metrics.get(noise.LOST_TIME):
-        return f", and {format_duration(lost)} a job lost in killed attempts"
+    lost = variant.metrics.get(noise.LOST_TIME, 0)
+    if _is_notable_loss(lost):
+        return f", and a further {format_duration(lost)} on average in attempts that are run again"
     return ""
+
+
+def _is_notable_loss(seconds: float | None) -> bool:
+    """A fraction of a second for each job costs nobody anything."""
+    return (seconds or 0) >= 1
 
 
 def _boots(metrics: dict[str, Any]) -> Iterator[str]:
@@ -251,7 +257,8 @@ def _failures(metrics: dict[str, Any]) -> Iterator[str]:
         if failed:
             outcome = f"and {count(failed, 'job')} {'fails' if failed == 1 else 'fail'}"
         fate = "is lost or spent on checkpoints" if metrics.get("checkpoint_core_h") else "is lost"
-        yield f"{cause}, {amount('lost_work_share', lost or 0)} of the work {fate}, {outcome}."
+        size = amount("lost_work_share", lost or 0)
+        yield f"{cause}, the core-time that {fate} is {size} as much as the useful work, {outcome}."
 
 
 def _failures_against(subject: Variant, baseline: Variant) -> Iterator[str]:

@@ -28,6 +28,8 @@ def cautions(comparison: Comparison) -> list[str]:
         lines.append(f"{quoted(baseline)} {_rejects(rejected)}")
     if baseline.metrics.get("over_cap_share"):
         lines.append(f"{quoted(baseline)} {_over_cap(baseline)}")
+    if baseline.result and (slowed := doubts.past_limits(baseline.result)):
+        lines.append(slowed)
     by_variant = {variant: list(_about(variant, comparison)) for variant in comparison.variants[1:]}
     concerned = [variant for variant, found in by_variant.items() if found]
     named = comparison.some(MAX_NAMED, concerned)
@@ -72,6 +74,8 @@ def _about(variant: Variant, comparison: Comparison) -> Iterator[str]:
     advice_says_it = comparison.advice and not comparison.advice.withheld and not variant.oracle
     if variant.cuts_jobs_short(baseline) and not advice_says_it:
         yield time_limits.who_is_hit(variant.metrics, variant.split_turnaround(baseline))
+    if variant.result and (slowed := doubts.past_limits(variant.result)):
+        yield f"slows jobs: {slowed}"
     if variant.metrics.get("over_cap_share"):
         yield _over_cap(variant)
     work = variant.change_in_work(baseline)

@@ -23,7 +23,7 @@ def statement(comparison: Comparison) -> str:
     if comparison.follows_log:
         nearness = fidelity.nearness(checked.replay, checked.metrics, opening, held_out)
         return f"{nearness} So this sweep follows the log's recorded schedule instead."
-    return fidelity.verdict(checked.replay, checked.metrics, opening, held_out)
+    return fidelity.verdict(checked.replay, checked.metrics, opening, held_out, comparison.what_if)
 
 
 def is_warning(comparison: Comparison) -> bool:
@@ -36,7 +36,7 @@ def is_warning(comparison: Comparison) -> bool:
 
 def remedy(comparison: Comparison) -> str:
     """The command that would bring a baseline nearer that is far off and not yet calibrated, or else ""."""
-    if comparison.held_out or not (comparison.is_far or comparison.follows_log):
+    if comparison.held_out or comparison.what_if or not (comparison.is_far or comparison.follows_log):
         return ""
     trace = comparison.checked.summary["scenario"]["workload"].get("trace")
     return fidelity.calibrate_command(trace, comparison.sweep.scenario_file if comparison.sweep else None)

@@ -56,6 +56,8 @@ def _of_run(comparison: Comparison) -> str:
     metrics = comparison.subject.metrics
     text = f"The cluster is {metrics.get('core_utilisation', 0):.0%} used"
     wait = metrics.get("wait_mean_s")
+    if comparison.is_far and comparison.what_if:
+        return f"{text}, in a what-if with {comparison.what_if}"
     if comparison.is_far:
         return f"{text}, in a replay that is far from the log"
     if wait is None:

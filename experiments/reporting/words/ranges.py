@@ -8,7 +8,7 @@ from batchcast.experiments.reporting.words.amounts import MANIFOLD, MINUS, NO_CL
 from batchcast.experiments.runs.fidelity import NEGLIGIBLE_WAIT_S
 from batchcast.workloads.units import format_duration
 
-RANGE_NOTE = "Under a mean wait is the range of its change."
+RANGE_NOTE = "Under a mean wait is the range of its change. A range with units is that of the figure itself."
 
 _NEARLY_ALL = 0.995  # a larger cut would round to 100%
 
@@ -23,8 +23,10 @@ def wait_range(effect: Effect) -> str:
     ratio = effect.ratio
     if ratio is None or ratio.low == ratio.high == 1:
         return ""
-    if max(effect.before, effect.at_site) < NEGLIGIBLE_WAIT_S:  # a multiple of a few seconds says nothing
-        low, high = (format_duration(end * effect.at_site) for end in (ratio.low, ratio.high))
+    if _is_out_of_scale(effect, ratio):
+        return "the baseline's replay has too little waiting to give a range for the real site"
+    if times := _as_times(effect, ratio):
+        low, high = times
         return f"{where(effect)}, between {low} and {high}" if low != high else ""
     first, second = map(_less_or_more, _ends(ratio))
     if first == second:
@@ -52,7 +54,24 @@ def range_detail(effect: Effect, change: str) -> str:
     ratio = effect.ratio
     if ratio is None or ratio.low == ratio.high:
         return first
-    return f"{first}\n{_signed(ratio.low)} to {_signed(ratio.high)}"
+    if _is_out_of_scale(effect, ratio):
+        return f"{first}\nno range"
+    low, high = _as_times(effect, ratio) or (_signed(ratio.low), _signed(ratio.high))
+    return f"{first}\n{low} to {high}"
+
+
+def _is_out_of_scale(effect: Effect, ratio: WaitRatio) -> bool:
+    """Whether a large multiple of the replay's few seconds would be applied to the log's longer waits."""
+    is_manifold = ratio.value - 1 >= MANIFOLD
+    return is_manifold and effect.before < min(NEGLIGIBLE_WAIT_S, effect.at_site / 2)
+
+
+def _as_times(effect: Effect, ratio: WaitRatio) -> tuple[str, str] | None:
+    """The mean waits at its ends, where ratios say nothing: of a few seconds, or from a cut to many times."""
+    is_negligible = max(effect.before, effect.at_site) < NEGLIGIBLE_WAIT_S
+    if not (is_negligible or (ratio.low < 1 and ratio.high - 1 >= MANIFOLD)):
+        return None
+    return format_duration(ratio.low * effect.at_site), format_duration(ratio.high * effect.at_site)
 
 
 def _ends(ratio: WaitRatio) -> tuple[float, float]:

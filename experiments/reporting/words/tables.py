@@ -160,6 +160,9 @@ def cell(variant: Variant, metric: str, comparison: Comparison) -> Cell:
     change = variant.change(metric, baseline)
     # An interval may be lopsided, since no wait falls by over 100%. Its longer side then counts.
     spread = max((abs(end - effect.rise) for end in effect.interval or ()), default=0)
+    if spread > effect.after >= 0 and (ends := effect.after_range):  # with ±, it would reach below zero
+        low, high = (amount(metric, end, comparison.currency) for end in ends)
+        return Cell(text, f"{low} to {high}")
     if change is None or metric not in _TOTALS + _WAITS:
         return Cell(text, f"±{amount(metric, spread)}" if spread else "")
     moved = signed(change)

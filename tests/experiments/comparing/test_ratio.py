@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from batchcast.experiments.comparing import noise
+from batchcast.experiments.comparing.effect import Effect
 from batchcast.experiments.comparing.noise import WAIT, Profile, Sample
-from batchcast.experiments.comparing.ratio import wait_ratio
+from batchcast.experiments.comparing.ratio import WaitRatio, wait_ratio
 from batchcast.experiments.comparing.unexplained import misplaced_share
+from batchcast.experiments.reporting.words.ranges import range_detail, wait_range
 
 
 def ratio(before, after, share=None, others=((), ())):
@@ -65,3 +67,41 @@ def test_a_replay_without_waits_for_nodes_does_not_show_that_nodes_make_no_diffe
 
     assert wait_ratio([sample(0.2)], [sample(0.4)]) == pytest.approx((1, 1 / 32, 1))
     assert wait_ratio([sample(0.8)], [sample(0.4)]) == pytest.approx((1, 1, 32))
+
+
+def test_work_that_is_held_past_the_window_is_no_less_load(luck):
+    def sample(wait, work, **held):
+        use = {"core_utilisation": work / 200, "work_core_h": work, "work_after_window_core_h": 100 - work}
+        return Sample({WAIT: wait} | use | held, Profile({}, 1), {}, {}, {}, 1.0)
+
+    found = wait_ratio([sample(300, 90, energy_held_past_window_kwh=1)], [sample(100, 100)])
+    assert found == pytest.approx((3, 1, 5))
+
+
+def test_luck_and_doubts_together_make_no_cut_of_a_sure_rise(luck):
+    luck(300)
+    assert ratio(100, 5_000, share=1).low == 1
+    assert 1 < ratio(100, 5_000, share=0.999).low < 1.05
+
+
+@pytest.mark.parametrize(
+    ("before", "recorded", "ends", "sentence", "detail"),
+    [
+        (0.5, 9_000, (8_000, 1, 17_421), "too little waiting to give a range", "no range"),
+        (0.5, np.nan, (8_000, 0, 14_400), "between 0 s and 2 h", "0 s to 2 h"),
+        (600, 600, (5, 0.5, 12), "between 5 min and 2 h", "5 min to 2 h"),
+    ],
+)
+def test_a_range_is_no_multiple_that_says_nothing(before, recorded, ends, sentence, detail):
+    effect = Effect(WAIT, before, before * ends[0], None, WaitRatio(*ends), recorded)
+    assert sentence in wait_range(effect)
+    assert range_detail(effect, "") == f"\n{detail}"
+
+
+def test_an_amount_falls_by_no_more_than_it_was():
+    def interval(metric):
+        ours, theirs = ([Sample({metric: x}, Profile({}, 1), {}) for x in xs] for xs in ([1, 1], [4, 8]))
+        return noise.interval(metric, ours, theirs)
+
+    assert interval("lost_core_h") == pytest.approx((-6, -5 + 2 * 12.706), abs=0.01)
+    assert interval("cost") == pytest.approx((-5 - 2 * 12.706, -5 + 2 * 12.706), abs=0.01)

@@ -74,7 +74,8 @@ def test_a_variant_is_not_blamed_for_the_baselines_failures(always_on, timeout, 
     on, same = altered(always_on, "on", **failures), altered(timeout(1), "same", **failures)
     assert "kill" not in said(on, same) and "fail" not in said(on, same)
     assert "It takes memory kills from 2 to 9." in said(on, altered(same, "worse", oom_kills=9))
-    assert "With 2 memory kills, 0.10% of the work is lost, and 1 job fails." in said(always_on, same)
+    lost = "the core-time that is lost is 0.10% as much as the useful work"
+    assert f"With 2 memory kills, {lost}, and 1 job fails." in said(always_on, same)
 
 
 def test_a_cost_without_a_currency_has_its_own_sentence(replay):
@@ -87,7 +88,7 @@ def test_a_cost_without_a_currency_has_its_own_sentence(replay):
 def test_the_table_has_a_column_for_what_moved(always_on, altered):
     other = altered(always_on, "other", bounded_slowdown_mean=2, lost_work_share=0.01)
     head = set(variants_table(gather([always_on, other])).head)
-    assert {"Bounded slowdown", "Lost work"} <= head
+    assert {"Bounded slowdown", "Work lost per work done"} <= head
     assert not {"Boots", "Core utilisation"} & head
 
 
@@ -224,11 +225,14 @@ def test_no_saving_is_claimed_over_another_window(always_on, replay):
     assert variants_table(gather([always_on, short])).rows[1][1].text == "2.00 kWh"
 
 
-def test_a_lopsided_interval_shows_its_longer_side(always_on, replay, monkeypatch):
+@pytest.mark.parametrize(("before", "detail"), [(200, "±30"), (100, "0 to 40")])
+def test_a_lopsided_interval_shows_its_longer_side_unless_that_passes_zero(
+    always_on, replay, monkeypatch, before, detail
+):
     comparison = gather([always_on, replay("other", {"scheduler.policy": "fcfs"})])
-    lopsided = Effect("jobs_finished", 100, 10, interval=(-100, -60))
+    lopsided = Effect("jobs_finished", before, before - 90, interval=(-100, -60))
     monkeypatch.setattr(type(comparison), "effect", lambda *_: lopsided)
-    assert cell(comparison.variants[1], "jobs_finished", comparison).detail == "±30"
+    assert cell(comparison.variants[1], "jobs_finished", comparison).detail == detail
 
 
 def test_logs_are_told_apart_by_content_and_not_by_path(tmp_path, jobs, replay):

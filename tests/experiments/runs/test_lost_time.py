@@ -94,7 +94,7 @@ def test_a_cut_in_waits_that_kills_outweigh_is_not_advised_and_a_report_names_th
     assert advice(tmp_path, site, **ANY_LOSS).variant == "baseline"
     comparison = gather({"now": run(site), "preempt": run(site, settings={"qos.high.preempt": ["low"]})})
     assert "more in killed attempts" in headline(comparison)
-    assert "loses in killed attempts rises from 0 s" in sentences(comparison)[0]
+    assert "run again, as a mean over all jobs, rises from 0 s" in sentences(comparison)[0]
 
 
 def test_lost_time_has_a_limit_and_advice_that_may_pass_it_says_who_pays(tmp_path):
@@ -103,7 +103,7 @@ def test_lost_time_has_a_limit_and_advice_that_may_pass_it_says_who_pays(tmp_pat
     allowed = advice(tmp_path, site, **ANY_LOSS)
     assert allowed.variant == "preempt"
     text = " ".join(allowed.sentences)
-    assert "time lost per job rises from 0 s to" in text
+    assert "rerun time per job rises from 0 s to" in text
     assert "user ann, from 0 s to 60 s, with 60 min more lost in killed attempts" in text
 
 

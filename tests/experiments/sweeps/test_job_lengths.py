@@ -7,16 +7,22 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from batchcast.experiments import Result
+from batchcast.experiments import Result, run
 from batchcast.experiments.cli.sweep import _show
+from batchcast.experiments.comparing.noise import Sample
+from batchcast.experiments.comparing.ratio import wait_ratio
+from batchcast.experiments.comparing.work_done import cuts_jobs_short
 from batchcast.experiments.reporting.sources import gather
 from batchcast.experiments.reporting.words.amounts import plain
 from batchcast.experiments.reporting.words.answer import sentences
 from batchcast.experiments.reporting.words.cautions import cautions
 from batchcast.experiments.reporting.words.headline import headline
+from batchcast.experiments.reporting.words.tables import cell
+from batchcast.workloads.synthetic import generate
 
 HOUR = 3_600
 DAY = 24 * HOUR
+FAILURES = {"events": {"failures": {"mtbf": "20d"}}}
 WAITS = {"minimise": "wait_mean_s"}
 
 
@@ -157,6 +163,54 @@ def test_energy_that_is_held_past_the_window_is_no_saving(sweep, tmp_path, capsy
     assert all(len(line) <= 100 for line in lines if line.startswith(("variant", "baseline", "held", " ")))
 
 
+def test_a_limit_that_the_baseline_has_too_is_not_the_variants_doing(sweep, tmp_path):
+    (tmp_path / "rates.csv").write_text("time,gCO2/kWh\n00:00,400\n13:00,100\n")
+    routes = limit("2h", "fail")["workload.route"]
+    flexible = [*routes, {"match": {"user": "short"}, "qos": "flex"}]
+    result = sweep(
+        {"held": {"workload.route": flexible, "deferral": {"match": {"qos": "flex"}}}},
+        workload={"trace": str(tmp_path / "log.csv"), "route": routes},
+        energy={"co2_kg_per_kwh": str(tmp_path / "rates.csv")},
+        advice={"minimise": "co2_kg"},
+    )
+    assert set(result.means()["jobs_over_limit"]) == {24}
+    comparison = gather(replace(result, advice=None))
+    assert "time limit" not in " ".join([said(result), headline(comparison), *cautions(comparison)])
+    assert not cuts_jobs_short(25, 24, False) and cuts_jobs_short(1, 0, False)
+
+
+def test_a_sweep_warns_of_jobs_that_are_slowed_past_their_limits(sweep):
+    result = sweep({"slow": {"cluster.speed": 0.9}}, advice=WAITS)
+    assert "264 jobs took longer than in the log, and so ran past" in " ".join(cautions(gather(result)))
+
+
+def test_both_counts_of_jobs_over_the_limit_are_explained(sweep):
+    result = sweep({"split": LIMITS["split"]}, measure={"from": "12h", "to": "24d"})
+    (note,) = (note for note in Result.load(result.results["split"]).summary["notes"] if "reached" in note)
+    assert note.startswith("23 jobs") and note.endswith("outside the measured window, 24 reached it.")
+
+
+def test_no_interval_in_the_table_reaches_below_zero(quick_sweep, tmp_path):
+    keys = {"workload": {"days": 3}, "checkpoints": {"interval": "8h"}} | FAILURES
+    variants = {"repeats": 2, "variants": {"often": {"checkpoints.interval": "15min"}}}
+    comparison = gather(quick_sweep(keys | {"sweep": variants}, out=tmp_path / "out"))
+    assert cell(comparison.variants[1], "lost_core_h", comparison).detail.startswith("0 core-h to ")
+
+
+def test_one_draw_of_failures_gives_a_range_that_holds_for_the_others():
+    jobs = generate(days=14, seed=0)
+
+    def samples(interval):
+        checkpoints = {"interval": interval, "write_time": "2min", "restart_time": "5min"}
+        keys = {"cluster": {"preset": "9000-core"}, "checkpoints": checkpoints} | FAILURES
+        return [Sample.of_result(run(keys | {"seed": seed}, trace=jobs)) for seed in range(8)]
+
+    ours, theirs = samples("4h"), samples("8h")
+    over_all = wait_ratio(ours, theirs).value
+    ranges = [wait_ratio([our], [their]) for our, their in zip(ours, theirs, strict=True)]
+    assert sum(each.low <= over_all <= each.high for each in ranges) >= 7
+
+
 def test_a_limit_of_two_days_on_mason(quick_sweep, data, tmp_path):
     keys = {
         "workload": {"trace": str(data / "logs/torque/mason")},
@@ -167,10 +221,13 @@ def test_a_limit_of_two_days_on_mason(quick_sweep, data, tmp_path):
     result = quick_sweep(keys, out=tmp_path / "out")
     baseline = Result.load(result.results["baseline"])
     jobs = baseline.jobs
-    is_too_long = (jobs["runtime"] > 2 * DAY) & (jobs["time_limit"] > 2 * DAY)
+    is_too_long = (jobs["runtime"] > 2 * DAY) & (jobs["time_limit"] >= 2 * DAY)
     long = jobs[is_too_long & jobs["submit"].between(*baseline.summary["window"])]
     comparison = gather(result)
     turnaround = comparison.variants[1].split_turnaround(comparison.baseline)
     assert turnaround.before == pytest.approx((long["end"] - long["submit"]).mean())
-    assert said(result).count("205 jobs of 34 users, with 273 k core-h") == 2
+    assert said(result).count("225 jobs of 36 users, with 279 k core-h") == 2
+    summary = comparison.variants[1].result.summary
+    assert f"{is_too_long.sum()} of them ran longer" in " ".join(summary["assumptions"])
+    assert f"outside the measured window, {is_too_long.sum()} reached it" in " ".join(summary["notes"])
     assert result.advice.variant == "baseline"
