@@ -19,7 +19,7 @@ from batchcast.workloads.table.workload import NodeShape, Workload, null_column,
 from batchcast.workloads.transforms import resampling
 from batchcast.workloads.transforms._reruns import join_runs, lost_runs
 from batchcast.workloads.transforms.chains import Chains, with_chains
-from batchcast.workloads.transforms.filters import Conditions, matching
+from batchcast.workloads.transforms.filters import Conditions, matching, some_matching
 from batchcast.workloads.transforms.routing import Route, _reroute
 from batchcast.workloads.units import HOUR, AnyCase, Seconds, counted, format_duration
 
@@ -37,10 +37,20 @@ _AS_LOGGED: dict[str, Any] = {
     "route": [],
     "resample": False,
     "load": 1.0,
+    "loads": [],
     "fill_cores": None,
     "fit_cores": None,
     "jitter": 0.0,
 }
+
+
+class Load(BaseModel):
+    """One `[[workload.loads]]`: some jobs have another load than the rest."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    match: Conditions = Field(description="The conditions that a job must meet; the first match counts.")
+    load: float = Field(gt=0, allow_inf_nan=False, description="Their multiple, in place of workload.load.")
 
 
 class Transforms(BaseModel):
@@ -72,6 +82,7 @@ class Transforms(BaseModel):
     route: _Routes = Field([], description="Give matching jobs another partition, QOS or time limit.")
     resample: bool = Field(False, description="Draw users' weeks at random, with replacement.")
     load: float = Field(1.0, gt=0, allow_inf_nan=False, description="Offer this multiple of the core-time.")
+    loads: list[Load] = []
     load_from: Annotated[Literal["new-users", "same-users"], AnyCase] = Field(
         "new-users", description="Whose the jobs are that load and fill_cores add."
     )
@@ -85,7 +96,7 @@ class Transforms(BaseModel):
     @property
     def random(self) -> bool:
         """Whether the seed makes a difference."""
-        return bool(self.resample or self.load != 1 or self.fill_cores or self.jitter)
+        return bool(self.resample or self.load != 1 or self.loads or self.fill_cores or self.jitter)
 
     @property
     def as_logged(self) -> dict[str, Any]:
@@ -122,10 +133,8 @@ class Transforms(BaseModel):
             workload = _without_starts(
                 workload, "Users' weeks are resampled, so some occur twice and some not at all."
             )
-        if self.load != 1 or self.fill_cores:
-            workload = _scale_load(
-                workload, self.load, self.fill_cores, self.load_from == "new-users", for_load
-            )
+        if self.load != 1 or self.loads or self.fill_cores:
+            workload = _scale_load(workload, self, for_load)
         if self.fit_cores:
             workload = _fit(workload, self.fit_cores)
         if self.spread:
@@ -186,13 +195,16 @@ def _window(workload: Workload, since: float | str | None, until: float | str | 
     )
 
 
-def _scale_load(
-    workload: Workload, load: float, cores: int | None, new_users: bool, rng: Generator
-) -> Workload:
-    growth = _growth(workload, cores, "fill_cores") if cores else 1.0
-    jobs, left_out = resampling.scale_load(workload, load * growth, rng, new_users)
+def _scale_load(workload: Workload, keys: Transforms, rng: Generator) -> Workload:
+    growth = _growth(workload, keys.fill_cores, "fill_cores") if keys.fill_cores else 1.0
+    factors = np.full(len(workload.jobs), keys.load * growth)
+    for entry in reversed(keys.loads):  # so that the first match counts
+        factors[some_matching(workload, entry.match, "workload.loads")] = entry.load * growth
+    factor = np.average(factors, weights=workload.jobs["cores"] * workload.jobs["runtime"])
+    new_users = keys.load_from == "new-users"
+    jobs, left_out = resampling.scale_load(workload, factors, rng, new_users)
     workload = _without(workload, jobs, left_out, "left out to lower the load")
-    if load * growth < 1:
+    if factors.max() < 1:
         how = "leaving out some users' weeks"
     elif new_users:
         how = (
@@ -202,7 +214,7 @@ def _scale_load(
     else:
         how = "adding copies of users' weeks for the same users, whose limits cover the copies too"
     workload = replace(workload, machine=_resized(workload.machine, growth))
-    return _without_starts(workload, f"The work is {load * growth:.3g} times the log's, by {how}.")
+    return _without_starts(workload, f"The work is {factor:.3g} times the log's, by {how}.")
 
 
 def _fit(workload: Workload, cores: int) -> Workload:

@@ -75,6 +75,14 @@ def _number(column: str, value: Any) -> float:
 Conditions = Annotated[dict[str, Any], AfterValidator(_tidy)]
 
 
+def some_matching(workload: Workload, conditions: Mapping[str, Any], table: str) -> np.ndarray:
+    """Which jobs meet the `match` of a scenario's table. If none does, it is most likely misspelt."""
+    chosen = matching(workload, conditions, f"{table}.match")
+    if not chosen.any():
+        raise InputError(f"{table}: no job of {workload.name} matches on {', '.join(conditions)}")
+    return chosen
+
+
 def matching(workload: Workload, conditions: Mapping[str, Any], key: str) -> np.ndarray:
     """Which jobs meet all the conditions, which may be on the log's own columns. Errors name the `key`."""
     own = own_columns(workload.jobs)

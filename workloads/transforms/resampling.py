@@ -100,30 +100,39 @@ def _resample(workload: Workload, rng: Generator) -> tuple[pd.DataFrame, int]:
 
 
 def scale_load(
-    workload: Workload, factor: float, rng: Generator, new_users: bool
+    workload: Workload, factors: np.ndarray, rng: Generator, new_users: bool
 ) -> tuple[pd.DataFrame, int]:
-    """`factor` times the core-time, and how many jobs that leaves out.
+    """The jobs, with each one's factor on the core-time of its kind, and how many that leaves out.
 
     Users' weeks are taken in a random order until they hold enough work. The first pass over the log stays
     in place, and later passes are moved copies, which belong to new users or to the same ones.
     """
     jobs = workload.jobs
     blocks = _UserWeeks.of(workload)
-    if len(jobs) * factor > MAX_JOBS:
+    if factors.sum() > MAX_JOBS:
         raise InputError(
-            f"{factor:g} times the load of {workload.name} passes the limit of {MAX_JOBS:,} jobs"
+            f"{factors.max():g} times the load of {workload.name} passes the limit of {MAX_JOBS:,} jobs"
         )
     order = rng.permutation(len(blocks.size))
-    passes = int(np.ceil(factor))
-    rows = blocks.jobs_of(order)
+    rows = blocks.jobs_of(order).astype(np.int32)
     work = (jobs["cores"] * jobs["runtime"]).to_numpy()[rows]
-    before_middle = work.cumsum() - work / 2
-    count = (passes - 1) * len(jobs) + int((before_middle < (factor - passes + 1) * work.sum()).sum())
+    times = _times_taken(work, factors[first_parts(jobs)][rows])
+    passes = int(np.ceil(factors.max()))
     shifts = np.concatenate([np.zeros(len(jobs)), blocks.shifts(rng, np.tile(order, passes - 1))])
     copy = np.arange(passes, dtype=np.int32).repeat(len(jobs))
-    return _assemble(
-        workload, np.tile(rows.astype(np.int32), passes)[:count], copy[:count], shifts[:count], new_users
-    )
+    taken = copy < np.tile(times, passes)
+    return _assemble(workload, np.tile(rows, passes)[taken], copy[taken], shifts[taken], new_users)
+
+
+def _times_taken(work: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """How often each job is submitted. Among those with one factor, the first get the fraction of it."""
+    times = np.floor(factors).astype(np.int32)
+    for factor in np.unique(factors):
+        kind = factors == factor
+        own = work[kind]
+        before_middle = own.cumsum() - own / 2
+        times[kind] += before_middle < factor % 1 * own.sum()
+    return times
 
 
 def _assemble(

@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from batchcast.workloads.errors import InputError
 from batchcast.workloads.limits import MAX_RUN_S
 from batchcast.workloads.table.over_limit import DEFAULT, with_limits
 from batchcast.workloads.table.workload import NodeShape, Workload
-from batchcast.workloads.transforms.filters import Conditions, matching
+from batchcast.workloads.transforms.filters import Conditions, some_matching
 from batchcast.workloads.units import AnyCase, Mebibytes, Seconds, counted, format_duration, format_size
 
 _Name = Annotated[str, Field(min_length=1)]
@@ -54,9 +53,7 @@ def _reroute(workload: Workload, route: Route) -> tuple[Workload, str]:
     """The workload with the route applied, and a sentence that says what changed."""
     jobs = workload.jobs.copy(deep=False)
     machine = workload.machine
-    chosen = matching(workload, route.match, "workload.route.match")
-    if not chosen.any():
-        raise InputError(f"workload.route: no job of {workload.name} matches on {', '.join(route.match)}")
+    chosen = some_matching(workload, route.match, "workload.route")
 
     changes = []
     if route.partition:
