@@ -35,6 +35,7 @@ nav:
   - index.md
   - For admins:
       - guides/advise.md
+      - guides/plan.md
       - guides/verify.md
       - guides/collect.md
       - guides/slurm.md

@@ -11,10 +11,11 @@ from typing import Any, get_args
 
 from pydantic import BaseModel
 
+from batchcast.experiments.advising.planning import keys
 from batchcast.experiments.scenarios import sections
 from batchcast.experiments.scenarios.listing import default_as_toml
 from batchcast.experiments.scenarios.scenario import Scenario
-from batchcast.sim.site import Limits
+from batchcast.sim import site
 
 PAGE = Path(__file__).parent / "reference" / "scenario.md"
 _TABLE = re.compile(r"(<!-- keys:(.*?)-->\n).*?(<!-- end -->)", re.DOTALL)
@@ -30,11 +31,11 @@ def _table(request: str) -> str:
     shared = {key for each in without.split() for key in _model(each).model_fields}
     rows = ["| key | default | meaning |", "|---|---|---|"]
     model = _model(name.strip())
-    own_first = sorted(model.model_fields, key=lambda key: key not in vars(model).get("__annotations__", ()))
-    for key in own_first:
+    own = vars(model).get("__annotations__", ())
+    for key in sorted(model.model_fields, key=lambda key: key not in own):
         field = model.model_fields[key]
         has_own_table = not field.description and any(_models_in(field.annotation))
-        if key in shared or has_own_table:
+        if (key in shared and not (key in own and field.description)) or has_own_table:
             continue
         if not field.description:
             raise ValueError(f"the key {key} of {name.strip() or 'a scenario'} has no description")
@@ -48,7 +49,7 @@ def _table(request: str) -> str:
 
 def _model(name: str) -> type[BaseModel]:
     if name[:1].isupper():
-        return Limits if name == "Limits" else getattr(sections, name)
+        return next(getattr(module, name) for module in (sections, keys, site) if hasattr(module, name))
     model: type[BaseModel] = Scenario
     for key in filter(None, name.split(".")):
         model = next(_models_in(model.model_fields[key].annotation))

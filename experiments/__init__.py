@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from batchcast.experiments.advising.planning.runner import plan as plan
     from batchcast.experiments.advising.runner import advise as advise
     from batchcast.experiments.calibration import calibrate as calibrate
     from batchcast.experiments.checks.conformance import check_policy as check_policy
@@ -42,6 +43,7 @@ _MODULES = {
     "list_plugins": "scenarios.listing",
     "calibrate": "calibration",
     "advise": "advising.runner",
+    "plan": "advising.planning.runner",
     "verify": "verifying.runner",
     "sweep": "sweeps.runner",
     "slurm_changes": "slurm.changes",

@@ -3,8 +3,6 @@
 from functools import partial
 from pathlib import Path
 
-from jinja2 import ChoiceLoader, FileSystemLoader
-
 from batchcast.experiments.advising import _verdicts
 from batchcast.experiments.advising._findings import Answer, Finding
 from batchcast.experiments.advising._messages import SLURM_TERMS
@@ -79,12 +77,7 @@ def page(study: Study, answers: dict[str, Answer], findings: list[Finding], note
     comparison = gather(study.result)
     summary = study.result.summary
     drawn = partial(pictures.all_drawn, comparison=comparison)
-    shared = render.environment()
-    assert shared.loader
-    environment = shared.overlay(
-        loader=ChoiceLoader([FileSystemLoader(Path(__file__).parent), shared.loader])
-    )
-    return environment.get_template("advice.html").render(
+    return render.template(Path(__file__).with_name("advice.html")).render(
         synthetic=comparison.synthetic,
         headline=headline(study, findings),
         setting=render.setting(study.result, with_policies=False),

@@ -20,7 +20,7 @@ from batchcast.experiments.scenarios.scenario import Scenario, load_scenario
 from batchcast.experiments.sweeps.inputs import Inputs
 
 _CALIBRATED = "# Calibrated to "  # how `calibrate` opens its files
-_NOT_FITTED = ("energy", "advice")  # left out of the fit, so that a new price doesn't undo it
+_NOT_FITTED = ("advice", "plan")  # left out of the fit, so that a new price doesn't undo it
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,9 @@ def calibrated_site(
             stated = {name: stated.get(name, {}) for name in ("cluster", "events")}
         return CalibratedSite(given, as_toml(given), stated, [], [note])
 
-    not_fitted = ("advice",) if given.deferral else _NOT_FITTED  # the rates then decide the schedule
-    bare = given.with_settings({name: {} for name in not_fitted})
+    # Under deferral, the rates decide the schedule.
+    not_fitted = _NOT_FITTED if given.deferral else ("energy", *_NOT_FITTED)
+    bare = given.without(*not_fitted)
     kept_fit = folder / f"calibration-{inputs.key(bare)}.json"
     if not kept_fit.is_file():
         calibration = calibrate(bare, trace=log, workers=workers, dask=dask, progress=progress)

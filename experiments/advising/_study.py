@@ -10,7 +10,7 @@ from batchcast.experiments.advising._site import CalibratedSite
 from batchcast.experiments.advising._trials import Trial, Trials
 from batchcast.experiments.comparing import trust
 from batchcast.experiments.comparing.short_logs import too_short
-from batchcast.experiments.runs import doubts, energy, fidelity
+from batchcast.experiments.runs import causes, doubts, energy, fidelity
 from batchcast.experiments.runs.result import Result
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.records.facts import UNFINISHED
@@ -153,6 +153,15 @@ class Study:
             f"All figures leave out {counted(self.still_waiting, 'job')} that still waited when the log "
             "ends, so demand is higher than they show."
         )
+
+    def share_of_waiting(self, *names: str) -> float:
+        """That for these causes."""
+        table = causes.table(self.result)
+        if table is None:
+            return 0.0
+        # A job that waits for its own predecessor waits for nothing that the site could change.
+        total = table["wait_s"][table["cause"] != "dependency"].sum()
+        return table["wait_s"][table["cause"].isin(names)].sum() / total if total else 0.0
 
     @cached_property
     def obstacle(self) -> Obstacle | None:

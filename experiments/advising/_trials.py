@@ -11,7 +11,7 @@ from batchcast.experiments.comparing.noise import WAIT, Sample
 from batchcast.experiments.comparing.rules import AdviceTable, MetricLimit
 from batchcast.experiments.comparing.verdict import Verdict
 from batchcast.experiments.runs.result import Result
-from batchcast.experiments.scenarios.scenario import Scenario
+from batchcast.experiments.scenarios.scenario import COMMAND_TABLES, Scenario
 from batchcast.experiments.sweeps.explanations import Explanations
 from batchcast.experiments.sweeps.runs import Runs
 from batchcast.experiments.sweeps.work import Outcome, Task
@@ -48,7 +48,7 @@ class Trials:
     @cached_property
     def baseline(self) -> Outcome:
         """The run of the scenario as it stands. It keeps its result folder."""
-        (outcome,) = self._outcomes([self._task(self.scenario, whole=True)])
+        (outcome,) = self.outcomes([self.task(self.scenario, whole=True)])
         if outcome.error:
             raise InputError(outcome.error)
         return outcome
@@ -59,10 +59,10 @@ class Trials:
         return Result.load(self.runs.journal.result_folder(self.baseline.key))
 
     @cached_property
-    def _explained(self) -> tuple[Explanations, Sample]:
+    def explained(self) -> tuple[Explanations, Sample]:
         """The other explanations of the log's waiting, and the baseline with its waits under those."""
         baseline = self.baseline  # before the fit, which would make the same run without keeping its result
-        scenario = self._task(self.scenario).scenario
+        scenario = self.task(self.scenario).scenario
         explanations = Explanations.fit(scenario, self.runs)
         further = explanations.tasks(scenario)
         self.runs.complete(further)
@@ -78,12 +78,12 @@ class Trials:
         tasks = []
         for change in changes:
             try:
-                tasks.append((change, self._task(self.scenario.with_settings(change.settings))))
+                tasks.append((change, self.task(self.scenario.with_settings(change.settings))))
             except InputError as error:
                 self._fail(change, error)
-        explanations, today = self._explained
+        explanations, today = self.explained
         further = {task.key: explanations.tasks(task.scenario) for _, task in tasks}
-        self._outcomes([*(task for _, task in tasks), *chain(*further.values())])
+        self.outcomes([*(task for _, task in tasks), *chain(*further.values())])
         rules = self.rules.minimising(goal, limits)
         trials = []
         for change, task in tasks:
@@ -112,13 +112,14 @@ class Trials:
                 next(done for change, done in next_steps if change is trial.change).append(trial)
         return climbed
 
-    def _task(self, scenario: Scenario, whole: bool = False) -> Task:
+    def task(self, scenario: Scenario, whole: bool = False) -> Task:
+        """The run of a scenario."""
         self.runs.inputs.add(scenario)
-        # What [advice] says changes the judgement of a run, but not the run.
-        scenario = scenario.with_settings({"advice": {}})
+        scenario = scenario.without(*COMMAND_TABLES)  # they change the judgement of a run, but not the run
         return Task(f"{self.runs.inputs.key(scenario)}-0", scenario, whole)
 
-    def _outcomes(self, tasks: list[Task]) -> list[Outcome]:
+    def outcomes(self, tasks: list[Task]) -> list[Outcome]:
+        """Those of these runs, in order. The ones that aren't finished yet are made now."""
         new = self.runs.lacking(tasks)
         for _ in range(len(tasks) - len(new)):
             self.on_run(True)

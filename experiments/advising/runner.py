@@ -1,37 +1,23 @@
 """Calibrate, ask the standard questions, and write the advice."""
 
-import hashlib
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from batchcast.experiments.advising import _page, folder
-from batchcast.experiments.advising._findings import SCENARIO, Answer, Finding, ranked
-from batchcast.experiments.advising._site import calibrated_site
-from batchcast.experiments.advising._study import Study
-from batchcast.experiments.advising._trials import Trials
+from batchcast.experiments.advising._findings import Answer, Finding, ranked
+from batchcast.experiments.advising._opening import Counter, open_study, output_path, read_inputs
 from batchcast.experiments.advising.questions import deferral, hardware, power_cap, requests, sleep, waiting
 from batchcast.experiments.calibration.site import given_scenario
-from batchcast.experiments.comparing.bounds import read_table
-from batchcast.experiments.comparing.rules import AdviceTable
 from batchcast.experiments.files.output import check_replaceable
-from batchcast.experiments.runs.runner import Progress, Source, Trace, given_workload
-from batchcast.experiments.scenarios.choices import Choices
-from batchcast.experiments.scenarios.named import users_plugins
-from batchcast.experiments.scenarios.scenario import Scenario, Settings
-from batchcast.experiments.sweeps.inputs import Inputs
+from batchcast.experiments.runs.runner import Progress, Source, Trace
+from batchcast.experiments.scenarios.scenario import Settings
 from batchcast.experiments.sweeps.journal import Journal
-from batchcast.experiments.sweeps.runs import Runs
-from batchcast.experiments.sweeps.workers import open_workers
-from batchcast.workloads.table.workload import Workload
 
 _QUESTIONS = (waiting, sleep, requests, hardware, power_cap)
 _EXPECTED_RUNS = 35
-_JOBS_FOR_WORKERS = 30_000  # with fewer, starting a worker takes longer than its share of the runs
 
 
 @dataclass(frozen=True)
@@ -87,31 +73,13 @@ def advise(
     if out is not None:
         check_replaceable(Path(out), folder.KIND)
     given, _ = given_scenario(scenario, trace, settings)
-    given = given.with_settings({"sweep": {}, "expect": {}})
-    rules = read_table(given, "advice", AdviceTable)
-    Choices(given, workers=1).build()  # so that a typo stops it before any long work
-    announce("Reading the log")
-    inputs = Inputs()
-    inputs.add(given, _in_memory(given, trace))
-    log = inputs.log(given)
-    name = given.file.stem if given.file else log.name if log else "synthetic"
-    journal = Journal(Path(out or folder._default_folder(name)).resolve(), folder.KIND)
-    journal.open()
-    counter = _Counter(progress or (lambda done, total: None))
+    given = given.without("sweep", "expect")
+    inputs = read_inputs(given, trace, announce)
+    journal = Journal(output_path(given, inputs, out, "advice"), folder.KIND)
+    counter = Counter(progress, _EXPECTED_RUNS)
 
     announce("Calibrating")
-    site = calibrated_site(given, inputs, journal.folder, workers, dask, counter.on_calibration)
-    if workers is None and not dask and log and len(log.jobs) < _JOBS_FOR_WORKERS:
-        workers = 1
-    # A run with a user's plug-in adds an audit hook to its process, so that must not be the caller's.
-    with open_workers(inputs, workers, dask, in_process=not any(users_plugins(given))) as pool:
-        runs = Runs(inputs, journal, pool)
-        trials = Trials(site.scenario, SCENARIO, runs, rules, counter.on_run)
-        recorded = Trials(site.as_recorded(), folder.RECORDED, runs, rules, counter.on_run)
-        logged_cores = sum(shape.count * shape.cores for shape in log.machine) if log else 0
-        study = Study(site, trials, recorded, trials.result, logged_cores)
-        if not study.obstacle:
-            rules.check_metrics(given, trials.baseline.halves)
+    with open_study(given, inputs, journal, workers, dask, counter) as study:
         answers = {}
         questions = (*_QUESTIONS, deferral) if deferral.is_asked(study) else _QUESTIONS
         for question in questions:
@@ -120,12 +88,11 @@ def advise(
                 answers[question.QUESTION] = Answer(missing=[study.obstacle.missing])
             else:
                 answers[question.QUESTION] = question.answer(study)
-    counter.finish()
 
     findings = ranked([finding for answer in answers.values() for finding in answer.findings])
-    notes = trials.failures + recorded.failures
+    notes = study.trials.failures + study.recorded_trials.failures
     text = _page.page(study, answers, findings, notes)
-    folder._publish(journal, study, answers, findings, text, log.inputs if log else {})
+    folder.publish(study, folder.advice_files(study, answers, findings) | {folder.REPORT: text})
     headline = _page.headline(study, findings)
     return AdviceResult(
         headline,
@@ -137,35 +104,3 @@ def advise(
         counter.reused,
         journal.folder,
     )
-
-
-def _in_memory(scenario: Scenario, trace: Trace) -> Workload | None:
-    """Jobs that were passed in, with a hash by which their runs are known again. None for a path."""
-    if not isinstance(trace, Workload | pd.DataFrame):
-        return None
-    workload = given_workload(scenario, trace)
-    digest = hashlib.sha256(pd.util.hash_pandas_object(workload.jobs).to_numpy().tobytes())
-    digest.update(repr((workload.period, workload.machine)).encode())
-    return replace(workload, inputs=workload.inputs | {"(jobs from Python)": digest.hexdigest()})
-
-
-@dataclass
-class _Counter:
-    """Counts the calibration's replays and the questions' runs as one task. Their number is only a guess."""
-
-    progress: Progress
-    calibrating: int = 0
-    runs: int = 0
-    reused: int = 0
-
-    def on_calibration(self, done: int, total: int) -> None:
-        self.calibrating = done
-        self.progress(done, total + _EXPECTED_RUNS)
-
-    def on_run(self, was_finished: bool) -> None:
-        self.runs += 1
-        self.reused += was_finished
-        self.progress(self.calibrating + self.runs, self.calibrating + max(_EXPECTED_RUNS, self.runs + 3))
-
-    def finish(self) -> None:
-        self.progress(self.calibrating + self.runs, self.calibrating + self.runs)

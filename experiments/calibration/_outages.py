@@ -123,5 +123,5 @@ def _finding(waiting: Waiting, outage: _Outage) -> _Finding:
 
 def _nodes_down(schedule: Schedule, cores_up: float) -> Tables:
     """The keys that take so many of the commonest nodes away that these cores are left."""
-    nodes = {"nodes": int((schedule.capacity - cores_up) // schedule.node_cores)}
-    return nodes if len(schedule.nodes) == 1 else {"groups": [schedule.main_group.name]} | nodes
+    nodes = int((schedule.capacity - cores_up) // schedule.node_cores)
+    return {"groups": [schedule.main_group.name], "nodes": nodes}  # not those that a what-if adds

@@ -24,7 +24,7 @@ from batchcast.experiments.runs.runner import Source, Trace
 from batchcast.experiments.scenarios import assembly
 from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.experiments.scenarios.inferred import NODES, infers_nodes
-from batchcast.experiments.scenarios.scenario import Scenario, Settings, load_scenario
+from batchcast.experiments.scenarios.scenario import COMMAND_TABLES, Scenario, Settings, load_scenario
 from batchcast.experiments.sweeps.workers import open_workers
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.table.workload import Workload
@@ -36,7 +36,7 @@ _FEWEST_REPLAYS = 40
 _MOST_REPLAYS = 260
 _LAST_REPLAYS = 5  # keeps the progress bar short of its end once the budget is spent
 _JOBS_FOR_WORKERS = 12_000  # with fewer, starting a worker takes longer than its replays
-_NOT_REPLAYED = ("workload", "energy", "sweep", "advice", "expect", "inferred")
+_NOT_REPLAYED = ("workload", "energy", "inferred", *COMMAND_TABLES)
 
 
 @dataclass

@@ -21,6 +21,7 @@ _MODULES = (
     "init",
     "calibrate",
     "advise",
+    "plan",
     "verify",
     "sweep",
     "check",

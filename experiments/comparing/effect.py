@@ -65,6 +65,11 @@ class Effect:
         return noise.is_clear(self.interval)
 
     @property
+    def exceeds_luck(self) -> bool:
+        """Whether it is more than luck in the replay. Without an interval, every change is."""
+        return self.interval is None or noise.is_clear(self.interval)
+
+    @property
     def is_noise(self) -> bool:
         """Whether it is a change in waits that luck could explain.
 

@@ -137,6 +137,7 @@ class Sample:
     unexplained_share: float | None = None  # of the log's recorded waiting, if it has any
     waits_if_explained: tuple[float, ...] = ()  # its mean wait under each other explanation of that
     cohorts: Mapping[str, Any] = field(default_factory=dict)  # the jobs that it singles out, by name
+    over_capacity: Sequence[str] = ()  # the jobs whose queue grows without bound, if a sweep looked
 
     def luck_of_failures(self, metric: str) -> float:
         """The standard deviation that a metric has from which jobs random failures happened to hit."""
@@ -270,7 +271,7 @@ def _stretches(slices: list[float]) -> np.ndarray:
 def _draws_jobs(scenario: Mapping[str, Any]) -> bool:
     """Whether a resolved scenario's seed decides which of a log's jobs are replayed."""
     workload = scenario["workload"]
-    return bool(workload.get("resample") or workload.get("fill_cores") or workload.get("load", 1) != 1)
+    return any(map(workload.get, ("resample", "fill_cores", "loads"))) or workload.get("load", 1) != 1
 
 
 def _fails_at_random(scenario: Mapping[str, Any]) -> bool:

@@ -53,6 +53,27 @@ def wait_ratio(ours: Sequence[Sample], theirs: Sequence[Sample]) -> WaitRatio | 
     has_failures = any(run.luck_of_failures(WAIT) for run in (*ours, *theirs))
     # The luck of failures is measured, and not taken at its worst.
     ratios = [value, *_with_luck(before, after, interval, 1 if has_failures else _USUAL_LUCK)]
+    return _with_doubts(value, ratios, ours, theirs)
+
+
+def projected_wait(draws: Sequence[Sample], today: Sample) -> noise.Interval:
+    """The range of the mean wait under another load, on the scale of the replay.
+
+    A real year is like one of the draws, so its luck reaches from the best of them to the worst.
+    """
+    waits = [run.metrics[WAIT] or 0 for run in draws]
+    before = today.metrics[WAIT]
+    if not before:
+        return min(waits), max(waits)
+    ratios = [wait / before for wait in waits]
+    _, low, high = _with_doubts(fmean(ratios), ratios, draws, [today])
+    return low * before, high * before
+
+
+def _with_doubts(
+    value: float, ratios: list[float], ours: Sequence[Sample], theirs: Sequence[Sample]
+) -> WaitRatio:
+    """The range that takes in the `ratios` that luck may give, and what the replay doesn't explain."""
     if theirs[0].unexplained_share is None:  # there is no log of waits, so no other site than the replay's
         return WaitRatio(value, min(ratios), max(ratios))
 

@@ -22,6 +22,7 @@ NOTABLE_ENERGY = 0.005  # a smaller change is the luck of packing, and is not sp
 WORTH_BUYING = Threshold(0.2, 15 * MINUTE)  # the cut in the mean wait that new hardware must bring
 ABOUT_AS_MUCH = 0.75  # the share of a purchase's gain that makes a free change its rival
 MOST_OF_A_GAIN = 0.5  # a purchase that keeps less without the inferred outages rests on them
+NEARLY_ALL_GAIN = 0.99  # a cheaper purchase is chosen if it has this much of the best one's
 WORTH_DETAIL = 0.05  # how much more a detailed change must gain than a simple one
 WORTH_ASKING_USERS = 0.1  # the share of all requested memory that smaller requests must free
 

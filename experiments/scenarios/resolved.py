@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from batchcast.experiments.scenarios.choices import Choices
+from batchcast.experiments.scenarios.scenario import COMMAND_TABLES
 
 
 def resolved_tables(choices: Choices, nodes: list[dict[str, Any]]) -> dict[str, Any]:
     """The tables of a scenario whose plug-ins are built, with these groups of nodes. They load again."""
     scenario = choices.scenario
-    tables = scenario.model_dump(exclude={"sweep", "advice", "expect", *choices.resolved})
+    tables = scenario.model_dump(exclude={*COMMAND_TABLES, *choices.resolved})
     for name, chosen in choices.resolved.items():
         section = getattr(scenario, name)
         tables[name] = {key: getattr(section, key) for key in type(section).model_fields} | chosen

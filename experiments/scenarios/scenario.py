@@ -21,6 +21,8 @@ _MAX_BYTES = 4 * 2**20
 
 Settings = Mapping[str, Any]
 
+COMMAND_TABLES = ("sweep", "advice", "plan", "expect")  # their commands validate them, and a run ignores them
+
 
 class Scenario(sections.Section):
     """Everything that decides a run's result. Its paths are absolute."""
@@ -54,13 +56,15 @@ class Scenario(sections.Section):
     measure: sections._MeasureSection = sections._MeasureSection()
     slurm: sections._SlurmSection = sections._SlurmSection()
     inferred: sections._InferredSection = sections._InferredSection()
-    # `sweep` and `check` validate these, and a run ignores them.
     sweep: dict[str, Any] = Field(
         default_factory=dict, description="the variants of a [sweep](../guides/sweeps.md)"
     )
     advice: dict[str, Any] = Field(
         default_factory=dict,
         description="what a [sweep](../guides/sweeps.md) should pick, and within which limits",
+    )
+    plan: dict[str, Any] = Field(
+        default_factory=dict, description="the budget, offers and growth of a [purchase](../guides/plan.md)"
     )
     expect: dict[str, Any] = Field(
         default_factory=dict, description="the metrics of a [regression scenario](../guides/regression.md)"
@@ -90,6 +94,10 @@ class Scenario(sections.Section):
     def error(self, message: object) -> InputError:
         """An error about one of its keys, which names its file."""
         return InputError(f"{self._file}: {message}" if self._file else str(message))
+
+    def without(self, *tables: str) -> "Scenario":
+        """A copy in which these tables are empty."""
+        return self.with_settings({name: {} for name in tables})
 
     def with_settings(self, settings: Settings) -> "Scenario":
         """A copy with these dotted keys set. Paths in them are relative to the working folder."""

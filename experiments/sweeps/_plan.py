@@ -14,7 +14,7 @@ from batchcast.experiments.comparing.bounds import read_table
 from batchcast.experiments.comparing.thresholds import IDLE_TIMEOUTS
 from batchcast.experiments.reporting.settings import flatten, is_plain_timeout
 from batchcast.experiments.scenarios.choices import Choices
-from batchcast.experiments.scenarios.scenario import Scenario
+from batchcast.experiments.scenarios.scenario import COMMAND_TABLES, Scenario
 from batchcast.experiments.scenarios.sections import Section
 from batchcast.workloads.errors import InputError, suggest
 from batchcast.workloads.limits import MAX_SWEEP_RUNS
@@ -81,7 +81,7 @@ def plan(scenario: Scenario, with_timeouts: bool = False) -> Plan:
     if count > MAX_SWEEP_RUNS:
         raise scenario.error(f"sweep: {count:,} runs are more than the limit of {MAX_SWEEP_RUNS:,}")
 
-    base = scenario.with_settings({"sweep": {}, "advice": {}, "expect": {}})
+    base = scenario.without(*COMMAND_TABLES)
     variants: dict[str, Variant] = {}
     for name, keys in named.items():
         for variant in _expand(base, name, keys, grids[name]):
@@ -121,7 +121,7 @@ def _expand(base: Scenario, name: str, keys: dict[str, Any], grid: dict[str, lis
 def _variant(base: Scenario, name: str, settings: dict[str, Any]) -> Variant:
     try:
         for key in settings:
-            if key.lower().partition(".")[0] in ("sweep", "advice", "expect"):
+            if key.lower().partition(".")[0] in COMMAND_TABLES:
                 raise InputError(f"{key}: a variant cannot set this")
         scenario = base.with_settings(settings | {"name": name})
         Choices(scenario, workers=1).build()

@@ -23,7 +23,7 @@ class Journal:
 
     def __init__(self, folder: Path, kind: str = "sweep") -> None:
         check_replaceable(folder, kind)
-        self._kind = kind  # the command whose folder it is
+        self.kind = kind  # the command whose folder it is
         self.folder = folder
         self.outcomes: dict[str, Outcome] = {}
         self._files: dict[str, list[str]] = {}
@@ -35,7 +35,7 @@ class Journal:
 
     def open(self) -> None:
         """Make the folder, ready for `add`."""
-        claim_folder(self.folder, self._kind, FILE)
+        claim_folder(self.folder, self.kind, FILE)
 
     def has(self, key: str, whole: bool) -> bool:
         """Whether a run is finished and, if `whole`, has its result folder too."""

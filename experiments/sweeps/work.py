@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from batchcast.experiments.comparing import cohorts
+from batchcast.experiments.comparing.capacity import over_capacity
 from batchcast.experiments.comparing.groups import GroupWaits, group_waits
 from batchcast.experiments.comparing.noise import Profile, Sample
 from batchcast.experiments.comparing.unexplained import unexplained_share
@@ -56,13 +57,20 @@ class Outcome:
     groups: GroupWaits = field(default_factory=dict)
     unexplained_share: float | None = None
     selections: dict[str, cohorts.Selection] = field(default_factory=dict)  # the jobs that it singles out
+    over_capacity: list[str] = field(default_factory=list)  # the jobs whose queue grows without bound
 
     @property
     def sample(self) -> Sample:
         """A finished run, as far as comparing its waits needs it."""
         assert self.profile
         return Sample(
-            self.metrics, self.profile, self.resolved, self.groups, self.halves, self.unexplained_share
+            self.metrics,
+            self.profile,
+            self.resolved,
+            self.groups,
+            self.halves,
+            self.unexplained_share,
+            over_capacity=self.over_capacity,
         )
 
 
@@ -101,6 +109,7 @@ def _replay(task: Task, inputs: Inputs, scratch: str) -> Outcome:
     outcome = Outcome(task.key, None, metrics, _halves(replay), resolved, Profile.of_jobs(jobs, window))
     outcome.groups = group_waits(jobs, window)
     outcome.unexplained_share = unexplained_share(jobs, window)
+    outcome.over_capacity = over_capacity(jobs, window, replay.simulation.groups)
     if chosen := _singled_out(replay, jobs, metrics):
         outcome.selections = cohorts.select(replay.simulation.as_submitted(jobs), window, chosen)
     if task.whole:

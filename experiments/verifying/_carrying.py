@@ -11,7 +11,7 @@ from batchcast.experiments.calibration.machine import node_tables
 from batchcast.experiments.scenarios import assembly
 from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.experiments.scenarios.inferred import NODES
-from batchcast.experiments.scenarios.scenario import Scenario
+from batchcast.experiments.scenarios.scenario import COMMAND_TABLES, Scenario
 from batchcast.experiments.verifying._logs import Logs
 from batchcast.workloads.slurm.hostlist import compress, expand
 from batchcast.workloads.table.moments import moment_seconds
@@ -35,7 +35,7 @@ class Carried:
 def carried(scenario: Scenario, logs: Logs) -> Carried:
     """The scenario as it holds in the later log."""
     carrier = _Carrier(scenario, logs)
-    settings: dict[str, Any] = {name: {} for name in ("measure", "sweep", "advice", "expect")}
+    settings: dict[str, Any] = {name: {} for name in ("measure", *COMMAND_TABLES)}
     settings |= {"workload.since": None, "workload.until": None, **logs.reading}
     settings |= carrier.without_what_ifs()
     if not logs.is_own_log:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from jinja2 import ChoiceLoader, FileSystemLoader
 from matplotlib.figure import Figure
 
 from batchcast.experiments.files.toml_text import toml_value
@@ -28,12 +27,7 @@ def page(found: Verification, result: Result) -> str:
         partial(_waits_over_time, waits=found.waits),
         wide=True,
     )
-    shared = render.environment()
-    assert shared.loader
-    environment = shared.overlay(
-        loader=ChoiceLoader([FileSystemLoader(Path(__file__).parent), shared.loader])
-    )
-    return environment.get_template("verify.html").render(
+    return render.template(Path(__file__).with_name("verify.html")).render(
         synthetic=comparison.synthetic,
         headline=words.headline(found),
         setting=render.setting(result, with_policies=False),

@@ -16,7 +16,7 @@ from batchcast.experiments.scenarios import assembly
 from batchcast.experiments.scenarios.choices import Choices
 from batchcast.experiments.scenarios.named import users_plugins
 from batchcast.experiments.scenarios.resolved import resolved_tables
-from batchcast.experiments.scenarios.scenario import Scenario, Settings
+from batchcast.experiments.scenarios.scenario import COMMAND_TABLES, Scenario, Settings
 from batchcast.experiments.sweeps.inputs import Inputs
 from batchcast.experiments.sweeps.journal import Journal
 from batchcast.experiments.sweeps.runs import Runs
@@ -30,7 +30,7 @@ from batchcast.workloads.table.intervals import overlap
 from batchcast.workloads.table.load import recorded_starts
 from batchcast.workloads.table.workload import Workload
 
-_NOT_THE_SITE = ("name", "seed", "workload", "measure", "inferred", "slurm", "sweep", "advice", "expect")
+_NOT_THE_SITE = ("name", "seed", "workload", "measure", "inferred", "slurm", *COMMAND_TABLES)
 _JOBS_FOR_WORKERS = 30_000  # with fewer, starting a worker takes longer than its replay
 _MOST_LEFT_OVER = 0.01  # of the measured work: what a replay may still owe of jobs that had ended
 

@@ -20,7 +20,6 @@ from batchcast.experiments.comparing.thresholds import HARMLESS_RISE, TOLERABLE_
 from batchcast.experiments.reporting.words.amounts import MAX_NAME, UNKNOWN, amount, shortened
 from batchcast.experiments.reporting.words.tables import Cell, Table
 from batchcast.experiments.reporting.words.verdicts import objections, threshold_in_words
-from batchcast.experiments.runs import causes
 from batchcast.experiments.slurm.changes import RESTART_FOR_NODES
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.errors import suggest
@@ -106,20 +105,10 @@ def answer(study: Study) -> Answer:
     return answer
 
 
-def _share_of_waiting(study: Study, *names: str) -> float:
-    """That for these causes."""
-    table = causes.table(study.result)
-    if table is None:
-        return 0.0
-    # A job that waits for its own predecessor waits for nothing that the site could change.
-    total = table["wait_s"][table["cause"] != "dependency"].sum()
-    return table["wait_s"][table["cause"].isin(names)].sum() / total if total else 0.0
-
-
 def _rules_keep_nodes_idle(study: Study) -> bool:
     """Whether users notice their waits, and most of those are for a limit or a reservation."""
     is_noticed = (study.result.metrics[WAIT] or 0) >= TOLERABLE_RISE.amount
-    return is_noticed and _share_of_waiting(study, "limit", "reservation") > 0.5
+    return is_noticed and study.share_of_waiting("limit", "reservation") > 0.5
 
 
 def _copes(trial: Trial) -> bool:
@@ -332,7 +321,7 @@ def _doubt_about_outages(study: Study, purchase: Trial) -> str:
         tried = study.trials.run(changes)
         if len(tried) < len(changes) or not purchase.survives_in(replace(tried[1], baseline=tried[0].runs)):
             return "Its gain rests on outages that are only inferred from the log, so check those first."
-    if (share := _share_of_waiting(study, "outage")) >= _MANY_OUTAGES:
+    if (share := study.share_of_waiting("outage")) >= _MANY_OUTAGES:
         return f"But {share:.0%} of waiting is for outages, which new nodes may not escape."
     return ""
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 import tomlkit
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
 from batchcast.experiments.files.text import printable
@@ -73,7 +73,7 @@ def notebook(comparison: Comparison) -> str:
 def _render(template: str, comparison: Comparison, **values: Any) -> str:
     kind = "Sweep" if comparison.sweep else "Comparison" if len(comparison.variants) > 1 else "Run"
     return (
-        environment()
+        _environment()
         .get_template(template)
         .render(
             comparison=comparison,
@@ -93,7 +93,7 @@ def _render(template: str, comparison: Comparison, **values: Any) -> str:
 
 
 @cache
-def environment() -> Environment:
+def _environment() -> Environment:
     """The templates, set up so that all text from a log stays text."""
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
@@ -106,6 +106,12 @@ def environment() -> Environment:
     templates.filters["unbroken"] = _unbroken
     templates.filters["with_tabs"] = _with_tabs
     return templates
+
+
+def template(file: Path) -> Template:
+    """A page that lies in another folder, and is made of the report's own pieces and styles."""
+    loader = FileSystemLoader([file.parent, Path(__file__).parent])
+    return _environment().overlay(loader=loader).get_template(file.name)
 
 
 def _with_tabs(text: str) -> Markup:

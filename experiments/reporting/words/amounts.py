@@ -1,6 +1,7 @@
 """Metrics and numbers in words, for pages, advice and the terminal."""
 
 import math
+from collections.abc import Sequence
 
 from batchcast.experiments.reporting.comparison import Variant
 from batchcast.workloads.units import counted, format_duration
@@ -124,9 +125,33 @@ def amount(metric: str, value: float | None, currency: str = "") -> str:
     return _scaled(value, *found) if found else f"{round(value, 1):,.12g}"
 
 
+def money(value: float, currency: str = "", is_estimate: bool = False) -> str:
+    """A price in full, or an estimate to three digits."""
+    digits = rounded(value) if is_estimate else f"{value:,.2f}".removesuffix(".00")
+    return f"{digits} {currency}".rstrip()
+
+
+def short_number(value: float) -> str:
+    """Such as "400k", for an axis."""
+    for size, letter in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= size:
+            return f"{value / size:g}{letter}"
+    return f"{value:g}"
+
+
+def listed(parts: Sequence[str]) -> str:
+    """Such as "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def named(name: str) -> str:
+    """A name that a user gave, within a sentence."""
+    return f"\N{LEFT DOUBLE QUOTATION MARK}{shortened(name, MAX_NAME)}\N{RIGHT DOUBLE QUOTATION MARK}"
+
+
 def quoted(variant: Variant) -> str:
     """A variant's name within a sentence."""
-    return f"\N{LEFT DOUBLE QUOTATION MARK}{shortened(variant.name, MAX_NAME)}\N{RIGHT DOUBLE QUOTATION MARK}"
+    return named(variant.name)
 
 
 def shortened(name: str, length: int) -> str:

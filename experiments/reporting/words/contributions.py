@@ -10,6 +10,7 @@ from batchcast.experiments.reporting.comparison import Comparison, Variant
 from batchcast.experiments.reporting.words.amounts import (
     NO_CLEAR_DIFFERENCE,
     amount,
+    listed,
     quoted,
     share,
     signed,
@@ -172,8 +173,7 @@ def _verdict(subject: str, parts: list[_Part], aim: str, timeout: Variant) -> li
 
 def _listed(changes: dict[str, float]) -> str:
     """Such as "energy by 3.1% and the mean wait by 20.0%"."""
-    items = [f"{_noun(metric)} by {share(abs(change))}" for metric, change in changes.items()]
-    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+    return listed([f"{_noun(metric)} by {share(abs(change))}" for metric, change in changes.items()])
 
 
 def _noun(metric: str) -> str:

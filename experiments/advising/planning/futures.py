@@ -1,0 +1,59 @@
+"""The workloads ahead: one for each year and draw. Every purchase meets the same ones."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from batchcast.experiments.advising.planning.keys import Growth
+from batchcast.experiments.scenarios.scenario import Scenario
+
+_SEEDS = 2**32
+
+
+class Future(NamedTuple):
+    """One draw of one year's workload. Year 1 has had one year's growth."""
+
+    year: int
+    draw: int
+    pace: float = 1.0  # of growth, as a multiple of the stated one
+    rebound: float = 0.0  # the share of more work that users submit on top of that
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """How the load grows, and how far ahead and how often it is drawn. By default, it is today's."""
+
+    years: int = 1
+    draws: int = 1
+    growth: float = 0.0
+    growth_of: tuple[Growth, ...] = ()
+
+    @property
+    def everything(self) -> list[Future]:
+        """Each draw of each year."""
+        return [Future(year, draw) for year in range(1, self.years + 1) for draw in range(self.draws)]
+
+    @property
+    def diagonal(self) -> list[Future]:
+        """Each year once, the last first. The draws take turns, so that no one draw's luck decides."""
+        return [Future(self.years - back, back % self.draws) for back in range(self.years)]
+
+    @property
+    def hardest_year(self) -> list[Future]:
+        """Each draw of the year with the most load."""
+        grows = any(rate > 0 for rate in (self.growth, *(entry.growth for entry in self.growth_of)))
+        return [Future(self.years if grows else 1, draw) for draw in range(self.draws)]
+
+    def settings(self, scenario: Scenario, future: Future) -> dict[str, Any]:
+        """The dotted keys that give a scenario this workload."""
+        today = scenario.workload
+
+        def grown(load: float, rate: float) -> float:
+            return round(load * (1 + future.pace * rate) ** future.year * (1 + future.rebound), 9)
+
+        loads = [{"match": each.match, "load": grown(today.load, each.growth)} for each in self.growth_of]
+        loads += [{"match": each.match, "load": grown(each.load, self.growth)} for each in today.loads]
+        return {
+            "seed": (scenario.seed + future.draw) % _SEEDS,
+            "workload.load": grown(today.load, self.growth),
+            "workload.loads": loads,
+        }
