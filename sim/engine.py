@@ -50,10 +50,11 @@ _COLUMNS = {
     "requests_mib": "memory_requested_mib",
     "peaks_mib": "memory_peak_mib",
     "powers_w": "power_w",
+    "metered_nodes": "metered_nodes",
 }
 _BY_ATTEMPT = (
     *("rows", "numbers", "allocated", "starts", "ends", "outcomes", "endings"),
-    *("reserved_mib", "cores", "frequencies", "watts", "metered_watts", "saved_s", "checkpoint_s"),
+    *("reserved_mib", "cores", "gpus", "frequencies", "watts", "metered_watts", "saved_s", "checkpoint_s"),
 )
 
 

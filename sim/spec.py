@@ -62,6 +62,9 @@ class NodeTraits(BaseModel):
     metered_watts: Annotated[Watts, Field(gt=0)] | None = Field(
         None, description="a full node's mean draw, with its GPUs; by default, fitted from the log's meters"
     )
+    metered_idle_watts: Watts | None = Field(
+        None, description="the idle draw of the nodes that the log's meters read, if it was not that of these"
+    )
     core_is_node: bool | None = Field(
         None, description="a node of one core draws as a whole server; by default, if the log counts nodes"
     )
@@ -125,8 +128,20 @@ class NodeGroup(NodeTraits):
 
     @property
     def states_node_watts(self) -> bool:
-        """Whether its idle or peak watts were given. They then include the GPUs, unless those have theirs."""
+        """Whether its idle or peak watts were given."""
         return not self.stated_watts.keys().isdisjoint({"idle", "peak"})
+
+    @property
+    def assumes_gpu_watts(self) -> bool:
+        """Whether its GPUs draw assumed watts. A stated peak includes busy ones; an idle draw doesn't."""
+        if self.gpu_busy_watts is None:
+            return "peak" not in self.stated_watts
+        return not self.states_node_watts
+
+    @property
+    def may_hide_gpus(self) -> bool:
+        """Whether it stands for whole nodes whose GPUs, if they have any, are in none of its watts."""
+        return self.is_one_core_node and not (self.gpus or self.states_node_watts or self.is_fitted)
 
     @property
     def states_busy_watts(self) -> bool:
@@ -152,24 +167,31 @@ class NodeGroup(NodeTraits):
         if name in stated:
             return stated[name]
         if name == "peak" and "idle" in stated and self.metered_watts and self.is_fitted:
-            return max(self.metered_watts - self.gpus * self.gpu_watts("idle"), stated["idle"])
-        for known in ("idle", "peak"):
-            if known in stated:
-                return REFERENCE_WATTS[name] * (stated[known] / REFERENCE_WATTS[known])
-        watts = REFERENCE_WATTS[name] * self._size() * self._fitted_scale()
-        if name != "off" and self.gpu_idle_watts is None:
-            watts += self.gpus * self.gpu_watts("idle")
-        return watts
+            gpus = self.gpus * ((self.gpu_idle_watts or 0) + self._gpu_rise())
+            return max(self.metered_watts - gpus, stated["idle"])
+        scale, idle_gpus = self._scale_and_idle_gpus()
+        return REFERENCE_WATTS[name] * scale + (0 if name == "off" else idle_gpus)
 
     def gpu_watts(self, state: str) -> float:
         """A GPU's draw when "idle" or "busy". It is 0 where the node's stated watts include it."""
         stated = getattr(self, f"gpu_{state}_watts")
         if stated is not None:
             return stated
-        if self.states_node_watts:
+        if not self.assumes_gpu_watts:
             return 0.0
         watts = assumed_gpu_watts(self.gpu_types, state) * self._fitted_scale()
         return watts if self.gpu_busy_watts is None else min(watts, self.gpu_busy_watts)
+
+    def idle_watts_in_log(self) -> float:
+        """The part of a node's reading that it would have drawn without any job."""
+        if self.metered_idle_watts is not None:
+            return self.metered_idle_watts
+        return float(self.running_watts()[0])
+
+    def assumed_full_watts(self, scale: float = 1.0) -> float:
+        """A full node's draw by the reference figures, with all but its GPUs scaled by this factor."""
+        gpus = 0 if self.gpu_busy_watts == 0 else self.gpus * assumed_gpu_watts(self.gpu_types, "busy")
+        return REFERENCE_WATTS["peak"] * self._size() * scale + gpus
 
     def running_watts(self) -> np.ndarray:
         """A node's draw for each number of cores that run jobs, from none to all, before `busy_gpu_watts`."""
@@ -196,7 +218,24 @@ class NodeGroup(NodeTraits):
         return max([*self.stated_watts.values(), running])
 
     def _gpu_rise(self) -> float:
-        return max(self.gpu_watts("busy") - self.gpu_watts("idle"), 0)
+        rise = self.gpu_watts("busy") - self.gpu_watts("idle")
+        if self.gpus and self.idle_watts is not None and self.metered_watts and self.is_fitted:
+            left_by_meters = (self.metered_watts - self.idle_watts) / self.gpus - (self.gpu_idle_watts or 0)
+            rise = min(rise, left_by_meters)
+        return max(rise, 0)
+
+    def _scale_and_idle_gpus(self) -> tuple[float, float]:
+        """The factor on the reference figures, and the watts of idle GPUs that come on top of them."""
+        stated = self.stated_watts
+        scale = self._size() * self._fitted_scale()
+        idle_gpus = self.gpus * self.gpu_watts("idle") if self.gpu_idle_watts is None else 0
+        if "idle" in stated:
+            # An idle draw below the assumed one is divided between the node and its GPUs as that is.
+            idle_gpus *= min(stated["idle"] / (REFERENCE_WATTS["idle"] * scale + idle_gpus), 1)
+            return (stated["idle"] - idle_gpus) / REFERENCE_WATTS["idle"], idle_gpus
+        if "peak" in stated:
+            return stated["peak"] / REFERENCE_WATTS["peak"], 0
+        return scale, idle_gpus
 
     def _size(self) -> float:
         """In reference servers."""
@@ -206,8 +245,7 @@ class NodeGroup(NodeTraits):
         """The factor on every assumed figure that makes a full node draw its `metered_watts`."""
         if not (self.metered_watts and self.is_fitted):
             return 1.0
-        gpus = self.gpus * assumed_gpu_watts(self.gpu_types, "busy")
-        return self.metered_watts / (REFERENCE_WATTS["peak"] * self._size() + gpus)
+        return self.metered_watts / self.assumed_full_watts()
 
 
 def recorded_speeds(groups: Sequence[NodeGroup]) -> list[float | None]:

@@ -83,11 +83,8 @@ class Study:
     @property
     def missing_gpus(self) -> list[str]:
         """What to state where a log counts whole nodes, which may have GPUs that it doesn't show."""
-        for group in self.groups:
-            if group.is_one_core_node and not (group.gpus or group.states_node_watts or group.is_fitted):
-                return [
-                    "The nodes' GPUs, if any, which draw much more: set cluster.gpus and cluster.gpu_type."
-                ]
+        if any(group.may_hide_gpus for group in self.groups):
+            return ["The nodes' GPUs, if any, which draw much more: set cluster.gpus and cluster.gpu_type."]
         return []
 
     @property

@@ -181,7 +181,7 @@ class Search:
         selection = self.selection
         selection.assume([finding])
         if selection.chosen.get(finding):
-            nodes = node_groups(load_scenario(selection.tables()), self.schedule.workload)
+            nodes = node_groups(load_scenario(selection.tables()), self.schedule.workload, fitted=False)
             self.schedule = self.schedule.on(nodes)
 
     def _fit_scheduler(self) -> None:

@@ -159,7 +159,7 @@ def calibrate(
 
 def _pinned(scenario: Scenario, given: Tables, workload: Workload) -> tuple[Schedule, Tables]:
     """The schedule, and the tables with all that a run would otherwise work out from the recorded starts."""
-    nodes = assembly.node_groups(scenario, workload)
+    nodes = assembly.node_groups(scenario, workload, fitted=False)
     window = assembly.measured_window(scenario, workload)
     events = given.get("events", {})
     has_events = any(isinstance(entries, list) and entries for entries in events.values())
@@ -176,7 +176,7 @@ def _pinned(scenario: Scenario, given: Tables, workload: Workload) -> tuple[Sche
     measure = {"from": spell(math.ceil(window[0])), "to": spell(math.ceil(window[1]))}
     given = given | {"measure": measure | given.get("measure", {})}
     if not (scenario.cluster.nodes or scenario.cluster.preset):
-        bare = assembly.node_groups(load_scenario(), workload)
+        bare = assembly.node_groups(load_scenario(), workload, fitted=False)
         stated = given.get("cluster", {})
         groups = [
             {key: value for key, value in group.items() if key not in stated} for group in node_tables(bare)

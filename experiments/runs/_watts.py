@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 
-from batchcast.experiments.scenarios.assembly import power_evidence
+import numpy as np
+
 from batchcast.experiments.scenarios.inferred import infers_nodes
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.experiments.scenarios.watts import FEWEST_JOBS, PowerEvidence
 from batchcast.sim.simulation import Simulation
-from batchcast.sim.spec import REFERENCE_CORES, REFERENCE_WATTS, NodeGroup
+from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.units import counted, some
 
 _MOST_NAMED = 5
 WITHOUT_GPUS = "The watts are for nodes without GPUs"  # how the note on that begins
+OTHER_SPEED = "Jobs that run faster or slower than in the log"  # likewise
 
 
 def assumed_watts(groups: Sequence[NodeGroup]) -> list[str]:
@@ -27,7 +29,7 @@ def assumed_watts(groups: Sequence[NodeGroup]) -> list[str]:
 def about_watts(scenario: Scenario, simulation: Simulation, saves: bool) -> Iterator[str]:
     """Sentences for a run's assumptions. It `saves` if it switched any node off."""
     groups = simulation.groups
-    evidence = power_evidence(simulation.workload)
+    evidence = PowerEvidence.of(simulation.workload)
     yield from _about_fits(groups, evidence)
     yield from _about_guesses(groups, evidence)
     unstated = {name for group in groups for name in ("off", "boot", "shutdown") - group.stated_watts.keys()}
@@ -40,6 +42,11 @@ def about_watts(scenario: Scenario, simulation: Simulation, saves: bool) -> Iter
             f"Metered jobs draw their own power_w, whatever watts are stated for {_names(stating)}. "
             "To go by those, set use_meters = false."
         )
+    if _changes_speeds(simulation):
+        yield (
+            f"{OTHER_SPEED} are assumed to draw their metered watts all the same, so their energy goes by "
+            "their time. If such nodes draw more or less, state their watts and set use_meters = false."
+        )
     yield from _about_gpus(groups, evidence, infers_nodes(scenario))
 
 
@@ -47,16 +54,25 @@ def _assumes_busy(group: NodeGroup) -> bool:
     return "peak" not in group.stated_watts and not group.is_fitted
 
 
+def _changes_speeds(simulation: Simulation) -> bool:
+    """Whether a metered job may draw its reading on nodes where it doesn't take its recorded time."""
+    jobs = simulation.workload.jobs
+    is_metered = (jobs["power_w"] > 0).to_numpy()
+    if not (simulation.rules.speeds and is_metered.any()):
+        return False
+    rows, speeds = simulation.rules.speeds(jobs)
+    use_meters = [group.use_meters for group in simulation.groups]
+    return not np.allclose(speeds[np.unique(rows[is_metered])][:, use_meters], 1)
+
+
 def _about_fits(groups: Sequence[NodeGroup], evidence: PowerEvidence) -> Iterator[str]:
     fitted = [group for group in groups if group.is_fitted]
     if not fitted:
         return
-    draws = []
-    for group in fitted:
-        fit = evidence.fit(group)
-        is_this_logs = fit and fit.watts == group.metered_watts
-        source = counted(fit.jobs, "job") if fit and is_this_logs else "metered_watts"
-        draws.append(f"{group.metered_watts:,.0f} W{_of(group, groups)} (from {source})")
+    draws = [
+        f"{group.metered_watts:,.0f} W{_of(group, groups)} ({_source_of_fit(group, evidence)})"
+        for group in fitted
+    ]
     text = f"By the meters, a full node draws {some(draws, _MOST_NAMED)}."
     idle = [
         f"{group.running_watts()[0]:,.0f} W{_of(group, groups)}"
@@ -72,21 +88,43 @@ def _about_fits(groups: Sequence[NodeGroup], evidence: PowerEvidence) -> Iterato
     yield text
 
 
+def _source_of_fit(group: NodeGroup, evidence: PowerEvidence) -> str:
+    (unstated,) = evidence.completed([group.model_copy(update={"metered_watts": None})], inferred=False)
+    if unstated.metered_watts != group.metered_watts:
+        return "from metered_watts"
+    if fit := evidence.fit(group):
+        return f"from {counted(fit.jobs, 'job')}"
+    return "scaled from the log's other nodes, since too few jobs filled such ones"
+
+
+def _watts(watts: float) -> str:
+    return f"{watts:,.0f} W" if watts >= 100 else f"{watts:.3g} W"
+
+
+def _guess(group: NodeGroup) -> str:
+    """Those of its idle and peak watts that are not stated, as the run takes them."""
+    figures = {
+        "idle": f"{_watts(group.running_watts()[0])} idle",
+        "peak": f"{_watts(group.full_watts())} at peak",
+    }
+    return " and ".join(text for name, text in figures.items() if name not in group.stated_watts)
+
+
 def _about_guesses(groups: Sequence[NodeGroup], evidence: PowerEvidence) -> Iterator[str]:
     guessed = [group for group in groups if assumed_watts([group]) and not group.is_fitted]
     if not guessed:
         return
-    whose = "" if len(guessed) == len(groups) else f" for {_names(guessed)}"
-    figures = f"{REFERENCE_WATTS['idle']} W idle and {REFERENCE_WATTS['peak']} W at peak"
-    if not all(group.is_one_core_node and not group.states_node_watts for group in guessed):
-        figures += f" for {REFERENCE_CORES} cores, scaled to each node"
-    else:
-        figures += " for each node, since a core stands for a whole node here"
-    text = f"Watts are assumed{whose}: {figures}. Rely on percentages, or set idle_watts and peak_watts."
+    draws = list(dict.fromkeys(_guess(group) + _of(group, groups) for group in guessed))
+    keys = " and ".join(
+        f"{name}_watts"
+        for name in ("idle", "peak")
+        if any(name not in group.stated_watts for group in guessed)
+    )
+    text = f"Watts are assumed: a node draws {some(draws, _MOST_NAMED)}. Rely on percentages, or set {keys}."
     if len(evidence.metered) and not all(group.states_busy_watts for group in guessed):
         text += f" A fit from the log's meters takes {FEWEST_JOBS} jobs that filled such nodes."
     yield text
-    if any(group.is_one_core_node and not (group.gpus or group.states_node_watts) for group in guessed):
+    if any(group.may_hide_gpus for group in guessed):
         yield (
             f"{WITHOUT_GPUS}, which the log doesn't count. With GPUs a node draws several times as much; "
             "if yours have some, set cluster.gpus and cluster.gpu_type."
@@ -96,14 +134,14 @@ def _about_guesses(groups: Sequence[NodeGroup], evidence: PowerEvidence) -> Iter
 def _about_gpus(groups: Sequence[NodeGroup], evidence: PowerEvidence, inferred: bool) -> Iterator[str]:
     with_gpus = [group for group in groups if group.gpus]
     unstated = [group for group in with_gpus if group.gpu_busy_watts is None]
-    guessed = [group for group in unstated if not (group.states_node_watts or group.is_fitted)]
+    guessed = [group for group in unstated if group.assumes_gpu_watts and not group.is_fitted]
     if guessed:
         draws = list(dict.fromkeys(map(_gpu_draw, guessed)))
         text = f"GPUs are assumed to add {some(draws, _MOST_NAMED)}; set gpu_idle_watts and gpu_busy_watts."
         if inferred and evidence.doubts_gpus(groups) and not any(group.gpu_idle_watts for group in groups):
             text += " Idle ones add nothing, since the log doesn't show which nodes have them."
         yield text
-    if included := [group for group in unstated if group.states_node_watts]:
+    if included := [group for group in unstated if not group.assumes_gpu_watts]:
         yield f"The stated watts of {_names(included)} are taken to include the GPUs, which add nothing."
     if following := [group for group in with_gpus if group.gpus_follow_cores]:
         yield f"The GPUs of {_names(following)} count as busy whenever the cores are (gpus_follow_cores)."

@@ -9,7 +9,7 @@ from typing import Any
 
 from batchcast.experiments.runs import fidelity
 from batchcast.experiments.runs._lengths import PAST_LIMITS
-from batchcast.experiments.runs._watts import WITHOUT_GPUS
+from batchcast.experiments.runs._watts import OTHER_SPEED, WITHOUT_GPUS
 from batchcast.experiments.runs.result_tables import ResultTables
 from batchcast.experiments.scenarios.inferred import NODES
 from batchcast.workloads.records.unfinished import POSSIBLE_RUNAWAYS
@@ -24,7 +24,15 @@ _LEAST_USE = 0.05
 GIVE_THE_NODES = "the real nodes, given under [[cluster.nodes]] and not listed in inferred.keys"
 
 # How the log was read, and how its jobs were changed: no figure can be judged without these.
-_ALWAYS_SHOWN = ("Column", "The work is", "workload.route", "Inferred", POSSIBLE_RUNAWAYS, WITHOUT_GPUS)
+_ALWAYS_SHOWN = (
+    "Column",
+    "The work is",
+    "workload.route",
+    "Inferred",
+    POSSIBLE_RUNAWAYS,
+    WITHOUT_GPUS,
+    OTHER_SPEED,
+)
 
 
 def work_after_window(result: ResultTables) -> str:

@@ -1,6 +1,6 @@
 """Make the parts of a run from a scenario: its workload, nodes and window."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import replace
 
 from pydantic import ValidationError
 
@@ -19,20 +19,6 @@ from batchcast.workloads.records.machine import MEMORY_NOTE
 from batchcast.workloads.synthetic import generate
 from batchcast.workloads.table.moments import moment_seconds
 from batchcast.workloads.table.workload import Workload
-
-
-@dataclass(frozen=True, eq=False)
-class _Transformed(Workload):
-    """A workload that remembers what its log showed of the nodes, which no transform may change."""
-
-    power_evidence: PowerEvidence = field(kw_only=True)
-
-
-def power_evidence(workload: Workload) -> PowerEvidence:
-    """What the log showed of its nodes' watts, before any transform."""
-    if isinstance(workload, _Transformed):
-        return workload.power_evidence
-    return PowerEvidence.of(workload.jobs)
 
 
 def read_workload(scenario: Scenario) -> Workload:
@@ -65,10 +51,8 @@ def default_joins(scenario: Scenario) -> dict[str, bool]:
 def transform(scenario: Scenario, workload: Workload) -> Workload:
     """The workload as it is replayed."""
     transforms = scenario.workload.model_copy(update=default_joins(scenario))
-    evidence = power_evidence(workload)
-    workload = transforms.apply(workload, scenario.seed)
-    parts = {part.name: getattr(workload, part.name) for part in fields(Workload)}
-    workload = _Transformed(**parts, power_evidence=evidence)
+    log = workload.untransformed or workload
+    workload = replace(transforms.apply(workload, scenario.seed), untransformed=log)
     if not _has_suggested_nodes(scenario, workload):
         overridden = "Cluster:"
     elif not _has_suggested_memory(scenario, workload):
@@ -93,8 +77,11 @@ def _has_suggested_memory(scenario: Scenario, workload: Workload) -> bool:
     return "memory" not in scenario.cluster.model_fields_set and written in ([], suggested)
 
 
-def node_groups(scenario: Scenario, workload: Workload) -> list[NodeGroup]:
-    """The scenario's nodes, its preset's, or else the log's, with what the log shows of their watts."""
+def node_groups(scenario: Scenario, workload: Workload, fitted: bool = True) -> list[NodeGroup]:
+    """The scenario's nodes, its preset's, or else the log's, with what the log shows of their watts.
+
+    Nodes to write into a scenario should not be `fitted`: the watts would stay when a variant changes them.
+    """
     cluster = scenario.cluster
     traits = cluster.model_dump(include=cluster.model_fields_set & NodeTraits.model_fields.keys())
     if cluster.nodes:
@@ -107,7 +94,10 @@ def node_groups(scenario: Scenario, workload: Workload) -> list[NodeGroup]:
         nodes = [NodeGroup(**group) for group in groups if group.get("count", 1)]
     except ValidationError as error:
         raise InputError(f"cluster: {explain(error)}") from None
-    return power_evidence(workload).completed(nodes, infers_nodes(scenario))
+    evidence = PowerEvidence.of(workload)
+    if not fitted:
+        evidence = replace(evidence, metered=evidence.metered[:0])
+    return evidence.completed(nodes, infers_nodes(scenario))
 
 
 def measured_window(scenario: Scenario, workload: Workload) -> tuple[float, float]:

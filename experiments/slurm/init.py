@@ -11,7 +11,7 @@ from jinja2 import Environment, StrictUndefined
 
 from batchcast.experiments.files.text import printable
 from batchcast.experiments.files.toml_text import exact_size, toml_key, toml_value
-from batchcast.experiments.scenarios.assembly import power_evidence, read_workload
+from batchcast.experiments.scenarios.assembly import read_workload
 from batchcast.experiments.scenarios.inferred import NODES
 from batchcast.experiments.scenarios.scenario import Settings, load_scenario
 from batchcast.experiments.scenarios.watts import PowerEvidence
@@ -59,7 +59,7 @@ def init(
     scenario = load_scenario(None, {"workload.trace": logs[0] if len(logs) == 1 else logs} | settings)
     workload = read_workload(scenario)
     site = import_site(conf, workload, snapshot) if conf else _from_log(workload)
-    evidence = power_evidence(workload)
+    evidence = PowerEvidence.of(workload)
     span = format_duration(workload.period[1] - workload.period[0])
     text = _render(
         about=f"{workload.name}: {len(workload.jobs):,} jobs over {span}.",

@@ -5,6 +5,7 @@ python -m batchcast.experiments.studies.meters [--out DIR]
 
 import math
 import os
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -87,8 +88,8 @@ def _hourly(watts: np.ndarray) -> np.ndarray:
 
 def fitted_watts(path: Path, before: float = math.inf) -> float:
     """What batchcast fits from the jobs that started before this time."""
-    jobs = read(path).jobs
-    fit = PowerEvidence.of(jobs[jobs["start"] < before]).fit(_NODE)
+    log = read(path)
+    fit = PowerEvidence.of(replace(log, jobs=log.jobs[log.jobs["start"] < before])).fit(_NODE)
     assert fit
     return fit.watts
 

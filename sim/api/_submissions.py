@@ -27,7 +27,13 @@ from batchcast.workloads.table.workload import COLUMNS, STATES, Workload, job_ta
 from batchcast.workloads.units import DAY
 
 _SET_BY_ENGINE = ("submit", "eligible", "het_job", "eligible_lag")
-_MOST = {"runtime": MAX_SPAN_S, "time_limit": MAX_SPAN_S, "cores": MAX_CORES, "power_w": 10**8}
+_MOST = {
+    "runtime": MAX_SPAN_S,
+    "time_limit": MAX_SPAN_S,
+    "cores": MAX_CORES,
+    "power_w": 10**8,
+    "metered_nodes": MAX_CORES,
+}
 _MAY_BE_ZERO = ("start", "gpus", "twin", "nice", "array_throttle")
 _OWN_KINDS = {"boolean": "true or false", "Int64": "whole numbers", "float64": "numbers", "category": "text"}
 _PATIENCE_S = 30 * DAY  # for new jobs that keep a run going after the log and the window are over

@@ -153,8 +153,6 @@ def _meter(machine: Machine, block: Block) -> None:
     if block.running_cores:
         block.meter = BUSY
         block.nanowatts = running_nanowatts(machine, group, block.running_cores, block.running_gpus)
-        if block.running_metered and group.use_meters:  # a meter is for the whole node, free cores and all
-            block.nanowatts -= running_nanowatts(machine, group, 0, 0) // group.cores * block.free_cores
     else:
         block.meter = block.power
         block.nanowatts = 0 if group.absent else machine.levels[group.first_level + block.power]

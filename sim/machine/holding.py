@@ -7,12 +7,6 @@ from batchcast.sim.machine.records import ON, Block, Machine, Share
 
 
 @inlined
-def mark_metered(share: Share, metered: bool) -> None:
-    """Say whether the job that is about to take a share has a measured draw."""
-    share.metered = metered
-
-
-@inlined
 def take_share(machine: Machine, share: Share, core_memory: int, runs: bool) -> None:
     """Hold a share, and boot its nodes if they are off. With `runs`, its job begins at once."""
     machine.version += 1
@@ -86,4 +80,3 @@ def _hold(machine: Machine, block: Block, share: Share, core_memory: int, sign: 
 def _run(block: Block, share: Share, sign: int) -> None:
     block.running_cores += sign * share.cores
     block.running_gpus += sign * share.gpus
-    block.running_metered += sign * share.metered

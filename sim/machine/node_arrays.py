@@ -89,6 +89,10 @@ def _add_levels(machine: Machine, groups: Sequence[NodeGroup]) -> None:
     machine.levels = (np.concatenate(levels) * 1e9).round()
     machine.groups["first_level"] = np.cumsum([0, *map(len, levels[:-1])])
     machine.groups["busy_gpu_nanowatts"] = [round(group.busy_gpu_watts() * 1e9) for group in groups]
+    machine.groups["metered_idle_nanowatts"] = [round(group.idle_watts_in_log() * 1e9) for group in groups]
+    machine.groups["gpus_per_core"] = [
+        group.gpus / group.cores if group.gpus_follow_cores else 0 for group in groups
+    ]
 
 
 def _order_placement(machine: Machine, groups: Sequence[NodeGroup]) -> None:

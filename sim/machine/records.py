@@ -43,6 +43,8 @@ class Group:
     shutdown_time: float
     first_level: int  # in Machine.levels
     busy_gpu_nanowatts: int  # what a GPU draws more when it runs a job
+    metered_idle_nanowatts: int  # the part of a node's reading in the log that it would have drawn idle
+    gpus_per_core: float  # that a job's cores keep busy; 0 unless the GPUs follow the cores
     free_cores: int
     idle_time: float  # power saving switches off nodes that have been idle this long,
     spare_nodes: int  # but keeps or wakes this many idle ones,
@@ -76,7 +78,6 @@ class Block:
     claimed_cores: Int32  # that jobs run on, or will once their nodes have booted
     running_cores: Int32
     running_gpus: Int32
-    running_metered: Int32  # attempts that draw what was measured
     attempts: Int32
     line: Int32
     previous: Int32  # in its line
@@ -127,7 +128,6 @@ class Share:
     gpus: Int32
     owner: Int32  # a job while it is being placed, and an attempt in the log of placements
     next: Int32  # of the same attempt
-    metered: bool  # its job has a measured draw
 
 
 class Line:

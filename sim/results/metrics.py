@@ -153,7 +153,7 @@ def _integrals(tables: Tables, attempts: slice, window: Window, worth: np.ndarra
         "logged_work": work.sum() if worth is None else work @ worth[tables.rows[attempts]],
         "later_work": (cores * computing * overlap(starts, useful_until, (window[1], math.inf))).sum(),
         "checkpoints": (cores * (kept - useful)).sum(),
-        "gpu_work": (_gpus(tables, attempts) * useful).sum(),
+        "gpu_work": tables.gpus[attempts] @ useful,
         "joules": tables.watts[attempts] @ held,
         "metered_joules": tables.metered_watts[attempts] @ held,
         "lost": (cores * (held - useful)).sum(),
@@ -166,14 +166,6 @@ def _integrals(tables: Tables, attempts: slice, window: Window, worth: np.ndarra
     }
 
 
-def _gpus(tables: Tables, attempts: slice) -> np.ndarray | int:
-    """The GPUs of some attempts. They grow with the cores, where a policy chose another width."""
-    if not any(group.gpus for group in tables.engine.groups):
-        return 0
-    asked = tables.log["gpus"].array[tables.rows[attempts]].to_numpy(np.int64, na_value=0)
-    return np.ceil(asked * tables.cores[attempts] / tables.of_attempts("cores", attempts))
-
-
 def _use(tables: Tables, window: Window) -> dict[str, Any]:
     worth = _logged_per_core_s(tables)
     parts = [_integrals(tables, attempts, window, worth) for attempts in tables.chunks()]
@@ -182,11 +174,11 @@ def _use(tables: Tables, window: Window) -> dict[str, Any]:
     cores = _capacity(tables, window, [group.cores for group in groups])
     memory = _capacity(tables, window, [group.memory or math.nan for group in groups])
     gpus = _capacity(tables, window, [group.gpus for group in groups])
-    gpus_are_logged = gpus and tables.log["gpus"].notna().any()
+    gpu_use_is_known = tables.log["gpus"].notna().any() or any(group.gpus_follow_cores for group in groups)
     measured = total["peaks"] > 0
     return {
         "core_utilisation": total["work"] / cores if cores else None,
-        "gpu_utilisation": total["gpu_work"] / gpus if gpus_are_logged else None,
+        "gpu_utilisation": total["gpu_work"] / gpus if gpus and gpu_use_is_known else None,
         "work_core_h": total["work"] / HOUR,
         "logged_work_core_h": total["logged_work"] / HOUR,
         "work_after_window_core_h": total["later_work"] / HOUR,

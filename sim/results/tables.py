@@ -43,6 +43,7 @@ class Tables:
         self.reserved_mib = history.reserved_mib[:count]
         self.outcomes = history.outcomes[:count]
         self.cores = history.cores[:count]
+        self.gpus = history.gpus[:count]
         self.frequencies = history.frequencies[:count]
         self.watts = history.watts[:count]
         self.metered_watts = history.metered_watts[:count]

@@ -164,7 +164,7 @@ def _keep_to_cap(state: State, cap: PowerCap, request: Request, allocation: Allo
     for index in range(allocation.count):
         share = allocation.shares[index]
         job = state.queue.jobs[share.owner]
-        extra += beyond_model(state, job, share, cap.predicted_w[job.row])
+        extra += beyond_model(state, job, share, cap.predicted_w[job.row], 0.0)
         node = share.first
         while node < share.first + share.count:
             block = block_of(machine, node)
@@ -252,7 +252,7 @@ def _note_draw(state: State, cap: PowerCap, handle: int) -> int:
         draw += share.count * _share_draw(machine, group, share.cores, share.gpus)
         index = share.next
     cap.draws[handle] = draw
-    _set_extra(state, cap, job, cap.predicted_w[job.row])
+    _set_extra(state, cap, job, cap.predicted_w[job.row], 0.0)
     if job.expected_end > state.reservation.deadline:
         cap.spare -= cap.draws[handle]
     return 0
@@ -262,12 +262,12 @@ def _note_draw(state: State, cap: PowerCap, handle: int) -> int:
 
 
 @kernel
-def _set_extra(state: State, cap: PowerCap, job: Job, watts: float) -> None:
-    """Take a job that holds nodes to draw these watts."""
+def _set_extra(state: State, cap: PowerCap, job: Job, watts: float, metered_nodes: float) -> None:
+    """Take a job that holds nodes to have this reading. A prediction has no metered nodes."""
     extra = 0
     index = job.first_share
     while index >= 0:
-        extra += beyond_model(state, job, state.running.shares[index], watts)
+        extra += beyond_model(state, job, state.running.shares[index], watts, metered_nodes)
         index = state.running.shares[index].next
     change = extra - cap.extras[job.handle]
     cap.extras[job.handle] = extra
@@ -290,7 +290,7 @@ def _read_meters(state: State, cap: PowerCap, _: int) -> int:
     for position in range(cap.unread_count):
         job = state.queue.jobs[cap.unread[position]]
         if job.status == RUNNING and job.begun:
-            _set_extra(state, cap, job, state.future.powers_w[job.row])
+            _set_extra(state, cap, job, state.future.powers_w[job.row], state.future.metered_nodes[job.row])
     cap.unread_count = 0
     if cap.ceiling < planned and state.queue.waiting:  # the power that is left over may let others start
         change_at(state, state.now + _METER_INTERVAL_S)

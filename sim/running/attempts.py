@@ -5,7 +5,7 @@ import math
 from batchcast.sim.compiled.hooks import call
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.machine.allocations import Allocation
-from batchcast.sim.machine.holding import free_share, mark_metered, run_share, take_share
+from batchcast.sim.machine.holding import free_share, run_share, take_share
 from batchcast.sim.machine.meters import add_to_busy
 from batchcast.sim.machine.records import Share
 from batchcast.sim.queue.admission import free_record, retry_mib, set_reservation
@@ -35,10 +35,10 @@ def start(state: State, job: Job, allocation: Allocation) -> bool:
         _open_attempt(state, part, lane_of_part(allocation, part), allocation.ready)
         while position < allocation.count and allocation.shares[position].owner == part.handle:
             share = allocation.shares[position]
-            mark_metered(share, state.future.powers_w[part.row] > 0)
             _keep_share(state, part, share)
             take_share(state.machine, share, part.core_memory, part.begun)
             _add_draw(state, part, share)
+            _count_gpus(state, part, share)
             position += 1
         _add_holder(state, part)
         _set_speed(state, part)
@@ -104,6 +104,14 @@ def _keep_share(state: State, job: Job, share: Share) -> None:
         history.placements[history.placement_count] = share
         history.placements[history.placement_count].owner = job.attempt
         history.placement_count += 1
+
+
+@inlined
+def _count_gpus(state: State, job: Job, share: Share) -> None:
+    """Add the GPUs that a share keeps busy to its attempt's: those it holds, or that follow its cores."""
+    group = state.machine.groups[state.machine.blocks[share.first].group]
+    if group.gpus:
+        state.history.gpus[job.attempt] += max(share.gpus, share.cores * group.gpus_per_core) * share.count
 
 
 @kernel

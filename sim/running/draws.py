@@ -11,39 +11,56 @@ from batchcast.sim.running.state import State
 def _add_draw(state: State, job: Job, share: Share) -> None:
     """Add a share that a job has just taken to the draw of its attempt."""
     group = state.machine.groups[state.machine.blocks[share.first].group]
-    modelled, drawn = _share_draws(state, job, group, share, state.future.powers_w[job.row])
+    watts = state.future.powers_w[job.row]
+    modelled, drawn = _share_draws(state, job, group, share, watts, state.future.metered_nodes[job.row])
     job.extra_nanowatts += round(drawn - modelled)
     state.history.watts[job.attempt] += drawn * 1e-9
-    if share.metered and group.use_meters:
+    if watts > 0 and group.use_meters:
         state.history.metered_watts[job.attempt] += drawn * 1e-9
 
 
 @inlined
-def beyond_model(state: State, job: Job, share: Share, watts: float) -> int:
-    """The nanowatts that a share draws beyond the model, if its job draws these watts (0 if unknown).
+def beyond_model(state: State, job: Job, share: Share, watts: float, metered_nodes: float) -> int:
+    """The nanowatts that a share draws beyond the model, if its job has this reading (0 if unknown).
 
     A draw below that of idle nodes leaves no room for others, since it rises again when the job ends.
     """
     group = state.machine.groups[block_of(state.machine, share.first).group]
-    modelled, drawn = _share_draws(state, job, group, share, watts)
+    modelled, drawn = _share_draws(state, job, group, share, watts, metered_nodes)
     return round(max(drawn, _idle_part(state.machine, group, share) * share.count) - modelled)
 
 
 @inlined
-def _share_draws(state: State, job: Job, group: Group, share: Share, watts: float) -> tuple[float, float]:
-    """A share's nanowatts by the model, and with the job's own watts and its frequency.
+def _share_draws(
+    state: State, job: Job, group: Group, share: Share, watts: float, metered_nodes: float
+) -> tuple[float, float]:
+    """A share's nanowatts by the model, and with the job's own reading and its frequency.
 
-    Those watts are for the width that the job asked for. Frequency changes them as it changes the model's.
+    The reading is for the width that the job asked for. Frequency changes it as it changes the model's watts.
     """
     for_cores = _cores_add(state.machine, group, share)
     at_rest = _idle_part(state.machine, group, share)
     modelled = (at_rest + for_cores + share.gpus * group.busy_gpu_nanowatts) * share.count
     drawn = modelled + (job.power_factor - 1) * for_cores * share.count
     if watts > 0 and group.use_meters:
-        asked_cores = state.queue.lanes[state.future.lanes[job.row]].cores
-        own = watts * 1e9 * share.count * share.cores / asked_cores
+        part_of_job = share.count * share.cores / state.queue.lanes[state.future.lanes[job.row]].cores
+        own = watts * 1e9 * part_of_job
+        if metered_nodes > 0:
+            idle_in_log = metered_nodes * part_of_job * group.metered_idle_nanowatts
+            own = _with_other_idle(own, idle_in_log, at_rest * share.count)
         drawn = own * (drawn / modelled if modelled else 1.0)
     return modelled, drawn
+
+
+@inlined
+def _with_other_idle(reading: float, idle_in_log: float, idle_here: float) -> float:
+    """A reading of whole nodes, with the idle draw of the cores that its job holds here in place of theirs.
+
+    Otherwise jobs that each had a node to themselves would each bring its idle draw to a shared one.
+    """
+    if reading < idle_in_log:  # those nodes drew less than they are taken to, so all of it counts as idle
+        return reading * idle_here / idle_in_log
+    return reading - idle_in_log + idle_here
 
 
 @inlined

@@ -86,6 +86,7 @@ class History(Struct):
     ends: Array[float]  # NaN until it has ended
     reserved_mib: Array[float]
     cores: Array[Int32]
+    gpus: Array[float]  # that it keeps busy
     frequencies: Array[float]
     watts: Array[float]
     metered_watts: Array[float]  # the part of those that was measured
@@ -115,6 +116,7 @@ class Future(Struct):
     requests_mib: Array[float]
     peaks_mib: Array[float]
     powers_w: Array[float]
+    metered_nodes: Array[float]
     lanes: Array[Int32]
     users: Array[Int32]
     over_limits: Array[Int8]  # a row beyond its end follows Settings.over_limit

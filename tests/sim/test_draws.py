@@ -29,10 +29,44 @@ def test_a_job_on_a_shared_node_has_its_cores_part_of_the_idle_draw():
     assert result.metrics["peak_kw"] == pytest.approx(0.075 + 0.15 + 0.025)
 
 
-def test_a_meter_covers_the_free_cores_of_its_node_too():
-    result = replay([job(0, 200, 1), job(0, 100, 2, power_w=200)], {}, measure={"to": 300})
-    assert result.metrics["peak_kw"] == pytest.approx(0.075 + 0.2)
-    assert result.metrics["energy_kwh"] == pytest.approx((275 + 150 + 100) * 100 * WATT_S)
+def test_a_meter_of_a_whole_node_covers_its_free_cores_too():
+    jobs = [job(0, 200, 1), job(0, 100, 2, power_w=200, metered_nodes=1)]
+    result = replay(jobs, {}, measure={"to": 300})
+    assert result.metrics["peak_kw"] == pytest.approx(0.1 + 0.05 + 0.1)
+    assert result.metrics["energy_kwh"] == pytest.approx((250 + 150 + 100) * 100 * WATT_S)
+
+
+def test_a_jobs_own_reading_leaves_the_free_cores_their_idle_draw():
+    assert replay([job(0, 100, 2, power_w=200)], {}).metrics["peak_kw"] == pytest.approx(0.2 + 0.05)
+
+
+@pytest.mark.parametrize("exclusive", [True, False])
+def test_packing_jobs_that_each_had_a_node_adds_no_energy(exclusive):
+    """Each node drew 160 W, so a job adds 60 W to an idle one, whichever it is on."""
+    jobs = [job(0, 100, 1, power_w=160, metered_nodes=1)] * 4
+    result = replay(jobs, {"count": 4, "exclusive": exclusive}, measure={"to": 100})
+    assert result.metrics["energy_kwh"] == pytest.approx(4 * 160 * 100 * WATT_S)
+
+
+def test_jobs_that_shared_a_node_in_the_log_each_add_to_a_whole_idle_one():
+    jobs = [job(0, 100, 1, power_w=85, metered_nodes=0.25)] * 4
+    assert replay(jobs, {"count": 4, "exclusive": True}).metrics["peak_kw"] == pytest.approx(4 * 0.16)
+
+
+@pytest.mark.parametrize(("cores", "watts"), [(4, 80), (1, 4 * 20)])
+def test_a_reading_below_the_idle_draw_is_all_idle_draw(cores, watts):
+    jobs = [job(0, 100, cores, power_w=80, metered_nodes=1)] * (4 // cores)
+    assert replay(jobs, {}, measure={"to": 100}).metrics["peak_kw"] == pytest.approx(watts / 1_000)
+
+
+def test_nodes_that_idle_on_less_than_the_logs_lower_a_metered_jobs_draw():
+    jobs = [job(0, 100, 4, power_w=400, metered_nodes=1)]
+    assert replay(jobs, {"metered_idle_watts": 150}).metrics["peak_kw"] == pytest.approx(0.35)
+
+
+def test_a_cap_reads_packed_jobs_as_the_nodes_do():
+    jobs = [job(time, 100, 1, power_w=160, metered_nodes=1) for time in range(4)]
+    assert starts(capped(jobs, 0.35, count=1)) == [0, 1, 2, 3]
 
 
 def test_a_group_can_draw_by_its_watts_whatever_was_measured():
@@ -65,6 +99,12 @@ def test_gpu_utilisation_is_unknown_unless_the_log_counts_gpus():
     assert replay([job(0, 100, 1, gpus=2)], nodes, measure=window).metrics["gpu_utilisation"] == 0.25
     assert replay([job(0, 100, 1)], nodes, measure=window).metrics["gpu_utilisation"] is None
     assert replay([job(0, 100, 1)], {}, measure=window).metrics["gpu_utilisation"] is None
+
+
+def test_gpus_that_follow_the_cores_are_as_busy_as_those():
+    nodes = [{"name": "gpu", "gpus": 3, "gpus_follow_cores": True}, {"name": "cpu", "count": 2}]
+    result = replay([job(0, 100, 4), job(0, 200, 8)], nodes, measure={"to": 200})
+    assert result.metrics["gpu_utilisation"] == 0.5
 
 
 def test_a_cap_does_not_know_a_jobs_draw_and_says_how_long_it_was_passed():

@@ -69,6 +69,7 @@ def normalise(jobs: pd.DataFrame, origin: float) -> None:
         "memory_needed_mib": limits.MAX_MEMORY_MIB,
         "array_throttle": _MOST_COUNTED,
         "power_w": np.inf,
+        "metered_nodes": limits.MAX_NODES,
     }
     for column in jobs.columns.intersection(list(highest)):
         jobs[column] = jobs[column].where(jobs[column].between(0, highest[column], "right"))

@@ -17,10 +17,12 @@ _LEAST_NODE_W = 5
 _MOST_NODE_W = 30_000
 _NEARLY_WHOLE = 0.99  # one job's end may be logged a moment after the next one's start
 _ROWS_AT_ONCE = 1_000_000  # of a job on one of its hosts
+_IDLE_SHARE = 0.3  # of a full node's draw, for a first guess at when a shared node drew its energy
+_ROUNDS = 60
 
 
 def settle_power(jobs: pd.DataFrame, of_nodes: pd.Series | None, facts: Facts) -> None:
-    """Check `power_w`, and fill it in with each job's part of what its whole nodes drew."""
+    """Check `power_w`, and fill it and `metered_nodes` in with each job's part of its whole nodes' meters."""
     if jobs["power_w"].count() and not facts.stored:
         # A job may have a small part of a node, so only a typical draw can be too low.
         least = 0 if (jobs["power_w"] / _nodes(jobs).fillna(1)).median() >= 1 else _LEAST_NODE_W
@@ -28,7 +30,10 @@ def settle_power(jobs: pd.DataFrame, of_nodes: pd.Series | None, facts: Facts) -
     if of_nodes is None or not (of_nodes > 0).any():
         return
     watts = _plausible(of_nodes.where(of_nodes > 0), jobs, _LEAST_NODE_W, facts)
-    shares = _shares_of_nodes(jobs)
+    widths, members = _members(jobs["hosts"].cat.categories)
+    width = np.append(widths, 0)[jobs["hosts"].cat.codes.to_numpy()]
+    shares = _shares_of_nodes(jobs, width, members)
+    weights = _weights_of_shares(jobs, watts.to_numpy(), shares < 1, width, members)
     if shared := int((watts.notna() & (shares < 1)).sum()):
         facts.assume(
             f"Meters measure whole nodes, and {counted(shared, 'metered job')} shared theirs. "
@@ -37,7 +42,10 @@ def settle_power(jobs: pd.DataFrame, of_nodes: pd.Series | None, facts: Facts) -
     is_unplaced = watts.notna().to_numpy() & np.isnan(shares)
     if is_unplaced.any():
         shares[is_unplaced] = _whole_or_unknown(jobs, is_unplaced, facts)
-    jobs["power_w"] = jobs["power_w"].fillna(watts * shares)
+    is_charged = jobs["power_w"].isna() & (watts * shares).notna()
+    nodes = np.where(width > 0, width, _nodes(jobs))
+    jobs["metered_nodes"] = jobs["metered_nodes"].mask(is_charged, nodes * shares)
+    jobs["power_w"] = jobs["power_w"].mask(is_charged, watts * shares * weights)
 
 
 def _nodes(jobs: pd.DataFrame) -> pd.Series:
@@ -78,24 +86,61 @@ def _is_exclusive(jobs: pd.DataFrame) -> np.ndarray:
     return jobs["exclusive"].fillna(False).to_numpy(bool)
 
 
-def _shares_of_nodes(jobs: pd.DataFrame) -> np.ndarray:
+def _shares_of_nodes(jobs: pd.DataFrame, width: np.ndarray, members: pd.DataFrame) -> np.ndarray:
     """Each job's mean share of the cores that were in use on its hosts. NaN if the log doesn't show it."""
-    starts = jobs["start"].to_numpy()
-    runtimes = jobs["runtime"].to_numpy()
-    codes = jobs["hosts"].cat.codes.to_numpy()
-    widths, members = _members(jobs["hosts"].cat.categories)
-    width = np.append(widths, 0)[codes]
-    is_placed = (width > 0) & ~np.isnan(starts)
-    cores = np.ceil(jobs["cores"].to_numpy() / np.maximum(width, 1)).astype(np.int64)
-
-    placed = pd.DataFrame({"row": np.flatnonzero(is_placed), "list": codes[is_placed]})
+    is_placed = (width > 0) & jobs["start"].notna().to_numpy()
+    placed = _host_lists(jobs, is_placed)
     node_seconds = np.zeros(len(jobs))
     for on_hosts in _in_parts(placed, members, parts=int(width.sum()) // _ROWS_AT_ONCE + 1):
-        rows = on_hosts["row"].to_numpy()
-        held = _seconds_held(on_hosts["host"].to_numpy(), starts[rows], runtimes[rows], cores[rows])
-        np.add.at(node_seconds, rows, held)
-    shares = node_seconds / np.where(is_placed, width * runtimes, np.nan)
+        stretches = _Stretches(jobs, width, on_hosts)
+        node_seconds += stretches.held(stretches.seconds)
+    shares = node_seconds / np.where(is_placed, width * jobs["runtime"], np.nan)
     return np.where(shares >= _NEARLY_WHOLE, 1, shares)
+
+
+def _weights_of_shares(
+    jobs: pd.DataFrame, watts: np.ndarray, shared: np.ndarray, width: np.ndarray, members: pd.DataFrame
+) -> np.ndarray:
+    """Each job's share of its nodes' energy, over its share of their time.
+
+    A long job's reading includes the hours in which a neighbour made the node draw more. By time alone it
+    would be charged for much of that, and so would the neighbour.
+    """
+    weights = np.ones(len(jobs))
+    is_wanted = shared & (watts > 0)
+    if not is_wanted.any():
+        return weights
+    sharing = jobs.loc[shared, ["hosts", "start", "runtime", "cores"]]
+    on_hosts = _host_lists(sharing, np.ones(len(sharing), bool)).merge(members, on="list")
+    stretches = _Stretches(sharing, width[shared], on_hosts)
+    joules = _joules_of_stretches(stretches, watts[shared] * sharing["runtime"].to_numpy())
+    of_energy = stretches.held(joules) / stretches.spanned(joules)
+    of_time = stretches.held(stretches.seconds) / stretches.spanned(stretches.seconds)
+    weights[shared] = (of_energy / of_time).round(8)  # so that a steady draw gives exactly 1
+    return weights
+
+
+def _joules_of_stretches(stretches: "_Stretches", readings: np.ndarray) -> np.ndarray:
+    """What the hosts drew in each stretch, such that a metered job's stretches add up to its reading.
+
+    The first guess rises with the cores in use. Each round scales a stretch by the mean of what its jobs'
+    readings are over their guesses.
+    """
+    in_use = pd.Series(stretches.in_use).where(stretches.seconds > 0, 1)
+    most_cores = in_use.groupby(stretches.hosts).transform("max").to_numpy()
+    joules = stretches.seconds * (_IDLE_SHARE + (1 - _IDLE_SHARE) * stretches.in_use / most_cores)
+    is_metered = readings > 0
+    joules *= readings[is_metered].sum() / stretches.spanned(joules)[is_metered].sum()
+    meters = stretches.sum_of_jobs(is_metered)
+    is_read = meters > 0
+    for _ in range(_ROUNDS):
+        ratios = np.where(is_metered, readings / stretches.spanned(joules), 0)
+        joules *= np.divide(stretches.sum_of_jobs(ratios), meters, out=np.ones(len(joules)), where=is_read)
+    return joules
+
+
+def _host_lists(jobs: pd.DataFrame, chosen: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame({"row": np.flatnonzero(chosen), "list": jobs["hosts"].cat.codes.to_numpy()[chosen]})
 
 
 def _members(lists: pd.Index) -> tuple[np.ndarray, pd.DataFrame]:
@@ -118,15 +163,43 @@ def _in_parts(placed: pd.DataFrame, members: pd.DataFrame, parts: int) -> Iterat
         yield placed.merge(some_hosts, on="list")
 
 
-def _seconds_held(
-    hosts: np.ndarray, starts: np.ndarray, runtimes: np.ndarray, cores: np.ndarray
-) -> np.ndarray:
-    """How long each run had its host, where a second with half of the cores in use counts half."""
-    times = np.concatenate([starts, starts + runtimes])
-    order = np.lexsort((times, np.tile(hosts, 2)))
-    in_use = np.concatenate([cores, -cores])[order].cumsum()[:-1]  # 0 between one host and the next
-    per_core = np.divide(np.diff(times[order]), in_use, out=np.zeros(len(in_use)), where=in_use > 0)
-    so_far = np.zeros(len(times))
-    so_far[order[1:]] = per_core.cumsum()
-    at_start, at_end = so_far.reshape(2, -1)
-    return cores * (at_end - at_start)
+class _Stretches:
+    """The stretches of time in which a host has the same jobs, host after host."""
+
+    def __init__(self, jobs: pd.DataFrame, width: np.ndarray, on_hosts: pd.DataFrame) -> None:
+        self._job_count = len(jobs)
+        self._rows = on_hosts["row"].to_numpy()
+        self._cores = np.ceil(jobs["cores"].to_numpy()[self._rows] / width[self._rows])
+        starts = jobs["start"].to_numpy()[self._rows]
+        times = np.concatenate([starts, starts + jobs["runtime"].to_numpy()[self._rows]])
+        hosts = np.tile(on_hosts["host"].to_numpy(), 2)
+        order = np.lexsort((times, hosts))
+        places = np.empty(len(order), np.int64)
+        places[order] = np.arange(len(order))
+        self._first, self._after_last = places.reshape(2, -1)
+        self.hosts = hosts[order]
+        self.in_use = self._sum_of_rows(self._cores)  # 0 between one host and the next
+        self.seconds = np.where(self.in_use > 0, np.diff(times[order], append=0), 0)
+
+    def spanned(self, amounts: np.ndarray) -> np.ndarray:
+        """For each job, the sum of an amount over its stretches."""
+        return np.bincount(self._rows, self._of_rows(amounts), self._job_count)
+
+    def held(self, amounts: np.ndarray) -> np.ndarray:
+        """The same, where a stretch in which the job has half of the cores in use counts half."""
+        per_core = amounts / np.maximum(self.in_use, 1)
+        return np.bincount(self._rows, self._cores * self._of_rows(per_core), self._job_count)
+
+    def sum_of_jobs(self, values: np.ndarray) -> np.ndarray:
+        """For each stretch, the sum of its jobs' values."""
+        return self._sum_of_rows(values[self._rows])
+
+    def _of_rows(self, amounts: np.ndarray) -> np.ndarray:
+        so_far = np.append(0, amounts.cumsum())
+        return so_far[self._after_last] - so_far[self._first]
+
+    def _sum_of_rows(self, values: np.ndarray) -> np.ndarray:
+        changes = np.zeros(2 * len(values))
+        changes[self._first] = values
+        changes[self._after_last] -= values
+        return changes.cumsum()

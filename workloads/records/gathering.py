@@ -37,6 +37,7 @@ _RARE_NUMBERS = (
     "memory_needed_mib",
     "eligible_lag",
     "power_w",
+    "metered_nodes",
     "nodes_power_w",
     "deferred",
     "partition_limit",

@@ -42,6 +42,7 @@ COLUMNS = {
     "depends_on": "category",  # the ids, with commas between, of the jobs that must end before it may start
     "eligible_lag": "float64",  # if the last of those set its eligible time: the seconds from that end to it
     "power_w": "float64",  # its measured mean draw, over all its nodes
+    "metered_nodes": "float64",  # if meters read whole nodes: how many of them, or what share, that is for
     "hosts": "category",  # the nodes that it ran on in the log, as a Slurm host list such as "n[1-3],gpu1"
 }
 NAME_COLUMNS = tuple(name for name, dtype in COLUMNS.items() if dtype == "category")
@@ -114,6 +115,7 @@ class Workload:
         assumptions: A sentence for each thing that the log couldn't say.
         inputs: The SHA-256 of each file, by path.
         time_columns: Those of the log's own columns that hold moments, in seconds like `submit`.
+        untransformed: The log that a scenario's transforms made it from. What that shows of the nodes stays.
 
     Examples:
         >>> from batchcast.workloads.synthetic import generate
@@ -133,6 +135,7 @@ class Workload:
     assumptions: tuple[str, ...] = ()
     inputs: dict[str, str] = field(default_factory=dict)
     time_columns: tuple[str, ...] = ()
+    untransformed: "Workload | None" = field(default=None, repr=False)
 
     @property
     def label(self) -> str:

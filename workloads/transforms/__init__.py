@@ -223,7 +223,7 @@ def _fit(workload: Workload, cores: int) -> Workload:
     jobs = workload.jobs
     width = (jobs["cores"] * growth).round().clip(lower=1)
     wider = width / jobs["cores"]
-    sizes = ("memory_requested_mib", "memory_peak_mib", "memory_needed_mib", "power_w")
+    sizes = ("memory_requested_mib", "memory_peak_mib", "memory_needed_mib", "power_w", "metered_nodes")
     fitted = jobs.assign(
         cores=width.astype("int64"),
         nodes=_whole(jobs["nodes"] * wider).clip(upper=width),

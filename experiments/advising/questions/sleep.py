@@ -1,6 +1,7 @@
 """Should idle nodes sleep, and after how long in each partition?"""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,13 +23,14 @@ from batchcast.experiments.scenarios.events import site_rules
 from batchcast.policies.power.saving import PowerSaving
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.table.intervals import overlap
-from batchcast.workloads.units import DAY, counted, format_duration, parse_duration
+from batchcast.workloads.table.load import slot_loads
+from batchcast.workloads.units import DAY, HOUR, counted, format_duration, parse_duration
 
 QUESTION = "Should idle nodes sleep?"
 
 _POOL_TIMEOUTS = IDLE_TIMEOUTS[1::2]  # fewer, since each takes a replay for each pool
 _NEVER = "inf"
-_MANY_OUTAGES = 0.1  # of the idle time
+_MUCH_IDLE_TIME = 0.1  # a share of it that, if it is in doubt, makes a saving unsure
 _MOST_POOLS = 4  # the smaller ones take the timeout that suits the whole cluster
 
 
@@ -187,16 +189,55 @@ def _finding(study: Study, trial: Trial, choice: Choice[Trial]) -> Finding:
         action = f"If the nodes are as inferred, switch idle ones off {when}"
     elif not study.knows_nodes:
         doubts.append("The nodes are inferred from the log, and larger ones would be idle less often.")
+    of_idle_time = list(_doubts_about_idle_time(study))
+    doubts += of_idle_time
+    finding = _verdicts.finding(study, study.energy_trials, trial, action, gain, choice=choice, doubts=doubts)
+    return replace(finding, clear=False) if study.doubt_about_nodes or of_idle_time else finding
+
+
+def _doubts_about_idle_time(study: Study) -> Iterator[str]:
+    """Why much of the time in which nodes look idle may not have been."""
     in_outages = _share_in_inferred_outages(study)
-    if in_outages >= _MANY_OUTAGES:
-        doubts.append(
+    if in_outages >= _MUCH_IDLE_TIME:
+        yield (
             f"{in_outages:.0%} of the idle time is in outages that are inferred from the log. If those nodes "
             "were off or not there, they have nothing to save."
         )
-    finding = _verdicts.finding(study, study.energy_trials, trial, action, gain, choice=choice, doubts=doubts)
-    return (
-        replace(finding, clear=False) if study.doubt_about_nodes or in_outages >= _MANY_OUTAGES else finding
-    )
+    lacking, full_at = _share_lacking_at_first(study)
+    if lacking >= _MUCH_IDLE_TIME:
+        yield (
+            f"{lacking:.0%} of the idle time may not have been: the log begins on an emptier cluster than "
+            "usual, as where the jobs that were already running are missing. To judge by the later time "
+            f'alone, set scheduler.policy = "recorded" and measure.from = "{math.ceil(full_at / HOUR)}h".'
+        )
+
+
+def _share_lacking_at_first(study: Study) -> tuple[float, float]:
+    """The work that a log lacks while its cluster fills, over the idle core-time; and when it is full.
+
+    It goes by the recorded starts, since a replay fills the gap with waiting jobs, and is idle later instead.
+    """
+    begin, end = study.result.summary["window"]
+    jobs = study.result.jobs.dropna(subset="start")
+    runtimes = jobs["runtime"].to_numpy()
+    widths = jobs["cores"].to_numpy()
+    recorded = jobs["recorded_start"].fillna(jobs["start"]).to_numpy()
+    replayed = recorded if study.is_far else jobs["start"].to_numpy()
+    cores = sum(group.count * group.cores for group in study.groups)
+    first = recorded.min()
+    edges = np.arange(first, end + HOUR, HOUR)
+    loads, _ = slot_loads(recorded, recorded + runtimes, widths, cores, edges)
+    usual = np.median(loads[edges[1:] > begin])
+    # A job from before the log is taken to run for no longer than the longest in it.
+    full_at = min(edges[np.argmax(loads >= usual)], first + runtimes.max())
+
+    def lacking(starts: np.ndarray, until: float) -> float:
+        return usual * cores * (until - first) - widths @ overlap(starts, starts + runtimes, (first, until))
+
+    before_window = lacking(replayed, np.clip(begin, first, full_at))
+    idle = (1 - study.result.metrics["core_utilisation"]) * cores * study.span
+    share = (lacking(recorded, full_at) - before_window) / idle if idle else 0.0
+    return min(share, 1), full_at
 
 
 def _share_in_inferred_outages(study: Study) -> float:

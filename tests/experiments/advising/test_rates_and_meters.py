@@ -5,7 +5,7 @@ import pytest
 
 from batchcast.experiments import run
 from batchcast.experiments.advising import runner
-from batchcast.experiments.advising.questions import deferral, power_cap
+from batchcast.experiments.advising.questions import deferral, power_cap, sleep
 
 HOUR = 3_600
 DAY = 24 * HOUR
@@ -74,3 +74,29 @@ def test_a_cap_on_metered_jobs_is_not_said_to_hold(ask):
     assert "is passed for" in text and "can't guarantee a cap" in text
     (table,) = answer.tables.values()
     assert table.head[-1] == "Time over the cap" and "is expected to" in table.note
+
+
+@pytest.mark.parametrize(("measure", "is_unsure"), [({}, True), ({"from": "72h"}, False)])
+def test_a_saving_from_a_cluster_that_only_looks_empty_at_first_is_unsure(
+    quick_advise, monkeypatch, tmp_path, measure, is_unsure
+):
+    """Of 10 nodes, 2, 4, 6 and then 8 are busy a day. That is 12 idle node-days more than the usual 60."""
+    submit = pd.Series(range(31)).repeat(2) * DAY
+    log = pd.DataFrame({"submit": submit, "start": submit, "runtime": 4 * DAY, "cores": 4})
+    log.to_csv(tmp_path / "log.csv", index=False)
+    monkeypatch.setattr(runner, "_QUESTIONS", [sleep])
+    site = {
+        "workload": {"trace": str(tmp_path / "log.csv")},
+        "cluster": {"nodes": [{"count": 10, "cores": 4}]},
+        "measure": measure | {"to": "30d"},
+    }
+    (finding,) = quick_advise(site).answers[sleep.QUESTION].findings
+    assert finding.clear != is_unsure
+    assert ("17% of the idle time may not have been" in finding.sureness) == is_unsure
+
+
+def test_on_kestrel_sleep_is_unsure_though_the_replay_begins_full(quick_advise, monkeypatch, data):
+    monkeypatch.setattr(runner, "_QUESTIONS", [sleep])
+    advice = quick_advise({"workload": {"trace": str(data / "logs/parquet/kestrel-power.parquet")}})
+    (finding,) = advice.answers[sleep.QUESTION].findings
+    assert not finding.clear and "already running are missing" in finding.sureness

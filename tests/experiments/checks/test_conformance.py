@@ -133,7 +133,7 @@ def test_a_faulty_predictor_is_caught(kind, answer, message):
 
 
 def test_a_predictor_is_checked_as_each_kind_that_it_can_be():
-    assert check_predictor(Guess(lambda asked: asked))["kind"].nunique() == 3
+    assert check_predictor(Guess(lambda asked: asked))["kind"].nunique() == 4
 
 
 def test_settings_and_kinds_are_checked():

@@ -5,7 +5,7 @@ import tomllib
 import pandas as pd
 import pytest
 
-from batchcast.experiments import load_scenario, run
+from batchcast.experiments import calibrate, load_scenario, run
 from batchcast.experiments.calibration.machine import node_tables
 from batchcast.experiments.runs.doubts import main_notes
 from batchcast.experiments.scenarios.assembly import node_groups, transform
@@ -49,7 +49,7 @@ def test_only_metered_jobs_that_fill_such_nodes_count():
     others = [jobs(cores=2, nodes=1, power_w=300), jobs(cores=8, nodes=1, power_w=0), jobs(cores=8, nodes=1)]
     large = jobs(cores=64, nodes=1, power_w=900)
     found = groups(pd.concat([whole, *others, large]), {"cores": 8}, {"cores": 64}, {"cores": 24})
-    assert [group.metered_watts for group in found] == [400, 900, None]
+    assert [group.metered_watts for group in found] == [400, 900, 900 * 24 / 64]
 
 
 def test_a_few_jobs_make_no_fit():
@@ -61,7 +61,48 @@ def test_a_few_jobs_make_no_fit():
 def test_hosts_tell_like_nodes_apart():
     frame = jobs(12, cores=8, nodes=1, hosts=["old1", "new2"] * 6, power_w=[500, 300] * 6)
     nodes = [{"cores": 8, "count": 2, "hosts": f"{name}[1-2]"} for name in ("old", "new", "unmetered")]
-    assert [group.metered_watts for group in groups(frame, *nodes)] == [500, 300, None]
+    assert [group.metered_watts for group in groups(frame, *nodes)] == [500, 300, 400]
+
+
+@pytest.mark.parametrize("cores", [8, 16, 64])
+def test_the_same_cores_in_nodes_of_another_size_use_the_same_energy(cores):
+    """Eight nodes of 8 cores drew 120 W each."""
+    frame = pd.DataFrame({"submit": [0] * 8, "runtime": HOUR, "cores": 8, "nodes": 1, "power_w": 120})
+    site = {"cluster": {"nodes": [{"count": 64 // cores, "cores": cores}]}, "measure": {"to": "2h"}}
+    result = run(site, trace=frame.assign(metered_nodes=1))
+    assert result.metrics["energy_kwh"] == pytest.approx(8 * 0.120 * (1 + 114 / 367))
+    assert ("scaled from the log's other nodes" in assumptions(result)) == (cores != 8)
+    again = run(result.summary["scenario"], trace=frame.assign(metered_nodes=1))
+    assert (again.metrics, assumptions(again)) == (result.metrics, assumptions(result))
+
+
+def test_a_calibrated_scenario_leaves_the_fit_to_each_variant(tmp_path):
+    frame = jobs(24 * 21, cores=32, nodes=1, power_w=600)
+    frame.assign(start=frame["submit"]).to_csv(tmp_path / "jobs.csv", index=False)
+    calibrated = calibrate(trace=tmp_path / "jobs.csv", workers=1).scenario
+    (table,) = calibrated.cluster.nodes
+    assert groups(frame, table.model_dump(exclude_unset=True) | {"cores": 64})[0].metered_watts == 1_200
+
+
+def test_jobs_on_a_part_of_a_larger_host_make_no_fit_for_smaller_nodes():
+    frame = jobs(12, cores=[32, 16] * 6, nodes=1, hosts="n1", power_w=[600, 400] * 6)
+    assert [group.metered_watts for group in groups(frame, {"cores": 32}, {"cores": 16})] == [600, 300]
+
+
+def test_new_gpu_nodes_get_the_fitted_scale_but_for_their_gpus():
+    (group,) = groups(jobs(cores=32, nodes=1, power_w=734), {"cores": 64, "gpus": 4, "gpu_type": "a100"})
+    assert group.full_watts() == pytest.approx(2 * 734 + 4 * 300)
+
+
+def test_serial_jobs_that_had_a_node_each_show_nothing_of_a_full_one():
+    (group,) = groups(jobs(cores=1, nodes=1, power_w=160), {"cores": 32})
+    assert group.metered_watts is None
+
+
+def test_a_fit_holds_for_gpus_that_are_said_to_draw_nothing():
+    node = {"gpus": 4, "gpu_idle_watts": 0, "gpu_busy_watts": 0}
+    (group,) = groups(jobs(cores=32, nodes=1, gpus=4, power_w=1_500), node)
+    assert group.full_watts() == pytest.approx(1_500)
 
 
 def test_a_gpu_nodes_fit_includes_its_gpus():
@@ -188,12 +229,60 @@ def test_stated_node_watts_get_no_assumed_gpus_on_top(gpu_watts, peak):
     assert replay(jobs(cores=32, gpus=4), nodes=[node]).metrics["peak_kw"] == pytest.approx(peak / 1_000)
 
 
+@pytest.mark.parametrize("fit", [{}, {"metered_watts": 2_000}])
+def test_stating_the_idle_draw_that_was_assumed_changes_nothing(fit):
+    assumed = NodeGroup(gpus=4, gpu_type="a100", **fit)
+    stated = NodeGroup(gpus=4, gpu_type="a100", idle_watts=assumed.watts("idle"), **fit)
+    for name in ("peak", "off", "boot", "shutdown"):
+        assert stated.watts(name) == pytest.approx(assumed.watts(name))
+    assert stated.busy_gpu_watts() == pytest.approx(assumed.busy_gpu_watts())
+
+
+@pytest.mark.parametrize(
+    ("stated", "full"),
+    [
+        ({"idle_watts": 228 + 4 * 46}, 734 + 4 * 300),
+        ({"idle_watts": 149}, (367 + 4 * 46) / 2 + 4 * 254),  # half of the assumed idle draw
+        ({"idle_watts": 114, "gpu_idle_watts": 50}, 367 + 4 * 300),
+        ({"idle_watts": 114, "gpu_idle_watts": 0, "gpu_busy_watts": 0}, 367),
+        ({"idle_watts": 900, "metered_watts": 1_000}, 1_000),
+    ],
+)
+def test_an_idle_draw_alone_leaves_the_gpus_their_busy_watts(stated, full):
+    assert NodeGroup(gpus=4, gpu_type="a100", **stated).full_watts() == pytest.approx(full)
+
+
+@pytest.mark.parametrize(
+    ("node", "note"),
+    [
+        (
+            {"cores": 64},
+            "228 W idle and 734 W at peak. Rely on percentages, or set idle_watts and peak_watts.",
+        ),
+        ({"idle_watts": 57}, "184 W at peak. Rely on percentages, or set peak_watts."),
+        ({"peak_watts": 734}, "228 W idle. Rely on percentages, or set idle_watts."),
+        ({"gpus": 4, "gpu_type": "a100"}, "298 W idle and 1,567 W at peak."),
+    ],
+)
+def test_the_note_names_the_assumed_watts_that_the_run_used(node, note):
+    assert f"Watts are assumed: a node draws {note}" in assumptions(replay(jobs(cores=8), nodes=[node]))
+
+
+@pytest.mark.parametrize(
+    ("node", "is_said"), [({"speed": 2}, True), ({}, False), ({"speed": 2, "use_meters": False}, False)]
+)
+def test_metered_watts_at_another_speed_are_said_to_be_assumed(node, is_said):
+    shown, _ = main_notes(replay(jobs(cores=32, nodes=1, power_w=400), nodes=[node]))
+    assert any("assumed to draw their metered watts all the same" in line for line in shown) == is_said
+
+
 def test_gpus_can_be_stated_for_a_log_that_counts_only_nodes():
     frame = jobs(nodes=1)
     shown, _ = main_notes(replay(frame))
     assert any("set cluster.gpus" in line for line in shown)
     result = replay(frame, gpus=3, gpu_type="a100")
     assert result.metrics["peak_kw"] == pytest.approx((367 + 3 * 300) / 1_000)
+    assert result.metrics["gpu_utilisation"] == 1
 
 
 def test_gpus_that_no_job_asks_for_are_idle_and_said_to_be():

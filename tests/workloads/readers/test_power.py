@@ -113,6 +113,24 @@ def test_a_shared_node_counts_once(load, monkeypatch, tmp_path, rows_at_once):
     for name in ("jobs.csv", "jobs.parquet"):
         write(workload, tmp_path / name)
         assert watts(read(tmp_path / name)) == [750, 100, 400]
+        assert read(tmp_path / name).jobs["metered_nodes"].tolist() == [1.875, 0.25, 1]
+
+
+def test_the_parts_of_a_shared_nodes_meter_add_up_to_it(load):
+    # The node draws 200 W for 900 s under job 1, and 600 W for the 100 s in which job 2 has 3 of 4 cores.
+    workload = load(dump((1, 0, 1000, 1, 1, "n1", 240_000), (2, 400, 100, 1, 3, "n1", 60_000)))
+    assert watts(workload) == [(180_000 + 15_000) / 1000, 450]
+
+
+def test_a_node_is_taken_to_draw_more_while_two_jobs_overlap(load):
+    # It draws 260 W under either job and 400 W under both, for 100 s each: 92 kJ in all.
+    workload = load(dump((1, 0, 200, 1, 4, "n1", 66_000), (2, 100, 200, 1, 4, "n1", 66_000)))
+    assert watts(workload) == [230, 230]
+
+
+def test_an_unmetered_neighbour_keeps_its_part_of_a_reading(load):
+    workload = load(dump((1, 0, 100, 1, 6, "n1", 40_000), (2, 0, 100, 1, 2, "n1", "")))
+    assert watts(workload) == [300, None]
 
 
 def test_without_hosts_only_jobs_that_fill_their_nodes_are_metered(load):

@@ -140,7 +140,7 @@ class Cells:
     def _power(self, cells: pd.DataFrame, runtime: pd.Series, nodes: pd.Series) -> dict[str, pd.Series]:
         """The jobs' own draw, or that of their whole nodes."""
         if "power_w" in cells:
-            return {"power_w": self._number(cells, "power_w")}
+            return {name: self._number(cells, name) for name in ("power_w", "metered_nodes")}
         if "node_power_w" in cells:
             if "nodes" not in cells and "hosts" not in cells:
                 self.facts.assume("The table has power for each node, but no nodes, so no job is metered.")

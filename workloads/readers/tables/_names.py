@@ -74,6 +74,7 @@ _SYNONYMS = {
     "avgnodepower meannodepower wattspernode",
     "energy_j": "consumedenergyraw consumedenergy energy energyused energyconsumed totalenergy jobenergy "
     "energyconsumption",
+    "metered_nodes": "meterednodes",
     "hosts": "hosts nodelist hostlist",
     "submit_date": "submitdate",
     "timezone": "timezone",
