@@ -72,6 +72,7 @@ nav:
       - results/slurm.md
       - results/calibration.md
       - results/noise.md
+      - results/plan.md
       - results/scheduling.md
       - results/power.md
       - results/load.md

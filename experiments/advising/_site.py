@@ -16,6 +16,7 @@ from batchcast.experiments.files.output import output_file
 from batchcast.experiments.runs.runner import Progress
 from batchcast.experiments.scenarios.dotted import Tables, table_at, with_value
 from batchcast.experiments.scenarios.inferred import stated_tables
+from batchcast.experiments.scenarios.resolved import as_json
 from batchcast.experiments.scenarios.scenario import Scenario, load_scenario
 from batchcast.experiments.sweeps.inputs import Inputs
 
@@ -84,14 +85,14 @@ def calibrated_site(
             draft.write_text(json.dumps(fit), "utf-8")
     fit = json.loads(kept_fit.read_text("utf-8"))
     rest = {name: stated[name] for name in not_fitted if stated.get(name)}
-    text = f"{fit['text']}\n{tomlkit.dumps(rest)}" if rest else fit["text"]
+    text = f"{fit['text']}\n{tomlkit.dumps(as_json(rest))}" if rest else fit["text"]
     scenario = load_scenario(tomllib.loads(text))
     return CalibratedSite(scenario, text, stated, fit["rules"], fit["notes"], kept_fit)
 
 
 def as_toml(scenario: Scenario) -> str:
     """The keys that a scenario sets."""
-    return tomlkit.dumps({name: table for name, table in _given(scenario).items() if table != {}})
+    return tomlkit.dumps({name: table for name, table in as_json(_given(scenario)).items() if table != {}})
 
 
 def _given(scenario: Scenario) -> Tables:

@@ -16,6 +16,7 @@ CHANGES = [
     {"resample": True},
     {"load": 0.4},
     {"load": 2.5},
+    {"loads": [{"match": {"cores": {"min": 24}}, "load": 1.5}]},
     {"load": 1.5, "load_from": "same-users"},
     {"route": {"qos": "low", "max_time_limit": "1h"}, "join_preempted": True},
     {"fill_cores": 20_000},
@@ -113,6 +114,18 @@ def test_load_scales_the_work_and_keeps_the_jobs_as_they_are(log, load):
     weeks = (source.submit.to_numpy() - scaled.jobs.submit) / WEEK
     assert ((weeks - weeks.round()).abs() * WEEK).round().max() == pytest.approx(3_600 * (load > 1), rel=0.05)
     assert scaled.jobs.user.str.contains("~").equals(scaled.jobs.job_id.str.contains("~"))
+
+
+def test_each_job_has_the_load_of_the_first_entry_that_matches_it(log):
+    loads = [{"match": {"cores": {"max": 1}}, "load": 1}, {"match": {"cores": {"max": 24}}, "load": 2.5}]
+    scaled = apply(log, load=0.5, loads=loads)
+
+    def by_size(jobs):
+        return (jobs.cores * jobs.runtime).groupby(pd.cut(jobs.cores, [0, 1, 24, 10**6])).sum()
+
+    assert (by_size(scaled.jobs) / by_size(log.jobs)).tolist() == pytest.approx([1, 2.5, 0.5], rel=0.02)
+    with pytest.raises(InputError, match=r"workload\.loads: no job .* matches on user"):
+        apply(log, loads=[{"match": {"user": "nobody"}, "load": 2}])
 
 
 def test_more_load_only_adds_jobs(log):

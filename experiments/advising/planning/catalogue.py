@@ -46,7 +46,7 @@ class Machine:
     def _listed(self) -> list[Tables]:
         if self.scenario.cluster.nodes:
             return [_table(group) for group in self.scenario.cluster.nodes]
-        groups = assembly.node_groups(self.scenario, self.workload)
+        groups = assembly.node_groups(self.scenario, self.workload, fitted=False)
         return [_table(NodeGroup(**table)) for table in node_tables(groups)]
 
     @cached_property

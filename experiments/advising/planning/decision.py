@@ -14,7 +14,7 @@ _TRIES_PER_LOT = 6
 _FINALISTS = 5
 _SMALLER_BUDGETS = (0.25, 0.5, 0.75)
 _TRIES_FOR_SMALLER = 2
-_JOBS_PER_MIX = 300_000  # of the log, in all the futures in which the search replays a mix
+_JOBS_PER_MIX = 500_000  # of the log, in all the futures in which the search replays a mix
 _OVERHEAD_JOBS = 20_000  # any replay takes as long as so many jobs more
 _MOST_GROWTH = 20  # without a budget, no purchase is tried that multiplies the cores by more
 
@@ -48,7 +48,7 @@ def best_for(appraiser: Appraiser, budget: float, jobs: int) -> Decision:
     search.improve(budget, _TRIES_PER_LOT * lots)
     best = search.within(budget)[0]
     today = search.tried[appraiser.catalogue.nothing]
-    search.economise(budget, best.value + best.as_loss(_leeway(best, today)), 2 * lots)
+    search.economise(budget, best.value + best.as_loss(_leeway(best, today)), lots)
 
     ranked = search.within(budget)
     finalists = [*ranked[:_FINALISTS], _cheapest_as_good(ranked, today)]

@@ -20,14 +20,18 @@ OF_PRESENT_NODES = frozenset({"name", "hosts", "recorded_speed", "recorded_count
 
 def _rate(value: Any) -> Any:
     """A share, written as "20%" or as 0.2."""
-    if isinstance(value, str) and value.strip().endswith("%"):
-        try:
-            return float(value.strip()[:-1]) / 100
-        except ValueError:
-            raise ValueError(f'{value!r} is not a percentage like "20%"') from None
-    if isinstance(value, str | int | float) and float(value) >= 1:
+    if not isinstance(value, str | int | float):
+        return value
+    text = str(value).strip()
+    try:
+        number = float(text.removesuffix("%"))
+    except ValueError:
+        raise ValueError(f'{value!r} is not a percentage like "20%"') from None
+    if text.endswith("%"):
+        return number / 100
+    if number >= 1:
         raise ValueError(f'{value} could be a percentage or a factor; write it as a percentage, like "20%"')
-    return value
+    return number
 
 
 Rate = Annotated[float, BeforeValidator(_rate), Field(gt=-0.5, le=3)]

@@ -69,9 +69,9 @@ def _kind(name: str, offer: Offer, machine: Machine) -> int | Tables:
 
 
 def _inherited(present: Tables, keys: Tables) -> Tables:
-    """What a new kind takes from the group that it is like. Watts go together, or they may contradict."""
+    """What a new kind takes from the group that it is like. Watts go together, and with the hardware."""
     left_out = OF_PRESENT_NODES | {"count"}
-    if not _WATTS.isdisjoint(keys):
+    if keys.keys() & {*_WATTS, "cores", "gpus", "gpu_type"}:
         left_out |= _WATTS
     return {key: value for key, value in present.items() if key not in left_out}
 

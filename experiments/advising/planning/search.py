@@ -22,6 +22,8 @@ _FOR_A_BREACH = 2.0
 _FOR_A_YEAR_OVER = 0.25
 _FLOOR = 1e-4  # as a share of the aim without a purchase, so that 0 has a logarithm
 _LEAST_CHANCE = 0.02  # that a cheaper mix will do
+_TRIM = 0.05  # the share of a lot's count that a trim takes away, rounded up
+_MOST_TRIMS = 6
 
 # Given each mix's price, and its expected score and the spread of that, how much it promises.
 _Promise = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -73,14 +75,28 @@ class Search:
         """Look for the cheapest mix whose aim is as good as a target, by the saving that each may bring."""
         level = self._scaled(target)
 
+        def cheapest() -> Appraisal | None:
+            enough = (each for each in self.within(budget) if self._score(each) <= level)
+            return min(enough, key=lambda appraisal: appraisal.price, default=None)
+
         def promise(prices: np.ndarray, mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
-            enough = [each.price for each in self.within(budget) if self._score(each) <= level]
             chance = ndtr((level - mean) / spread)
-            if not enough:
-                return chance + 1e-9 * np.exp(np.minimum(level - mean, 0))
-            return (min(enough) - prices) * chance * (chance > _LEAST_CHANCE)
+            if best := cheapest():
+                return (best.price - prices) * chance * (chance > _LEAST_CHANCE)
+            return chance + 1e-9 * np.exp(np.minimum(level - mean, 0))
 
         self._explore(budget, tries, promise)
+        # A smooth model misses the point at which one more node stops helping, so feel for that.
+        trimmed: list[Mix] = []
+        while (best := cheapest()) and best.mix not in trimmed and len(trimmed) < _MOST_TRIMS:
+            trimmed.append(best.mix)
+            self.try_mixes(self._trimmed(best.mix, budget))
+
+    def _trimmed(self, mix: Mix, budget: float) -> list[Mix]:
+        """The mix with a little less of each lot in turn."""
+        counts = np.array(mix)
+        less = (counts - np.diag(np.ceil(_TRIM * counts).astype(int)))[counts > 0]
+        return as_mixes(less[self.catalogue.allows(less, budget)])
 
     def _explore(self, budget: float, tries: int, promise: _Promise) -> None:
         """Try the most promising mixes, a batch at a time, for as long as any promises something."""
