@@ -34,7 +34,7 @@ def buyer(seed: int, jobs: int, days: int, offers: int) -> tuple[dict[str, Any],
     rng = np.random.default_rng(seed)
     log = pd.concat([_jobs(name, round(jobs * pool.share), days, rng) for name, pool in _POOLS.items()])
     busy_nodes = (log["cores"] * log["runtime"]).groupby(log["partition"]).sum() / (days * DAY * _NODE_CORES)
-    nodes = [
+    nodes: list[dict[str, Any]] = [
         {"name": name, "count": max(round(busy_nodes[name] / rng.uniform(0.5, 0.8)), 2)}
         | {"cores": _NODE_CORES, "partitions": [name], **pool.node}
         for name, pool in _POOLS.items()
