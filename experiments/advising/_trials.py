@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any
 
 from batchcast.experiments.comparing import cohorts
+from batchcast.experiments.comparing.capacity import over_capacity_in_most
 from batchcast.experiments.comparing.noise import WAIT, Sample
 from batchcast.experiments.comparing.rules import AdviceTable, MetricLimit
 from batchcast.experiments.comparing.verdict import Verdict
@@ -33,6 +34,11 @@ class Trial(Verdict):
 
     change: Change
 
+    @property
+    def over_capacity(self) -> list[str]:
+        """The jobs whose queue grows without bound. The mean wait then only tells how long the log is."""
+        return over_capacity_in_most(self.runs)
+
 
 @dataclass
 class Trials:
@@ -44,6 +50,7 @@ class Trials:
     rules: AdviceTable
     on_run: Callable[[bool], None]  # told after each run whether it was finished already
     failures: list[str] = field(default_factory=list)
+    _asked: set[str] = field(default_factory=set)  # the keys of the runs that `on_run` was told of
 
     @cached_property
     def baseline(self) -> Outcome:
@@ -121,8 +128,10 @@ class Trials:
     def outcomes(self, tasks: list[Task]) -> list[Outcome]:
         """Those of these runs, in order. The ones that aren't finished yet are made now."""
         new = self.runs.lacking(tasks)
-        for _ in range(len(tasks) - len(new)):
+        keys = {task.key for task in tasks}
+        for _ in keys - self._asked - {task.key for task in new}:
             self.on_run(True)
+        self._asked |= keys
         for _ in self.runs.perform(new):
             self.on_run(False)
         return [self.runs.outcome(task) for task in tasks]

@@ -17,6 +17,7 @@ from batchcast.experiments.reporting.words.amounts import (
     MAX_NAME,
     NO_CLEAR_DIFFERENCE,
     amount,
+    listed,
     rounded,
     shortened,
     signed,
@@ -229,12 +230,20 @@ def scaling_note(study: Study) -> str:
 
 def wait_cell(trial: Trial, metric: str = WAIT) -> Cell:
     """A wait, over its change from the baseline."""
+    if trial.over_capacity:
+        return _over_capacity_cell(trial.over_capacity, metric, trial.breaks(metric))
     effect = trial.effect(metric)
     if effect.ratio:
         detail = range_detail(effect, signed(-effect.cut))
     else:
         detail = signed_duration(effect.rise) if effect.is_clear else NO_CLEAR_DIFFERENCE
     return Cell(amount(metric, effect.after), detail, trial.breaks(metric))
+
+
+def _over_capacity_cell(jobs: Sequence[str], metric: str, breaks_limit: bool = False) -> Cell:
+    """One column of a row is enough to say whose queue grows."""
+    detail = shortened(f"for {listed(list(jobs))}", 2 * MAX_NAME) if metric == WAIT else ""
+    return Cell("over capacity", detail, breaks_limit)
 
 
 def label_cell(trial: Trial) -> Cell:
@@ -247,6 +256,8 @@ def waits_table(
 ) -> Table:
     """The waits under each change, below those of today."""
     today = [Cell(amount(metric, baseline.baseline.metrics[metric])) for metric in (WAIT, _TAIL)]
+    if jobs := baseline.baseline.over_capacity:
+        today = [_over_capacity_cell(jobs, metric) for metric in (WAIT, _TAIL)]
     rows = [[label_cell(trial), wait_cell(trial), wait_cell(trial, _TAIL)] for trial in tried]
     place = 1 + [trial.change for trial in tried].index(marked.change) if marked else None
     return Table(

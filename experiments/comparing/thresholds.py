@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from batchcast.workloads.units import HOUR, MINUTE
+from batchcast.workloads.units import HOUR, MINUTE, WEEK
 
 
 class Threshold(NamedTuple):
@@ -20,6 +20,7 @@ NOTABLE_WAIT = Threshold(0.1, 2 * MINUTE)  # users would not notice less
 NOTABLE_CHANGE = 0.02  # of any other metric; a smaller gain is not worth the trouble
 NOTABLE_ENERGY = 0.005  # a smaller change is the luck of packing, and is not spoken of
 WORTH_BUYING = Threshold(0.2, 15 * MINUTE)  # the cut in the mean wait that new hardware must bring
+SHORTEST_LOG = 2 * WEEK  # to buy or retire by
 ABOUT_AS_MUCH = 0.75  # the share of a purchase's gain that makes a free change its rival
 MOST_OF_A_GAIN = 0.5  # a purchase that keeps less without the inferred outages rests on them
 NEARLY_ALL_GAIN = 0.99  # a cheaper purchase is chosen if it has this much of the best one's

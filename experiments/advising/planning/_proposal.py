@@ -15,9 +15,7 @@ from batchcast.experiments.advising.planning.keys import PlanTable
 from batchcast.experiments.comparing.effect import Effect
 from batchcast.experiments.comparing.noise import WAIT
 from batchcast.experiments.comparing.ratio import projected_wait
-from batchcast.workloads.units import WEEK
-
-SHORTEST_LOG = 2 * WEEK  # to buy or retire by
+from batchcast.experiments.comparing.thresholds import SHORTEST_LOG
 
 
 @dataclass(frozen=True)

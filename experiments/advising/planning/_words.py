@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from batchcast.experiments.advising._verdicts import sentence
-from batchcast.experiments.advising.planning._proposal import SHORTEST_LOG, Proposal
+from batchcast.experiments.advising.planning._proposal import Proposal
 from batchcast.experiments.advising.planning._stress import Case
 from batchcast.experiments.advising.planning.appraisals import Appraisal
 from batchcast.experiments.advising.planning.catalogue import Catalogue, Mix
 from batchcast.experiments.advising.planning.keys import Growth
 from batchcast.experiments.comparing.effect import RECORDED_WAIT
 from batchcast.experiments.comparing.noise import WAIT
+from batchcast.experiments.comparing.thresholds import SHORTEST_LOG
 from batchcast.experiments.reporting.words import amounts
 from batchcast.experiments.reporting.words.amounts import amount, listed, named, rounded, words
 from batchcast.experiments.reporting.words.verdicts import objections, with_range

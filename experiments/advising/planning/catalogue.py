@@ -41,6 +41,7 @@ class Machine:
     scenario: Scenario
     workload: Workload
     is_stated: bool  # the user's own scenario lists these groups, so that a count can be set by itself
+    keeps_dates: bool = False  # groups come and go as they did in the log
 
     @cached_property
     def _listed(self) -> list[Tables]:
@@ -52,6 +53,8 @@ class Machine:
     @cached_property
     def tables(self) -> list[Tables]:
         """Its groups for the years ahead: those that the log saw come are there, and those that left not."""
+        if self.keeps_dates:
+            return self._listed
         tables = []
         for listed in self._listed:
             table = {key: value for key, value in listed.items() if key not in ("added", "retired")}
@@ -71,13 +74,15 @@ class Machine:
         counts = ({"count": table.get("count", 1)} for table in tables)
         return [group.model_copy(update=count) for group, count in zip(groups, counts, strict=False)]
 
-    def settings(self, counts: dict[int, int], new: Sequence[Tables] = ()) -> dict[str, Any]:
-        """The dotted keys that give some groups another count, and add new ones."""
-        if not new and self.tables == self._listed and (self.is_stated or not counts):
-            return {f"cluster.nodes.{self._key(place)}.count": count for place, count in counts.items()}
+    def settings(
+        self, values: dict[int, int], new: Sequence[Tables] = (), key: str = "count"
+    ) -> dict[str, Any]:
+        """The dotted keys that give some groups another count, or another `key`, and add new ones."""
+        if not new and self.tables == self._listed and (self.is_stated or not values):
+            return {f"cluster.nodes.{self._key(place)}.{key}": value for place, value in values.items()}
         tables = [dict(table) for table in self.tables]
-        for place, count in counts.items():
-            tables[place]["count"] = count
+        for place, value in values.items():
+            tables[place][key] = value
         return {"cluster.nodes": [*tables, *new]}
 
     def _key(self, place: int) -> str:
@@ -127,16 +132,21 @@ class Catalogue:
         """The nodes that it takes away, by group."""
         return {place: int(nodes) for place, nodes in enumerate(self._replacing @ mix) if nodes}
 
+    def added(self, mix: Mix) -> dict[int, int]:
+        """The nodes that the present groups gain, less those that they lose."""
+        added = {place: -nodes for place, nodes in self.replaced(mix).items()}
+        for lot, bought in zip(self.lots, mix, strict=True):
+            if bought and isinstance(lot.kind, int):
+                added[lot.kind] = added.get(lot.kind, 0) + bought * lot.nodes
+        return added
+
     def settings(self, mix: Mix) -> dict[str, Any]:
         """The dotted keys that give the scenario this purchase."""
-        added = {place: -nodes for place, nodes in self.replaced(mix).items()}
         new = []
         for lot, bought in zip(self.lots, mix, strict=True):
             if bought and isinstance(lot.kind, dict):
                 new.append(lot.kind | {"count": bought * lot.nodes})
-            elif bought and isinstance(lot.kind, int):
-                added[lot.kind] = added.get(lot.kind, 0) + bought * lot.nodes
-        counts = {place: self.machine.groups[place].count + nodes for place, nodes in added.items()}
+        counts = {place: self.machine.groups[place].count + nodes for place, nodes in self.added(mix).items()}
         return self.machine.settings(counts, new) | (self.with_new_kinds if new else {})
 
     def mixes(self, budget: float) -> np.ndarray:

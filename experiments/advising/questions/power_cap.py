@@ -60,7 +60,7 @@ def answer(study: Study) -> Answer:
     is_metered = bool(study.result.metrics["energy_metered_kwh"])
     if is_metered or is_passed:
         answer.sentences.append(_how_often_passed(harmless[-1] if harmless else tried[0]))
-    answer.pictures = wait_curve("Waits against the cap", "cap, % of today's peak", 100, {"cap": tried})
+    answer.pictures = wait_curve("Waits against the cap", "cap, % of today's peak", tried)
     verb = "is expected to" if is_metered else "would"
     note = f"Under a cap, no job starts that {verb} take the nodes above it. Nodes are not slowed down."
     if any(trial.effect("jobs_rejected").rise > 0 for trial in tried):
