@@ -1,7 +1,7 @@
 """The one rule for choosing among variants: pick on the earlier half of the log, and confirm on the later."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -33,33 +33,31 @@ class Choice(Generic[Judged]):
         return None
 
 
-def choose(verdicts: Sequence[Judged], price: Callable[[Judged], float] = lambda _: 1) -> Choice[Judged]:
-    """Choose among variants, which are listed with the milder changes first. Gains count for each `price`."""
-    pick = _best(verdicts, EARLIER, price)
+def choose(verdicts: Sequence[Judged]) -> Choice[Judged]:
+    """Choose among variants, which are listed with the milder changes first."""
+    pick = _best(verdicts, EARLIER)
     needs_change = any(verdict.is_baseline and verdict.breaches(LATER) for verdict in verdicts)
     confirmed = False
     if pick and not pick.breaches():
         confirmed = pick.holds_up or pick.is_baseline or needs_change
 
-    in_hindsight = _best(verdicts, WHOLE, price)
+    in_hindsight = _best(verdicts, WHOLE)
     if in_hindsight and in_hindsight.gain() <= 0:
         in_hindsight = None
     if pick and confirmed and in_hindsight and pick.is_worthwhile == in_hindsight.is_worthwhile:
         within_limits = [verdict for verdict in verdicts if not verdict.breaches()]
-        if pick in _nearly_best(within_limits, WHOLE, price):
+        if pick in _nearly_best(within_limits, WHOLE):
             in_hindsight = None
     return Choice(pick, confirmed, in_hindsight)
 
 
-def _best(
-    verdicts: Sequence[Judged], part: str, price: Callable[[Judged], float] = lambda _: 1
-) -> Judged | None:
+def _best(verdicts: Sequence[Judged], part: str) -> Judged | None:
     """The one that gains most within the limits in a part of the log, or a milder one that is nearly as good.
 
     The mildest is the first that is listed. To save energy, it is the first of those with the fewest boots.
     """
     measured = [each for each in verdicts if not math.isnan(each.effect(each.rules.goal, part).after)]
-    tied = _nearly_best([verdict for verdict in measured if not verdict.breaches(part)], part, price)
+    tied = _nearly_best([verdict for verdict in measured if not verdict.breaches(part)], part)
     if not tied:
         return None
     if tied[0].rules.saves_energy and tied[0].gain(part) > 0:
@@ -67,9 +65,9 @@ def _best(
     return tied[0]
 
 
-def _nearly_best(verdicts: Sequence[Judged], part: str, price: Callable[[Judged], float]) -> list[Judged]:
+def _nearly_best(verdicts: Sequence[Judged], part: str) -> list[Judged]:
     """Those whose gain falls short of the largest by no notable share."""
-    gains = {verdict: verdict.gain(part) / price(verdict) for verdict in verdicts}
+    gains = {verdict: verdict.gain(part) for verdict in verdicts}
     most = max(gains.values(), default=0)
     return [each for each in verdicts if most - gains[each] <= each.rules.notable_gain.share * abs(most)]
 

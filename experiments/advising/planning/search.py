@@ -71,7 +71,7 @@ class Search:
 
         self._explore(budget, tries, promise)
 
-    def economise(self, budget: float, target: float, tries: int) -> None:
+    def economise(self, budget: float, target: float, tries: int, trims: int = _MOST_TRIMS) -> None:
         """Look for the cheapest mix whose aim is as good as a target, by the saving that each may bring."""
         level = self._scaled(target)
 
@@ -88,7 +88,7 @@ class Search:
         self._explore(budget, tries, promise)
         # A smooth model misses the point at which one more node stops helping, so feel for that.
         trimmed: list[Mix] = []
-        while (best := cheapest()) and best.mix not in trimmed and len(trimmed) < _MOST_TRIMS:
+        while (best := cheapest()) and best.mix not in trimmed and len(trimmed) < trims:
             trimmed.append(best.mix)
             self.try_mixes(self._trimmed(best.mix, budget))
 

@@ -106,7 +106,7 @@ def _search(study: Study, catalogue: Catalogue, budget: float) -> list[Mix]:
     search.improve(budget, tries=lots - 1)
     best = search.within(budget)[0].value
     gain = search.tried[catalogue.nothing].value - best
-    search.economise(budget, best + NOTABLE_WAIT.share * gain, tries=2)
+    search.economise(budget, best + NOTABLE_WAIT.share * gain, tries=2, trims=0)
     return list(search.tried)[known:]
 
 

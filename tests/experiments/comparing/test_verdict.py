@@ -104,9 +104,3 @@ def test_the_first_that_is_nearly_as_good_is_picked():
 def test_a_pick_that_fails_later_leaves_the_best_in_hindsight():
     choice = choose(judged(fickle=sample(0, 3_700), steady=sample(1_000, 1_000)))
     assert (choice.pick.name, choice.confirmed, choice.advised.name) == ("fickle", False, "steady")
-
-
-def test_gains_count_for_their_price():
-    prices = {"dear": 3, "cheap": 1}
-    verdicts = judged(dear=sample(0, 0), cheap=sample(1_800, 1_800))
-    assert choose(verdicts, lambda verdict: prices[verdict.name]).advised.name == "cheap"
