@@ -102,7 +102,8 @@ def _search(study: Study, catalogue: Catalogue, budget: float) -> list[Mix]:
     search.try_mixes(_each_alone(catalogue, budget))
     known = len(search.tried)
     lots = len(catalogue.lots)
-    search.try_mixes(as_mixes(catalogue.fullest(np.full((1, lots), 1 / lots), budget)))
+    for money in (budget, budget / 2):
+        search.try_mixes(as_mixes(catalogue.fullest(np.full((1, lots), 1 / lots), money)))
     search.improve(budget, tries=lots - 1)
     best = search.within(budget)[0].value
     gain = search.tried[catalogue.nothing].value - best

@@ -67,3 +67,13 @@ def test_a_scenario_with_a_plan_is_sent_to_that_command(ask):
     answer = ask({"cluster": {"nodes": KINDS}, "plan": plan}, daily(a=12))
     assert "`batchcast plan` answers this" in answer.sentences[0]
     assert not (answer.findings or answer.tables)
+
+
+def test_a_purchase_for_inferred_nodes_works_on_a_scenario_that_lists_none(ask):
+    jobs = daily(a=12)
+    jobs = jobs.assign(start=run({"cluster": {"nodes": KINDS[:1]}}, trace=jobs).jobs["start"])
+    (purchase,) = ask({}, jobs).findings
+    assert list(purchase.settings) == ["cluster.nodes"]
+    after = run(trace=jobs, settings=purchase.settings).metrics["wait_mean_s"]
+    assert after == pytest.approx(purchase.figures["wait_mean_s"], abs=0.1)
+    assert after < purchase.figures["wait_mean_before_s"]
