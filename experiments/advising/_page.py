@@ -3,7 +3,8 @@
 from functools import partial
 from pathlib import Path
 
-from batchcast.experiments.advising import _verdicts
+from batchcast.experiments.advising import _keys, _verdicts
+from batchcast.experiments.advising._description import describe
 from batchcast.experiments.advising._findings import Answer, Finding
 from batchcast.experiments.advising._messages import SLURM_TERMS
 from batchcast.experiments.advising._study import Study
@@ -34,7 +35,12 @@ def headline(study: Study, findings: list[Finding]) -> str:
 
 def reliability(study: Study) -> str:
     """How far the figures can be relied on, and what would help."""
-    return f"{_reliability_of_replay(study)} {study.doubt_about_demand}".rstrip()
+    return f"{_keys.split(_reliability_of_replay(study)).plain} {study.doubt_about_demand}".rstrip()
+
+
+def remedy(study: Study) -> str:
+    """The keys or the command by which the administrator can give that help, or else ""."""
+    return _keys.split(_reliability_of_replay(study)).technical
 
 
 def _reliability_of_replay(study: Study) -> str:
@@ -59,8 +65,8 @@ def _reliability_of_replay(study: Study) -> str:
     if study.site.states("slurm", "conf"):
         return text
     return (
-        f"{text} A snapshot from `batchcast collect`, or a scenario with the site's own limits and "
-        "priorities, would help."
+        f"{text} It would help to know the site's own limits and priorities. "
+        "State them in the scenario, or take a snapshot with `batchcast collect`."
     )
 
 
@@ -77,27 +83,32 @@ def page(study: Study, answers: dict[str, Answer], findings: list[Finding], note
     comparison = gather(study.result)
     summary = study.result.summary
     drawn = partial(pictures.all_drawn, comparison=comparison)
+    warnings = [] if study.obstacle else [_keys.split(text) for text in doubts.warnings(study.result)]
+    remedies = [remedy(study), *(warning.technical for warning in warnings)]
     return render.template(Path(__file__).with_name("advice.html")).render(
         synthetic=comparison.synthetic,
         headline=headline(study, findings),
         setting=render.setting(study.result, with_policies=False),
-        warnings=[] if study.obstacle else doubts.warnings(study.result),
+        warnings=[warning.plain for warning in warnings if warning.plain],
+        remedies=[text for text in remedies if text],
+        with_code=_keys.with_code,
+        split=_keys.split,
         trust=reliability(study),
         is_doubtful=_is_doubtful(study),
         doubt_about_waits=study.doubt_about_waits,
         findings=findings,
         scaling=_verdicts.scaling_note(study),
         answers=[(question, answer, drawn(answer.pictures)) for question, answer in answers.items()],
-        replay=[] if study.obstacle else drawn(pictures.SECTIONS["Replay against the log"][:1]),
+        description="" if study.obstacle else describe(study, comparison),
         site=study.site,
         slurm_terms=SLURM_TERMS,
-        limits=[] if study.obstacle else _limits(study),
+        bounds=[] if study.obstacle else _bounds(study),
         notes=[*summary["assumptions"], *render.notes(study.result), *notes],
         versions=summary["versions"],
     )
 
 
-def _limits(study: Study) -> list[str]:
+def _bounds(study: Study) -> list[str]:
     starving = (
         f"A group of users or jobs is starved if its mean wait rises by both {STARVING.share:.0%} and "
         f"{format_duration(STARVING.amount)}, beyond the rise for all jobs, and that is more than luck."

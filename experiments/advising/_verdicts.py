@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from batchcast.experiments.advising._findings import Finding
 from batchcast.experiments.advising._study import YEAR, Study
 from batchcast.experiments.advising._trials import Trial, Trials
+from batchcast.experiments.advising.folder import RECORDED
 from batchcast.experiments.comparing.choice import Choice
 from batchcast.experiments.comparing.groups import GroupChange
 from batchcast.experiments.comparing.noise import LOST_TIME, WAIT
@@ -32,7 +33,7 @@ from batchcast.experiments.reporting.words.verdicts import (
     winners_and_losers,
     with_range,
 )
-from batchcast.experiments.runs.fidelity import NEAR_MEAN_WAIT, NEGLIGIBLE_WAIT_S
+from batchcast.experiments.runs.fidelity import NEAR_MEAN_WAIT, NEGLIGIBLE_WAIT_S, follows_log
 from batchcast.experiments.runs.sweep_result import RATIO_COLUMNS
 from batchcast.experiments.slurm.changes import SlurmChanges, changes_between
 from batchcast.workloads.units import HOUR, WEEK, format_duration
@@ -88,7 +89,7 @@ def finding(
         doubts = [sentence(f"it is unsure, since {study.doubt_about_waits}"), *doubts]
     if trial.may_harm:
         clear = False
-        doubts = ["The range of the mean wait reaches far beyond its limit, so watch the waits.", *doubts]
+        doubts = ["The range of the mean wait reaches far beyond its bound, so watch the waits.", *doubts]
     before = dict(trial.baseline[0].scenario)
     by_hand = SlurmChanges([], [], [], [printable(step) for step in steps])
     slurm = by_hand if steps else changes_between(before, dict(trial.runs[0].scenario))
@@ -158,8 +159,11 @@ def yearly_saving(study: Study, trial: Trial) -> str:
 
 
 def wait_change(trial: Trial, metric: str = WAIT) -> str:
-    """Such as "the mean wait falls by 40%, from 5 h to 3 h (at the real site, between 15% and 55% less)"."""
-    return f"the {words(metric)} {with_range(trial.effect(metric))}"
+    """Such as "the replayed mean wait falls by 40%, from 5 h to 3 h", with its range."""
+    change = with_range(trial.effect(metric))
+    if follows_log(trial.baseline[0].scenario):
+        return f"the {words(metric)}, replayed from the recorded starts, {change}"
+    return f"the replayed {words(metric)} {change}"
 
 
 def wait_gain(study: Study, trial: Trial) -> str:
@@ -259,10 +263,11 @@ def waits_table(
     if jobs := baseline.baseline.over_capacity:
         today = [_over_capacity_cell(jobs, metric) for metric in (WAIT, _TAIL)]
     rows = [[label_cell(trial), wait_cell(trial), wait_cell(trial, _TAIL)] for trial in tried]
+    how = "from the recorded starts" if baseline.file == RECORDED else ""
     place = 1 + [trial.change for trial in tried].index(marked.change) if marked else None
     return Table(
         ["Change", "Mean wait", "95% wait"],
-        [[Cell("As it is, in the replay"), *today], *rows],
+        [[Cell("As it is, in the replay", how), *today], *rows],
         f"{RANGE_NOTE} {note}".rstrip(),
         marked=place,
     )

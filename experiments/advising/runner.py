@@ -26,6 +26,7 @@ class AdviceResult:
 
     headline: str
     trust: str  # how far the figures can be relied on
+    remedy: str  # the keys or the command that would make them surer, or ""
     findings: list[Finding]  # the best first
     answers: dict[str, Answer]  # by question
     notes: list[str]  # changes that could not be tried
@@ -97,6 +98,7 @@ def advise(
     return AdviceResult(
         headline,
         _page.reliability(study),
+        _page.remedy(study),
         findings,
         answers,
         notes,

@@ -52,6 +52,11 @@ def _show(result: "AdviceResult") -> None:
         lines.append(f"{rank}. {finding.title}{'' if finding.clear else ' (unsure)'}")
         lines += [f"   {finding.gain}", f"   {finding.cost}", ""]
     folder = short_path(result.folder)
-    lines += [result.trust, "", f"Report  {folder / result.report.name}", f"Advice  {folder / ADVICE}"]
+    lines += [
+        f"{result.trust} {result.remedy}".rstrip(),
+        "",
+        f"Report  {folder / result.report.name}",
+        f"Advice  {folder / ADVICE}",
+    ]
     for line in lines:
         typer.echo(printable(plain(line)))

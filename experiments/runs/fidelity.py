@@ -14,7 +14,7 @@ import pandas as pd
 
 from batchcast.sim.spec import NodeGroup, recorded_speeds
 from batchcast.workloads.table.intervals import means, overlap
-from batchcast.workloads.units import DAY, MINUTE, WEEK, format_duration
+from batchcast.workloads.units import DAY, HOUR, MINUTE, WEEK, format_duration
 
 # A replay is near its log if it is within all three.
 NEAR_MEAN_WAIT = 0.25  # as a share of the recorded mean
@@ -24,6 +24,15 @@ NEGLIGIBLE_WAIT_S = MINUTE  # an error in waits under this is near, whatever sha
 _FAR_REJECTED = 0.01  # with a greater share of jobs rejected, that is the likely cause
 
 VERDICT_OPENING = "The replay is "  # of every release's verdict, among a result's notes
+
+PERIODS = {"week": WEEK, "day": DAY}
+_LENGTHS = {  # the classes of run time, each with its longest
+    "up to 10 min": 10 * MINUTE,
+    "10 min to 1 h": HOUR,
+    "1 to 6 h": 6 * HOUR,
+    "6 to 24 h": DAY,
+    "over 24 h": np.inf,
+}
 
 
 class HeldOut(NamedTuple):
@@ -132,10 +141,23 @@ def recorded_waits(jobs: pd.DataFrame) -> pd.Series:
 def compare(
     jobs: pd.DataFrame, total_cores: int, window: tuple[float, float], by_group: bool = True
 ) -> pd.DataFrame | None:
-    """Mean waits and utilisation, overall and by size, partition and week. None without recorded starts."""
-    known = jobs["recorded_start"].notna().to_numpy()
-    if not known.any():
+    """The `breakdown` by week, or only its first row. None without recorded starts."""
+    if jobs["recorded_start"].isna().all():
         return None
+    return breakdown(jobs, total_cores, window, "week" if by_group else None)
+
+
+def breakdown(
+    jobs: pd.DataFrame, total_cores: int, window: tuple[float, float], period: str | None
+) -> pd.DataFrame:
+    """Mean waits and utilisation: overall and, with a period, by that and by size, length and partition.
+
+    It covers the jobs with a recorded start. If none has one, it covers all, and has no recorded columns.
+    """
+    known = jobs["recorded_start"].notna().to_numpy()
+    is_recorded = known.any()
+    if not is_recorded:
+        known = ~known
 
     def column(name: str) -> np.ndarray:
         return jobs[name].to_numpy()[known]
@@ -148,6 +170,8 @@ def compare(
         "recorded": (column("recorded_start"), column("recorded_start") + column("runtime")),
         "simulated": (np.nan_to_num(column("start")), np.nan_to_num(column("end"))),
     }
+    if not is_recorded:
+        del schedules["recorded"]
     capacity = total_cores * (window[1] - window[0])
     waits = {
         "recorded": recorded_waits(jobs).to_numpy()[known] * measured,
@@ -157,17 +181,18 @@ def compare(
     for name, (start, end) in schedules.items():
         shares[name] = cores * overlap(start, end, window) / capacity
 
-    weeks = np.append(np.arange(*window, WEEK), window[1])
+    edges = np.append(np.arange(*window, PERIODS[period or "week"]), window[1])
     splits = {"all": (np.zeros(len(cores), int), ["all"])}  # each job's group, and the groups' labels
-    if by_group:
+    if period:
         size = size_classes(cores)
         partitions = jobs["partition"].cat
         splits["cores"] = size, ["1", *(f"{4 ** (n - 1) + 1}-{4**n}" for n in range(1, size.max() + 1))]
+        splits["length"] = np.searchsorted(list(_LENGTHS.values()), column("runtime")), list(_LENGTHS)
         splits["partition"] = (
             partitions.codes.to_numpy(int)[known] + 1,
             ["(none)", *map(str, partitions.categories)],
         )
-        splits["week"] = np.searchsorted(weeks[1:-1], submit, "right"), [str(n) for n in range(1, len(weeks))]
+        splits[period] = np.searchsorted(edges[1:-1], submit, "right"), [str(n) for n in range(1, len(edges))]
     tables = []
     for by, (codes, labels) in splits.items():
         count = np.bincount(codes, measured, len(labels))
@@ -175,13 +200,13 @@ def compare(
         for name, (start, end) in schedules.items():
             total_wait = np.bincount(codes, waits[name], len(labels))
             columns[f"{name}_wait_mean_s"] = total_wait / np.where(count, count, np.nan)
-            if by == "week":
-                columns[f"{name}_utilisation"] = means(weeks, start, end, cores)[0] / total_cores
+            if by == period:
+                columns[f"{name}_utilisation"] = means(edges, start, end, cores)[0] / total_cores
             else:
                 columns[f"{name}_utilisation"] = np.bincount(codes, shares[name], len(labels))
         table = pd.DataFrame(columns)
-        used = (count > 0) | (table["recorded_utilisation"] > 0)
-        tables.append(table if by in ("all", "week") else table[used])
+        used = (count > 0) | (table.get("recorded_utilisation", 0) > 0)
+        tables.append(table if by in ("all", period) else table[used])
     return pd.concat(tables, ignore_index=True)
 
 

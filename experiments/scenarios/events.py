@@ -16,7 +16,7 @@ from batchcast.experiments.scenarios.speeds import Speeds
 from batchcast.sim.queue.limits.scopes import is_per_job, resource_of
 from batchcast.sim.site import Account, Limits, Partition, Qos, Site
 from batchcast.sim.spec import Audience, Closure, NodeGroup, Outage, Period, Rules, TimedLimit
-from batchcast.workloads.errors import InputError
+from batchcast.workloads.errors import InputError, suggest
 from batchcast.workloads.table.dependencies import earliest_ends
 from batchcast.workloads.table.moments import moment_seconds
 from batchcast.workloads.table.workload import Workload
@@ -265,6 +265,7 @@ def _site(scenario: Scenario, workload: Workload, groups: Sequence[NodeGroup]) -
     parents = [account.parent for account in scenario.accounts.values() if account.parent]
     logged_qos = {name: Qos() for name in victims if name in workload.jobs["qos"].cat.categories}
     logged_accounts = {name: Account() for name in parents if name in workload.jobs["account"].cat.categories}
+    _check_shares(scenario, workload, groups)
     return Site(
         limits=Limits(**scenario.scheduler.stated_limits()),
         qos={**logged_qos, **scenario.qos},
@@ -272,6 +273,17 @@ def _site(scenario: Scenario, workload: Workload, groups: Sequence[NodeGroup]) -
         partitions={**scenario.partitions, **partitions_with_shares(scenario, workload, groups)},
         users={**scenario.users},
     )
+
+
+def _check_shares(scenario: Scenario, workload: Workload, groups: Sequence[NodeGroup]) -> None:
+    """Refuse a share for a partition that nothing else names. An inferred one may be another log's."""
+    key = "cluster.partition_shares"
+    logged = workload.jobs["partition"].cat.categories
+    known = {*logged, *scenario.partitions, *(name for listed in logged for name in listed.split(","))}
+    known.update(name for group in groups for name in group.partitions or ())
+    for name in scenario.cluster.partition_shares:
+        if name not in known and not {key, f"{key}.{name}"} & set(scenario.inferred.keys):
+            raise InputError(f"{key}: no partition is named {name!r}; {suggest(name, sorted(known))}")
 
 
 def partitions_with_shares(

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from batchcast.experiments.advising._description import describe
 from batchcast.experiments.advising._page import reliability
 from batchcast.experiments.advising.planning import _plots, _tables, _words
 from batchcast.experiments.advising.planning._proposal import Proposal
@@ -26,6 +27,7 @@ def page(proposal: Proposal) -> str:
         summary=[_words.growth(proposal), *_words.summary(proposal)],
         doubts=list(_words.doubts(proposal)),
         pictures=pictures.all_drawn(_plots.pictures(proposal), comparison),
+        description=describe(study, comparison),
         years=_tables.years(proposal),
         ownership=_tables.ownership(proposal) if proposal.buys else None,
         runners_up=_runners_up(proposal),

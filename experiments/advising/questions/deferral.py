@@ -31,7 +31,7 @@ QUESTION = "Could jobs wait for cleaner or cheaper hours?"
 _SHORTEST_LIMIT = 2 * HOUR  # shorter jobs draw little, and someone is often waiting for them
 _LONGEST_LIMITS = (12 * HOUR, 24 * HOUR)  # a job that runs for over a day meets every hour anyway
 _DELAYS = (4 * HOUR, 12 * HOUR, 24 * HOUR)
-# The holds lengthen waits on purpose. So the limit is on the waits of the jobs that are not held.
+# The holds lengthen waits on purpose. So the bound is on the waits of the jobs that are not held.
 _LIMITS = {
     UNDEFERRED_WAIT: MetricLimit.model_validate({"max_increase": "5%"}),
     STARVED: MetricLimit(min=0),
@@ -63,7 +63,9 @@ def is_asked(study: Study) -> bool:
 def answer(study: Study) -> Answer:
     """For each series, the mildest deferral that saves about the most."""
     if study.site.scenario.deferral:
-        return Answer(["The scenario defers jobs already. To try other delays, sweep deferral.max_delay."])
+        return Answer(
+            ["The scenario defers jobs already."], missing=["Other delays: sweep deferral.max_delay."]
+        )
     classes = _classes(study)
     if not classes:
         span = f"{format_duration(_SHORTEST_LIMIT)} to {format_duration(_LONGEST_LIMITS[-1])}"
@@ -135,7 +137,7 @@ def _delays(study: Study, trial: Trial) -> str:
 
 
 def _too_little(tried: Sequence[Trial], metric: str) -> str:
-    text = f"No delay saves {NOTABLE_CHANGE:.0%} of the {words(metric)} within the limits."
+    text = f"No delay saves {NOTABLE_CHANGE:.0%} of the {words(metric)} within the bounds."
     cut = max(trial.effect(metric).cut for trial in tried)
     return f"{text} The most that any saves is {cut:.1%}." if cut > 0 else text
 
@@ -163,7 +165,7 @@ def _table(study: Study, tried: Sequence[Trial], rate: _Rate, best: Trial | None
         rows.append([_verdicts.label_cell(trial), saving, *waits])
     head = ["Change", title(rate.metric), "Mean wait of those jobs", "Mean wait of the others"]
     note = (
-        "A wait includes the hold, so only the other jobs' mean wait is limited. Work that is held past the "
+        "A wait includes the hold, so only the other jobs' mean wait has a bound. Work that is held past the "
         "end of the log is no saving."
     )
     return Table(head, rows, note, marked=tried.index(best) if best else None)

@@ -48,15 +48,13 @@ def answer(study: Study) -> Answer:
     harmless = list(takewhile(lambda trial: not (trial.breaches() or trial.may_harm), tried))
     if harmless:
         lowest = harmless[-1]
-        limits = "the limits on waits" if is_passed else "the limits"
-        answer.sentences.append(
-            f"{lowest.name}, keeps {limits} in the replay: {_verdicts.wait_change(lowest)}."
-        )
+        bounds = "the bounds on waits" if is_passed else "the bounds"
+        answer.sentences.append(f"{lowest.name}, keeps {bounds}: {_verdicts.wait_change(lowest)}.")
     for trial in tried[len(harmless) :][:1]:
         if trial.breaches():
-            answer.sentences.append(f"{trial.name}, breaks the limits: {next(objections(trial))}.")
+            answer.sentences.append(f"{trial.name}, breaks the bounds: {next(objections(trial))}.")
         else:
-            answer.sentences.append(f"{trial.name}, may break the limits: {_verdicts.wait_change(trial)}.")
+            answer.sentences.append(f"{trial.name}, may break the bounds: {_verdicts.wait_change(trial)}.")
     is_metered = bool(study.result.metrics["energy_metered_kwh"])
     if is_metered or is_passed:
         answer.sentences.append(_how_often_passed(harmless[-1] if harmless else tried[0]))
@@ -82,7 +80,7 @@ def _how_often_passed(trial: Trial) -> str:
         passed = f"is passed for {amount(_OVER_CAP, share)} of the time, by up to {most}"
     return (
         f"The cap of {cap} {passed}. A job's draw isn't known before it starts, so holding jobs back can't "
-        "guarantee a cap. That takes a limit on the nodes themselves."
+        "guarantee a cap. That takes a cap on the nodes themselves."
     )
 
 

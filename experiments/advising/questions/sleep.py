@@ -87,7 +87,7 @@ def answer(study: Study) -> Answer:
         answer.tables |= _verdicts.groups_table(best)
     else:
         answer.sentences.append(
-            f"No timeout saves {NOTABLE_CHANGE:.0%} of today's energy within the limits, once its boots are "
+            f"No timeout saves {NOTABLE_CHANGE:.0%} of today's energy within the bounds, once its boots are "
             "paid for, so leave it as it is."
         )
     answer.tables = {"Timeouts that were tried": _timeouts_table(study, tried, best)} | answer.tables
@@ -289,6 +289,8 @@ def _timeouts_table(study: Study, tried: list[Trial], best: Trial | None) -> Tab
     ]
     cost = format_duration(study.trials.rules.boot_cost)
     note = f"The choice counts each boot as {cost} of idling, for wear and for boots that fail."
+    if study.is_far:
+        note += " The waits are replayed from the recorded starts."
     note += f" {RANGE_NOTE}"
     if study.assumes_only_idle_watts:
         note += " The idle watts are assumed, and the saving is in proportion to them."

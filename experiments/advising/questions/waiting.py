@@ -40,14 +40,14 @@ _WEIGHTS = {
     "assoc_weight": "the priority of accounts and users",
 }
 _STEP = 4  # the factor by which a weight is raised and lowered
-_BACKFILL_COUNTS = (
-    "bf_max_job_test",
-    "bf_max_job_start",
-    "bf_max_job_user",
-    "bf_max_job_part",
-    "bf_max_job_assoc",
-    "bf_max_job_user_part",
-)
+_BACKFILL_COUNTS = {
+    "bf_max_job_test": "looks at",
+    "bf_max_job_start": "starts",
+    "bf_max_job_user": "looks at for each user",
+    "bf_max_job_part": "looks at in each partition",
+    "bf_max_job_assoc": "looks at for each user and account",
+    "bf_max_job_user_part": "looks at for each user and partition",
+}
 
 
 def answer(study: Study) -> Answer:
@@ -66,9 +66,7 @@ def answer(study: Study) -> Answer:
     answer.sentences.append(f"In the replay, a job waits {format_duration(mean)} on average: {split}.")
     for_timed_limits = by_cause["wait_s"][by_cause["limit"].str.startswith("events.", na=False)].sum()
     if for_timed_limits >= _LEAST_SHARE * by_cause["wait_s"].sum():
-        answer.sentences.append(
-            "Some of the limits held only at certain hours or dates. scenario.toml lists them."
-        )
+        answer.sentences.append("Some of the site's limits held only at certain hours or dates.")
     answer.pictures = pictures.SECTIONS["Why jobs wait"]
     if mean < NOTABLE_WAIT.amount:
         answer.sentences.append("That is too little to be worth a change.")
@@ -95,7 +93,7 @@ def answer(study: Study) -> Answer:
     if best is None:
         answer.sentences.append(
             f"None of the {len(tried)} changes of settings that were tried cuts waiting clearly, by "
-            f"{threshold_in_words(NOTABLE_WAIT)}, and within the limits."
+            f"{threshold_in_words(NOTABLE_WAIT)}, and within the bounds."
         )
         unproven = [trial for trial in tried if trial.gains_only_in_replay]
         if top := min(unproven, key=lambda trial: trial.effect(WAIT).after, default=None):
@@ -104,7 +102,7 @@ def answer(study: Study) -> Answer:
             )
         return answer
     answer.sentences.append(
-        f"The pick of those that keep the limits: {best.name}. With it, {_verdicts.wait_change(best)}."
+        f"The pick of those that keep the bounds: {best.name}. With it, {_verdicts.wait_change(best)}."
     )
     answer.tables |= _verdicts.groups_table(best)
     if study.can_judge_waits:
@@ -263,14 +261,15 @@ def _backfill(study: Study, scheduler: dict[str, Any]) -> Iterator[Change]:
     longest = min(study.jobs["time_limit"].fillna(0).max(), _LONGEST_WINDOW)
     if longest > scheduler["bf_window"]:
         days = math.ceil(longest / DAY)
-        yield Change(f"Let backfilling plan {days} d ahead (bf_window)", {"scheduler.bf_window": f"{days}d"})
+        yield Change(f"Let backfilling plan {days} d ahead", {"scheduler.bf_window": f"{days}d"})
     if scheduler["bf_interval"] > MINUTE:
-        yield Change("Backfill every 30 s (bf_interval)", {"scheduler.bf_interval": "30s"})
+        yield Change("Backfill every 30 s", {"scheduler.bf_interval": "30s"})
     deepest_queue = study.result.timeline["queued_jobs"].max()
-    for key in _BACKFILL_COUNTS:
+    for key, does in _BACKFILL_COUNTS.items():
         if 0 < scheduler[key] < deepest_queue:
             raised = max(4 * scheduler[key], 20)
-            yield Change(f"Raise {key} from {scheduler[key]:,} to {raised:,}", {f"scheduler.{key}": raised})
+            label = f"Raise the number of jobs that backfilling {does} from {scheduler[key]:,} to {raised:,}"
+            yield Change(label, {f"scheduler.{key}": raised})
 
 
 def _priority_change(label: str, **keys: Any) -> Change:

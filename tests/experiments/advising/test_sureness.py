@@ -138,7 +138,7 @@ def test_a_harm_whose_range_reaches_far_is_not_called_harmless(advised, monkeypa
     monkeypatch.setattr(Verdict, "wait_ratio", WaitRatio(1, 1, 20))
     advice = advised(site, trace=jobs)
     assert not titled(advice, "Retire") and not any(finding.clear for finding in advice.findings)
-    assert "can take" not in said(advice, hardware) and "keeps the limits" not in said(advice, power_cap)
+    assert "can take" not in said(advice, hardware) and "keeps the bounds" not in said(advice, power_cap)
 
 
 @pytest.mark.parametrize(("count", "hours"), list(itertools.product((4, 8, 11), (2, 20))))
