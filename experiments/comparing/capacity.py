@@ -24,7 +24,7 @@ _FEWEST_WAITING = 10  # jobs
 
 
 def over_capacity(jobs: pd.DataFrame, window: Interval, groups: Sequence[NodeGroup]) -> list[str]:
-    """The jobs whose queue grows without bound, in words, such as "the jobs of the partition gpu"."""
+    """The jobs whose queue grows without bound, in words, such as "the partition gpu"."""
     submit = jobs["submit"].to_numpy()
     start = jobs["start"].to_numpy()
     # A job that waits for its user or its predecessor is not yet in the queue.
@@ -57,16 +57,16 @@ def _pools(jobs: pd.DataFrame, groups: Sequence[NodeGroup]) -> Iterator[tuple[st
     if any(group.partitions for group in groups):
         codes = jobs["partition"].array.codes
         for code, name in enumerate(jobs["partition"].cat.categories):
-            yield f"the jobs of the partition {name}", codes == code
+            yield f"the partition {name}", codes == code
         return
     if len(groups) == 1:
         return
     has_gpus = jobs["gpus"].to_numpy(float, na_value=0) > 0
-    yield "the jobs with GPUs", has_gpus
+    yield "jobs with GPUs", has_gpus
     if least_memory := min((group.memory for group in groups if group.memory), default=None):
         by_cores = np.ceil(jobs["cores"] / max(group.cores for group in groups))
         nodes = jobs["nodes"].astype(float).fillna(by_cores)
-        yield "the jobs with much memory", (jobs["memory_requested_mib"] / nodes > least_memory).to_numpy()
+        yield "jobs with much memory", (jobs["memory_requested_mib"] / nodes > least_memory).to_numpy()
 
 
 def _grows(

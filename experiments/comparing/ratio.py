@@ -57,17 +57,24 @@ def wait_ratio(ours: Sequence[Sample], theirs: Sequence[Sample]) -> WaitRatio | 
 
 
 def projected_wait(draws: Sequence[Sample], today: Sample) -> noise.Interval:
-    """The range of the mean wait under another load, on the scale of the replay.
+    """The range of the real site's mean wait under another load.
 
-    A real year is like one of the draws, so its luck reaches from the best of them to the worst.
+    A real year is like one of the draws, so its luck reaches from the best of them to the worst. And what
+    today's replay has too much or too little of may stay so.
     """
     waits = [run.metrics[WAIT] or 0 for run in draws]
-    before = today.metrics[WAIT]
-    if not before:
-        return min(waits), max(waits)
-    ratios = [wait / before for wait in waits]
-    _, low, high = _with_doubts(fmean(ratios), ratios, draws, [today])
-    return low * before, high * before
+    before = today.metrics[WAIT] or 0
+    low, high = min(waits), max(waits)
+    if before:
+        ratios = [wait / before for wait in waits]
+        ratio = _with_doubts(fmean(ratios), ratios, draws, [today])
+        low, high = ratio.low * before, ratio.high * before
+    recorded = today.metrics.get("recorded_wait_mean_s")
+    if recorded is None:
+        return low, high
+    if recorded < before:
+        return low * recorded / before, high
+    return low, high + recorded - before
 
 
 def _with_doubts(

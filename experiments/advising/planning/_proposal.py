@@ -1,6 +1,6 @@
 """All that a plan has found, for its page and for plan.json."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 from typing import Any
@@ -60,7 +60,9 @@ class Proposal:
         """What the choice does to the aim in those years."""
         if not (self.buys and self.shared_years):
             return None
-        return self.choice.against(self.nothing, self.shared_years).effect(self.goal)
+        effect = self.choice.against(self.nothing, self.shared_years).effect(self.goal)
+        # No log records the years ahead, but the range has what today's leaves unexplained.
+        return replace(effect, recorded=effect.before) if self.study.is_checked else effect
 
     def year_range(self, option: Appraisal, year: int) -> tuple[float, float] | None:
         """The range of a year's mean wait, if that is the aim."""
@@ -89,10 +91,14 @@ class Proposal:
         effect = self.choice.against(self.nothing).effect(self.goal)
         return not self.buys or not effect.is_unsure
 
+    @property
+    def is_clear(self) -> bool:
+        return self.is_sound and self.gain_is_clear
+
     def as_json(self) -> list[dict[str, Any]]:
         """The entries of plan.json."""
         first, *others = map(self._entry, self.decision.options)
-        return [first | {"clear": self.is_sound and self.gain_is_clear}, *others]
+        return [first | {"clear": self.is_clear}, *others]
 
     def _entry(self, option: Appraisal) -> dict[str, Any]:
         bought = {lot.name: count for lot, count in zip(self.catalogue.lots, option.mix, strict=True)}

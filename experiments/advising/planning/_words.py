@@ -8,6 +8,7 @@ from batchcast.experiments.advising.planning._stress import Case
 from batchcast.experiments.advising.planning.appraisals import Appraisal
 from batchcast.experiments.advising.planning.catalogue import Catalogue, Mix
 from batchcast.experiments.advising.planning.keys import Growth
+from batchcast.experiments.comparing.capacity import ALL_JOBS
 from batchcast.experiments.comparing.effect import RECORDED_WAIT
 from batchcast.experiments.comparing.noise import WAIT
 from batchcast.experiments.comparing.thresholds import SHORTEST_LOG
@@ -18,6 +19,7 @@ from batchcast.workloads.units import counted, format_duration
 
 _MUCH_WAITING = 0.25  # a cause that has this share is worth a caution
 _OFF_THE_LOG = 0.25  # a replayed wait that differs from the recorded one by this share is set beside it
+_MOST_POOLS = 4  # that a sentence names
 _POWER_BINDS = 0.98  # of the limit
 
 
@@ -56,7 +58,7 @@ def headline(proposal: Proposal) -> str:
         text += f", for {money(proposal, choice.price)}"
     if target is not None and not choice.keeps(target):
         return f"No purchase was found that keeps {_target(proposal)}; the nearest is {text}"
-    return f"Buy {text}"
+    return f"Buy {text}" if proposal.is_clear else f"Buy {text} (unsure)"
 
 
 def _target(proposal: Proposal) -> str:
@@ -92,8 +94,9 @@ def _course(proposal: Proposal, option: Appraisal) -> str:
         last = within[-1]
         parts.append(f"the {words(proposal.goal)} is {value(proposal, option.value_in(last))} in year {last}")
     if over := option.over_capacity_from:
-        jobs = listed(option.over_capacity(over)[:3])
-        parts.append(f"the cluster is over capacity from year {over}: the queue of {jobs} keeps growing")
+        pools = option.over_capacity(over)
+        whose = "" if pools == [ALL_JOBS] else f" for {listed(pools[:_MOST_POOLS])}"
+        parts.append(f"the cluster is over capacity from year {over}: the queue keeps growing{whose}")
     return ", and ".join(parts)
 
 
@@ -201,7 +204,8 @@ def case_verdict(proposal: Proposal, case: Case) -> tuple[bool, str]:
         year = case.choice.misses_from(target)
         return (False, f"It misses the target from year {year}") if year else (True, "It keeps the target")
     if case.better:
-        return False, f"Better: {purchase(proposal.catalogue, case.better.mix)}"
+        better = purchase(proposal.catalogue, case.better.mix)
+        return False, f"Better: {better}, for {money(proposal, case.better.price)}"
     if not case.rivals:
         return True, "There is no other to set it against"
     text = f"None of {counted(case.rivals, 'other')} is clearly better"

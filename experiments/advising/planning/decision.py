@@ -14,8 +14,8 @@ _TRIES_PER_LOT = 6
 _FINALISTS = 5
 _SMALLER_BUDGETS = (0.25, 0.5, 0.75)
 _TRIES_FOR_SMALLER = 2
-_JOBS_PER_MIX = 500_000  # of the log, in all the futures in which the search replays a mix
-_OVERHEAD_JOBS = 20_000  # any replay takes as long as so many jobs more
+_JOBS_PER_MIX = 600_000  # of the log, in all the futures in which the search replays a mix
+_OVERHEAD_JOBS = 45_000  # any replay takes as long as so many jobs more
 _MOST_GROWTH = 20  # without a budget, no purchase is tried that multiplies the cores by more
 
 

@@ -44,7 +44,7 @@ def test_an_outage_at_the_end_is_not():
 def test_a_small_partition_is_found_beside_a_large_one():
     log = pd.concat([jobs([30] * 40, partition="small"), jobs([500] * 40, partition="large")])
     nodes = [NODE | {"partitions": ["small"]}, {"count": 1, "cores": 100, "partitions": ["large"]}]
-    assert found(log, nodes) == ["the jobs of the partition small"]
+    assert found(log, nodes) == ["the partition small"]
 
 
 @pytest.mark.parametrize(
@@ -54,4 +54,4 @@ def test_a_small_partition_is_found_beside_a_large_one():
 def test_so_are_the_jobs_that_need_special_nodes(needs, node, name):
     log = pd.concat([jobs([30] * 40, **needs), jobs([500] * 40)])
     nodes = [{"count": 1, "cores": 100, "memory": 1_000}, NODE | node]
-    assert found(log, nodes) == [f"the jobs with {name}"]
+    assert found(log, nodes) == [f"jobs with {name}"]
