@@ -15,6 +15,10 @@ from batchcast.sim.spec import NodeGroup
 
 ALL_JOBS = "all jobs"
 
+_Pool = tuple[
+    str, np.ndarray, Sequence[NodeGroup]
+]  # its name, its jobs, and no fewer nodes than they can use
+
 _SLICES = 48
 _LEAST_SLICES = 12  # with a backlog up to the end; a shorter stretch may be an outage or a burst
 _LEAST_BACKLOG = 0.04  # as a share of all the work that is submitted
@@ -35,12 +39,13 @@ def over_capacity(jobs: pd.DataFrame, window: Interval, groups: Sequence[NodeGro
     if np.count_nonzero(measured & (start > window[1])) < _FEWEST_WAITING:
         return []
 
-    def grows(chosen: np.ndarray) -> bool:
+    def grows(chosen: np.ndarray, nodes: Sequence[NodeGroup]) -> bool:
         rows = np.flatnonzero(chosen & measured)
-        return _grows(queued[rows], start[rows], length[rows], work[rows], window)
+        cores = sum(group.count * group.cores for group in nodes or groups)
+        return _grows(queued[rows], start[rows], length[rows], work[rows], window, cores)
 
-    found = [name for name, chosen in _pools(jobs, groups) if grows(chosen)]
-    if not found and grows(measured):
+    found = [name for name, chosen, nodes in _pools(jobs, groups) if grows(chosen, nodes)]
+    if not found and grows(measured, groups):
         return [ALL_JOBS]
     return found
 
@@ -52,25 +57,26 @@ def over_capacity_in_most(runs: Sequence[Sample]) -> list[str]:
     return list(dict.fromkeys(name for run in runs for name in run.over_capacity))
 
 
-def _pools(jobs: pd.DataFrame, groups: Sequence[NodeGroup]) -> Iterator[tuple[str, np.ndarray]]:
+def _pools(jobs: pd.DataFrame, groups: Sequence[NodeGroup]) -> Iterator[_Pool]:
     """The sets of jobs that may have nodes of their own, and so may be over capacity while the rest isn't."""
     if any(group.partitions for group in groups):
         codes = jobs["partition"].array.codes
         for code, name in enumerate(jobs["partition"].cat.categories):
-            yield f"the partition {name}", codes == code
+            nodes = [group for group in groups if set(group.partitions) & set(name.split(","))]
+            yield f"the partition {name}", codes == code, nodes
         return
     if len(groups) == 1:
         return
     has_gpus = jobs["gpus"].to_numpy(float, na_value=0) > 0
-    yield "jobs with GPUs", has_gpus
+    yield "jobs with GPUs", has_gpus, groups
     if least_memory := min((group.memory for group in groups if group.memory), default=None):
         by_cores = np.ceil(jobs["cores"] / max(group.cores for group in groups))
-        nodes = jobs["nodes"].astype(float).fillna(by_cores)
-        yield "jobs with much memory", (jobs["memory_requested_mib"] / nodes > least_memory).to_numpy()
+        node_memory = jobs["memory_requested_mib"] / jobs["nodes"].astype(float).fillna(by_cores)
+        yield "jobs with much memory", (node_memory > least_memory).to_numpy(), groups
 
 
 def _grows(
-    queued: np.ndarray, start: np.ndarray, length: np.ndarray, work: np.ndarray, window: Interval
+    queued: np.ndarray, start: np.ndarray, length: np.ndarray, work: np.ndarray, window: Interval, cores: int
 ) -> bool:
     begin, end = window
     if np.count_nonzero((queued <= end) & (start > end)) < _FEWEST_WAITING:
@@ -85,6 +91,8 @@ def _grows(
     started = by_slice(start)
     backlog = np.cumsum(submitted - started)
     offered = submitted[1:].mean()
+    if offered * _SLICES * (1 - _LEAST_SHORTFALL) > cores * (end - begin):
+        return True  # no schedule at all could keep up
     # In a short log, one round of long jobs may be all the backlog there is.
     one_round = offered * _SLICES * np.average(length, weights=work) / (end - begin)
     if backlog[-1] - backlog[0] < max(_LEAST_BACKLOG * offered * _SLICES, one_round):

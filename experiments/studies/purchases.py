@@ -23,7 +23,7 @@ from batchcast.experiments.studies.made_up.buyers import buyer
 from batchcast.experiments.sweeps.workers import open_workers
 from batchcast.workloads.records import from_frame
 
-_JOBS = {3: 3_200, 4: 2_500, 5: 2_100}  # by the number of offers, so that there are some hundreds of mixes
+_JOBS = {3: 4_000, 4: 3_200, 5: 2_800}  # by the number of offers, so that there are some hundreds of mixes
 _DAYS = 28
 _YEARS = 2
 _DRAWS = 2

@@ -27,7 +27,7 @@ def years(proposal: Proposal) -> Table:
     options = {"Without": proposal.nothing, "With the purchase": proposal.choice}
     if not proposal.buys:
         options = {"As it is": proposal.nothing}
-    head = ["Year", "Jobs a year", *options, "Cores in use"]
+    head = ["Year", "Jobs a year", *options, "Cores in use, with it" if proposal.buys else "Cores in use"]
     jobs_today = rounded(proposal.study.per_year(today["jobs"]))
     values = [Cell(_words.value(proposal, today[proposal.goal])), Cell(UNKNOWN)][: len(options)]
     rows = [[Cell("Today"), Cell(jobs_today), *values, Cell(f"{today['core_utilisation']:.0%}")]]

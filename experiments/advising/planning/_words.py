@@ -13,9 +13,9 @@ from batchcast.experiments.comparing.effect import RECORDED_WAIT
 from batchcast.experiments.comparing.noise import WAIT
 from batchcast.experiments.comparing.thresholds import SHORTEST_LOG
 from batchcast.experiments.reporting.words import amounts
-from batchcast.experiments.reporting.words.amounts import amount, listed, named, rounded, words
+from batchcast.experiments.reporting.words.amounts import amount, listed, named, nodes_of, rounded, words
 from batchcast.experiments.reporting.words.verdicts import objections, with_range
-from batchcast.workloads.units import counted, format_duration
+from batchcast.workloads.units import format_duration
 
 _MUCH_WAITING = 0.25  # a cause that has this share is worth a caution
 _OFF_THE_LOG = 0.25  # a replayed wait that differs from the recorded one by this share is set beside it
@@ -34,16 +34,12 @@ def value(proposal: Proposal, number: float | None) -> str:
 
 def purchase(catalogue: Catalogue, mix: Mix) -> str:
     """Such as "2 “gpu” nodes and 10 “cpu” nodes, in place of 8 “old” nodes", or "nothing"."""
-    has_one_kind = len(catalogue.lots) == len(catalogue.machine.groups) == 1
-
-    def nodes(count: int, name: str) -> str:
-        return counted(count, "node" if has_one_kind or name in ("node", "nodes") else f"{named(name)} node")
-
-    bought = [
-        nodes(count * lot.nodes, lot.name) for lot, count in zip(catalogue.lots, mix, strict=True) if count
-    ]
     groups = catalogue.machine.groups
-    gone = [nodes(count, groups[place].name) for place, count in catalogue.replaced(mix).items()]
+    is_only_kind = len(catalogue.lots) == len(groups) == 1 and isinstance(catalogue.lots[0].kind, int)
+    lots = zip(catalogue.lots, mix, strict=True)
+    bought = [nodes_of(lot.name, count * lot.nodes, is_only_kind) for lot, count in lots if count]
+    replaced = catalogue.replaced(mix).items()
+    gone = [nodes_of(groups[place].name, count, is_only_kind) for place, count in replaced]
     if gone:
         return f"{listed(bought)}, in place of {listed(gone)}"
     return listed(bought) or "nothing"
@@ -208,7 +204,7 @@ def case_verdict(proposal: Proposal, case: Case) -> tuple[bool, str]:
         return False, f"Better: {better}, for {money(proposal, case.better.price)}"
     if not case.rivals:
         return True, "There is no other to set it against"
-    text = f"None of {counted(case.rivals, 'other')} is clearly better"
+    text = f"No other that was tried ({case.rivals}) is clearly better"
     if case.cheaper:
         text += f", but one for {money(proposal, case.cheaper.price)} does about as well"
     return True, text

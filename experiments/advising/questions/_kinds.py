@@ -2,9 +2,8 @@
 
 from batchcast.experiments.advising._study import Study
 from batchcast.experiments.advising.planning.catalogue import Machine
-from batchcast.experiments.reporting.words.amounts import named
+from batchcast.experiments.reporting.words.amounts import nodes_of
 from batchcast.experiments.scenarios import assembly
-from batchcast.workloads.units import counted
 
 _MOST_KINDS = 3  # by cores; the one with the most GPUs is tried too
 
@@ -28,8 +27,5 @@ def main_kinds(machine: Machine) -> list[int]:
 
 
 def nodes_in_words(machine: Machine, place: int, count: int) -> str:
-    """Such as "2 “gpu” nodes". The name is left out where it tells nothing apart."""
-    name = machine.groups[place].name
-    if len(machine.groups) == 1 or name in ("node", "nodes"):
-        return counted(count, "node")
-    return counted(count, f"{named(name)} node")
+    """So many nodes of one of its groups."""
+    return nodes_of(machine.groups[place].name, count, is_only_kind=len(machine.groups) == 1)

@@ -20,8 +20,6 @@ _NO_PURCHASE = f"No purchase that was tried cuts the mean wait clearly, by {thre
 
 def answer(study: Study) -> Answer:
     """Waits with more hardware, or with less if more doesn't help, and under more load."""
-    if study.site.scenario.plan:
-        return Answer(["This scenario has a purchase plan of its own, so `batchcast plan` answers this."])
     machine = logged_machine(study)
     purchases = _buying.try_purchases(study, machine)
     helpful = [trial for trial in purchases if trial.gains_at_least(WORTH_BUYING)]

@@ -149,6 +149,13 @@ def named(name: str) -> str:
     return f"\N{LEFT DOUBLE QUOTATION MARK}{shortened(name, MAX_NAME)}\N{RIGHT DOUBLE QUOTATION MARK}"
 
 
+def nodes_of(kind: str, number: int, is_only_kind: bool) -> str:
+    """Such as "2 “gpu” nodes". The name is left out where it tells nothing apart."""
+    if is_only_kind or kind in ("node", "nodes"):
+        return counted(number, "node")
+    return counted(number, f"{named(kind)} node")
+
+
 def quoted(variant: Variant) -> str:
     """A variant's name within a sentence."""
     return named(variant.name)

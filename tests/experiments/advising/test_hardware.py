@@ -62,13 +62,6 @@ def test_a_queue_that_keeps_growing_is_given_no_mean_wait(ask):
     assert not answer.pictures
 
 
-def test_a_scenario_with_a_plan_is_sent_to_that_command(ask):
-    plan = {"budget": 10, "offers": {"a": {"price": 1}}}
-    answer = ask({"cluster": {"nodes": KINDS}, "plan": plan}, daily(a=12))
-    assert "`batchcast plan` answers this" in answer.sentences[0]
-    assert not (answer.findings or answer.tables)
-
-
 def test_a_purchase_for_inferred_nodes_works_on_a_scenario_that_lists_none(ask):
     jobs = daily(a=12)
     jobs = jobs.assign(start=run({"cluster": {"nodes": KINDS[:1]}}, trace=jobs).jobs["start"])

@@ -37,6 +37,12 @@ def test_a_backlog_is_over_capacity_only_if_repeating_the_log_would_never_clear_
     assert found(jobs(per_day)) == ["all jobs"] * is_over
 
 
+def test_long_jobs_in_a_short_log_are_if_they_bring_more_work_than_there_are_cores():
+    log = jobs([12] * 40).assign(runtime=10 * DAY)
+    assert found(log, [{"count": 100, "cores": 1}]) == ["all jobs"]
+    assert found(log, [{"count": 125, "cores": 1}]) == []
+
+
 def test_an_outage_at_the_end_is_not():
     assert found(jobs([20] * 40), events={"outages": [{"from": "33d", "to": "41d"}]}) == []
 

@@ -6,7 +6,7 @@ import pytest
 from batchcast.experiments.comparing import noise
 from batchcast.experiments.comparing.effect import Effect
 from batchcast.experiments.comparing.noise import WAIT, Profile, Sample
-from batchcast.experiments.comparing.ratio import WaitRatio, wait_ratio
+from batchcast.experiments.comparing.ratio import WaitRatio, projected_wait, wait_ratio
 from batchcast.experiments.comparing.unexplained import misplaced_share
 from batchcast.experiments.reporting.words.ranges import range_detail, wait_range
 
@@ -37,6 +37,17 @@ def test_unexplained_waiting_may_stay_or_change_twice_as_much(luck):
     assert ratio(100, 60, share=0.5) == pytest.approx((0.6, 0.4, 0.8))
     assert ratio(100, 150, share=0.5) == pytest.approx((1.5, 1.25, 1.75))
     assert ratio(100, 60, share=0) == pytest.approx((0.6, 0.54, 0.66))
+
+
+@pytest.mark.parametrize(
+    ("recorded", "expected"), [(None, (180, 220)), (100, (146, 254)), (150, (146, 304)), (50, (73, 254))]
+)
+def test_a_projected_wait_takes_in_its_draws_and_the_gap_to_the_log(recorded, expected):
+    """Half of the rise of 100 s is in doubt and luck gives 20 s, which makes 54 s together."""
+    share = None if recorded is None else 0.5
+    today = Sample({WAIT: 100, "recorded_wait_mean_s": recorded}, Profile({}, 1), {}, unexplained_share=share)
+    draws = [Sample({WAIT: wait}, Profile({}, 1), {}) for wait in (180, 200, 220)]
+    assert projected_wait(draws, today) == pytest.approx(expected, abs=0.5)
 
 
 def test_another_explanation_widens_the_range_and_leaves_the_value(luck):

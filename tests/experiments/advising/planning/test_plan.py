@@ -242,7 +242,7 @@ def test_a_new_kind_does_not_take_a_partition_from_nodes_that_list_none(planned)
 
 
 def test_the_command_writes_a_page_on_which_names_stay_text(tmp_path):
-    tables, log = buyer(seed=3, jobs=600, days=14, offers=3)
+    tables, log = buyer(seed=3, jobs=900, days=21, offers=3)
     log.to_csv(tmp_path / "log.csv", index=False)
     name = "<script>$x^$</script>"
     tables["plan"] |= {
