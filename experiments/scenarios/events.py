@@ -277,6 +277,8 @@ def _site(scenario: Scenario, workload: Workload, groups: Sequence[NodeGroup]) -
 
 def _check_shares(scenario: Scenario, workload: Workload, groups: Sequence[NodeGroup]) -> None:
     """Refuse a share for a partition that nothing else names. An inferred one may be another log's."""
+    if any(route.partition for route in scenario.workload.route):
+        return  # a route may have emptied a partition of the log, whose name is then gone
     key = "cluster.partition_shares"
     logged = workload.jobs["partition"].cat.categories
     known = {*logged, *scenario.partitions, *(name for listed in logged for name in listed.split(","))}

@@ -16,7 +16,7 @@ from PIL import Image
 from batchcast.experiments import advise
 from batchcast.experiments.studies import LOG_SCENARIOS
 
-_SIZE = (1_000, 1_102)  # pixels: the headline and two findings
+_SIZE = (1_000, 1_266)  # pixels: the headline and two findings
 _COLOURS = 64
 _QUIET = (
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--hide-scrollbars"),

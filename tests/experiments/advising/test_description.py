@@ -109,3 +109,9 @@ def test_a_misspelt_partition_share_is_refused_unless_it_is_inferred():
         run(scenario, trace=jobs())
     inferred = {"inferred": {"keys": ["cluster.partition_shares.larg"]}}
     assert run(scenario | inferred, trace=jobs()).metrics["jobs"] == 42
+
+
+def test_a_partition_that_a_route_empties_may_keep_its_share():
+    route = {"match": {"partition": "large"}, "partition": "debug"}
+    scenario = {"cluster": NODES | {"partition_shares": {"large": 0.5}}, "workload": {"route": [route]}}
+    assert set(run(scenario, trace=jobs()).jobs["partition"]) == {"debug"}
