@@ -8,7 +8,6 @@ from batchcast.experiments.advising._study import YEAR, Study
 from batchcast.experiments.advising._trials import Trial, Trials
 from batchcast.experiments.advising.folder import RECORDED
 from batchcast.experiments.comparing.choice import Choice
-from batchcast.experiments.comparing.groups import GroupChange
 from batchcast.experiments.comparing.noise import LOST_TIME, WAIT
 from batchcast.experiments.comparing.thresholds import NOTABLE_ENERGY
 from batchcast.experiments.comparing.verdict import HALVES
@@ -25,10 +24,10 @@ from batchcast.experiments.reporting.words.amounts import (
     signed_duration,
     words,
 )
+from batchcast.experiments.reporting.words.groups import changes_table, clearest
 from batchcast.experiments.reporting.words.ranges import RANGE_NOTE, cut_range, range_detail, where
 from batchcast.experiments.reporting.words.tables import Cell, Table
 from batchcast.experiments.reporting.words.verdicts import (
-    group_name,
     objections,
     winners_and_losers,
     with_range,
@@ -273,28 +272,9 @@ def waits_table(
     )
 
 
-def _group_detail(group: GroupChange) -> str:
-    detail = signed_duration(group.after - group.before)
-    if round(group.more_lost):
-        detail += f", and {signed_duration(group.more_lost)} lost"
-    return detail
-
-
 def groups_table(trial: Trial) -> dict[str, Table]:
     """The table of who gains and who loses, under its title. It is empty if nobody clearly does."""
-    clear = [group for group in trial.groups if group.is_clear]
-    losers = [group for group in clear if group.rise > 0][:_GROUP_ROWS]
-    gainers = [group for group in clear if group.rise < 0][-_GROUP_ROWS:]
-    rows = [
-        [
-            Cell(group_name(group)),
-            Cell(f"{group.jobs:,}"),
-            Cell(format_duration(group.before)),
-            Cell(format_duration(group.after), _group_detail(group), group in losers),
-        ]
-        for group in (*losers, *gainers)
-    ]
+    clear = clearest(trial.groups, _GROUP_ROWS)
     note = f"The largest clear changes among the {len(trial.groups)} main groups of users and jobs."
     note += " Both waits are simulated, so they may differ from those in the log."
-    table = Table(["Group", "Jobs", "Mean wait in the replay", "With the change"], rows, note)
-    return {"Who gains and who loses": table} if rows else {}
+    return {"Who gains and who loses": changes_table(clear, note)} if clear else {}

@@ -54,6 +54,7 @@ def _show(result: "SweepResult") -> None:
         comparison = gather(result)
         _show_context(result, comparison)
         _show_table(comparison)
+        _show_moved_jobs(comparison)
     if result.advice:
         for line in ("", *result.advice.sentences, ""):
             typer.echo(printable(plain(line)))
@@ -61,7 +62,7 @@ def _show(result: "SweepResult") -> None:
             typer.echo("\t".join(map(printable, line.split("\t"))))
     folder = short_path(result.folder)
     typer.echo(f"\nTable   {printable(folder / 'runs.parquet')}")
-    for label, name in (("Report", "report.html"), ("Diff", "slurm.conf.diff")):
+    for label, name in (("Groups", "groups.parquet"), ("Report", "report.html"), ("Diff", "slurm.conf.diff")):
         if (folder / name).exists():
             typer.echo(f"{label:8}{printable(folder / name)}")
     for variant, repeat, error in result.failures.itertuples(index=False):
@@ -112,6 +113,14 @@ def _show_table(comparison: "Comparison") -> None:
             typer.echo("To detect smaller changes, raise sweep.repeats and set workload.jitter.")
     if len(shown) < len(comparison.variants):
         typer.echo(f"({len(shown)} of {len(comparison.variants):,} variants; runs.parquet has them all)")
+
+
+def _show_moved_jobs(comparison: "Comparison") -> None:
+    from batchcast.experiments.reporting.words.amounts import plain
+    from batchcast.experiments.reporting.words.groups import moved_sentences
+
+    for line in moved_sentences(comparison, comparison.some(_MAX_ROWS)):
+        typer.echo(textwrap.fill(printable(plain(line)), _TABLE_WIDTH))
 
 
 def _further_lines(metric: str, detail: str) -> list[str]:

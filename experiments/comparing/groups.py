@@ -6,8 +6,9 @@ always have bad luck. So each group's change is tested as `noise` tests the whol
 corrected for their number. docs/results/noise.md measures both kinds of error.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -24,11 +25,13 @@ _Key = tuple[str, str]  # a kind of group, and a name
 _Kind = tuple[str, np.ndarray, Sequence[str]]  # a way to group jobs, with every job's code and their names
 
 COHORT = "cohort"  # the kind of group whose jobs a variant singles out
+ROUTE = "route"  # likewise, for the jobs that one of its routes changes
+ROUTED_KINDS = ("partition", "qos")  # a route can change which jobs such a group has
 _EVERYONE = "all"
 _NAMED_KINDS = ("user", "account", "partition", "qos")
 _STRETCHES = 48
-_FEWEST_JOBS = 10
-_MOST_GROUPS = 30  # of each kind by jobs, and as many by core-time
+_FEWEST_JOBS = 10  # to judge a group by, unless a variant singles it out
+MOST_GROUPS = 30  # of each kind by jobs, and as many by core-time
 _MOST_LUCK = 0.5  # as a share of a group's waiting in a stretch, on top of the mean wait of all jobs
 _INTERVAL_REACH = 2.36  # standard errors, as in `noise`: more than 1.96, since luck is only estimated
 
@@ -37,15 +40,16 @@ _INTERVAL_REACH = 2.36  # standard errors, as in `noise`: more than 1.96, since 
 class GroupChange:
     """One group's mean wait, in seconds, in the baseline and in a variant."""
 
-    by: str  # "user", "account", "partition", "qos", "size" or "cohort"
+    by: str  # "user", "account", "partition", "qos", "size", "route" or "cohort"
     group: str  # such as "alice" or "17-64 cores"
-    jobs: int
+    jobs: int  # that ran in the baseline
     before: float
     after: float
     interval: Interval  # of `after - before` at 95%, for this group looked at alone
     is_clear: bool  # it is large enough to notice, and more than luck gives any of so many groups
     is_starved: bool
     more_lost: float  # the rise in the mean time that its jobs lose in killed attempts
+    jobs_after: int  # another number under another load, or if the variant rejects some
 
     @property
     def rise(self) -> float:
@@ -74,15 +78,19 @@ class _Waits(NamedTuple):
     def mean_lost(self) -> float:
         return self.lost / self.total_jobs
 
+    @property
+    def mean_wait(self) -> float:
+        return self.mean - self.mean_lost
+
 
 def group_waits(jobs: pd.DataFrame, window: tuple[float, float]) -> GroupWaits:
     """The waiting of the main groups, from a result's table of jobs."""
-    return _waits_by_kind(jobs, window, _kinds(jobs), _FEWEST_JOBS)
+    return _waits_by_kind(jobs, window, _kinds(jobs))
 
 
 def waits_as_one_group(jobs: pd.DataFrame, window: tuple[float, float]) -> str:
     """The waiting of these jobs together, however few they are."""
-    return _waits_by_kind(jobs, window, [_everyone(jobs)], 0)[_EVERYONE][_EVERYONE]
+    return _waits_by_kind(jobs, window, [_everyone(jobs)])[_EVERYONE][_EVERYONE]
 
 
 def means_and_margin(before: str, after: str, usual_wait: float) -> tuple[float, float, float]:
@@ -90,12 +98,10 @@ def means_and_margin(before: str, after: str, usual_wait: float) -> tuple[float,
     old = _parsed([before])
     new = _parsed([after])
     margin = _INTERVAL_REACH * _luck(old, new, max(usual_wait, NOTABLE_WAIT.amount))
-    return old.mean - old.mean_lost, new.mean - new.mean_lost, margin
+    return old.mean_wait, new.mean_wait, margin
 
 
-def _waits_by_kind(
-    jobs: pd.DataFrame, window: tuple[float, float], kinds: Iterable[_Kind], fewest_jobs: int
-) -> GroupWaits:
+def _waits_by_kind(jobs: pd.DataFrame, window: tuple[float, float], kinds: Iterable[_Kind]) -> GroupWaits:
     begin, end = window
     submit = jobs["submit"].to_numpy()
     measured = (submit >= begin) & (submit <= end)
@@ -119,11 +125,11 @@ def _waits_by_kind(
         squares = np.bincount(slots, held_up**2, shape[0])[1:]
         numbers = np.column_stack([counts, totals, losses, squares]).round()
         sizes = (np.bincount(slots, weights, shape[0])[1:] for weights in (None, core_time))
-        largest = {int(code) for size in sizes for code in np.argsort(-size, kind="stable")[:_MOST_GROUPS]}
+        largest = {int(code) for size in sizes for code in np.argsort(-size, kind="stable")[:MOST_GROUPS]}
         waits[kind] = {
             str(names[code]): " ".join(str(int(number)) for number in numbers[code].tolist())
             for code in sorted(largest)
-            if counts[code].sum() >= fewest_jobs
+            if counts[code].any()
         }
     return waits
 
@@ -139,19 +145,78 @@ def _kinds(jobs: pd.DataFrame) -> Iterator[_Kind]:
     yield "size", size, ["1 core", *ranges]
     for kind in _NAMED_KINDS:
         column = jobs[kind].cat
-        if len(column.categories) > 1:
+        if len(column.categories):
             yield kind, column.codes.to_numpy(), column.categories
 
 
+def cohort_name(kind: str, group: str) -> str:
+    """The name under which a run singles out the jobs of a route, a partition or a QOS."""
+    return f"{kind}={group}"
+
+
+def _key(cohort: str) -> _Key:
+    kind, has_kind, group = cohort.partition("=")
+    return (kind, group) if has_kind else (COHORT, cohort)
+
+
+def mean_waits(runs: Sequence[Sample], singled_out: Mapping[str, str]) -> dict[_Key, tuple[int, float]]:
+    """The jobs and the mean wait of each of a variant's groups, be there anything to compare with or not."""
+    waits = {_key(name): _parsed([text]) for name, text in singled_out.items()} | _averaged(runs)
+    waits.pop((_EVERYONE, _EVERYONE), None)
+    return {key: (round(each.total_jobs), each.mean_wait) for key, each in waits.items()}
+
+
+def _regrouped_kinds(ours: Sample, theirs: Sample) -> list[str]:
+    """The kinds of group in which one name may stand for other jobs in the two runs."""
+    our_keys, their_keys = (run.scenario.get("workload", {}) for run in (ours, theirs))
+    kinds = []
+    if our_keys.get("route") != their_keys.get("route"):
+        routes = [*our_keys.get("route", []), *their_keys.get("route", [])]
+        kinds += [kind for kind in ROUTED_KINDS if any(route.get(kind) for route in routes)]
+    if our_keys.get("fit_cores") != their_keys.get("fit_cores"):
+        kinds.append("size")
+    return kinds
+
+
+def every_change(ours: Sequence[Sample], theirs: Sequence[Sample]) -> list[GroupChange]:
+    """How each group fares in our runs against theirs, even if it is small or is another group again."""
+    return [change for change, _ in _judged(ours, theirs)]
+
+
 def _group_changes(ours: Sequence[Sample], theirs: Sequence[Sample]) -> list[GroupChange]:
-    """How each group fares in our runs against theirs, over all repeats. The worst rise comes first."""
-    after = _averaged(ours)
-    before = _averaged(theirs)
-    everyone = (_EVERYONE, _EVERYONE)
-    if everyone not in after or everyone not in before:
-        return []
+    """Likewise for the groups that are worth naming. The worst rise comes first."""
+    changes = [change for change, is_tested in _judged(ours, theirs) if is_tested]
+    return sorted(changes, key=lambda change: -change.rise)
+
+
+def _paired(
+    ours: Sequence[Sample], theirs: Sequence[Sample]
+) -> tuple[dict[_Key, _Waits], dict[_Key, _Waits]]:
+    """The waiting of the groups that both sides have, in their runs and in ours. Cohorts come first."""
+    before: dict[_Key, _Waits] = {}
+    after: dict[_Key, _Waits] = {}
+    regrouped = _regrouped_kinds(ours[0], theirs[0])
     for name, cohort in ours[0].cohorts.items():
-        before[COHORT, name], after[COHORT, name] = (_parsed([waits]) for waits in cohort.waits)
+        key = _key(name)
+        if key[0] in (COHORT, ROUTE, *regrouped):
+            before[key], after[key] = (_parsed([waits]) for waits in cohort.waits)
+    our_groups = _averaged(ours)
+    for key, waits in _averaged(theirs).items():
+        if key in our_groups and key[0] not in regrouped:
+            before[key] = waits
+            after[key] = our_groups[key]
+    return before, after
+
+
+def _judged(ours: Sequence[Sample], theirs: Sequence[Sample]) -> Iterator[tuple[GroupChange, bool]]:
+    """Each group's change, and whether it is among the tests that are corrected for their number."""
+    if not ours:
+        return
+    before, after = _paired(ours, theirs)
+    everyone = (_EVERYONE, _EVERYONE)
+    if everyone not in before:
+        return
+    first_names = _first_names(before, after)
     mean_before = before.pop(everyone).mean
     mean_after = after.pop(everyone).mean
     # On a smaller or busier cluster all jobs wait longer. That is for the limits on waits to judge.
@@ -159,33 +224,38 @@ def _group_changes(ours: Sequence[Sample], theirs: Sequence[Sample]) -> list[Gro
     common_growth = common_rise / max(mean_before, STARVING.amount)
     starving = Threshold(STARVING.share + common_growth * (1 + STARVING.share), STARVING.amount + common_rise)
 
-    keys = _distinct(before, after)
     usual_wait = max(min(mean_before, mean_after), NOTABLE_WAIT.amount)
-    rises = np.array([after[key].mean - before[key].mean for key in keys])
-    lucks = np.array([_luck(before[key], after[key], usual_wait) for key in keys])
-    scores = np.divide(rises, lucks, out=np.zeros(len(keys)), where=lucks > 0)
+    lucks = {key: _luck(before[key], after[key], usual_wait) for key in before}
+    rises = {key: after[key].mean - before[key].mean for key in before}
+    tested = [key for key in before if first_names[key] == key and _can_be_judged(key, before[key])]
+    scores = np.array([rises[key] / lucks[key] if lucks[key] else 0.0 for key in tested])
     # Losers are corrected apart from winners, or many real gains would let a chance loss through.
-    stand_out = _stand_out(scores) | _stand_out(-scores)
-    margins = _INTERVAL_REACH * lucks
+    standing_out = set(compress(tested, _stand_out(scores) | _stand_out(-scores)))
 
-    changes = []
-    for key, rise, margin, stands_out in zip(keys, rises, margins.tolist(), stand_out, strict=True):
-        old = before[key]
+    for key, old in before.items():
         new = after[key]
-        old_wait = old.mean - old.mean_lost
-        new_wait = new.mean - new.mean_lost
+        rise = rises[key]
+        margin = _INTERVAL_REACH * lucks[key]
+        stands_out = first_names[key] in standing_out
+        # These are the question itself, and were not picked from among many.
+        is_asked_about = first_names[key][0] in (ROUTE, _EVERYONE)
+        exceeds_luck = stands_out or (is_asked_about and abs(rise) > margin)
         change = GroupChange(
             *key,
             jobs=round(old.total_jobs),
-            before=old_wait,
-            after=new_wait,
-            interval=(max(new_wait - margin, 0) - old_wait, new_wait + margin - old_wait),
-            is_clear=bool(stands_out and abs(rise) > NOTABLE_WAIT.of(min(old.mean, new.mean))),
-            is_starved=bool(stands_out and rise > starving.of(old.mean)),
+            before=old.mean_wait,
+            after=new.mean_wait,
+            interval=(max(new.mean_wait - margin, 0) - old.mean_wait, new.mean_wait + margin - old.mean_wait),
+            is_clear=exceeds_luck and abs(rise) > NOTABLE_WAIT.of(min(old.mean, new.mean)),
+            is_starved=stands_out and rise > starving.of(old.mean),
             more_lost=new.mean_lost - old.mean_lost,
+            jobs_after=round(new.total_jobs),
         )
-        changes.append(change)
-    return sorted(changes, key=lambda change: -change.rise)
+        yield change, key in tested
+
+
+def _can_be_judged(key: _Key, waits: _Waits) -> bool:
+    return key[0] in (COHORT, ROUTE) or waits.total_jobs >= _FEWEST_JOBS
 
 
 def _averaged(runs: Sequence[Sample]) -> dict[_Key, _Waits]:
@@ -204,15 +274,16 @@ def _parsed(repeats: Sequence[str]) -> _Waits:
     return _Waits(jobs, held_up, float(lost), float(squares))
 
 
-def _distinct(before: dict[_Key, _Waits], after: dict[_Key, _Waits]) -> list[_Key]:
-    """The groups that both sides have. An account that has one user is that user again, and is left out."""
-    keys = []
-    kinds: dict[bytes, str] = {}
-    for key in (key for key in before if key in after):
+def _first_names(before: dict[_Key, _Waits], after: dict[_Key, _Waits]) -> dict[_Key, _Key]:
+    """The first name that each group comes under. An account that has one user is that user again."""
+    firsts: dict[bytes, _Key] = {}
+    names = {}
+    for key in sorted(before, key=lambda key: key[0] not in (COHORT, ROUTE, _EVERYONE)):
         numbers = np.hstack([*before[key], *after[key]]).tobytes()
-        if kinds.setdefault(numbers, key[0]) == key[0]:
-            keys.append(key)
-    return keys
+        first = firsts.setdefault(numbers, key)
+        is_its_own = key[0] in (first[0], COHORT, ROUTE) or (key[0], first[0]) == ("size", _EVERYONE)
+        names[key] = key if is_its_own else first
+    return names
 
 
 def _luck(old: _Waits, new: _Waits, usual_wait: float) -> float:

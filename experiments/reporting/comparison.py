@@ -8,6 +8,7 @@ from typing import Any
 
 from batchcast.experiments.comparing import cohorts, noise, trust
 from batchcast.experiments.comparing.effect import RECORDED_WAIT, Effect
+from batchcast.experiments.comparing.groups import ROUTE, GroupChange
 from batchcast.experiments.comparing.ratio import WaitRatio, wait_ratio
 from batchcast.experiments.comparing.thresholds import NOTABLE_CHANGE
 from batchcast.experiments.comparing.work_done import cuts_jobs_short, given_limits, work_metric
@@ -125,6 +126,37 @@ class Comparison:
     def effect(self, metric: str, variant: Variant | None = None) -> Effect:
         """That of the subject, or of another variant, against the baseline."""
         return (variant or self.subject).effect(metric, self.baseline)
+
+    def groups(self, variant: Variant) -> list[GroupChange]:
+        """How a variant's groups of jobs fare against the baseline, as its sweep judged them."""
+        if not self.sweep or variant.mismatch or not self.baseline.is_sweep_baseline:
+            return []
+        table = self.sweep.groups
+        rows = table[(table["variant"] == variant.name) & table["baseline_jobs"].notna()]
+        return [
+            GroupChange(
+                row["by"],
+                row["group"],
+                jobs=row["baseline_jobs"],
+                before=row["baseline_wait_mean_s"],
+                after=row["wait_mean_s"],
+                interval=(row["wait_mean_s_diff_low"], row["wait_mean_s_diff_high"]),
+                is_clear=row["clear"],
+                is_starved=row["starved"],
+                more_lost=row["lost_time_mean_s_diff"],
+                jobs_after=row["jobs"],
+            )
+            for row in rows.to_dict("records")
+        ]
+
+    def moved(self, variant: Variant) -> list[GroupChange]:
+        """The jobs of each route that sets a variant apart from the baseline, the largest group first."""
+        if variant.settings.get("workload.route") == self.baseline.settings.get("workload.route"):
+            return []
+        routes = [change for change in self.groups(variant) if change.by == ROUTE]
+        shared = {change.group for change in self.groups(self.baseline) if change.by == ROUTE}
+        own = [change for change in routes if change.group not in shared]
+        return sorted(own or routes, key=lambda change: -change.jobs)
 
     @property
     def goal(self) -> str | None:

@@ -13,6 +13,26 @@ from batchcast.workloads.privacy import note_source
 
 FORMAT = 1
 RATIO_COLUMNS = ("wait_ratio", "wait_ratio_low", "wait_ratio_high")
+GROUP_COLUMNS = {
+    "variant": "str",
+    "by": "str",
+    "group": "str",
+    "jobs": "int64",
+    "wait_mean_s": "float64",
+    "wait_mean_s_diff": "float64",
+    "wait_mean_s_diff_low": "float64",
+    "wait_mean_s_diff_high": "float64",
+    "baseline_jobs": "Int64",
+    "baseline_wait_mean_s": "float64",
+    "lost_time_mean_s_diff": "float64",
+    "clear": "bool",
+    "starved": "bool",
+}
+_GROUPS_FILE = "groups.parquet"
+
+
+def _no_groups() -> pd.DataFrame:
+    return pd.DataFrame(columns=list(GROUP_COLUMNS)).astype(GROUP_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -40,6 +60,9 @@ class SweepResult:
     and `<metric>_diff_low` and `_diff_high`, the 95% interval of the variant's mean difference. Waits always
     have that interval, and other metrics have it with repeats. `wait_ratio` is the variant's mean wait over
     the baseline's, and `wait_ratio_low` and `_high` are the range in which the real site's would lie.
+
+    `groups` has the mean wait of each variant's users, accounts, QOS, partitions, sizes of job and routed
+    jobs, beside the baseline's. It is empty for a sweep that an earlier release stored.
     """
 
     runs: pd.DataFrame
@@ -56,7 +79,8 @@ class SweepResult:
     plain_replay: Path | None = None  # the baseline without jitter or resampling, to set against the log
     follows_log: bool = False  # that replay was far off, so the runs follow the recorded schedule
     scenario_file: str | None = None
-    folder: Path = Path()  # holds its table and its page
+    folder: Path = Path()  # holds its tables and its page
+    groups: pd.DataFrame = field(default_factory=_no_groups)
 
     @property
     def result_folders(self) -> set[Path]:
@@ -75,9 +99,12 @@ class SweepResult:
         return variants[self.keys].first().join(variants[list(numbers)].mean())
 
     def save(self, folder: Path) -> None:
-        """Write the table and its description. Paths are stored relative to its own `folder`."""
+        """Write the tables and their description. Paths are stored relative to its own `folder`."""
         self.runs.to_parquet(folder / "runs.parquet", index=False)
-        about = {name: value for name, value in vars(self).items() if name not in ("runs", "folder")}
+        self.groups.to_parquet(folder / _GROUPS_FILE, index=False)
+        about = {
+            name: value for name, value in vars(self).items() if name not in ("runs", "groups", "folder")
+        }
         about["advice"] = self.advice and asdict(self.advice)
         about["results"] = {name: os.path.relpath(path, self.folder) for name, path in self.results.items()}
         about["plain_replay"] = self.plain_replay and os.path.relpath(self.plain_replay, self.folder)
@@ -96,6 +123,8 @@ class SweepResult:
             about["advice"] = about["advice"] and Advice(**about["advice"])
             about["results"] = {variant: folder / path for variant, path in about["results"].items()}
             about["plain_replay"] = about.get("plain_replay") and folder / about["plain_replay"]
+            if (folder / _GROUPS_FILE).exists():
+                about["groups"] = pd.read_parquet(folder / _GROUPS_FILE)
             return cls(pd.read_parquet(folder / "runs.parquet"), folder=folder, **about)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{folder} is not a finished sweep: {error}") from error

@@ -175,6 +175,8 @@ class _Sweep:
         for (variant, repeat), outcome in outcomes.items():
             if outcome.profile:
                 samples[variant][repeat] = self.explanations.sample(outcome, self.further[variant])
+        selections = {name: outcomes[name, 0].selections for name in samples}
+        self._add_cohorts(samples, selections)
 
         # Only a variant whose runs all finished can be the best.
         sound = about["error"].isna().groupby(level="variant", sort=False).transform("all")
@@ -191,6 +193,7 @@ class _Sweep:
         has_plain = self.plain and journal.has(self.plain.key, whole=True)
         return SweepResult(
             runs=_table.runs_table(about, metrics, self.baseline, samples),
+            groups=_table.groups_table(self.baseline, samples, selections),
             baseline=self.baseline,
             keys=list(labels),
             metrics=list(metrics),
@@ -210,6 +213,17 @@ class _Sweep:
             folder=journal.folder,
         )
 
+    def _add_cohorts(
+        self, samples: _table.Samples, selections: dict[str, dict[str, cohorts.Selection]]
+    ) -> None:
+        """Set the jobs that variants single out against the baseline. Only first repeats keep jobs."""
+        if 0 not in samples[self.baseline] or not any(selections.values()):
+            return
+        baseline = Result.load(self.runs.journal.result_folder(self.tasks[self.baseline, 0].key))
+        for name, runs in samples.items():
+            if selections[name]:
+                runs[0] = replace(runs[0], cohorts=cohorts.pair(selections[name], baseline))
+
     def _advice(self, samples: _table.Samples) -> Advice:
         assert self.rules
         self._check_rules()
@@ -220,10 +234,6 @@ class _Sweep:
             for name, runs in samples.items()
             if len(runs) == self.plan.repeats and (name == self.baseline or name not in self.oracles)
         }
-        for name, runs in candidates.items():
-            # The baseline keeps its table of jobs only in the first repeat.
-            selections = self.runs.outcome(self.tasks[name, 0]).selections
-            runs[0] = replace(runs[0], cohorts=cohorts.pair(selections, baseline))
         verdicts = [
             Verdict(name, runs, candidates[self.baseline], self.rules) for name, runs in candidates.items()
         ]

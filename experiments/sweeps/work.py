@@ -19,9 +19,10 @@ from batchcast.experiments.comparing.noise import Profile, Sample
 from batchcast.experiments.comparing.unexplained import unexplained_share
 from batchcast.experiments.runs import fidelity
 from batchcast.experiments.runs.record import resolved_scenario
-from batchcast.experiments.runs.runner import Replay, prepare
+from batchcast.experiments.runs.runner import Replay, Trace, prepare
 from batchcast.experiments.scenarios.named import named_files, users_plugins
 from batchcast.experiments.scenarios.scenario import Scenario
+from batchcast.experiments.sweeps._routes import moved_jobs, regrouped_jobs
 from batchcast.experiments.sweeps._versions import watching_plugins
 from batchcast.experiments.sweeps.inputs import Inputs
 from batchcast.sim.results.metrics import plain
@@ -97,7 +98,8 @@ def perform(inputs: Inputs, task: Task) -> Outcome:
 def _replay(task: Task, inputs: Inputs, scratch: str) -> Outcome:
     """Most runs of a large sweep need only their metrics, so they make no tables."""
     scenario = _with_copied_files(task.scenario, inputs, scratch)
-    replay = prepare(scenario, trace=inputs.log(scenario), causes=task.whole, workers=1)
+    log = inputs.log(scenario)
+    replay = prepare(scenario, trace=log, causes=task.whole, workers=1)
     replay.simulate()
     window = replay.simulation.window
     jobs = replay.tables.jobs()
@@ -110,7 +112,7 @@ def _replay(task: Task, inputs: Inputs, scratch: str) -> Outcome:
     outcome.groups = group_waits(jobs, window)
     outcome.unexplained_share = unexplained_share(jobs, window)
     outcome.over_capacity = over_capacity(jobs, window, replay.simulation.groups)
-    if chosen := _singled_out(replay, jobs, metrics):
+    if chosen := _singled_out(replay, log, jobs, metrics):
         outcome.selections = cohorts.select(replay.simulation.as_submitted(jobs), window, chosen)
     if task.whole:
         result = replay.result()
@@ -121,7 +123,7 @@ def _replay(task: Task, inputs: Inputs, scratch: str) -> Outcome:
     return outcome
 
 
-def _singled_out(replay: Replay, jobs: pd.DataFrame, metrics: Metrics) -> dict[str, np.ndarray]:
+def _singled_out(replay: Replay, log: Trace, jobs: pd.DataFrame, metrics: Metrics) -> dict[str, np.ndarray]:
     """The sets of jobs that this run treats apart, by name. The judge sets each against the baseline."""
     chosen = {}
     if metrics["jobs_split"]:
@@ -130,6 +132,8 @@ def _singled_out(replay: Replay, jobs: pd.DataFrame, metrics: Metrics) -> dict[s
     if deferral := replay.scenario.deferral:
         deferrable = matching(replay.simulation.workload, deferral.match, "deferral.match")
         chosen |= {cohorts.DEFERRABLE: deferrable, cohorts.UNDEFERRED: ~deferrable}
+    if routes := replay.scenario.workload.route:
+        chosen |= moved_jobs(replay, log, jobs) | regrouped_jobs(routes, jobs)
     return chosen
 
 

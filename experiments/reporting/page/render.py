@@ -14,7 +14,7 @@ from batchcast.experiments.files.text import printable
 from batchcast.experiments.reporting.comparison import Comparison
 from batchcast.experiments.reporting.page import pictures
 from batchcast.experiments.reporting.page._tiles import tiles
-from batchcast.experiments.reporting.words import answer, fidelity, tables
+from batchcast.experiments.reporting.words import answer, fidelity, groups, tables
 from batchcast.experiments.reporting.words.amounts import count, quoted
 from batchcast.experiments.reporting.words.cautions import cautions, warnings
 from batchcast.experiments.reporting.words.contributions import contributions
@@ -42,6 +42,7 @@ def page(comparison: Comparison) -> str:
         advice=comparison.advice,
         evidence=tables.evidence_table(comparison),
         variants=tables.variants_table(comparison) if several else None,
+        groups=groups.section(comparison),
         contributions=contributions(comparison),
         failures=tables.failures_table(comparison),
         figures=[] if several else list(figures(results[0])),

@@ -21,6 +21,7 @@ from batchcast.experiments.reporting.words.amounts import (
     signed_duration,
     words,
 )
+from batchcast.experiments.reporting.words.groups import moved_sentences
 from batchcast.experiments.reporting.words.ranges import wait_range
 from batchcast.experiments.reporting.words.verdicts import from_to, percent_change, with_range
 from batchcast.experiments.runs.causes import main_causes
@@ -45,7 +46,10 @@ def sentences(comparison: Comparison) -> list[str]:
             first.insert(
                 0, f"These figures are those of that variant, {quoted(subject)}, over the whole log."
             )
-    paragraphs = [first, [*_against_timeout(comparison), *_the_rest(comparison)]]
+    # The subject's moved jobs are in the headline.
+    others = [variant for variant in comparison.some(MAX_NAMED) if variant is not subject]
+    moved = list(moved_sentences(comparison, others))
+    paragraphs = [first, [*_against_timeout(comparison), *_the_rest(comparison)], moved]
     return [" ".join(lines) for lines in paragraphs if lines]
 
 

@@ -16,6 +16,7 @@ from batchcast.experiments.reporting.words.amounts import (
     share,
     words,
 )
+from batchcast.experiments.reporting.words.groups import moved_wait
 from batchcast.experiments.reporting.words.ranges import in_brackets
 from batchcast.experiments.reporting.words.verdicts import from_to
 from batchcast.experiments.runs.fidelity import rejects_many
@@ -49,7 +50,16 @@ def headline(comparison: Comparison) -> str:
         return _of_run(comparison)
     if all(variant.only_reseeded for variant in comparison.variants[1:]):
         return f"These runs differ only in their seed, so there is {NO_CLEAR_DIFFERENCE}"
-    return _instead_of_advice(comparison) or _of_change(comparison)
+    return _instead_of_advice(comparison) or _of_change(comparison) + _of_moved_jobs(comparison)
+
+
+def _of_moved_jobs(comparison: Comparison) -> str:
+    """The mean over all jobs hides what a route does to its own. Split jobs have their own words."""
+    moved = comparison.moved(comparison.subject)
+    if not moved or comparison.subject.cuts_jobs_short(comparison.baseline):
+        return ""
+    where = "in the replay, " if comparison.is_far else ""
+    return f"; {where}{moved_wait(moved[0])}"
 
 
 def _of_run(comparison: Comparison) -> str:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from batchcast.experiments.comparing.effect import Effect
-from batchcast.experiments.comparing.groups import COHORT, GroupChange
+from batchcast.experiments.comparing.groups import COHORT, ROUTE, GroupChange
 from batchcast.experiments.comparing.noise import CONFIDENCE, is_clear
 from batchcast.experiments.comparing.rules import STARVED, MetricLimit
 from batchcast.experiments.comparing.thresholds import NOTABLE_WAIT, Threshold
@@ -23,6 +23,7 @@ from batchcast.experiments.reporting.words.ranges import in_brackets
 from batchcast.workloads.units import format_duration
 
 _NAMED_GROUPS = 2  # in a sentence
+_KINDS = {"size": "jobs of", "qos": "QOS", ROUTE: "the jobs that get"}
 _SOME = 0.01  # a share that doesn't round to nothing
 
 
@@ -144,7 +145,7 @@ def group_name(change: GroupChange) -> str:
     """Such as "user alice" or "jobs of 17-64 cores"."""
     if change.by == COHORT:
         return change.group
-    kind = "jobs of" if change.by == "size" else change.by
+    kind = _KINDS.get(change.by, change.by)
     return shortened(f"{kind} {change.group}", MAX_NAME)
 
 

@@ -1,0 +1,73 @@
+"""The jobs that a run's routes change, so that they can be set against the same jobs in the baseline."""
+
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from batchcast.experiments.comparing.groups import MOST_GROUPS, ROUTE, ROUTED_KINDS, cohort_name
+from batchcast.experiments.runs.runner import Replay, Trace, given_workload
+from batchcast.experiments.scenarios import assembly
+from batchcast.experiments.scenarios.scenario import Scenario
+from batchcast.workloads.errors import InputError
+from batchcast.workloads.table.workload import Workload
+from batchcast.workloads.transforms.routing import Route
+from batchcast.workloads.units import format_duration, format_size
+
+_REQUESTS = ["partition", "qos", "time_limit", "memory_requested_mib"]  # what a route can change
+
+
+def moved_jobs(replay: Replay, log: Trace, jobs: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Which of a result's jobs each route changes. Routes that give the same request make one group."""
+    given = given_workload(replay.scenario, log)
+    moved: dict[str, np.ndarray] = {}
+    after = replay.workload.jobs
+    # Later transforms may depend on a route, and then the jobs without it are others, or can't be made.
+    with suppress(InputError):
+        for count, route in reversed(list(enumerate(replay.scenario.workload.route))):
+            before = _with_first_routes(replay.scenario, given, count)
+            if not before["job_id"].equals(after["job_id"]):
+                break
+            ids = after["job_id"][_requests(before) != _requests(after)]
+            name = cohort_name(ROUTE, _request_in_words(route))
+            moved[name] = moved.get(name, False) | jobs["job_id"].isin(ids).to_numpy()
+            after = before
+    return dict(reversed(moved.items()))
+
+
+def regrouped_jobs(routes: list[Route], jobs: pd.DataFrame) -> dict[str, np.ndarray]:
+    """The jobs of each main partition or QOS, if routes give those other jobs than the log does."""
+    members = {}
+    for kind in ROUTED_KINDS:
+        targets = [getattr(route, kind) for route in routes if getattr(route, kind)]
+        if not targets:
+            continue
+        for name in dict.fromkeys([*jobs[kind].value_counts().index[:MOST_GROUPS], *targets]):
+            members[cohort_name(kind, name)] = (jobs[kind] == name).to_numpy()
+    return members
+
+
+def _with_first_routes(scenario: Scenario, given: Workload, count: int) -> pd.DataFrame:
+    table = scenario.workload.model_copy(update={"route": scenario.workload.route[:count]})
+    return assembly.transform(scenario.model_copy(update={"workload": table}), given).jobs
+
+
+def _requests(jobs: pd.DataFrame) -> np.ndarray:
+    """A hash of what each job asks for, so that two missing values are equal."""
+    return pd.util.hash_pandas_object(jobs[_REQUESTS], index=False).to_numpy()
+
+
+def _request_in_words(route: Route) -> str:
+    """Such as "QOS debug and a time limit of 30 min"."""
+    parts = []
+    if route.partition:
+        parts.append(f"partition {route.partition}")
+    if route.qos:
+        parts.append(f"QOS {route.qos}")
+    if route.time_limit:
+        parts.append(f"a time limit of {format_duration(route.time_limit)}")
+    if route.max_time_limit:
+        parts.append(f"a time limit of at most {format_duration(route.max_time_limit)}")
+    if route.memory:
+        parts.append(f"{format_size(route.memory)} of memory")
+    return " and ".join(parts)
