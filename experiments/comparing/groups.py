@@ -166,14 +166,18 @@ def mean_waits(runs: Sequence[Sample], singled_out: Mapping[str, str]) -> dict[_
     return {key: (round(each.total_jobs), each.mean_wait) for key, each in waits.items()}
 
 
+def _routes(run: Sample) -> list[dict]:
+    return run.scenario.get("workload", {}).get("route", [])
+
+
 def _regrouped_kinds(ours: Sample, theirs: Sample) -> list[str]:
     """The kinds of group in which one name may stand for other jobs in the two runs."""
-    our_keys, their_keys = (run.scenario.get("workload", {}) for run in (ours, theirs))
     kinds = []
-    if our_keys.get("route") != their_keys.get("route"):
-        routes = [*our_keys.get("route", []), *their_keys.get("route", [])]
+    if _routes(ours) != _routes(theirs):
+        routes = _routes(ours) + _routes(theirs)
         kinds += [kind for kind in ROUTED_KINDS if any(route.get(kind) for route in routes)]
-    if our_keys.get("fit_cores") != their_keys.get("fit_cores"):
+    our_cores, their_cores = (run.scenario.get("workload", {}).get("fit_cores") for run in (ours, theirs))
+    if our_cores != their_cores:
         kinds.append("size")
     return kinds
 
@@ -192,7 +196,7 @@ def _group_changes(ours: Sequence[Sample], theirs: Sequence[Sample]) -> list[Gro
 def _paired(
     ours: Sequence[Sample], theirs: Sequence[Sample]
 ) -> tuple[dict[_Key, _Waits], dict[_Key, _Waits]]:
-    """The waiting of the groups that both sides have, in their runs and in ours. Cohorts come first."""
+    """The waiting of the groups that both sides have, in their runs and in ours."""
     before: dict[_Key, _Waits] = {}
     after: dict[_Key, _Waits] = {}
     regrouped = _regrouped_kinds(ours[0], theirs[0])
@@ -216,7 +220,9 @@ def _judged(ours: Sequence[Sample], theirs: Sequence[Sample]) -> Iterator[tuple[
     everyone = (_EVERYONE, _EVERYONE)
     if everyone not in before:
         return
-    first_names = _first_names(before, after)
+    # Routes that the baseline has too are not the variant's doing.
+    singled_out = (COHORT,) if _routes(ours[0]) == _routes(theirs[0]) else (COHORT, ROUTE)
+    first_names = _first_names(before, after, singled_out)
     mean_before = before.pop(everyone).mean
     mean_after = after.pop(everyone).mean
     # On a smaller or busier cluster all jobs wait longer. That is for the limits on waits to judge.
@@ -227,7 +233,7 @@ def _judged(ours: Sequence[Sample], theirs: Sequence[Sample]) -> Iterator[tuple[
     usual_wait = max(min(mean_before, mean_after), NOTABLE_WAIT.amount)
     lucks = {key: _luck(before[key], after[key], usual_wait) for key in before}
     rises = {key: after[key].mean - before[key].mean for key in before}
-    tested = [key for key in before if first_names[key] == key and _can_be_judged(key, before[key])]
+    tested = [key for key in before if first_names[key] == key and _is_tested(key, before[key], singled_out)]
     scores = np.array([rises[key] / lucks[key] if lucks[key] else 0.0 for key in tested])
     # Losers are corrected apart from winners, or many real gains would let a chance loss through.
     standing_out = set(compress(tested, _stand_out(scores) | _stand_out(-scores)))
@@ -254,8 +260,8 @@ def _judged(ours: Sequence[Sample], theirs: Sequence[Sample]) -> Iterator[tuple[
         yield change, key in tested
 
 
-def _can_be_judged(key: _Key, waits: _Waits) -> bool:
-    return key[0] in (COHORT, ROUTE) or waits.total_jobs >= _FEWEST_JOBS
+def _is_tested(key: _Key, waits: _Waits, singled_out: Sequence[str]) -> bool:
+    return key[0] in singled_out or (key[0] != ROUTE and waits.total_jobs >= _FEWEST_JOBS)
 
 
 def _averaged(runs: Sequence[Sample]) -> dict[_Key, _Waits]:
@@ -274,14 +280,16 @@ def _parsed(repeats: Sequence[str]) -> _Waits:
     return _Waits(jobs, held_up, float(lost), float(squares))
 
 
-def _first_names(before: dict[_Key, _Waits], after: dict[_Key, _Waits]) -> dict[_Key, _Key]:
+def _first_names(
+    before: dict[_Key, _Waits], after: dict[_Key, _Waits], singled_out: Sequence[str]
+) -> dict[_Key, _Key]:
     """The first name that each group comes under. An account that has one user is that user again."""
     firsts: dict[bytes, _Key] = {}
     names = {}
-    for key in sorted(before, key=lambda key: key[0] not in (COHORT, ROUTE, _EVERYONE)):
+    for key in sorted(before, key=lambda key: (key[0] not in (*singled_out, _EVERYONE), key[0] == ROUTE)):
         numbers = np.hstack([*before[key], *after[key]]).tobytes()
         first = firsts.setdefault(numbers, key)
-        is_its_own = key[0] in (first[0], COHORT, ROUTE) or (key[0], first[0]) == ("size", _EVERYONE)
+        is_its_own = key[0] in (first[0], *singled_out) or (key[0], first[0]) == ("size", _EVERYONE)
         names[key] = key if is_its_own else first
     return names
 

@@ -70,7 +70,7 @@ def test_every_group_is_set_against_the_same_jobs(swept):
 
 def test_the_headline_the_page_and_the_terminal_give_the_moved_jobs(swept, capsys):
     result = swept({"debug": DEBUG})
-    figure = "the 20 jobs that get QOS debug wait 1 h, against 2 h before"
+    figure = "the 20 jobs that get QOS debug wait 60 min, against 120 min before"
     assert headline(gather(result)).endswith(figure)
     _show(result)
     assert figure in capsys.readouterr().out
