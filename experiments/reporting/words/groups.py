@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from batchcast.experiments.comparing.groups import COHORT, ROUTE, GroupChange
+from batchcast.experiments.comparing.groups import COHORT, MOST_GROUPS, ROUTE, GroupChange
 from batchcast.experiments.reporting.comparison import Comparison, Variant
 from batchcast.experiments.reporting.words.amounts import (
     MAX_NAME,
@@ -84,6 +84,7 @@ def section(comparison: Comparison) -> GroupsSection | None:
 def _notes(comparison: Comparison, groups: dict[Variant, list[GroupChange]]) -> Iterator[str]:
     assert comparison.sweep
     yield "These are the largest groups, and the users who are clearly affected."
+    yield f"Only the {MOST_GROUPS} users with the most jobs, and as many by core-time, are looked at."
     yield "A range is the 95% interval of the change in the replay, and allows only for luck."
     yield "A change is clear if it is large enough to notice, and more than luck gives any of so many groups."
     if comparison.is_far:

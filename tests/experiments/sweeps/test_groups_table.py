@@ -76,6 +76,7 @@ def test_the_headline_the_page_and_the_terminal_give_the_moved_jobs(swept, capsy
     assert figure in capsys.readouterr().out
     text = (result.folder / "report.html").read_text()
     assert "user bo" in text and "user al" not in text and "account &lt;y&gt;" in text
+    assert "Only the 30 users with the most jobs" in " ".join(text.split())
 
 
 def test_one_moved_job_is_a_group_apart_from_the_baselines_route(swept):
