@@ -74,7 +74,7 @@ def _by_year(_: Comparison, proposal: Proposal, width: float) -> Figure:
             "with the purchase": (proposal.choice, drawing.TEAL),
         }
     years = list(proposal.choice.years)
-    today = proposal.study.result.metrics[proposal.goal]
+    today = proposal.value_today
     values = {
         name: [option.value_in(year) if year in option.years_within_capacity else None for year in years]
         for name, (option, _) in lines.items()

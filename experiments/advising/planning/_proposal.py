@@ -40,6 +40,13 @@ class Proposal:
         return any(self.choice.mix)
 
     @property
+    def value_today(self) -> float | None:
+        """The aim in the log's replay, or None if that is over capacity."""
+        if self.study.trials.baseline.over_capacity:
+            return None
+        return self.study.result.metrics[self.goal]
+
+    @property
     def horizon(self) -> list[int]:
         """The years over which purchases are set side by side: those that the choice copes with."""
         return self.choice.years_within_capacity
@@ -74,7 +81,7 @@ class Proposal:
     def is_tied(self, option: Appraisal) -> bool:
         """Whether the evidence can't tell another option from the choice."""
         choice = self.decision.choice
-        if option is choice or not any(option.mix) or choice.beats(option):
+        if option is choice or not any(option.mix) or choice.beats(option) or option.beats(choice):
             return False
         return self.table.target is None or option.keeps(self.table.target) == choice.keeps(self.table.target)
 

@@ -29,7 +29,7 @@ def years(proposal: Proposal) -> Table:
         options = {"As it is": proposal.nothing}
     head = ["Year", "Jobs a year", *options, "Cores in use, with it" if proposal.buys else "Cores in use"]
     jobs_today = rounded(proposal.study.per_year(today["jobs"]))
-    values = [Cell(_words.value(proposal, today[proposal.goal])), Cell(UNKNOWN)][: len(options)]
+    values = [_today_cell(proposal), Cell(UNKNOWN)][: len(options)]
     rows = [[Cell("Today"), Cell(jobs_today), *values, Cell(f"{today['core_utilisation']:.0%}")]]
     choice = proposal.choice
     for year in choice.years:
@@ -41,6 +41,12 @@ def years(proposal: Proposal) -> Table:
     if any(cell.detail for row in rows for cell in row):
         note += ", over its range"
     return Table(head, rows, f"{note}. A queue that is over capacity keeps growing, so it has no mean wait.")
+
+
+def _today_cell(proposal: Proposal) -> Cell:
+    if proposal.value_today is None:
+        return Cell(OVER_CAPACITY, alarming=True)
+    return Cell(_words.value(proposal, proposal.value_today))
 
 
 def _year_cell(proposal: Proposal, option: Appraisal, year: int) -> Cell:

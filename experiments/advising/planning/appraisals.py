@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain, product
 from statistics import fmean
 from typing import Any
@@ -13,6 +14,7 @@ from batchcast.experiments.advising._trials import Trials
 from batchcast.experiments.advising.planning.catalogue import Catalogue, Mix
 from batchcast.experiments.advising.planning.futures import Future, Outlook
 from batchcast.experiments.comparing.capacity import over_capacity_in_most
+from batchcast.experiments.comparing.groups import GroupChange
 from batchcast.experiments.comparing.noise import Profile, Sample
 from batchcast.experiments.comparing.rules import AdviceTable
 from batchcast.experiments.comparing.verdict import Verdict
@@ -29,11 +31,25 @@ class Appraisal(Verdict):
     mix: Mix
     price: float
     years: Years
+    baseline_years: Years | None  # only if the purchase takes away some of the baseline's nodes
+
+    @cached_property
+    def groups(self) -> list[GroupChange]:
+        """How each group fares over all the years. Only taking nodes away is held to starve any."""
+        if self.baseline_years is None:
+            return []
+        ours, theirs = (list(chain(*years.values())) for years in (self.years, self.baseline_years))
+        return Verdict(self.name, ours, theirs, self.rules).groups
 
     @property
     def value(self) -> float:
         """The aim's mean over the years. Once a queue is over capacity, it only serves to rank."""
         return fmean(map(self.value_in, self.years))
+
+    @property
+    def worst_value(self) -> float:
+        """The aim in its worst year, which is the one to hold against a target."""
+        return max(map(self.value_in, self.years), key=self.as_loss)
 
     def value_in(self, year: int, metric: str | None = None) -> float:
         """The aim, or another metric, as the mean of a year's draws."""
@@ -116,13 +132,16 @@ class Appraiser:
         mixes = list(dict.fromkeys(mixes))
         baseline = baseline or self.catalogue.nothing
         self.replay(product([baseline, *mixes], futures))
-        theirs = _pooled(self._years(baseline, futures))
+        their_years = self._years(baseline, futures)
+        theirs = _pooled(their_years)
         appraisals = []
         for mix in mixes:
             years = self._years(mix, futures)
             ours = theirs if mix == baseline else _pooled(years)
+            price = self.catalogue.price(mix)
+            baseline_years = their_years if self.catalogue.takes_nodes(mix, baseline) else None
             appraisals.append(
-                Appraisal(str(mix), ours, theirs, self.rules, mix, self.catalogue.price(mix), years)
+                Appraisal(str(mix), ours, theirs, self.rules, mix, price, years, baseline_years)
             )
         return appraisals
 

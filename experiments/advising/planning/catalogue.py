@@ -132,6 +132,10 @@ class Catalogue:
         """The nodes that it takes away, by group."""
         return {place: int(nodes) for place, nodes in enumerate(self._replacing @ mix) if nodes}
 
+    def takes_nodes(self, mix: Mix, other: Mix) -> bool:
+        """Whether it takes away any nodes that another mix leaves."""
+        return bool((self._replacing @ mix > self._replacing @ other).any())
+
     def added(self, mix: Mix) -> dict[int, int]:
         """The nodes that the present groups gain, less those that they lose."""
         added = {place: -nodes for place, nodes in self.replaced(mix).items()}

@@ -64,7 +64,7 @@ def best_for(appraiser: Appraiser, budget: float, jobs: int) -> Decision:
 
 def cheapest_for(appraiser: Appraiser, target: float, budget: float | None) -> Decision:
     """The cheapest purchase that keeps the aim at a target in every year, or else the nearest to that."""
-    search = Search(appraiser, appraiser.outlook.hardest_year)
+    search = Search(appraiser, appraiser.outlook.hardest_years, by_worst_year=True)
     enough = _enough_money(search, target, budget)
     search.spread_out(enough)
     search.economise(enough, target, (_TRIES_PER_LOT + 2) * len(appraiser.catalogue.lots))

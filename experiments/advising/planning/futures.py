@@ -38,10 +38,11 @@ class Outlook:
         return [Future(self.years - back, back % self.draws) for back in range(self.years)]
 
     @property
-    def hardest_year(self) -> list[Future]:
-        """Each draw of the year with the most load."""
-        grows = any(rate > 0 for rate in (self.growth, *(entry.growth for entry in self.growth_of)))
-        return [Future(self.years if grows else 1, draw) for draw in range(self.draws)]
+    def hardest_years(self) -> list[Future]:
+        """Each draw of the years in which some jobs have their most load: the first, the last or both."""
+        rates = (self.growth, *(entry.growth for entry in self.growth_of))
+        years = {self.years if rate > 0 else 1 for rate in rates if rate} or {1}
+        return [future for future in self.everything if future.year in years]
 
     def settings(self, scenario: Scenario, future: Future) -> dict[str, Any]:
         """The dotted keys that give a scenario this workload."""

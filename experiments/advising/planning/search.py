@@ -35,6 +35,7 @@ class Search:
 
     appraiser: Appraiser
     futures: Sequence[Future]
+    by_worst_year: bool = False  # or else by the mean of the years
     tried: dict[Mix, Appraisal] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -141,7 +142,8 @@ class Search:
     def _score(self, appraisal: Appraisal) -> float:
         """What the model learns, and less is better."""
         breaks, years_over = appraisal.faults
-        return self._scaled(appraisal.value) + _FOR_A_BREACH * breaks + _FOR_A_YEAR_OVER * years_over
+        value = appraisal.worst_value if self.by_worst_year else appraisal.value
+        return self._scaled(value) + _FOR_A_BREACH * breaks + _FOR_A_YEAR_OVER * years_over
 
     def _scaled(self, value: float) -> float:
         today = self.tried[self.catalogue.nothing]

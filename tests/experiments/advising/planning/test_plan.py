@@ -85,6 +85,19 @@ def test_a_purchase_that_strands_jobs_is_not_chosen(planned):
     assert not any(option["keeps_limits"] for option in result.options if option["buy"]["swap"])
 
 
+def test_a_purchase_that_starves_a_group_is_not_chosen(planned, mornings):
+    """Each swap cuts the mean wait, but the GPU jobs of 5 h, which start at once today, then queue."""
+    cpu_jobs = mornings[mornings["partition"] == "cpu"]
+    gpu_jobs = mornings[mornings["partition"] == "gpu"].assign(runtime=5 * HOUR, time_limit=5 * HOUR)
+    log = pd.concat([*[cpu_jobs] * 8, gpu_jobs]).sort_values("submit", ignore_index=True)
+    swap = {"price": 10, "like": "cpu", "count": 4, "replaces": {"gpu": 1}, "most": 3}
+    settings = {"cluster.nodes.cpu.count": 4, "cluster.nodes.gpu.count": 4, "plan.years": 2}
+    result = planned(settings | {"plan.offers": {"swap": swap}}, trace=log)
+    assert result.headline == "Buy nothing"
+    assert {option["keeps_limits"] for option in result.options[1:]} == {False}
+    assert "it starves" in page_text(result)
+
+
 def test_an_outage_of_the_last_nodes_stays_on_the_old_ones(planned):
     outage = {"events.outages": [{"from": 0, "to": "30d", "nodes": 1}], "cluster.nodes.gpu.count": 2}
     best = planned(outage | {"plan.offers": {"new": {"price": 50, "like": "cpu", "weight": 2}}}).options[0]
@@ -121,6 +134,23 @@ def test_the_cheapest_purchase_that_keeps_a_wait(planned):
     assert "Today's machine doesn't keep the mean wait within 55 min even now" in " ".join(result.sentences)
 
 
+def test_a_dearer_purchase_that_is_clearly_better_is_not_tied(planned):
+    options = planned({"plan.budget": None, "plan.target": "95min"}).options
+    tied = {tuple(option["buy"].values()): option["tied"] for option in options}
+    assert options[0]["buy"] == {"cpu": 1, "gpu": 0}
+    assert tied[3, 0] is False  # 50 min against 90
+
+
+def test_a_target_is_kept_in_the_first_year_too_if_some_work_shrinks(planned, mornings):
+    cpu_jobs = mornings[mornings["partition"] == "cpu"]
+    log = pd.concat([mornings, cpu_jobs, cpu_jobs]).sort_values("submit", ignore_index=True)
+    growth = {"plan.growth": "-30%", "plan.growth_of": [{"match": {"partition": "gpu"}, "growth": "10%"}]}
+    target = {"plan.years": 4, "plan.budget": None, "plan.target": "20min"}
+    best = planned(growth | target, trace=log).options[0]
+    assert max(best["by_year"]) <= 1_200
+    assert best["misses_target_from"] is None
+
+
 def test_a_target_beyond_the_budget_is_said_to_be(planned):
     result = planned({"plan.budget": 20, "plan.target": "10min"})
     assert result.headline.startswith("No purchase was found that keeps the mean wait within 10 min")
@@ -136,6 +166,13 @@ def test_a_queue_that_grows_has_no_mean_wait(planned):
     text = page_text(result)
     assert "over capacity from year 2" in text
     assert "stops keeping the mean wait within 12 h in year 2" in text
+
+
+def test_nor_has_one_that_grows_today(planned, mornings):
+    """The CPU jobs need 32 h a day of their one node."""
+    result = planned(trace=mornings.assign(runtime=4 * HOUR, time_limit=4 * HOUR))
+    (today,) = (row for row in re.findall(r"<tr.*?</tr>", page_text(result)) if "Today" in row)
+    assert "over capacity" in today
 
 
 def test_the_cost_of_ownership_has_the_idle_energy_of_the_new_nodes(planned):
