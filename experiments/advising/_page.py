@@ -70,7 +70,7 @@ def _reliability_of_replay(study: Study) -> str:
     )
 
 
-def _is_doubtful(study: Study) -> bool:
+def is_doubtful(study: Study) -> bool:
     """Whether what `reliability` says is a warning."""
     result = study.result
     if result.replay is not None and not fidelity.is_near(result.replay, result.metrics, study.held_out):
@@ -94,7 +94,7 @@ def page(study: Study, answers: dict[str, Answer], findings: list[Finding], note
         with_code=_keys.with_code,
         split=_keys.split,
         trust=reliability(study),
-        is_doubtful=_is_doubtful(study),
+        is_doubtful=is_doubtful(study),
         doubt_about_waits=study.doubt_about_waits,
         findings=findings,
         scaling=_verdicts.scaling_note(study),

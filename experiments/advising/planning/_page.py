@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from batchcast.experiments.advising._description import describe
-from batchcast.experiments.advising._page import reliability
+from batchcast.experiments.advising._keys import with_code
+from batchcast.experiments.advising._page import is_doubtful, reliability, remedy
 from batchcast.experiments.advising.planning import _plots, _tables, _words
 from batchcast.experiments.advising.planning._proposal import Proposal
 from batchcast.experiments.files.toml_text import toml_value
@@ -25,7 +26,7 @@ def page(proposal: Proposal) -> str:
         headline=_words.headline(proposal),
         setting=render.setting(study.result, with_policies=False),
         summary=[_words.growth(proposal), *_words.summary(proposal)],
-        doubts=list(_words.doubts(proposal)),
+        doubts=_cautions(proposal),
         pictures=pictures.all_drawn(_plots.pictures(proposal), comparison),
         description=describe(study, comparison),
         years=_tables.years(proposal),
@@ -36,11 +37,22 @@ def page(proposal: Proposal) -> str:
         offers=_tables.offers(proposal, choice.mix),
         method=_method(proposal),
         trust=reliability(study),
+        is_doubtful=is_doubtful(study),
+        remedy=with_code(remedy(study)),
         site=study.site,
         settings=[f"{key} = {toml_value(value)}" for key, value in settings.items()],
         notes=[*summary["assumptions"], *render.notes(study.result)],
         versions=summary["versions"],
     )
+
+
+def _cautions(proposal: Proposal) -> list[str]:
+    """The doubts, after what is wrong with the replay, if anything is."""
+    doubts = list(_words.doubts(proposal))
+    if not is_doubtful(proposal.study):
+        return doubts
+    trust = reliability(proposal.study)
+    return [trust, *(doubt for doubt in doubts if doubt not in trust)]
 
 
 def _runners_up(proposal: Proposal) -> str:

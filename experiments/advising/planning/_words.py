@@ -80,7 +80,7 @@ def summary(proposal: Proposal) -> Iterator[str]:
     elif table.budget:
         yield from _about_money_left(proposal, table.budget)
     if objection := next(objections(proposal.choice), None):
-        yield f"But no purchase that was tried keeps the limits. With this one, {objection}."
+        yield f"But no purchase that was tried keeps the bounds. With this one, {objection}."
 
 
 def _course(proposal: Proposal, option: Appraisal) -> str:

@@ -78,7 +78,7 @@ def headroom(loaded: list[Trial], may_have_room: bool) -> str:
     else:
         text = f"The cluster can take about {bearable[-1].name} before {rule}."
     if broken := next((trial for trial in bearable if trial.breaches()), None):
-        text += f" But the limits are stricter: with {broken.name}, {next(objections(broken))}."
+        text += f" But the bounds are stricter: with {broken.name}, {next(objections(broken))}."
     return text
 
 

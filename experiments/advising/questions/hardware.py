@@ -53,12 +53,12 @@ def answer(study: Study) -> Answer:
 
 
 def _advise_purchase(study: Study, helpful: list[Trial], answer: Answer) -> Trial | None:
-    """The smallest that has nearly the largest gain, if any keeps the limits."""
+    """The smallest that has nearly the largest gain, if any keeps the bounds."""
     choice = choose(helpful)
     chosen = choice.advised
     if not chosen:
         answer.sentences.append(
-            f"Nothing yet. A purchase would cut the mean wait, but it breaks the limits. {helpful[0].name}, "
+            f"Nothing yet. A purchase would cut the mean wait, but it breaks the bounds. {helpful[0].name}, "
             f"and {next(objections(helpful[0]))}."
         )
         return None
