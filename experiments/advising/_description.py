@@ -43,7 +43,7 @@ class _Figures:
     def __init__(self, study: Study) -> None:
         self._study = study
         self._period = "day" if study.span <= _LONGEST_BY_DAY else "week"
-        self._unit = "node" if all(group.is_one_core_node for group in study.groups) else "core"
+        self._unit = study.unit
         schedule = "recorded" if study.is_checked else "simulated"
         _, cores = cluster_size(study.result)
         table = fidelity.breakdown(study.result.jobs, cores, study.result.summary["window"], self._period)
@@ -85,6 +85,8 @@ class _Figures:
         if not whole["wait"] > 0:
             yield "No job waited."
             return
+        if not study.is_checked and study.trials.baseline.over_capacity:
+            yield "The cluster is over capacity, so the waits here mostly tell how long the log is."
         waits = fidelity.recorded_waits(study.jobs) if study.is_checked else study.jobs["wait"]
         median, tail = map(_within, np.quantile(waits.dropna(), [0.5, 0.95], method="inverted_cdf"))
         yield f"A job waited {format_duration(whole['wait'])} on average."

@@ -81,6 +81,11 @@ class Study:
         return self.result.summary["assumed_watts"] == ["idle"]
 
     @property
+    def unit(self) -> str:
+        """What the log counts: "core", or "node"."""
+        return "node" if all(group.is_one_core_node for group in self.groups) else "core"
+
+    @property
     def missing_gpus(self) -> list[str]:
         """What to state where a log counts whole nodes, which may have GPUs that it doesn't show."""
         if any(group.may_hide_gpus for group in self.groups):

@@ -30,7 +30,7 @@ ROUTED_KINDS = ("partition", "qos")  # a route can change which jobs such a grou
 _EVERYONE = "all"
 _NAMED_KINDS = ("user", "account", "partition", "qos")
 _STRETCHES = 48
-_FEWEST_JOBS = 10  # to judge a group by, unless a variant singles it out
+FEWEST_JOBS = 10  # to judge a group by, unless a variant singles it out
 MOST_GROUPS = 30  # of each kind by jobs, and as many by core-time
 _MOST_LUCK = 0.5  # as a share of a group's waiting in a stretch, on top of the mean wait of all jobs
 _INTERVAL_REACH = 2.36  # standard errors, as in `noise`: more than 1.96, since luck is only estimated
@@ -261,7 +261,7 @@ def _judged(ours: Sequence[Sample], theirs: Sequence[Sample]) -> Iterator[tuple[
 
 
 def _is_tested(key: _Key, waits: _Waits, singled_out: Sequence[str]) -> bool:
-    return key[0] in singled_out or (key[0] != ROUTE and waits.total_jobs >= _FEWEST_JOBS)
+    return key[0] in singled_out or (key[0] != ROUTE and waits.total_jobs >= FEWEST_JOBS)
 
 
 def _averaged(runs: Sequence[Sample]) -> dict[_Key, _Waits]:

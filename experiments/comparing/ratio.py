@@ -59,8 +59,8 @@ def wait_ratio(ours: Sequence[Sample], theirs: Sequence[Sample]) -> WaitRatio | 
 def projected_wait(draws: Sequence[Sample], today: Sample) -> noise.Interval:
     """The range of the real site's mean wait under another load.
 
-    A real year is like one of the draws, so its luck reaches from the best of them to the worst. And what
-    today's replay has too much or too little of may stay so.
+    It reaches from the best of the draws to the worst, which differ only in the jobs that are added. And
+    what today's replay has too much or too little of may stay so.
     """
     waits = [run.metrics[WAIT] or 0 for run in draws]
     before = today.metrics[WAIT] or 0

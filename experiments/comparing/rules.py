@@ -1,7 +1,7 @@
 """A scenario's `[advice]`: its goal, and the limits that a change must keep."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
@@ -140,8 +140,12 @@ class AdviceTable(Section):
             raise scenario.error(f"advice: {UNDEFERRED_WAIT} can be limited, but it can't be the goal")
         for metric in (metric for metric in self.metrics if metric not in (STARVED, UNDEFERRED_WAIT)):
             if metric not in known:
-                needs_rate = metric in _ENERGY_GOALS
-                hint = "set its rate under [energy]" if needs_rate else suggest(metric, known)
+                hint = metric_hint(metric, known)
                 raise scenario.error(f"advice: there is no metric {metric!r} for half a log; {hint}")
             if any(half[metric] is None for half in halves.values()):
                 raise scenario.error(f"advice: this log or cluster can't give {metric} in both halves")
+
+
+def metric_hint(metric: str, known: Iterable[str]) -> str:
+    """What to do about a metric that a run doesn't have."""
+    return "set its rate under [energy]" if metric in _ENERGY_GOALS else suggest(metric, known)

@@ -86,6 +86,12 @@ def _about_fits(groups: Sequence[NodeGroup], evidence: PowerEvidence) -> Iterato
             "rests on that; set idle_watts."
         )
     yield text
+    if resized := [group for group in fitted if group.metered_idle_watts is not None]:
+        yield (
+            f"The meters are taken to be of other nodes than {_names(resized)}, which idled at "
+            f"{_watts(resized[0].idle_watts_in_log())}, so the energy may differ from the log's own sum. If "
+            "they are of these very nodes, set idle_watts and no metered_idle_watts."
+        )
 
 
 def _source_of_fit(group: NodeGroup, evidence: PowerEvidence) -> str:

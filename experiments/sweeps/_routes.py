@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from batchcast.experiments.comparing.groups import MOST_GROUPS, ROUTE, ROUTED_KINDS, cohort_name
+from batchcast.experiments.comparing.groups import FEWEST_JOBS, MOST_GROUPS, ROUTE, ROUTED_KINDS, cohort_name
 from batchcast.experiments.runs.runner import Replay, Trace, given_workload
 from batchcast.experiments.scenarios import assembly
 from batchcast.experiments.scenarios.scenario import Scenario
@@ -15,6 +15,7 @@ from batchcast.workloads.transforms.routing import Route
 from batchcast.workloads.units import format_duration, format_size
 
 _REQUESTS = ["partition", "qos", "time_limit", "memory_requested_mib"]  # what a route can change
+_MAIN_SHARE = 1 / 3  # of a route's jobs
 
 
 def moved_jobs(replay: Replay, log: Trace, jobs: pd.DataFrame) -> dict[str, np.ndarray]:
@@ -32,7 +33,19 @@ def moved_jobs(replay: Replay, log: Trace, jobs: pd.DataFrame) -> dict[str, np.n
             name = cohort_name(ROUTE, _request_in_words(route))
             moved[name] = moved.get(name, False) | jobs["job_id"].isin(ids).to_numpy()
             after = before
-    return dict(reversed(moved.items()))
+    routes = dict(reversed(moved.items()))
+    return routes | _of_main_users(routes, jobs)
+
+
+def _of_main_users(routes: dict[str, np.ndarray], jobs: pd.DataFrame) -> dict[str, np.ndarray]:
+    """The parts that single users have of those groups, where one may decide the mean of the whole."""
+    parts = {}
+    for name, members in routes.items():
+        counts = jobs["user"][members].value_counts()
+        is_main = counts.between(max(_MAIN_SHARE * members.sum(), FEWEST_JOBS), members.sum() - 1)
+        for user in counts.index[is_main]:
+            parts[f"{name} and belong to {user}"] = members & (jobs["user"] == user).to_numpy()
+    return parts
 
 
 def regrouped_jobs(routes: list[Route], jobs: pd.DataFrame) -> dict[str, np.ndarray]:

@@ -79,7 +79,8 @@ def some_matching(workload: Workload, conditions: Mapping[str, Any], table: str)
     """Which jobs meet the `match` of a scenario's table. If none does, it is most likely misspelt."""
     chosen = matching(workload, conditions, f"{table}.match")
     if not chosen.any():
-        raise InputError(f"{table}: no job of {workload.name} matches on {', '.join(conditions)}")
+        wanted = ", ".join(f"{column} = {value}" for column, value in conditions.items())
+        raise InputError(f"{table}: no job of {workload.name} matches on {wanted}")
     return chosen
 
 

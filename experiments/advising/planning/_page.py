@@ -59,6 +59,8 @@ def _runners_up(proposal: Proposal) -> str:
     tied = sum(map(proposal.is_tied, proposal.decision.options))
     if proposal.table.target is not None or not proposal.buys:
         return ""
+    if not tied and not proposal.is_clear:
+        return "The choice does better than each of the others below in the replay, which is in doubt."
     if not tied:
         return "The choice is clearly better than each of the others below."
     return (
@@ -74,11 +76,12 @@ def _method(proposal: Proposal) -> list[str]:
     return [
         f"Each year is a replay of the log's {format_duration(study.span)} of jobs, on a model of the "
         f"cluster. Growth is added as copies of users' weeks, which belong to {whose}. Year 1 has had one "
-        f"year's growth. Each year is drawn {counted(table.draws, 'time')}, and every purchase meets the "
-        "same draws.",
+        f"year's growth. Each year has {counted(table.draws, 'draw')} of the added jobs, and every purchase "
+        "meets the same.",
         "The new nodes are there from the start. The jobs keep their sizes, and the site its limits, "
         "priorities and outages. Growth, prices and the speed of new nodes are as stated, and unchecked.",
         f"Purchases are ranked by how long they keep the cluster within capacity, and then by the "
-        f"{words(table.goal)} over all the years. A range allows for luck, and for any waiting in the log "
-        "that the model doesn't explain.",
+        f"{words(table.goal)} over all the years. A year's range allows for which jobs are added, and for "
+        "any waiting in the log that the model doesn't explain. The log's own jobs are in every draw, so a "
+        "year of other jobs may well fall outside it.",
     ]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -31,12 +32,14 @@ class Case:
 
 
 def stress(appraiser: Appraiser, decision: Decision, plan: PlanTable, jobs: int) -> list[Case]:
-    """Replay the choice with half and double the growth, and with more work once waits fall."""
-    loads: dict[str, dict[str, float]] = {}
-    if any(plan.rates):
+    """Replay the choice with half and double the growth, more work once waits fall, and no outages."""
+    loads: dict[str, dict[str, Any]] = {}
+    if max(plan.rates) > 0:
         loads |= {"Growth is half as fast": {"pace": 0.5}, "Growth is twice as fast": {"pace": 2.0}}
     if plan.rebound and decision.choice.price:
         loads[f"Users submit {plan.rebound:.0%} more once waits fall"] = {"rebound": plan.rebound}
+    if appraiser.trials.scenario.events.outages:
+        loads["The log's outages don't recur"] = {"has_outages": False}
     draws = plan.draws if jobs < _JOBS_FOR_ONE_DRAW else 1
     mix = decision.choice.mix
     futures = _until_over_capacity(appraiser, mix, loads, draws)
@@ -58,7 +61,7 @@ def stress(appraiser: Appraiser, decision: Decision, plan: PlanTable, jobs: int)
 
 
 def _until_over_capacity(
-    appraiser: Appraiser, mix: Mix, loads: dict[str, dict[str, float]], draws: int
+    appraiser: Appraiser, mix: Mix, loads: dict[str, dict[str, Any]], draws: int
 ) -> dict[str, list[Future]]:
     """Replay each load year by year. The years after one over capacity are slow, and tell nothing new."""
     futures: dict[str, list[Future]] = {name: [] for name in loads}

@@ -27,7 +27,8 @@ def years(proposal: Proposal) -> Table:
     options = {"Without": proposal.nothing, "With the purchase": proposal.choice}
     if not proposal.buys:
         options = {"As it is": proposal.nothing}
-    head = ["Year", "Jobs a year", *options, "Cores in use, with it" if proposal.buys else "Cores in use"]
+    in_use = f"{proposal.study.unit.title()}s in use"
+    head = ["Year", "Jobs a year", *options, f"{in_use}, with it" if proposal.buys else in_use]
     jobs_today = rounded(proposal.study.per_year(today["jobs"]))
     values = [_today_cell(proposal), Cell(UNKNOWN)][: len(options)]
     rows = [[Cell("Today"), Cell(jobs_today), *values, Cell(f"{today['core_utilisation']:.0%}")]]
@@ -37,9 +38,9 @@ def years(proposal: Proposal) -> Table:
         values = [_year_cell(proposal, option, year) for option in options.values()]
         use = choice.value_in(year, "core_utilisation")
         rows.append([Cell(f"Year {year}"), Cell(rounded(jobs)), *values, Cell(f"{use:.0%}")])
-    note = f"The middle shows the {words(proposal.goal)}"
+    note = f"Under “{'” and “'.join(options)}” is the {words(proposal.goal)}"
     if any(cell.detail for row in rows for cell in row):
-        note += ", over its range"
+        note += ", with its range below it"
     return Table(head, rows, f"{note}. A queue that is over capacity keeps growing, so it has no mean wait.")
 
 
@@ -52,9 +53,7 @@ def _today_cell(proposal: Proposal) -> Cell:
 def _year_cell(proposal: Proposal, option: Appraisal, year: int) -> Cell:
     if year not in option.years_within_capacity:
         return Cell(OVER_CAPACITY, alarming=True)
-    ends = proposal.year_range(option, year) or ()
-    detail = " to ".join(dict.fromkeys(_words.value(proposal, end) for end in ends))
-    return Cell(_words.value(proposal, option.value_in(year)), detail)
+    return Cell(_words.value(proposal, option.value_in(year)), _words.year_range(proposal, option, year))
 
 
 def options(proposal: Proposal) -> Table:
@@ -97,14 +96,14 @@ def cases(proposal: Proposal) -> Table:
     """The choice under other loads."""
     rows = []
     for case in proposal.cases:
-        holds, why = _words.case_verdict(proposal, case)
         over = case.choice.over_capacity_from
         if over:
             value = Cell(OVER_CAPACITY, f"from year {over}", alarming=True)
         else:
             value = Cell(_words.value(proposal, case.choice.value_in(proposal.table.years)))
-        rows.append([Cell(case.name), Cell("Yes" if holds else "No", why), value])
-    head = ["If", "Does the choice hold?", f"{title(proposal.goal)} in year {proposal.table.years}"]
+        rows.append([Cell(case.name), Cell(*_words.case_verdict(proposal, case)), value])
+    question = "Is it still the best buy?" if proposal.table.target is None else "Does it keep the target?"
+    head = ["If", question, f"{title(proposal.goal)} in year {proposal.table.years}"]
     note = ""
     if proposal.table.target is None:
         note = (
@@ -124,9 +123,9 @@ def ownership(proposal: Proposal) -> Table:
 
     def row(name: str, metric: str, values: list[float]) -> list[Cell]:
         def spelled(value: float) -> str:
-            return (
-                _words.money(proposal, value, is_estimate=True) if metric == "cost" else amount(metric, value)
-            )
+            if metric == "cost":
+                return _words.money(proposal, value, is_estimate=True)
+            return amount(metric, value).replace("core", study.unit)
 
         added = values[1] - values[0]
         sign = MINUS if added < 0 else "+"

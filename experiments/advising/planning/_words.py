@@ -9,7 +9,7 @@ from batchcast.experiments.advising.planning.appraisals import Appraisal
 from batchcast.experiments.advising.planning.catalogue import Catalogue, Mix
 from batchcast.experiments.advising.planning.keys import Growth
 from batchcast.experiments.comparing.capacity import ALL_JOBS
-from batchcast.experiments.comparing.effect import RECORDED_WAIT
+from batchcast.experiments.comparing.effect import RECORDED_WAIT, Effect
 from batchcast.experiments.comparing.noise import WAIT
 from batchcast.experiments.comparing.thresholds import SHORTEST_LOG
 from batchcast.experiments.reporting.words import amounts
@@ -54,7 +54,11 @@ def headline(proposal: Proposal) -> str:
         text += f", for {money(proposal, choice.price)}"
     if target is not None and not choice.keeps(target):
         return f"No purchase was found that keeps {_target(proposal)}; the nearest is {text}"
-    return f"Buy {text}" if proposal.is_clear else f"Buy {text} (unsure)"
+    if not proposal.is_clear:
+        return f"Buy {text} (unsure)"
+    if target is not None and _highest_wait(proposal) > target:
+        return f"Buy {text} (with little to spare)"
+    return f"Buy {text}"
 
 
 def _target(proposal: Proposal) -> str:
@@ -66,13 +70,15 @@ def summary(proposal: Proposal) -> Iterator[str]:
     """What happens with the purchase and without it."""
     table = proposal.table
     if proposal.buys:
-        yield f"With it, {_course(proposal, proposal.choice)}."
+        yield f"With the purchase, {_course(proposal, proposal.choice)}."
         yield f"Without it, {_course(proposal, proposal.nothing)}."
     else:
         yield f"As it is, {_course(proposal, proposal.nothing)}."
     if proposal.gain:
-        years = _years(proposal.shared_years)
-        yield f"In {years}, the {words(proposal.goal)} {with_range(proposal.gain)}."
+        yield _about_gain(proposal, proposal.gain)
+    if proposal.value_today is not None and table.target is None:
+        where = " in the replay" if proposal.study.is_checked else ""
+        yield f"Today, the {words(proposal.goal)} is {value(proposal, proposal.value_today)}{where}."
     if table.target is not None:
         yield from _about_target(proposal, table.target)
     elif not proposal.buys:
@@ -81,6 +87,29 @@ def summary(proposal: Proposal) -> Iterator[str]:
         yield from _about_money_left(proposal, table.budget)
     if objection := next(objections(proposal.choice), None):
         yield f"But no purchase that was tried keeps the bounds. With this one, {objection}."
+
+
+def _about_gain(proposal: Proposal, gain: Effect) -> str:
+    """Waits come with the ranges of the table of years, so that the two can't disagree."""
+    if proposal.goal != WAIT:
+        return f"In {_years(proposal.shared_years)}, the {words(proposal.goal)} {with_range(gain)}."
+    year = proposal.shared_years[-1]
+
+    def wait(option: Appraisal) -> str:
+        text = value(proposal, option.value_in(year))
+        ends = year_range(proposal, option, year)
+        return text if ends == text else f"{text} ({ends})"
+
+    return (
+        f"In year {year}, the purchase takes the mean wait from {wait(proposal.nothing)} "
+        f"to {wait(proposal.choice)}."
+    )
+
+
+def year_range(proposal: Proposal, option: Appraisal, year: int) -> str:
+    """Such as "1 h to 3 h", or "" if the aim has no range."""
+    ends = proposal.year_range(option, year) or ()
+    return " to ".join(dict.fromkeys(value(proposal, end) for end in ends))
 
 
 def _course(proposal: Proposal, option: Appraisal) -> str:
@@ -104,8 +133,10 @@ def _years(years: list[int]) -> str:
 
 def _about_target(proposal: Proposal, target: float) -> Iterator[str]:
     nothing = proposal.nothing
-    today = proposal.study.result.metrics[proposal.goal]
-    if nothing.as_loss(today) > nothing.as_loss(target):
+    today = proposal.value_today
+    if today is None:
+        yield "Today's machine is over capacity even now."
+    elif nothing.as_loss(today) > nothing.as_loss(target):
         yield f"Today's machine doesn't keep {_target(proposal)} even now: it is {value(proposal, today)}."
     elif year := nothing.misses_from(target):
         yield f"Today's machine stops keeping {_target(proposal)} in year {year}."
@@ -117,9 +148,14 @@ def _about_target(proposal: Proposal, target: float) -> Iterator[str]:
         return
     if proposal.buys:
         yield "This is the cheapest purchase found that keeps it in every year."
-    highs = [ends[1] for year in choice.years if (ends := proposal.year_range(choice, year))]
-    if max(highs, default=0) > target:
-        yield f"That is in the replay, and the range reaches {value(proposal, max(highs))}."
+    if (highest := _highest_wait(proposal)) > target:
+        yield f"The target may still be missed, since the range reaches {value(proposal, highest)}."
+
+
+def _highest_wait(proposal: Proposal) -> float:
+    """The top of the choice's range in its worst year, or 0 if the aim has no range."""
+    ranges = (proposal.year_range(proposal.choice, year) for year in proposal.choice.years)
+    return max((ends[1] for ends in ranges if ends), default=0)
 
 
 def _about_money_left(proposal: Proposal, budget: float) -> Iterator[str]:
@@ -194,17 +230,17 @@ def _conditions(entry: Growth) -> str:
     return listed(parts)
 
 
-def case_verdict(proposal: Proposal, case: Case) -> tuple[bool, str]:
-    """Whether the choice holds in a case, and a few words on that."""
+def case_verdict(proposal: Proposal, case: Case) -> tuple[str, str]:
+    """Whether the choice keeps the target in a case, or else is still the best buy; and the reason."""
     if (target := proposal.table.target) is not None:
         year = case.choice.misses_from(target)
-        return (False, f"It misses the target from year {year}") if year else (True, "It keeps the target")
+        return ("No", f"It misses it from year {year}") if year else ("Yes", "")
     if case.better:
         better = purchase(proposal.catalogue, case.better.mix)
-        return False, f"Better: {better}, for {money(proposal, case.better.price)}"
+        return "No", f"Better: {better}, for {money(proposal, case.better.price)}"
     if not case.rivals:
-        return True, "There is no other to set it against"
+        return "Not tested", "There is no other to set it against"
     text = f"No other that was tried ({case.rivals}) is clearly better"
     if case.cheaper:
         text += f", but one for {money(proposal, case.cheaper.price)} does about as well"
-    return True, text
+    return "Yes, but it isn't enough" if case.choice.over_capacity_from else "Yes", text

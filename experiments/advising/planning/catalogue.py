@@ -153,6 +153,11 @@ class Catalogue:
         counts = {place: self.machine.groups[place].count + nodes for place, nodes in self.added(mix).items()}
         return self.machine.settings(counts, new) | (self.with_new_kinds if new else {})
 
+    @property
+    def ample_budget(self) -> float:
+        """A bound for the mixes, where money is none."""
+        return 1_000 * float(self.prices.max())
+
     def mixes(self, budget: float) -> np.ndarray:
         """Many mixes within a budget, a row each. Half of the samples leave no room for another lot."""
         rng = np.random.default_rng(0)

@@ -14,8 +14,9 @@ class Future(NamedTuple):
 
     year: int
     draw: int
-    pace: float = 1.0  # of growth, as a multiple of the stated one
+    pace: float = 1.0  # of growth, as a multiple of the stated one; a load that shrinks keeps its own
     rebound: float = 0.0  # the share of more work that users submit on top of that
+    has_outages: bool = True  # those of the log
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,14 @@ class Outlook:
         today = scenario.workload
 
         def grown(load: float, rate: float) -> float:
-            return round(load * (1 + future.pace * rate) ** future.year * (1 + future.rebound), 9)
+            yearly = 1 + (future.pace * rate if rate > 0 else rate)
+            return round(load * yearly**future.year * (1 + future.rebound), 9)
 
         loads = [{"match": each.match, "load": grown(today.load, each.growth)} for each in self.growth_of]
         loads += [{"match": each.match, "load": grown(each.load, self.growth)} for each in today.loads]
-        return {
+        settings = {
             "seed": (scenario.seed + future.draw) % _SEEDS,
             "workload.load": grown(today.load, self.growth),
             "workload.loads": loads,
         }
+        return settings if future.has_outages else settings | {"events.outages": []}

@@ -120,8 +120,7 @@ def reasons_to_leave_out(catalogue: Catalogue, budget: float | None) -> dict[str
     """A sentence for each offer that can't be bought, or that no job can use, by its name."""
     budget = budget or math.inf
     currency = catalogue.machine.scenario.energy.currency
-    # Without a budget, the mixes need some bound.
-    reach = min(budget, 1_000 * catalogue.prices.max())
+    reach = min(budget, catalogue.ample_budget)
     most = catalogue.mixes(reach).max(axis=0, initial=0)
     reasons = {}
     for place, lot in enumerate(catalogue.lots):

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from batchcast.experiments.advising import folder
 from batchcast.experiments.advising._opening import Counter, open_study, output_path, read_inputs
 from batchcast.experiments.advising._study import Study
@@ -18,12 +20,13 @@ from batchcast.experiments.advising.planning.futures import Outlook
 from batchcast.experiments.advising.planning.keys import PlanTable
 from batchcast.experiments.calibration.site import given_scenario
 from batchcast.experiments.comparing.bounds import read_table
+from batchcast.experiments.comparing.rules import metric_hint
 from batchcast.experiments.files.output import check_replaceable
 from batchcast.experiments.runs.runner import Progress, Source, Trace
 from batchcast.experiments.scenarios import assembly
 from batchcast.experiments.scenarios.scenario import Scenario, Settings
 from batchcast.experiments.sweeps.journal import Journal
-from batchcast.workloads.errors import InputError, suggest
+from batchcast.workloads.errors import InputError
 from batchcast.workloads.limits import MAX_JOBS
 from batchcast.workloads.table.workload import Workload
 from batchcast.workloads.transforms.filters import some_matching
@@ -135,12 +138,13 @@ def plan(
 def _check_growth(table: PlanTable, given: Scenario, workload: Workload) -> None:
     if table.growth_of and given.workload.loads:
         raise given.error("plan.growth_of can't go with workload.loads, since their jobs may overlap")
+    rates = np.full(len(workload.jobs), table.growth)
     try:
-        for entry in table.growth_of:
-            some_matching(workload, entry.match, "plan.growth_of")
+        for entry in reversed(table.growth_of):  # the first that matches counts
+            rates[some_matching(workload, entry.match, "plan.growth_of")] = entry.growth
     except InputError as error:
         raise given.error(error) from None
-    factor = (1 + table.growth) ** table.years
+    factor = np.mean((1 + rates) ** table.years)
     if factor * len(workload.jobs) > MAX_JOBS:
         raise given.error(
             f"plan: the last year has {factor:,.0f} times the load, which is over {MAX_JOBS:,} jobs"
@@ -158,7 +162,7 @@ def _offers_left_out(table: PlanTable, given: Scenario, workload: Workload) -> d
 
 def _check_room(catalogue: Catalogue, table: PlanTable, given: Scenario) -> None:
     """Calibration may have found more nodes than the log suggested."""
-    if not catalogue.mixes(table.budget or 1_000 * catalogue.prices.max()).any():
+    if not catalogue.mixes(table.budget or catalogue.ample_budget).any():
         today = catalogue.full_kw(catalogue.nothing)
         raise given.error(f"plan: there is nothing to buy, since the nodes draw {today:,.0f} kW already")
 
@@ -170,8 +174,6 @@ def _check_study(study: Study, table: PlanTable, given: Scenario) -> None:
     known = study.trials.baseline.halves["earlier"]
     key = "plan.maximise" if table.maximise else "plan.minimise"
     if table.goal not in known:
-        needs_rate = table.goal in ("cost", "co2_kg")
-        hint = "set its rate under [energy]" if needs_rate else suggest(table.goal, known)
-        raise given.error(f"{key}: there is no metric {table.goal!r}; {hint}")
+        raise given.error(f"{key}: there is no metric {table.goal!r}; {metric_hint(table.goal, known)}")
     if study.result.metrics[table.goal] is None:
         raise given.error(f"{key}: this log or cluster can't give {table.goal}")

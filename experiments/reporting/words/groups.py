@@ -140,7 +140,7 @@ def _jobs(change: GroupChange) -> Cell:
 
 
 def _wait_after(change: GroupChange) -> Cell:
-    low, high = map(signed_duration, change.interval)
+    low, high = (signed_duration(round(end)) for end in change.interval)
     detail = signed_duration(change.after - change.before) if change.is_clear else NO_CLEAR_DIFFERENCE
     if low != high:
         detail += f" ({low} to {high})"

@@ -59,6 +59,8 @@ def _of_moved_jobs(comparison: Comparison) -> str:
     if not moved or comparison.subject.cuts_jobs_short(comparison.baseline):
         return ""
     where = "in the replay, " if comparison.is_far else ""
+    if len(comparison.variants) > 2:
+        where += f"with {quoted(comparison.subject)}, "
     return f"; {where}{moved_wait(moved[0])}"
 
 

@@ -110,3 +110,11 @@ def test_many_variants_with_long_names_fit_the_page_and_the_terminal(swept, caps
     _show(result)
     out = capsys.readouterr().out
     assert max(map(len, out[out.index("\nvariant") : out.index("\nTable")].splitlines())) <= 100
+
+
+def test_a_user_with_many_of_the_moved_jobs_is_a_group_and_the_headline_names_its_variant(swept):
+    both = DEBUG | {"workload.route": [{"match": {"user": ["al", "cy"]}, "qos": "debug"}]}
+    result = swept({"both": both, "same": both | {"qos.debug.priority": 99}})
+    row = rows_of(result, "both").loc["route", "QOS debug and belong to cy"]
+    assert figures(row) == [DAYS, DAYS, 2 * HOUR - 2, HOUR - 2]
+    assert "; with “both”, the 40 jobs that get QOS debug" in headline(gather(result))

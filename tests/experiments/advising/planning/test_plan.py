@@ -173,6 +173,7 @@ def test_nor_has_one_that_grows_today(planned, mornings):
     result = planned(trace=mornings.assign(runtime=4 * HOUR, time_limit=4 * HOUR))
     (today,) = (row for row in re.findall(r"<tr.*?</tr>", page_text(result)) if "Today" in row)
     assert "over capacity" in today
+    assert "mostly tell how long the log is" in page_text(result)
 
 
 def test_the_cost_of_ownership_has_the_idle_energy_of_the_new_nodes(planned):
@@ -193,6 +194,18 @@ def test_the_page_says_whether_the_choice_holds(planned):
         name: row for row in rows for name in ("half as fast", "twice as fast", "10% more") if name in row
     }
     assert ["over capacity" in row for row in cases.values()] == [False, True, False]
+    assert "Yes<" not in cases["twice as fast"]
+
+
+def test_the_page_says_what_becomes_of_the_choice_without_the_outages(planned):
+    outage = {"events.outages": [{"from": 0, "to": "30d", "nodes": 1}], "cluster.nodes.gpu.count": 2}
+    result = planned(outage | {"plan.offers": {"cpu": {"price": 50}}})
+    (row,) = (row for row in re.findall(r"<tr>.*?</tr>", page_text(result)) if "don't recur" in row)
+    assert "70 min" in row  # 1.5 h on two CPU nodes, and 0.5 h on two with GPUs
+
+
+def test_a_load_that_shrinks_is_not_shrunk_to_nothing(planned):
+    assert "twice as fast" not in page_text(planned({"plan.growth": "-45%", "plan.years": 4}))
 
 
 def test_a_second_run_reuses_every_replay_and_progress_reaches_its_end(planned):
