@@ -35,7 +35,7 @@ docs: .venv/installed-docs build/typing/batchcast
 bench: .venv/installed-dev
 	$(BIN)/python -m batchcast.experiments.benchmarks
 
-# Installs the wheel outside the checkout, and runs the demo, advice and the shipped regression scenarios from it.
+# Installs the wheel outside the checkout, and runs the demo, advice, a plan and the shipped regression scenarios from it.
 wheel-test: | $(BIN)/pip
 	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
 	git ls-files -z | xargs -0 tar cf - | (mkdir "$$scratch/source" && tar xf - -C "$$scratch/source"); \
@@ -46,6 +46,8 @@ wheel-test: | $(BIN)/pip
 	venv/bin/batchcast run --set workload.days=7 --out week > /dev/null; \
 	venv/bin/batchcast export week --format swf --out week.swf; \
 	venv/bin/batchcast advise --trace week.swf; \
+	printf '[plan]\nbudget = 20\nyears = 1\n[plan.offers.more]\nprice = 10\ncores = 32\n' > plan.toml; \
+	venv/bin/batchcast plan plan.toml; \
 	venv/bin/batchcast check venv/lib/*/site-packages/batchcast/experiments/regression/*.toml
 
 # Runs the tests on the lowest version of each library that pyproject.toml allows. TESTS picks some of them.
