@@ -22,9 +22,10 @@ from batchcast.sim.machine.node_sets import (
     next_outside,
     overlap,
     range_bits,
+    remove_range,
 )
 from batchcast.sim.machine.placement import has_room_beside
 from batchcast.sim.machine.power_saving import nodes_awake, nodes_down, nodes_in_use, save_power, set_knobs
-from batchcast.sim.machine.records import BOOTING, BUSY, DOWN, ON, SHUTTING_DOWN, Block, Shape
+from batchcast.sim.machine.records import BOOTING, BUSY, DOWN, ON, SHUTTING_DOWN, Block, Machine, Shape
 from batchcast.sim.machine.room import could_fit_beside, may_use, room, room_if_empty, room_now
 from batchcast.sim.running.checks import select_again

@@ -48,6 +48,15 @@ def add_range(nodes: NodeSet, first: int, end: int) -> None:
 
 
 @inlined
+def remove_range(nodes: NodeSet, first: int, end: int) -> None:
+    """Remove the nodes from `first` up to `end`."""
+    while first < end:
+        stop = min(end, (first | 63) + 1)
+        nodes.words[first >> 6] &= ~range_bits(first, stop - first)
+        first = stop
+
+
+@inlined
 def add_mask(nodes: NodeSet, masks: Mask, offset: int) -> None:
     """Add the nodes of the mask that begins at this word of a table of masks."""
     nodes.used = True

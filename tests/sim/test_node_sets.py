@@ -35,3 +35,7 @@ def test_operations_agree_with_sets(seed):
     assert node_sets.differ(one, other) == (mine != theirs)
     node_sets.copy_set(one, other)
     assert not node_sets.differ(one, other)
+    first, end = sorted(rng.integers(0, NODES + 1, 2).tolist())
+    node_sets.remove_range(one, first, end)
+    left = {node for node in range(NODES) if not node_sets.count_outside(one, node, node + 1)}
+    assert left == theirs - set(range(first, end))
