@@ -1,6 +1,6 @@
 """Let a placement policy choose a job's nodes.
 
-It is asked once a job is known to fit somewhere, and names the nodes from which to select again.
+It is asked once a job is known to fit somewhere, and names the nodes from which to select.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from batchcast.sim.compiled.struct import Struct, struct
 from batchcast.sim.machine.allocations import ANY_NODES, Allocation, Request, hand_over, new_allocation
 from batchcast.sim.queue.lanes import note_declined
 from batchcast.sim.reasons import FRAGMENTATION, READY
-from batchcast.sim.running.checks import select_again
+from batchcast.sim.running.checks import expect_placement, select_again
 from batchcast.sim.running.state import State
 
 
@@ -28,6 +28,7 @@ def install(state: State, ask_python: Callable[[int], int]) -> Placement:
     """Have `check` ask a policy in Python, unless that adds a compiled hook of its own."""
     placement = Placement(shown=new_allocation(state.machine))
     placement.python.add_python(ask_python)
+    expect_placement(state)
     state.rules.add(_place, state, placement)
     return placement
 

@@ -4,9 +4,16 @@ It starts nothing and takes no node. The site's rules come last, as hooks. Each 
 `allocation.terms`, and looks at the request only to begin again from what the caller asked.
 """
 
-from batchcast.sim.compiled.hooks import call
+from batchcast.sim.compiled.hooks import any_hooks, call
 from batchcast.sim.compiled.kernel import inlined, kernel
-from batchcast.sim.machine.allocations import Allocation, Request, make_void, open_allocation, set_terms
+from batchcast.sim.machine.allocations import (
+    Allocation,
+    Request,
+    is_narrow,
+    make_void,
+    open_allocation,
+    set_terms,
+)
 from batchcast.sim.machine.placement import select_nodes
 from batchcast.sim.queue.limits.counting import limit_reached
 from batchcast.sim.queue.records import Job
@@ -49,9 +56,24 @@ def _check_in_lane(state: State, job: Job, lane: int, request: Request, allocati
     if job.cores > state.machine.free_cores:
         return CORES
     set_terms(state.machine, allocation, lane, request)
-    if not select_again(state, allocation):
+    if not (_is_left_to_placement(state, job, allocation) or select_again(state, allocation)):
         return FRAGMENTATION
     return call(state.rules, state, request, allocation)
+
+
+def expect_placement(state: State) -> None:
+    """Note that the next rule to be added is a placement policy."""
+    state.placement_first = not any_hooks.__wrapped__(state.rules)  # type: ignore[attr-defined]
+
+
+@inlined
+def _is_left_to_placement(state: State, job: Job, allocation: Allocation) -> bool:
+    """Whether the free cores show that the job fits, and a placement policy is about to choose its nodes."""
+    terms = allocation.terms
+    if not state.placement_first or terms.skips_placement or terms.leaves_room or is_narrow(terms):
+        return False
+    memory_suffices = state.queue.heavy_jobs == 0 and job.core_memory <= state.machine.light_memory
+    return state.machine.shapes[allocation.lane].plain and memory_suffices
 
 
 @inlined

@@ -180,6 +180,7 @@ class State(Struct):
 
     scheduler: Hooks  # makes a pass; there is none if the scheduler is written in Python
     rules: Hooks  # given a request and an allocation, each may select anew, and returns a reason or READY
+    placement_first: bool  # the first of them is a placement policy
     holds_back: Hooks  # given the row of a job that is due, returns 1 to keep it out until `arrive_at`
     admissible: Hooks  # returns why a job can never run, or 0
     preemption: PreemptionHooks
