@@ -56,7 +56,6 @@ VARIANTS = {
     "recorded": ({"scheduler.policy": "recorded"}, None),
     "conservative": ({"scheduler.policy": "conservative"}, None),
     "spread": ({"scheduler.placement": "spread"}, None),
-    "contiguous": ({"scheduler.placement": "contiguous"}, None),
     "ShortestFirst in Python": ({"scheduler.policy": ShortestFirst}, 10),
 }
 
@@ -64,6 +63,7 @@ VARIANTS = {
 def measure(data: Path) -> Iterator[Row]:
     """The rows of this benchmark."""
     yield from _deep_queues()
+    yield from _contiguous()
     for name in ("unilu-gaia", "cea-curie"):
         scenario, workload = shipped(name)
         easy = simulation(scenario, workload)
@@ -76,6 +76,14 @@ def measure(data: Path) -> Iterator[Row]:
         workload = read(data / "schedules" / f"{name}.swf.gz")
         seconds = simulation(None, workload, {"scheduler.policy": "conservative"}, repeats=2)
         yield row(f"{name} schedule: conservative", len(workload.jobs) / seconds, "jobs/s", "at least 10,000")
+
+
+def _contiguous() -> Iterator[Row]:
+    for name, target in (("unilu-gaia", ""), ("llnl-atlas", ""), ("cea-curie", "at most 5")):
+        scenario, workload = shipped(name)
+        seconds = simulation(scenario, workload, {"scheduler.placement": "contiguous"}, repeats=2)
+        yield row(f"{name}: contiguous", seconds, "s", target)
+        yield row(f"{name}: contiguous, against EASY", seconds / simulation(scenario, workload), "x")
 
 
 def _deep_queues() -> Iterator[Row]:

@@ -71,6 +71,79 @@ def test_contiguous_leaves_no_gap(seed):
     assert (used.max() - used.min() + 1 == used.size()).all()
 
 
+def wide_jobs(rng, count):
+    """For about 150 nodes, which span several words of a set of nodes."""
+    jobs = []
+    for number in range(count):
+        nodes = int(rng.choice([1, 1, 2, 3, 9, 30, 70]))
+        runtime = int(rng.integers(10, 900))
+        if rng.random() < 0.5:
+            jobs.append(job(20 * number, runtime, int(rng.integers(nodes, 3 * nodes + 1))))
+        else:
+            jobs.append(job(20 * number, runtime, int(rng.integers(nodes, 2 * nodes + 1)), nodes=nodes))
+    return jobs
+
+
+def unlike_groups(rng, **keys):
+    cores = rng.permutation([2, 4, 8]).tolist()
+    return [
+        {"name": f"of{each}", "count": int(rng.integers(40, 70)), "cores": each, **keys} for each in cores
+    ]
+
+
+def first_stretch(free_cores, wanted):
+    """Node by node: the shortest stretch, among those that end first."""
+    for end in range(1, len(free_cores) + 1):
+        for first in range(end - 1, -1, -1):
+            free = free_cores[first:end]
+            if not free[0]:
+                break
+            if wanted.nodes is None:
+                holds = sum(free) >= wanted.cores
+            else:
+                least, extra = divmod(wanted.cores, wanted.nodes)
+                holds = len(free) == wanted.nodes and min(free) >= least
+                holds = holds and sum(cores > least for cores in free) >= extra
+            if holds:
+                return list(range(first, end))
+    return None
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_contiguous_takes_the_first_stretch(seed):
+    answers = []
+
+    class Checked(Contiguous):
+        def place(self, job, cluster):
+            nodes = super().place(job, cluster)
+            answers.append(None if nodes is None else nodes.tolist())
+            assert answers[-1] == first_stretch(cluster.node_table()["free_cores"].tolist(), job)
+            return nodes
+
+    rng = np.random.default_rng(seed)
+    replay(wide_jobs(rng, 150), unlike_groups(rng), scheduler={"policy": "fcfs", "placement": Checked})
+    assert None in answers
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_contiguous_knows_when_a_stretch_will_be_free(seed):
+    promised = {}
+
+    class InOrder:
+        def schedule(self, cluster):
+            for waiting in cluster.queue:
+                if not cluster.try_start(waiting):
+                    if cluster.why_waiting(waiting) == "fragmentation" and waiting.nodes is None:
+                        promised.setdefault(waiting.index, cluster.reserve(waiting))
+                    return
+
+    rng = np.random.default_rng(seed)
+    scheduler = {"policy": InOrder, "placement": "contiguous"}
+    started = starts(replay(wide_jobs(rng, 300), unlike_groups(rng, exclusive=True), scheduler=scheduler))
+    assert len(promised) > 5
+    assert promised == {index: started[index] for index in promised}
+
+
 @pytest.mark.parametrize("built_in", [Spread, Contiguous])
 def test_a_subclass_can_call_the_built_in_placement(built_in):
     class Wrapped(built_in):
