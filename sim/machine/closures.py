@@ -12,8 +12,8 @@ from batchcast.sim.compiled import masks
 from batchcast.sim.compiled.intrinsics import move
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.machine.allocations import Allocation, note_longest
-from batchcast.sim.machine.node_sets import NodeSet, add_mask
-from batchcast.sim.machine.records import Machine, Shape
+from batchcast.sim.machine.node_sets import NodeSet, add_mask, clear, count_outside
+from batchcast.sim.machine.records import Block, Machine, Shape
 from batchcast.sim.spec import Audience, Closure, Rules
 
 
@@ -29,6 +29,7 @@ def set_closures(machine: Machine, rules: Rules) -> None:
         records += [(*period, *fields) for period in closure.periods]
     machine.closures = sorted(records)
     machine.closure_masks = np.concatenate([node_mask(machine, closure) for closure in rules.closures])
+    machine.clear_until = machine.closures["start"].min(initial=math.inf)
 
 
 def set_welcome(machine: Machine, welcome: np.ndarray) -> None:
@@ -96,3 +97,37 @@ def drop_ended(machine: Machine) -> None:
             first = machine.closures_over
             move(machine.closures, first + 1, first, index - first)
             machine.closures_over += 1
+
+
+@kernel
+def find_drained(machine: Machine) -> None:
+    """Note the drains that are under way, after a closure has ended or one of them has begun."""
+    clear(machine.drained)
+    machine.clear_until = math.inf
+    for index in range(machine.closures_over, len(machine.closures)):
+        closure = machine.closures[index]
+        has_begun = closure.start <= machine.now
+        if has_begun and closure.for_nobody and not closure.announced:
+            add_mask(machine.drained, machine.closure_masks, closure.mask)
+        elif has_begun or closure.announced:
+            machine.clear_until = min(machine.clear_until, closure.start)
+    machine.drained_cores = 0
+    node = 0
+    while node < len(machine.blocks):
+        block = machine.blocks[node]
+        _count_drained(machine, block, block.free_cores)
+        node += block.count
+
+
+@inlined
+def _count_drained(machine: Machine, block: Block, cores: int) -> None:
+    """Note that each node of a block has so many more free cores, if it is drained."""
+    if machine.drained.used:
+        others = count_outside(machine.drained, block.first, block.first + block.count)
+        machine.drained_cores += cores * (block.count - others)
+
+
+@inlined
+def open_cores(machine: Machine) -> int:
+    """The free cores that are not drained."""
+    return machine.free_cores - machine.drained_cores

@@ -2,6 +2,7 @@
 
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.machine.blocks import _block_from, _join_idle, _refile, block_of
+from batchcast.sim.machine.closures import _count_drained
 from batchcast.sim.machine.power import _wake
 from batchcast.sim.machine.records import ON, Block, Machine, Share
 
@@ -74,6 +75,7 @@ def _hold(machine: Machine, block: Block, share: Share, core_memory: int, sign: 
     block.free_gpus -= sign * share.gpus
     machine.groups[block.group].free_cores -= held_cores * block.count
     machine.free_cores -= held_cores * block.count
+    _count_drained(machine, block, -held_cores)
 
 
 @inlined

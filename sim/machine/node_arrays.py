@@ -125,6 +125,7 @@ def _add_blocks(machine: Machine) -> None:
     blocks["line"][first] = -1
     machine.block_starts = masks.from_flags(np.bincount(first, minlength=nodes) > 0)
     machine.kept_room.barred = new_node_set(machine)
+    machine.drained = new_node_set(machine)
     machine.census[ON_IN_USE::TIERS] = groups["count"]
     machine.meters["nodes"][ON] = nodes
     _file_groups(machine)

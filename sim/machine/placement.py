@@ -39,7 +39,7 @@ def drop_shares(machine: Machine, allocation: Allocation) -> None:
 @kernel
 def add_nodes(machine: Machine, shape: Shape, core_memory: int, allocation: Allocation, owner: int) -> bool:
     """Add nodes for a job, or one of its parts, to the shares that the allocation has already."""
-    if not shape.plain and _open_cores(machine, shape) < shape.cores:
+    if not shape.plain and _usable_cores(machine, shape) < shape.cores:
         return False
     terms = allocation.terms
     takes_any = terms.named_count == ANY_NODES
@@ -139,7 +139,7 @@ def _most_room_from(machine: Machine, shape: Shape, core_memory: int, key: int) 
 
 
 @inlined
-def _open_cores(machine: Machine, shape: Shape) -> int:
+def _usable_cores(machine: Machine, shape: Shape) -> int:
     """The free cores in the groups that a job may use."""
     cores = 0
     for index in range(len(machine.groups)):

@@ -2,6 +2,7 @@
 
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.machine.blocks import _block_from, _refile, _split
+from batchcast.sim.machine.closures import _count_drained
 from batchcast.sim.machine.kept_room import _recount
 from batchcast.sim.machine.records import (
     BOOTING,
@@ -73,6 +74,7 @@ def set_down(machine: Machine, node: int, down: bool) -> None:
         block.free_cores -= sign * group.cores
         group.free_cores -= sign * group.cores
         machine.free_cores -= sign * group.cores
+        _count_drained(machine, block, -sign * group.cores)
         machine.down_nodes += sign
         block.wanted = False
         block.due = machine.now

@@ -236,6 +236,9 @@ class Machine(Struct):
     welcome: Array[bool]  # by shape and audience
     audiences: int
     last_outage: float  # when the latest one began
+    drained: NodeSet  # closed to every job now, until nobody knows when
+    drained_cores: int  # the free ones of those nodes
+    clear_until: float  # a job that ends by then meets no closure but those drains
 
     on_refile: Hooks  # given the first node of a block that has changed
     on_split: Hooks  # given the first node of a block, and of the one that was split off it

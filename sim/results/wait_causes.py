@@ -17,11 +17,13 @@ from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.compiled.struct import Array, Int32, Struct, struct
 from batchcast.sim.engine import Engine
 from batchcast.sim.machine.allocations import Allocation, Request, new_allocation, new_request
+from batchcast.sim.machine.closures import open_cores
 from batchcast.sim.queue.kinds import number_rows
 from batchcast.sim.queue.lanes import active_lane
 from batchcast.sim.queue.limits.counting import limit_reached
 from batchcast.sim.queue.records import Lane
-from batchcast.sim.reasons import CORES, FRAGMENTATION, LIMIT, PRIORITY, READY, SCHEDULER
+from batchcast.sim.reasons import CORES, FRAGMENTATION, LIMIT, OUTAGE, PRIORITY, READY, SCHEDULER
+from batchcast.sim.running.checks import cores_decide
 from batchcast.sim.running.explain import explain
 from batchcast.sim.running.state import State
 
@@ -172,17 +174,30 @@ def _cause(state: State, clocks: _Clocks, lane: Lane) -> int:
         return reason
     if reason == READY and lane.cores > machine.free_cores and machine.down_nodes == 0:
         return CORES
-    cores_decide = (
-        machine.shapes[lane.index].plain and state.queue.heavy_jobs == 0 and not any_hooks(state.rules)
-    )
-    if reason != READY or lane.cores > machine.free_cores or not cores_decide:
+    if reason != READY or lane.cores > machine.free_cores or not _needs_only_cores(state, lane):
         reason = _explained(state, clocks, lane)
+    elif lane.cores > open_cores(machine):
+        reason = OUTAGE
     if reason != READY:
         return reason
     if lane.declined:
         return FRAGMENTATION
     # A job that could start, with nobody in a better position, waits only for the scheduler to look.
     return PRIORITY if state.queue.waiting > 1 else SCHEDULER
+
+
+@inlined
+def _needs_only_cores(state: State, lane: Lane) -> bool:
+    """Whether a lane's first job could start on any free cores that are not drained."""
+    machine = state.machine
+    if not cores_decide(state, lane.index):
+        return False
+    if not any_hooks(state.rules):
+        return True
+    has_only_closures = len(state.rules.hooks) == 1 and len(machine.closures) > 0
+    # Where nodes sleep, a boot may put its end off.
+    end = math.inf if machine.switches else state.now + state.queue.jobs[lane.first].estimate
+    return has_only_closures and end <= machine.clear_until and lane.fallback < 0
 
 
 @inlined

@@ -13,7 +13,7 @@ from batchcast.sim.machine.power import note_outage, set_down, set_presence
 from batchcast.sim.queue.limits.charges import counter_value
 from batchcast.sim.queue.limits.counting import set_timed_limit
 from batchcast.sim.running.attempts import lose_node
-from batchcast.sim.running.holders import holder_at, holds_node
+from batchcast.sim.running.holders import holder_at, holds_node, recount_drained
 from batchcast.sim.running.passes import change_at, first_change_at, pass_again
 from batchcast.sim.running.reservation import note_upset
 from batchcast.sim.running.state import State
@@ -116,8 +116,10 @@ def _apply(state: State, changes: Changes, change: _Change) -> None:
     machine = state.machine
     if change.kind == _CLOSURE_ENDS:
         drop_ended(machine)
+        recount_drained(state)
     elif change.kind == _DRAIN_BEGINS:
         _note_outage(state)
+        recount_drained(state)
     elif change.kind == _LIMIT:
         set_timed_limit(state.queue, change.target, change.value)
     elif change.kind == _FAIL or change.kind == _REPAIR:

@@ -4,7 +4,7 @@ It starts nothing and takes no node. The site's rules come last, as hooks. Each 
 `allocation.terms`, and looks at the request only to begin again from what the caller asked.
 """
 
-from batchcast.sim.compiled.hooks import any_hooks, call
+from batchcast.sim.compiled.hooks import call
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.machine.allocations import (
     Allocation,
@@ -14,7 +14,7 @@ from batchcast.sim.machine.allocations import (
     open_allocation,
     set_terms,
 )
-from batchcast.sim.machine.placement import select_nodes
+from batchcast.sim.machine.placement import drop_shares, select_nodes
 from batchcast.sim.queue.limits.counting import limit_reached
 from batchcast.sim.queue.records import Job
 from batchcast.sim.reasons import CORES, FRAGMENTATION, READY
@@ -56,24 +56,32 @@ def _check_in_lane(state: State, job: Job, lane: int, request: Request, allocati
     if job.cores > state.machine.free_cores:
         return CORES
     set_terms(state.machine, allocation, lane, request)
-    if not (_is_left_to_placement(state, job, allocation) or select_again(state, allocation)):
+    if _is_left_to_rule(state, allocation):
+        drop_shares(state.machine, allocation)
+    elif not select_again(state, allocation):
         return FRAGMENTATION
     return call(state.rules, state, request, allocation)
 
 
 def expect_placement(state: State) -> None:
     """Note that the next rule to be added is a placement policy."""
-    state.placement_first = not any_hooks.__wrapped__(state.rules)  # type: ignore[attr-defined]
+    state.placement_first = len(state.rules.hooks) == 0
 
 
 @inlined
-def _is_left_to_placement(state: State, job: Job, allocation: Allocation) -> bool:
-    """Whether the free cores show that the job fits, and a placement policy is about to choose its nodes."""
+def _is_left_to_rule(state: State, allocation: Allocation) -> bool:
+    """Whether the free cores show that the job fits, and the first rule is about to select its nodes."""
     terms = allocation.terms
-    if not state.placement_first or terms.skips_placement or terms.leaves_room or is_narrow(terms):
-        return False
-    memory_suffices = state.queue.heavy_jobs == 0 and job.core_memory <= state.machine.light_memory
-    return state.machine.shapes[allocation.lane].plain and memory_suffices
+    rule_selects = len(state.machine.closures) > 0 or (state.placement_first and not terms.skips_placement)
+    return (
+        rule_selects and cores_decide(state, allocation.lane) and not (terms.leaves_room or is_narrow(terms))
+    )
+
+
+@inlined
+def cores_decide(state: State, lane: int) -> bool:
+    """Whether any free cores will do for a lane's jobs, the site's rules apart."""
+    return state.machine.shapes[lane].plain and state.queue.heavy_jobs == 0
 
 
 @inlined

@@ -2,7 +2,7 @@
 
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.machine.allocations import Allocation, Request, set_terms
-from batchcast.sim.machine.closures import bar_closed
+from batchcast.sim.machine.closures import bar_closed, open_cores
 from batchcast.sim.machine.placement import fits_without_gpus, select_nodes
 from batchcast.sim.machine.power_saving import nodes_down
 from batchcast.sim.machine.records import Machine, Shape
@@ -26,6 +26,10 @@ def explain(state: State, job: Job, request: Request, allocation: Allocation) ->
     set_terms(machine, allocation, job.lane, request)
     if reason == RESERVATION:
         bar_closed(machine, shape, _AFTER_EVERYTHING, state.now, allocation.terms.barred)
+        if not allocation.terms.barred.used:
+            return RESERVATION
+        if job.cores > open_cores(machine):
+            return OUTAGE
         return RESERVATION if select_nodes(machine, shape, job.core_memory, allocation) else OUTAGE
     free, down = _cores(machine, shape)
     if free < shape.cores:

@@ -8,8 +8,10 @@ import math
 
 from batchcast.sim.compiled.intrinsics import move
 from batchcast.sim.compiled.kernel import inlined, kernel
+from batchcast.sim.machine.closures import find_drained
 from batchcast.sim.machine.holding import try_holding
 from batchcast.sim.machine.kept_room import count_as_freed
+from batchcast.sim.machine.node_sets import count_outside
 from batchcast.sim.queue.records import Job
 from batchcast.sim.running.state import Running, State
 
@@ -36,9 +38,38 @@ def _add_holder(state: State, job: Job) -> None:
     holder = running.holders[position]
     holder.expected_end = job.expected_end
     holder.job = job.handle
-    holder.held_cores = job.held_cores
+    holder.held_cores = _undrained_cores(state, job)
     on_boundary = position == reservation.released and job.expected_end <= reservation.shadow
     _count_as_ended(state, position, int(position < reservation.released or on_boundary))
+
+
+@kernel
+def _undrained_cores(state: State, job: Job) -> int:
+    """The cores that a running job holds, but for those that no other can have after it."""
+    machine = state.machine
+    if not machine.drained.used or job.allocated > machine.last_outage:
+        return job.held_cores
+    cores = 0
+    index = job.first_share
+    while index >= 0:
+        share = state.running.shares[index]
+        cores += share.held_cores * count_outside(machine.drained, share.first, share.first + share.count)
+        index = share.next
+    return cores
+
+
+@kernel
+def recount_drained(state: State) -> None:
+    """Count the free and the held cores anew, since other nodes may be drained now."""
+    find_drained(state.machine)
+    reservation = state.reservation
+    reservation.released_cores = 0
+    for position in range(state.running.count):
+        holder = state.running.holders[position]
+        job = state.queue.jobs[holder.job]
+        holder.held_cores = _undrained_cores(state, job)
+        if position < reservation.released or job.yields:
+            reservation.released_cores += holder.held_cores
 
 
 @kernel
@@ -91,7 +122,7 @@ def _count_yielding(state: State) -> None:
 
 @inlined
 def _count_as_free(state: State, job: Job, sign: int) -> None:
-    state.reservation.released_cores += sign * job.held_cores
+    state.reservation.released_cores += sign * _undrained_cores(state, job)
     if state.machine.kept_room.counts:
         _recount_nodes(state, job, sign)
 

@@ -13,14 +13,15 @@ import math
 from batchcast.sim.compiled.hooks import call
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.machine.allocations import new_allocation, new_node_set, new_request
-from batchcast.sim.machine.closures import bar_closed
+from batchcast.sim.machine.closures import bar_closed, open_cores
 from batchcast.sim.machine.kept_room import count_for, set_need, stop_counting
-from batchcast.sim.machine.node_sets import add_range, clear, differ
+from batchcast.sim.machine.node_sets import add_range, clear, contains, differ
 from batchcast.sim.machine.records import Machine
+from batchcast.sim.machine.room import could_fit_beside
 from batchcast.sim.queue.limits.counting import within_limits
 from batchcast.sim.queue.records import WAITING, Job, Lane
 from batchcast.sim.reasons import CORES, FRAGMENTATION, READY, RESERVATION
-from batchcast.sim.running.checks import check
+from batchcast.sim.running.checks import check, cores_decide
 from batchcast.sim.running.holders import _count_as_ended, _count_yielding, end_of_first
 from batchcast.sim.running.state import Reservation, State
 
@@ -162,7 +163,7 @@ def spare_cores(state: State) -> int:
 
 @inlined
 def _cores_by_shadow(state: State) -> int:
-    return state.machine.free_cores + state.reservation.released_cores
+    return open_cores(state.machine) + state.reservation.released_cores
 
 
 @kernel
@@ -171,6 +172,10 @@ def find_shadow(state: State, job: Job, time: float) -> None:
     reservation = state.reservation
     while True:
         reopens = _find_closed(state, job, time)
+        if reopens < math.inf and not _could_fit(state, job):  # this spares a count of every node
+            time = reopens
+            reservation.not_before = time
+            continue
         _aim_at(state, job)
         shadow = max(time, _move_boundary(state))
         short = not _has_room(state)
@@ -202,9 +207,18 @@ def _find_closed(state: State, job: Job, time: float) -> float:
 
 
 @inlined
+def _could_fit(state: State, job: Job) -> bool:
+    """Whether the nodes that are not closed to a job would hold it if they were empty."""
+    shape = state.machine.shapes[job.lane]
+    return could_fit_beside(state.machine, shape, job.core_memory, state.reservation.closed)
+
+
+@inlined
 def _closes_by(state: State, job: Job, time: float) -> bool:
     """Whether other nodes are closed to a job that starts then than those that the count leaves out."""
     _find_closed(state, job, time)
+    if not state.machine.kept_room.counts:
+        return not contains(state.machine.drained, state.reservation.closed)
     return differ(state.machine.kept_room.barred, state.reservation.closed)
 
 
@@ -215,7 +229,7 @@ def _aim_at(state: State, job: Job) -> None:
     reservation = state.reservation
     shape = machine.shapes[job.lane]
     reservation.cores = job.cores
-    if shape.plain and state.queue.heavy_jobs == 0 and not reservation.closed.used:
+    if cores_decide(state, job.lane) and contains(machine.drained, reservation.closed):
         stop_counting(machine)
         return
     was_counted = machine.kept_room.counts

@@ -19,7 +19,7 @@ class Holder:
 
     expected_end: float
     job: Int32
-    held_cores: Int32
+    held_cores: Int32  # on the nodes that are not drained
 
 
 class Ending:

@@ -1,5 +1,6 @@
 """Maintenance on some nodes, reservations, outages and pauses, once and recurring."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from replays import job, nodes_of, replay, starts
@@ -146,3 +147,38 @@ def test_an_event_on_a_partition_covers_the_jobs_that_list_it_among_others(asked
     assert starts(replay(jobs, {}, events={"limits": limits})) == [0, 100, 0]
     reservations = [{"from": 0, "to": 500, "partitions": ["q"]}]
     assert starts(replay(jobs, {}, events={"reservations": reservations})) == [0, 0, 500]
+
+
+def test_a_reservation_is_put_off_by_the_second_maintenance_as_by_the_first():
+    """The wide job can't end by 10,000, so it has to wait for 11,000, and the last job may go before it."""
+    first = [job(0, 1, 1), job(900, 500, 4), job(901, 5, 1)]
+    second = [job(3_000, 6_000, 2), job(3_001, 2_000, 4), job(3_002, 6_500, 2)]
+    windows = [{"from": 1_000, "to": 2_000}, {"from": 10_000, "to": 11_000}]
+    result = replay(first + second, {}, events={"maintenance": windows})
+    assert starts(result) == [0, 2_000, 901, 3_000, 11_000, 3_002]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_counting_cores_among_closures_gives_what_counting_nodes_does(seed):
+    """A group that no job may use makes the engine count node by node."""
+    rng = np.random.default_rng(seed)
+    sizes = zip(rng.integers(0, 9_000, 45), rng.integers(10, 900, 45), rng.integers(1, 22, 45), strict=True)
+    jobs = [job(*map(int, each), partition="a") for each in sorted(sizes)]
+
+    def periods(**keys):
+        begins = rng.integers(0, 9_000, 3).tolist()
+        nodes = [sorted(set(rng.integers(0, 6, 3).tolist())) for _ in begins]
+        lengths = rng.integers(100, 2_000, 3).tolist()
+        return [
+            {"from": begin, "to": begin + length, "nodes": some, **keys}
+            for begin, length, some in zip(begins, lengths, nodes, strict=True)
+        ]
+
+    events = {"outages": periods() + periods(kill=True)[:1], "maintenance": periods()[:2]}
+    groups = [{"name": name, "count": 6, "cores": 4, "partitions": [name]} for name in "ab"]
+    by_cores, by_nodes = (
+        run({"cluster": {"nodes": nodes}, "events": events}, trace=pd.DataFrame(jobs))
+        for nodes in (groups[:1], groups)
+    )
+    assert starts(by_cores) == starts(by_nodes)
+    assert causes(by_cores) == pytest.approx(causes(by_nodes))
