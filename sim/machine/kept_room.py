@@ -78,6 +78,33 @@ def count_as_freed(machine: Machine, share: Share, core_memory: int, sign: int) 
         node += block.count
 
 
+@inlined
+def room_from(machine: Machine, share: Share, core_memory: int) -> tuple[int, int]:
+    """How much of the room comes from a share that counts as freed."""
+    total = 0
+    extra_total = 0
+    node = share.first
+    while node < share.first + share.count:
+        block = machine.blocks[node]
+        memory = share.memory_cores * core_memory
+        basic, extra = _room_beside(machine, block, share.held_cores, memory, share.gpus)
+        nodes = count_outside(machine.kept_room.barred, node, node + block.count)
+        total += nodes * (block.room - basic)
+        extra_total += nodes * (block.extra_room - extra)
+        node += block.count
+    return total, extra_total
+
+
+@inlined
+def takes_as_much_room(machine: Machine, shape: Shape, core_memory: int) -> bool:
+    """Whether each core that a job gets is sure to cost the reservation one, on whichever nodes."""
+    kept = machine.kept_room
+    reserved = machine.shapes[kept.shape]
+    both_spread = shape.nodes == 0 and reserved.nodes == 0 and not reserved.exclusive
+    same_nodes = (reserved.plain or reserved.groups == shape.groups) and not kept.barred.used
+    return both_spread and same_nodes and core_memory >= kept.core_memory
+
+
 @kernel
 def _recount_all(machine: Machine, forget_freed: bool) -> None:
     machine.kept_room.room = 0

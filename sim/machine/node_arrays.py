@@ -11,6 +11,7 @@ from batchcast.sim.machine.allocations import new_node_set
 from batchcast.sim.machine.blocks import _refile
 from batchcast.sim.machine.records import (
     ASLEEP,
+    DOWN,
     LINES,
     METERS,
     MIB,
@@ -88,6 +89,11 @@ def _add_levels(machine: Machine, groups: Sequence[NodeGroup]) -> None:
         levels.append(np.concatenate([running[:1], others, running[1:]]))
     machine.levels = (np.concatenate(levels) * 1e9).round()
     machine.groups["first_level"] = np.cumsum([0, *map(len, levels[:-1])])
+    cores = machine.groups["cores"]
+    idle = machine.levels[machine.groups["first_level"]]
+    full = machine.levels[machine.groups["first_level"] + DOWN + cores]
+    machine.groups["idle_core_nanowatts"] = idle / cores
+    machine.groups["busy_core_nanowatts"] = (full - idle) / cores
     machine.groups["busy_gpu_nanowatts"] = [round(group.busy_gpu_watts() * 1e9) for group in groups]
     machine.groups["metered_idle_nanowatts"] = [round(group.idle_watts_in_log() * 1e9) for group in groups]
     machine.groups["gpus_per_core"] = [

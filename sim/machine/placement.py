@@ -176,20 +176,20 @@ def _next_key(machine: Machine, shape: Shape, least_memory: int, key: int) -> in
 def _skip_short_of_memory(machine: Machine, key: int, least_memory: int) -> int:
     """The next of 64 keys whose block has this much memory, or the first of the next 64.
 
-    It also tightens their bound, so that nodes with free cores and no memory cost later jobs next to nothing.
+    If there is none, it tightens their bound, so that nodes with free cores and no memory cost later jobs
+    next to nothing.
     """
-    found = (key | 63) + 1
     most = 0
     word = machine.free_blocks[key >> 6]
     while word:
         other = (key & ~63) + lowest_bit(word)
         memory = block_at(machine, other).free_memory
-        most = max(most, memory)
         if memory >= least_memory and other > key:
-            found = min(found, other)
+            return other
+        most = max(most, memory)
         word &= word - np.uint64(1)
     machine.word_memory[key >> 6] = most
-    return found
+    return (key | 63) + 1
 
 
 @inlined

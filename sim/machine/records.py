@@ -42,6 +42,8 @@ class Group:
     boot_time: float
     shutdown_time: float
     first_level: int  # in Machine.levels
+    idle_core_nanowatts: float  # a core's part of an idle node's draw,
+    busy_core_nanowatts: float  # and of what a full one draws more
     busy_gpu_nanowatts: int  # what a GPU draws more when it runs a job
     metered_idle_nanowatts: int  # the part of a node's reading in the log that it would have drawn idle
     gpus_per_core: float  # that a job's cores keep busy; 0 unless the GPUs follow the cores

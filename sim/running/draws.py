@@ -13,7 +13,8 @@ def _add_draw(state: State, job: Job, share: Share) -> None:
     group = state.machine.groups[state.machine.blocks[share.first].group]
     watts = state.future.powers_w[job.row]
     modelled, drawn = _share_draws(state, job, group, share, watts, state.future.metered_nodes[job.row])
-    job.extra_nanowatts += round(drawn - modelled)
+    if drawn != modelled:
+        job.extra_nanowatts += round(drawn - modelled)
     state.history.watts[job.attempt] += drawn * 1e-9
     if watts > 0 and group.use_meters:
         state.history.metered_watts[job.attempt] += drawn * 1e-9
@@ -27,7 +28,7 @@ def beyond_model(state: State, job: Job, share: Share, watts: float, metered_nod
     """
     group = state.machine.groups[block_of(state.machine, share.first).group]
     modelled, drawn = _share_draws(state, job, group, share, watts, metered_nodes)
-    return round(max(drawn, _idle_part(state.machine, group, share) * share.count) - modelled)
+    return round(max(drawn, _idle_part(group, share) * share.count) - modelled)
 
 
 @inlined
@@ -39,8 +40,10 @@ def _share_draws(
     The reading is for the width that the job asked for. Frequency changes it as it changes the model's watts.
     """
     for_cores = _cores_add(state.machine, group, share)
-    at_rest = _idle_part(state.machine, group, share)
+    at_rest = _idle_part(group, share)
     modelled = (at_rest + for_cores + share.gpus * group.busy_gpu_nanowatts) * share.count
+    if job.power_factor == 1 and not watts > 0:
+        return modelled, modelled
     drawn = modelled + (job.power_factor - 1) * for_cores * share.count
     if watts > 0 and group.use_meters:
         part_of_job = share.count * share.cores / state.queue.lanes[state.future.lanes[job.row]].cores
@@ -64,15 +67,15 @@ def _with_other_idle(reading: float, idle_in_log: float, idle_here: float) -> fl
 
 
 @inlined
-def _idle_part(machine: Machine, group: Group, share: Share) -> float:
+def _idle_part(group: Group, share: Share) -> float:
     """The part of an idle node's draw that falls to the cores that a share holds."""
-    return running_nanowatts(machine, group, 0, 0) / group.cores * share.held_cores
+    return group.idle_core_nanowatts * share.held_cores
 
 
 @inlined
 def _cores_add(machine: Machine, group: Group, share: Share) -> float:
     """What a share's cores add to an idle node. On a shared one, that is their part of its peak."""
-    idle = running_nanowatts(machine, group, 0, 0)
-    if share.held_cores == group.cores:
+    if share.cores < share.held_cores == group.cores:
+        idle = running_nanowatts(machine, group, 0, 0)
         return float(running_nanowatts(machine, group, share.cores, 0) - idle)
-    return (running_nanowatts(machine, group, group.cores, 0) - idle) / group.cores * share.cores
+    return group.busy_core_nanowatts * share.cores

@@ -10,7 +10,7 @@ from batchcast.sim.compiled.intrinsics import move
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.machine.closures import find_drained
 from batchcast.sim.machine.holding import try_holding
-from batchcast.sim.machine.kept_room import count_as_freed
+from batchcast.sim.machine.kept_room import count_as_freed, room_from
 from batchcast.sim.machine.node_sets import count_outside
 from batchcast.sim.queue.records import Job
 from batchcast.sim.running.state import Running, State
@@ -94,6 +94,27 @@ def _count_as_ended(state: State, position: int, sign: int) -> None:
     state.reservation.released_cores += sign * holder.held_cores
     if state.machine.kept_room.counts:
         _recount_nodes(state, state.queue.jobs[holder.job], sign)
+
+
+@inlined
+def _is_needed(state: State, position: int) -> bool:
+    """Whether the reserved job would lack room without the nodes of a holder that counts as ended."""
+    kept = state.machine.kept_room
+    job = holder_at(state, position)
+    if not kept.counts or job.yields:
+        return False
+    slack = kept.room - kept.need
+    extra_slack = kept.extra_room - kept.extra_need
+    index = job.first_share
+    while index >= 0:
+        share = state.running.shares[index]
+        basic, extra = room_from(state.machine, share, job.core_memory)
+        slack -= basic
+        extra_slack -= extra
+        if slack < 0 or extra_slack < 0:
+            return True
+        index = share.next
+    return False
 
 
 @kernel

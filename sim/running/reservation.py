@@ -14,7 +14,7 @@ from batchcast.sim.compiled.hooks import call
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.machine.allocations import new_allocation, new_node_set, new_request
 from batchcast.sim.machine.closures import bar_closed, open_cores
-from batchcast.sim.machine.kept_room import count_for, set_need, stop_counting
+from batchcast.sim.machine.kept_room import count_for, set_need, stop_counting, takes_as_much_room
 from batchcast.sim.machine.node_sets import add_range, clear, contains, differ
 from batchcast.sim.machine.records import Machine
 from batchcast.sim.machine.room import could_fit_beside
@@ -22,7 +22,7 @@ from batchcast.sim.queue.limits.counting import within_limits
 from batchcast.sim.queue.records import WAITING, Job, Lane
 from batchcast.sim.reasons import CORES, FRAGMENTATION, READY, RESERVATION
 from batchcast.sim.running.checks import check, cores_decide
-from batchcast.sim.running.holders import _count_as_ended, _count_yielding, end_of_first
+from batchcast.sim.running.holders import _count_as_ended, _count_yielding, _is_needed, end_of_first
 from batchcast.sim.running.state import Reservation, State
 
 _ALL_CORES = 2**40
@@ -162,6 +162,18 @@ def spare_cores(state: State) -> int:
 
 
 @inlined
+def is_too_wide(state: State, job: Job) -> bool:
+    """Whether a job's cores alone show that it can't leave the reserved job its room."""
+    if job.cores > spare_cores(state):
+        return True
+    machine = state.machine
+    kept = machine.kept_room
+    if not kept.counts or job.cores <= kept.room - kept.need or state.queue.lanes[job.lane].fallback >= 0:
+        return False
+    return takes_as_much_room(machine, machine.shapes[job.lane], job.core_memory)
+
+
+@inlined
 def _cores_by_shadow(state: State) -> int:
     return open_cores(state.machine) + state.reservation.released_cores
 
@@ -244,7 +256,8 @@ def _aim_at(state: State, job: Job) -> None:
 def _move_boundary(state: State) -> float:
     """Count as few holders as ended as give the job room, or all. Return the last one's expected end."""
     reservation = state.reservation
-    while reservation.released and _has_room(state):
+    # Looking first spares a wide holder's nodes two counts in every pass.
+    while reservation.released and _has_room(state) and not _is_needed(state, reservation.released - 1):
         _count_as_ended(state, reservation.released - 1, -1)
     while reservation.released < state.running.count and not _has_room(state):
         _count_as_ended(state, reservation.released, 1)

@@ -11,7 +11,7 @@ from batchcast.sim.queue.records import Job
 from batchcast.sim.reasons import READY
 from batchcast.sim.running.attempts import start
 from batchcast.sim.running.checks import check, fits
-from batchcast.sim.running.reservation import is_in_line, reserved_job, spare_cores
+from batchcast.sim.running.reservation import is_in_line, is_too_wide, reserved_job, spare_cores
 from batchcast.sim.running.state import State
 
 
@@ -69,7 +69,7 @@ def backfill(state: State, job: Job, allocation: Allocation) -> bool:
 def may_backfill(state: State, job: Job, allocation: Allocation) -> bool:
     """Whether a job fits now, and ends by the reservation's deadline or leaves it its room."""
     deadline = state.reservation.deadline
-    if job.cores > spare_cores(state) and job.estimate > deadline - state.now:
+    if job.estimate > deadline - state.now and is_too_wide(state, job):
         open_allocation(allocation, job.handle, job.estimate)
         note_longest(allocation, deadline - state.now)
         make_void(allocation)
@@ -99,7 +99,7 @@ def _leaves_room(state: State, job: Job, allocation: Allocation) -> bool:
     beside = state.reservation.beside
     counts_nodes = state.machine.kept_room.counts
     if counts_nodes or beside.barred.used:
-        if job.cores > spare_cores(state):
+        if is_too_wide(state, job):
             return False
         if check(state, job, beside, allocation) != READY:
             return False
