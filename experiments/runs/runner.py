@@ -96,16 +96,18 @@ def prepare(
     causes: bool = True,
     workers: int | None = None,
     progress: Progress | None = None,
+    selector: assembly.Selector | None = None,
 ) -> "Replay":
     """Everything up to the first instant, for a caller that wants less than a whole result.
 
-    Without `causes`, the waiting is not split by cause, which saves time in a search.
+    Without `causes`, the waiting is not split by cause, which saves time in a search. So does one
+    `selector` for all the replays of a log.
     """
     started = time.perf_counter()
     scenario = with_trace(load_scenario(source, settings), trace)
     choices = Choices(scenario, workers)
     policies = choices.build()
-    workload = assembly.transform(scenario, given_workload(scenario, trace))
+    workload = assembly.transform(scenario, given_workload(scenario, trace), selector)
     read = time.perf_counter()
     replay = _replay_of(choices, policies, workload, detail=detail, causes=causes, progress=progress)
     replay.timing = {"read_s": read - started, "prepare_s": time.perf_counter() - read}

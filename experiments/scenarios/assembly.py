@@ -1,6 +1,7 @@
 """Make the parts of a run from a scenario: its workload, nodes and window."""
 
 from dataclasses import replace
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -19,6 +20,18 @@ from batchcast.workloads.records.machine import MEMORY_NOTE
 from batchcast.workloads.synthetic import generate
 from batchcast.workloads.table.moments import moment_seconds
 from batchcast.workloads.table.workload import Workload
+from batchcast.workloads.transforms import Transforms
+
+# The transforms up to `chains`, each with the value that turns it off.
+_NO_SELECTION: dict[str, Any] = {
+    "join_preempted": False,
+    "join_node_failed": False,
+    "since": None,
+    "until": None,
+    "keep": {},
+    "drop": {},
+    "chains": None,
+}
 
 
 def read_workload(scenario: Scenario) -> Workload:
@@ -48,11 +61,39 @@ def default_joins(scenario: Scenario) -> dict[str, bool]:
     return {key: True for key in needed if needed[key] and getattr(scenario.workload, key) is None}
 
 
-def transform(scenario: Scenario, workload: Workload) -> Workload:
+class Selector:
+    """Applies the transforms up to `chains`, for many replays. The log must not be edited between them.
+
+    Finding chains takes as long as a replay, and variants seldom differ in them, so the last are kept.
+    """
+
+    _last: tuple[tuple[Workload, Transforms], Workload] | None = None
+
+    def select(self, scenario: Scenario, log: Workload) -> Workload:
+        """The scenario's jobs as they ran, before any what-if."""
+        keys = {key: getattr(scenario.workload, key) for key in _NO_SELECTION} | default_joins(scenario)
+        transforms = Transforms().model_copy(update=keys)
+        if not transforms.chains:
+            return transforms.apply(log)
+        last = self._last  # read once, since a Dask worker's threads share it
+        if last is None or last[0] != (log, transforms):
+            last = self._last = (log, transforms), transforms.apply(log)
+        return last[1]
+
+    def __getstate__(self) -> None:
+        """A worker starts with nothing kept, so that it isn't sent the log twice."""
+
+
+def what_ifs(scenario: Scenario) -> Transforms:
+    """The transforms that follow a `Selector`'s."""
+    return scenario.workload.model_copy(update=_NO_SELECTION)
+
+
+def transform(scenario: Scenario, workload: Workload, selector: Selector | None = None) -> Workload:
     """The workload as it is replayed."""
-    transforms = scenario.workload.model_copy(update=default_joins(scenario))
     log = workload.untransformed or workload
-    workload = replace(transforms.apply(workload, scenario.seed), untransformed=log)
+    selected = (selector or Selector()).select(scenario, workload)
+    workload = replace(what_ifs(scenario).apply(selected, scenario.seed), untransformed=log)
     if not _has_suggested_nodes(scenario, workload):
         overridden = "Cluster:"
     elif not _has_suggested_memory(scenario, workload):
