@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from batchcast.experiments.comparing.groups import FEWEST_JOBS, MOST_GROUPS, ROUTE, ROUTED_KINDS, cohort_name
-from batchcast.experiments.runs.runner import Replay, Trace, given_workload
-from batchcast.experiments.scenarios import assembly
-from batchcast.experiments.scenarios.scenario import Scenario
+from batchcast.experiments.runs.runner import Replay
+from batchcast.experiments.scenarios.assembly import what_ifs
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.table.workload import Workload
+from batchcast.workloads.transforms import Transforms
 from batchcast.workloads.transforms.routing import Route
 from batchcast.workloads.units import format_duration, format_size
 
@@ -18,20 +18,25 @@ _REQUESTS = ["partition", "qos", "time_limit", "memory_requested_mib"]  # what a
 _MAIN_SHARE = 1 / 3  # of a route's jobs
 
 
-def moved_jobs(replay: Replay, log: Trace, jobs: pd.DataFrame) -> dict[str, np.ndarray]:
+def moved_jobs(replay: Replay, unrouted: Workload, jobs: pd.DataFrame) -> dict[str, np.ndarray]:
     """Which of a result's jobs each route changes. Routes that give the same request make one group."""
-    given = given_workload(replay.scenario, log)
+    scenario = replay.scenario
+    stages = [unrouted]  # the workload before each route
+    for route in scenario.workload.route[:-1]:
+        stages.append(Transforms(route=[route]).apply(stages[-1]))
+    later_transforms = what_ifs(scenario).model_copy(update={"route": []})
+    ids = replay.workload.jobs["job_id"]
+    after = _requests(replay.workload.jobs)
     moved: dict[str, np.ndarray] = {}
-    after = replay.workload.jobs
     # Later transforms may depend on a route, and then the jobs without it are others, or can't be made.
     with suppress(InputError):
-        for count, route in reversed(list(enumerate(replay.scenario.workload.route))):
-            before = _with_first_routes(replay.scenario, given, count)
-            if not before["job_id"].equals(after["job_id"]):
+        for route in reversed(scenario.workload.route):
+            without = later_transforms.apply(stages.pop(), scenario.seed).jobs
+            if not without["job_id"].equals(ids):
                 break
-            ids = after["job_id"][_requests(before) != _requests(after)]
+            before = _requests(without)
             name = cohort_name(ROUTE, _request_in_words(route))
-            moved[name] = moved.get(name, False) | jobs["job_id"].isin(ids).to_numpy()
+            moved[name] = moved.get(name, False) | jobs["job_id"].isin(ids[before != after]).to_numpy()
             after = before
     routes = dict(reversed(moved.items()))
     return routes | _of_main_users(routes, jobs)
@@ -58,11 +63,6 @@ def regrouped_jobs(routes: list[Route], jobs: pd.DataFrame) -> dict[str, np.ndar
         for name in dict.fromkeys([*jobs[kind].value_counts().index[:MOST_GROUPS], *targets]):
             members[cohort_name(kind, name)] = (jobs[kind] == name).to_numpy()
     return members
-
-
-def _with_first_routes(scenario: Scenario, given: Workload, count: int) -> pd.DataFrame:
-    table = scenario.workload.model_copy(update={"route": scenario.workload.route[:count]})
-    return assembly.transform(scenario.model_copy(update={"workload": table}), given).jobs
 
 
 def _requests(jobs: pd.DataFrame) -> np.ndarray:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from batchcast.experiments.scenarios.assembly import read_workload
+from batchcast.experiments.scenarios.assembly import Selector, read_workload
 from batchcast.experiments.scenarios.named import named_files, users_plugins
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.experiments.sweeps._versions import code_version
@@ -24,6 +24,7 @@ class Inputs:
     code: str = field(default_factory=code_version)
     logs: dict[str, Workload] = field(default_factory=dict)  # by how they were read
     files: dict[str, bytes] = field(default_factory=dict)  # plug-ins and time series, by path
+    selector: Selector = field(default_factory=Selector)
 
     def add(self, scenario: Scenario, log: Workload | None = None) -> None:
         """Read what this scenario needs and no earlier one did. A `log` takes the place of its own."""

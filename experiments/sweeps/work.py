@@ -19,7 +19,8 @@ from batchcast.experiments.comparing.noise import Profile, Sample
 from batchcast.experiments.comparing.unexplained import unexplained_share
 from batchcast.experiments.runs import fidelity
 from batchcast.experiments.runs.record import resolved_scenario
-from batchcast.experiments.runs.runner import Replay, Trace, prepare
+from batchcast.experiments.runs.runner import Replay, Trace, given_workload, prepare
+from batchcast.experiments.scenarios.assembly import Selector
 from batchcast.experiments.scenarios.named import named_files, users_plugins
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.experiments.sweeps._routes import moved_jobs, regrouped_jobs
@@ -99,7 +100,7 @@ def _replay(task: Task, inputs: Inputs, scratch: str) -> Outcome:
     """Most runs of a large sweep need only their metrics, so they make no tables."""
     scenario = _with_copied_files(task.scenario, inputs, scratch)
     log = inputs.log(scenario)
-    replay = prepare(scenario, trace=log, causes=task.whole, workers=1)
+    replay = prepare(scenario, trace=log, causes=task.whole, workers=1, selector=inputs.selector)
     replay.simulate()
     window = replay.simulation.window
     jobs = replay.tables.jobs()
@@ -112,7 +113,7 @@ def _replay(task: Task, inputs: Inputs, scratch: str) -> Outcome:
     outcome.groups = group_waits(jobs, window)
     outcome.unexplained_share = unexplained_share(jobs, window)
     outcome.over_capacity = over_capacity(jobs, window, replay.simulation.groups)
-    if chosen := _singled_out(replay, log, jobs, metrics):
+    if chosen := _singled_out(replay, log, inputs.selector, jobs, metrics):
         outcome.selections = cohorts.select(replay.simulation.as_submitted(jobs), window, chosen)
     if task.whole:
         result = replay.result()
@@ -123,7 +124,9 @@ def _replay(task: Task, inputs: Inputs, scratch: str) -> Outcome:
     return outcome
 
 
-def _singled_out(replay: Replay, log: Trace, jobs: pd.DataFrame, metrics: Metrics) -> dict[str, np.ndarray]:
+def _singled_out(
+    replay: Replay, log: Trace, selector: Selector, jobs: pd.DataFrame, metrics: Metrics
+) -> dict[str, np.ndarray]:
     """The sets of jobs that this run treats apart, by name. The judge sets each against the baseline."""
     chosen = {}
     if metrics["jobs_split"]:
@@ -133,7 +136,8 @@ def _singled_out(replay: Replay, log: Trace, jobs: pd.DataFrame, metrics: Metric
         deferrable = matching(replay.simulation.workload, deferral.match, "deferral.match")
         chosen |= {cohorts.DEFERRABLE: deferrable, cohorts.UNDEFERRED: ~deferrable}
     if routes := replay.scenario.workload.route:
-        chosen |= moved_jobs(replay, log, jobs) | regrouped_jobs(routes, jobs)
+        unrouted = selector.select(replay.scenario, given_workload(replay.scenario, log))
+        chosen |= moved_jobs(replay, unrouted, jobs) | regrouped_jobs(routes, jobs)
     return chosen
 
 

@@ -11,8 +11,10 @@ _MOST_KINDS = 3  # by cores; the one with the most GPUs is tried too
 def logged_machine(study: Study) -> Machine:
     """The nodes as the baseline has them."""
     scenario = study.site.scenario
-    log = study.trials.runs.inputs.log(scenario) or assembly.read_workload(scenario)
-    return Machine(scenario, assembly.transform(scenario, log), study.site.states_nodes, keeps_dates=True)
+    inputs = study.trials.runs.inputs
+    log = inputs.log(scenario) or assembly.read_workload(scenario)
+    workload = assembly.transform(scenario, log, inputs.selector)
+    return Machine(scenario, workload, study.site.states_nodes, keeps_dates=True)
 
 
 def main_kinds(machine: Machine) -> list[int]:

@@ -245,7 +245,8 @@ def _share_in_inferred_outages(study: Study) -> float:
     scenario = study.site.scenario
     stated = len(study.site.stated.get("events", {}).get("outages", []))
     inferred = [event.model_dump(exclude_unset=True) for event in scenario.events.outages[stated:]]
-    log = study.trials.runs.inputs.log(scenario)
+    inputs = study.trials.runs.inputs
+    log = inputs.log(scenario)
     if not (inferred and log):
         return 0.0
     scenario = scenario.with_settings(
@@ -253,7 +254,7 @@ def _share_in_inferred_outages(study: Study) -> float:
     )
     cores = np.repeat([group.cores for group in study.groups], [group.count for group in study.groups])
     closed = 0.0
-    for closure in site_rules(scenario, transform(scenario, log), study.groups).closures:
+    for closure in site_rules(scenario, transform(scenario, log, inputs.selector), study.groups).closures:
         if closure.periods and not closure.announced:
             begins, ends = np.transpose(closure.periods)
             seconds = overlap(begins, ends, study.result.summary["window"]).sum()
