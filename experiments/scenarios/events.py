@@ -292,17 +292,17 @@ def partitions_with_shares(
     scenario: Scenario, workload: Workload, groups: Sequence[NodeGroup]
 ) -> dict[str, Partition]:
     """The partitions that have a share of the cluster, with that as a limit. Their widest job still fits."""
-    partitions = {}
+    partitions: dict[str, Partition] = {}
     jobs = workload.jobs
     for name, share in scenario.cluster.partition_shares.items():
-        own = jobs[jobs["partition"] == name]
+        own = jobs.loc[jobs["partition"] == name, ["cores", "nodes"]]
         widest = int(own["cores"].to_numpy().max(initial=1))
         key, size = "max_cores", sum(group.count * group.cores for group in groups)
         if all(group.exclusive for group in groups):
             key, size = "max_nodes", sum(group.count for group in groups)
             by_cores = math.ceil(widest / max(group.cores for group in groups))
             widest = int(own["nodes"].to_numpy(float, na_value=0).max(initial=by_cores))
-        partition = scenario.partitions.get(name, Partition())
+        partition = scenario.partitions.get(name, sections._PartitionSection())
         most = min(max(math.floor(round(share * size, 6)), widest), getattr(partition, key) or math.inf)
         partitions[name] = partition.model_copy(update={key: most})
     return partitions

@@ -18,6 +18,7 @@ from batchcast.experiments.scenarios.events import partitions_with_shares
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.experiments.sweeps.runs import Runs
 from batchcast.experiments.sweeps.work import Outcome, Task
+from batchcast.workloads.errors import InputError
 
 _NEAR = 0.1  # in the logarithm of the mean wait; no other explanation is needed for less
 _MOST_TRIES = 5
@@ -30,10 +31,13 @@ class _Explanation:
     """What is laid over the baseline and each variant alike."""
 
     stretch: float = 1.0
-    settings: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)  # limits on partitions
 
     def task(self, scenario: Scenario, runs: Runs) -> Task:
-        scenario = scenario.with_settings(self.settings)
+        if self.settings:
+            limited = scenario.with_settings(self.settings)
+            if not _has_same_limits(scenario, limited, runs):  # or else the scenario's own run serves
+                scenario = limited
         if self.stretch != 1:
             speeds = [entry.model_dump() for entry in scenario.cluster.speeds]
             scenario = scenario.with_settings({"cluster.speeds": [*speeds, {"speed": 1 / self.stretch}]})
@@ -127,3 +131,23 @@ def _shares_as_limits(scenario: Scenario, runs: Runs) -> dict[str, Any]:
             settings[f"partitions.{name}.{key}"] = getattr(partition, key)
     # A name with a dot can't be part of a dotted key.
     return {"partitions": tables} if any("." in name for name in limited) else settings
+
+
+def _has_same_limits(scenario: Scenario, limited: Scenario, runs: Runs) -> bool:
+    """Whether the shares keep each partition within the limits that `limited` adds, as on no more nodes.
+
+    A share follows the nodes and the partition's widest job, so it is False if transforms may change those.
+    """
+    section = scenario.workload
+    log = runs.inputs.log(scenario)
+    reroutes = any(route.partition for route in section.route)
+    if log is None or reroutes or section.fit_cores or section.fill_cores:
+        return False
+    try:
+        groups = assembly.node_groups(scenario, log, fitted=False)
+    except InputError:  # the run itself reports it
+        return False
+    ours, theirs = (
+        {**each.partitions, **partitions_with_shares(each, log, groups)} for each in (scenario, limited)
+    )
+    return ours == theirs

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from batchcast.experiments import run, sweep
+from batchcast.experiments.sweeps.journal import Journal
 
 NODES = {"cluster": {"nodes": [{"count": 100, "cores": 1}]}}
 MORE = {"cluster.nodes.0.count": 125}
@@ -57,3 +58,29 @@ def test_an_inferred_share_may_be_a_limit_that_new_nodes_do_not_raise(name, tmp_
     means = swept(log.assign(start=limited.jobs["start"]), tmp_path, {"more": MORE}, **tables).means()
     assert means.at["baseline", "wait_mean_s"] == limited.metrics["wait_mean_s"]
     assert means.at["more", "wait_ratio"] < 0.6 < 1 <= means.at["more", "wait_ratio_high"]
+
+
+def test_a_variant_is_replayed_under_that_limit_only_if_the_limit_may_matter(tmp_path):
+    log = jobs("long")
+    log.loc[:9, ["partition", "cores"]] = "wide", 80
+    limit = {"partitions.long.max_cores": 57}
+    log["start"] = run(NODES, trace=log, settings=limit).jobs["start"]
+    tables = {
+        "cluster": NODES["cluster"] | {"partition_shares": {"long": 0.57}},
+        "inferred": {"keys": ["cluster.partition_shares"]},
+    }
+    alike = {
+        "fewer": {"cluster.nodes.0.count": 90},
+        "busier": {"workload.load": 1.2},
+        "asleep": {"power.policy": "timeout"},
+    }
+    unlike = {
+        "more": MORE,
+        "pooled": {"cluster.partition_shares": {}},
+        "moved": {"workload.route": [{"match": {"partition": "wide"}, "partition": "long"}]},
+    }
+    result = swept(log, tmp_path, alike | unlike, **tables)
+    assert len(Journal(result.folder).outcomes) == 1 + len(alike) + 2 * len(unlike)
+    for name, settings in (alike | unlike).items():
+        limited = run(NODES | tables, trace=tmp_path / "jobs.csv", settings=settings | limit)
+        assert (limited.metrics["wait_mean_s"] == result.means().at[name, "wait_mean_s"]) == (name in alike)
