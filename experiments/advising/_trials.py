@@ -1,9 +1,9 @@
 """Try changes on a scenario, and get the judge's verdict on each. The runs are a sweep's."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
 from batchcast.experiments.comparing import cohorts
@@ -40,6 +40,9 @@ class Trial(Verdict):
         return over_capacity_in_most(self.runs)
 
 
+GoesOn = Callable[[Trial], bool]  # whether a ladder's next step is worth a replay
+
+
 @dataclass
 class Trials:
     """Tries changes on one scenario."""
@@ -51,6 +54,7 @@ class Trials:
     on_run: Callable[[bool], None]  # told after each run whether it was finished already
     failures: list[str] = field(default_factory=list)
     _asked: set[str] = field(default_factory=set)  # the keys of the runs that `on_run` was told of
+    _replays: dict[str, list[Task]] = field(default_factory=dict)  # by the settings of a change
 
     @cached_property
     def baseline(self) -> Outcome:
@@ -82,42 +86,64 @@ class Trials:
 
         `limits` hold where the scenario states none on those metrics.
         """
-        tasks = []
+        explanations, today = self.explained
+        started = []
         for change in changes:
             try:
-                tasks.append((change, self.task(self.scenario.with_settings(change.settings))))
+                started.append((change, self._start_replays(change)))
             except InputError as error:
                 self._fail(change, error)
-        explanations, today = self.explained
-        further = {task.key: explanations.tasks(task.scenario) for _, task in tasks}
-        self.outcomes([*(task for _, task in tasks), *chain(*further.values())])
         rules = self.rules.minimising(goal, limits)
         trials = []
-        for change, task in tasks:
-            outcome = self.runs.outcome(task)
+        for change, tasks in started:
+            outcome, *_ = self.outcomes(tasks)
             if outcome.error:
                 self._fail(change, outcome.error)
             else:
-                sample = explanations.sample(outcome, further[task.key])
+                sample = explanations.sample(outcome, tasks[1:])
                 if outcome.selections:
                     sample = replace(sample, cohorts=cohorts.pair(outcome.selections, self.result))
                 trials.append(Trial(change.label, [sample], [today], rules, change))
         return trials
 
-    def climb(
-        self, ladders: Sequence[Sequence[Change]], goes_on: Callable[[Trial], bool]
-    ) -> list[list[Trial]]:
+    def climb(self, ladders: Sequence[Sequence[Change]], goes_on: GoesOn) -> list[list[Trial]]:
         """Try each ladder's changes in turn while `goes_on` holds, since overload is slow to replay."""
-        climbed: list[list[Trial]] = [[] for _ in ladders]
-        for step in range(max(map(len, ladders), default=0)):
-            next_steps = [
-                (ladder[step], done)
-                for ladder, done in zip(ladders, climbed, strict=True)
-                if step < len(ladder) and len(done) == step and (not done or goes_on(done[-1]))
+        return [self.run(steps) for steps in self.start_climbing(ladders, goes_on)]
+
+    def start_climbing(self, ladders: Sequence[Sequence[Change]], goes_on: GoesOn) -> list[list[Change]]:
+        """The changes that `climb` gets to. The further replays for their ranges are left under way.
+
+        So `goes_on` must go by a change's own replay, and not by its range.
+        """
+        reached: list[list[Change]] = [[] for _ in ladders]
+        climbing = list(zip(ladders, reached, strict=True))
+        while climbing := [(ladder, steps) for ladder, steps in climbing if len(steps) < len(ladder)]:
+            started = []
+            for ladder, steps in climbing:
+                steps.append(ladder[len(steps)])
+                with suppress(InputError):  # the ladder ends here, and `run` says why
+                    started.append((ladder, steps, self._start_replays(steps[-1])[0]))
+            climbing = [
+                (ladder, steps) for ladder, steps, task in started if self._passes(steps[-1], task, goes_on)
             ]
-            for trial in self.run(change for change, _ in next_steps):
-                next(done for change, done in next_steps if change is trial.change).append(trial)
-        return climbed
+        return reached
+
+    def _passes(self, change: Change, task: Task, goes_on: GoesOn) -> bool:
+        (outcome,) = self.outcomes([task])
+        if outcome.error:
+            return False
+        rules = self.rules.minimising(WAIT)
+        return goes_on(Trial(change.label, [outcome.sample], [self.baseline.sample], rules, change))
+
+    def _start_replays(self, change: Change) -> list[Task]:
+        """Its own, and then the further ones. They are kept, as a Python object gets a new key each time."""
+        explanations, _ = self.explained
+        settings = repr(change.settings)
+        if settings not in self._replays:
+            task = self.task(self.scenario.with_settings(change.settings))
+            self._replays[settings] = [task, *explanations.tasks(task.scenario)]
+        self._start(self._replays[settings])
+        return self._replays[settings]
 
     def task(self, scenario: Scenario, whole: bool = False) -> Task:
         """The run of a scenario."""
@@ -127,14 +153,17 @@ class Trials:
 
     def outcomes(self, tasks: list[Task]) -> list[Outcome]:
         """Those of these runs, in order. The ones that aren't finished yet are made now."""
+        self._start(tasks)
+        self.runs.complete(tasks)
+        return [self.runs.outcome(task) for task in tasks]
+
+    def _start(self, tasks: list[Task]) -> None:
         new = self.runs.lacking(tasks)
         keys = {task.key for task in tasks}
         for _ in keys - self._asked - {task.key for task in new}:
             self.on_run(True)
         self._asked |= keys
-        for _ in self.runs.perform(new):
-            self.on_run(False)
-        return [self.runs.outcome(task) for task in tasks]
+        self.runs.start(new, lambda outcome: self.on_run(False))
 
     def _fail(self, change: Change, cause: object) -> None:
         self.failures.append(f'"{change.label}" could not be tried: {cause}')

@@ -81,6 +81,9 @@ def advise(
 
     announce("Calibrating")
     with open_study(given, inputs, journal, workers, dask, counter) as study:
+        if not study.obstacle:
+            announce("Replaying power caps")
+            power_cap.start(study)
         answers = {}
         questions = (*_QUESTIONS, deferral) if deferral.is_asked(study) else _QUESTIONS
         for question in questions:

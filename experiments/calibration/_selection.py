@@ -82,10 +82,11 @@ class Selection:
             finding: [{finding: rule} for rule in (None, *(finding.rules if others else ()))]
             for finding in findings
         }
-        # One batch keeps the workers busy. Only after a change must the later trials be run again.
-        self._replays.waits([self.tables(option) for each in options.values() for option in each])
+        # One queue keeps the workers busy. After a change, what is left of it tries the wrong scenarios.
+        self._replays.start([self.tables(option) for each in options.values() for option in each])
         for each in options.values():
-            self.choose(each)
+            if self.choose(each):
+                self._replays.withdraw()
 
     def keep_if_clear(self, finding: _Finding) -> None:
         """Drop a finding's rule, unless it clearly brings the held-out weeks nearer to the log."""

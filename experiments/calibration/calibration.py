@@ -126,7 +126,7 @@ def calibrate(
         if progress:
             progress(done, max(budget, done + _LAST_REPLAYS))
 
-    with open_workers(workload, workers, dask, in_process=True) as pool:
+    with open_workers((workload, assembly.Selector()), workers, dask, in_process=True) as pool:
         replays = _Replays(schedule, pool, on_replay)
         replayed = {key: value for key, value in given.items() if key not in _NOT_REPLAYED}
         search = Search(replayed, schedule, replays, budget, infers_nodes(source))

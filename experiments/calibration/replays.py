@@ -1,7 +1,6 @@
 """Replay trial scenarios, and score them against the recorded waits."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,9 @@ from batchcast.experiments.calibration._schedule import Schedule, cells
 from batchcast.experiments.comparing.unexplained import misplaced_share
 from batchcast.experiments.runs.fidelity import size_classes
 from batchcast.experiments.runs.runner import prepare
+from batchcast.experiments.scenarios.assembly import Selector
 from batchcast.experiments.scenarios.dotted import Tables
+from batchcast.experiments.sweeps.workers import Workers
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.errors import InputError, RunError
 from batchcast.workloads.table.workload import Workload
@@ -20,17 +21,20 @@ _MOST_JOBS_TIMES_NODES = 200_000_000
 _AS_GIVEN = {"join_preempted": False, "join_node_failed": False}
 
 
-def replayed_jobs(workload: Workload, tables: Tables) -> dict[str, np.ndarray]:
+def replayed_jobs(
+    workload: Workload, tables: Tables, selector: Selector | None = None
+) -> dict[str, np.ndarray]:
     """Columns such as "start" and "wait", by row of the job table. They are NaN for a rejected job."""
     tables = tables | {"workload": tables.get("workload", {}) | _AS_GIVEN}
-    replay = prepare(tables, trace=workload, workers=1, causes=False)
+    replay = prepare(tables, trace=workload, workers=1, causes=False, selector=selector)
     replay.simulate()
     return replay.tables.job_columns
 
 
-def _try_replay(workload: Workload, tables: Tables) -> np.ndarray | str:
+def _try_replay(shared: tuple[Workload, Selector], tables: Tables) -> np.ndarray | str:
+    workload, selector = shared
     try:
-        return replayed_jobs(workload, tables)["wait"]
+        return replayed_jobs(workload, tables, selector)["wait"]
     except (InputError, RunError) as error:
         return str(error)
 
@@ -62,11 +66,13 @@ def _cores_up(nodes: list[NodeGroup], outage: Tables) -> int:
 class _Replays:
     """Runs trials on the workers, each distinct one once."""
 
-    def __init__(self, schedule: Schedule, pool: Any, on_replay: Callable[[int], None]) -> None:
+    def __init__(self, schedule: Schedule, pool: Workers, on_replay: Callable[[int], None]) -> None:
         self._schedule = schedule
         self._pool = pool
         self._on_replay = on_replay
         self._waits: dict[str, np.ndarray] = {}
+        self._under_way: dict[int, str] = {}  # by ticket
+        self._charged: set[str] = set()
         self.errors: list[str] = []
         node_count = sum(group.count for group in schedule.nodes)
         self.approximates = len(schedule.jobs) * node_count > _MOST_JOBS_TIMES_NODES
@@ -74,19 +80,41 @@ class _Replays:
 
     def waits(self, trials: Sequence[Tables]) -> list[np.ndarray]:
         """For each trial, the wait of each job of the schedule: NaN if it is rejected or the replay fails."""
-        schedule = self._schedule
+        keys = self.start(trials)
+        while not all(key in self._waits for key in keys):
+            for ticket, answer in self._pool.answers():
+                self._store(self._under_way.pop(ticket), answer)
+        self._on_replay(self.spent)
+        return [self._waits[key] for key in keys]
+
+    def start(self, trials: Sequence[Tables]) -> list[str]:
+        """Queue the trials that are new, and return the keys of all.
+
+        Each counts as spent from now on, even if it is withdrawn. Or the answer would depend on the workers.
+        """
         if self.approximates:
             trials = [_outages_as_limits(tables) for tables in trials]
-        new = {repr(tables): tables for tables in trials if repr(tables) not in self._waits}
-        for key, waits in zip(new, self._pool.map(_try_replay, list(new.values())), strict=True):
-            if isinstance(waits, str):
-                self.errors.append(waits)
-                self._waits[key] = np.full(len(schedule.jobs), np.nan, np.float32)
-            else:
-                self._waits[key] = waits[schedule.rows].astype(np.float32)
-        self.spent += sum(map(self._cost, new.values()))
-        self._on_replay(self.spent)
-        return [self._waits[repr(tables)] for tables in trials]
+        keys = [repr(tables) for tables in trials]
+        known = {*self._waits, *self._under_way.values()}
+        new = {key: tables for key, tables in zip(keys, trials, strict=True) if key not in known}
+        self.spent += sum(self._cost(tables) for key, tables in new.items() if key not in self._charged)
+        self._charged.update(new)
+        self._under_way.update(zip(self._pool.submit(_try_replay, list(new.values())), new, strict=True))
+        return keys
+
+    def withdraw(self) -> None:
+        """Give up the trials that are still queued."""
+        for ticket in self._pool.withdraw():
+            del self._under_way[ticket]
+
+    def _store(self, key: str, answer: np.ndarray | str | BaseException) -> None:
+        if isinstance(answer, BaseException):
+            raise answer
+        if isinstance(answer, str):
+            self.errors.append(answer)
+            self._waits[key] = np.full(len(self._schedule.jobs), np.nan, np.float32)
+        else:
+            self._waits[key] = answer[self._schedule.rows].astype(np.float32)
 
     def _cost(self, tables: Tables) -> int:
         """Roughly how many plain replays a trial takes. A clock would make the answer vary."""

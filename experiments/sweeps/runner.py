@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ from batchcast.experiments.sweeps.explanations import Explanations
 from batchcast.experiments.sweeps.inputs import Inputs
 from batchcast.experiments.sweeps.journal import Journal
 from batchcast.experiments.sweeps.runs import Runs
-from batchcast.experiments.sweeps.work import Task
+from batchcast.experiments.sweeps.work import Outcome, Task
 from batchcast.experiments.sweeps.workers import open_workers
 
 # Up to this many variants all keep a result folder. Past it, only the baseline and the best do.
@@ -151,11 +151,15 @@ class _Sweep:
         first = self.tasks[self.baseline, 0].key
         if first not in {task.key for task in new}:
             self._check_rules()
-        progress(len(keys) - len(new), len(keys))
-        for done, outcome in enumerate(self.runs.perform(new), len(keys) - len(new) + 1):
+        done = count(len(keys) - len(new))
+        progress(next(done), len(keys))
+
+        def on_outcome(outcome: Outcome) -> None:
             if outcome.key == first:
                 self._check_rules()  # so that a typo stops the sweep early
-            progress(done, len(keys))
+            progress(next(done), len(keys))
+
+        self.runs.complete(new, on_outcome)
         return self._result([f"{reused:,} of {len(keys):,} runs were finished already."] if reused else [])
 
     def _check_rules(self) -> None:

@@ -1,11 +1,13 @@
 """Get the outcome of each run: from the journal if it was finished before, or else from a worker."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 
 from batchcast.experiments.sweeps.inputs import Inputs
 from batchcast.experiments.sweeps.journal import Journal
 from batchcast.experiments.sweeps.work import Outcome, Task, perform
 from batchcast.experiments.sweeps.workers import Workers
+
+OnOutcome = Callable[[Outcome], None]
 
 
 class Runs:
@@ -16,30 +18,48 @@ class Runs:
         self.journal = journal
         self._workers = workers
         self._failed: dict[str, Outcome] = {}
+        self._under_way: dict[int, tuple[Task, OnOutcome | None]] = {}  # by ticket
 
     def lacking(self, tasks: Iterable[Task]) -> list[Task]:
-        """The tasks that are still to do, each once. Variants that come to the same scenario share a run."""
+        """The tasks still to start, each once. Variants that come to the same scenario share a run."""
         unique: dict[str, Task] = {}
         for task in tasks:
             if task.key not in unique or task.whole:
                 unique[task.key] = task
+        for started, _ in self._under_way.values():
+            if started.key in unique and started.whole >= unique[started.key].whole:
+                del unique[started.key]
         untried = (task for task in unique.values() if task.key not in self._failed)
         return [task for task in untried if not self.journal.has(task.key, task.whole)]
 
-    def perform(self, tasks: list[Task]) -> Iterator[Outcome]:
-        """Run tasks, and yield each outcome once it is stored."""
+    def start(self, tasks: Iterable[Task], on_outcome: OnOutcome | None = None) -> None:
+        """Queue those that are lacking. `on_outcome` gets each once it is stored, during any `complete`."""
+        new = self.lacking(tasks)
+        if not new:
+            return
         self.journal.open()
-        for index, answer in self._workers.as_completed(perform, tasks):
-            outcome = answer if isinstance(answer, Outcome) else Outcome(tasks[index].key, str(answer))
-            if outcome.error is None:
-                self.journal.add(outcome)
-            else:
-                self._failed[outcome.key] = outcome
-            yield outcome
+        for ticket, task in zip(self._workers.submit(perform, new), new, strict=True):
+            self._under_way[ticket] = task, on_outcome
 
-    def complete(self, tasks: Iterable[Task]) -> None:
-        """Run those of the tasks that are still to do."""
-        list(self.perform(self.lacking(tasks)))
+    def complete(self, tasks: Sequence[Task], on_outcome: OnOutcome | None = None) -> None:
+        """Wait for these runs, and start those that are lacking. Other runs may still be under way after."""
+        self.start(tasks, on_outcome)
+        keys = {task.key for task in tasks}
+        awaited = {ticket for ticket, (task, _) in self._under_way.items() if task.key in keys}
+        while awaited:
+            for ticket, answer in self._workers.answers():
+                awaited.discard(ticket)
+                self._store(ticket, answer)
 
     def outcome(self, task: Task) -> Outcome:
         return self.journal.outcomes.get(task.key) or self._failed[task.key]
+
+    def _store(self, ticket: int, answer: object) -> None:
+        task, on_outcome = self._under_way.pop(ticket)
+        outcome = answer if isinstance(answer, Outcome) else Outcome(task.key, str(answer))
+        if outcome.error is None:
+            self.journal.add(outcome)
+        else:
+            self._failed[outcome.key] = outcome
+        if on_outcome:
+            on_outcome(outcome)

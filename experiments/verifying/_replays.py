@@ -2,6 +2,7 @@
 
 import tempfile
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -155,9 +156,9 @@ def _replayed(
         open_workers(inputs, workers, at_most=len(tasks), in_process=in_process) as pool,
     ):
         runs = Runs(inputs, Journal(Path(scratch, "runs")), pool)
-        progress(0, len(tasks))
-        for done, _ in enumerate(runs.perform(list(tasks.values())), 1):
-            progress(done, len(tasks))
+        done = count()
+        progress(next(done), len(tasks))
+        runs.complete(list(tasks.values()), lambda outcome: progress(next(done), len(tasks)))
         sides = {}
         for side, task in tasks.items():
             outcome = runs.outcome(task)

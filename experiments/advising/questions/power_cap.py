@@ -19,10 +19,14 @@ _OVER_CAP = "over_cap_share"
 _SHARES = (0.95, 0.9, 0.85, 0.8, 0.7, 0.6)  # of today's peak
 
 
+def start(study: Study) -> None:
+    """Start the replays. They are the slowest of all, so other questions' can run beside the last of them."""
+    study.trials.start_climbing([_ladder(study)], _is_not_hopeless)
+
+
 def answer(study: Study) -> Answer:
     """Waits under ever lower caps."""
-    peak = study.result.metrics["peak_kw"]
-    mean = study.result.metrics["energy_kwh"] / (study.span / HOUR)
+    mean, peak = _draw(study)
     assumed = study.with_assumed
     answer = Answer(rests_on_waits=True)
     answer.sentences.append(f"The nodes draw {_power(mean)} on average and {_power(peak)} at most{assumed}.")
@@ -34,13 +38,7 @@ def answer(study: Study) -> Answer:
         )
     answer.missing += study.missing_gpus
 
-    # Under the mean, the work would never get done.
-    caps = {share: float(f"{share * peak:.3g}") for share in _SHARES if share * peak > mean}
-    ladder = [
-        Change(f"A cap of {_power(cap)}, {share:.0%} of the peak", {"cluster.power_cap_kw": cap}, 100 * share)
-        for share, cap in caps.items()
-    ]
-    (tried,) = study.trials.climb([ladder], lambda trial: trial.wait_rises_at_most(HOPELESS_RISE))
+    (tried,) = study.trials.climb([_ladder(study)], _is_not_hopeless)
     if not tried:
         answer.sentences.append("They run so near their peak that any cap would leave work undone.")
         return answer
@@ -70,6 +68,25 @@ def answer(study: Study) -> Answer:
             row.append(cell)
     answer.tables["Caps that were tried"] = table
     return answer
+
+
+def _draw(study: Study) -> tuple[float, float]:
+    """Today's mean and peak, in kW."""
+    return study.result.metrics["energy_kwh"] / (study.span / HOUR), study.result.metrics["peak_kw"]
+
+
+def _ladder(study: Study) -> list[Change]:
+    mean, peak = _draw(study)
+    # Under the mean, the work would never get done.
+    caps = {share: float(f"{share * peak:.3g}") for share in _SHARES if share * peak > mean}
+    return [
+        Change(f"A cap of {_power(cap)}, {share:.0%} of the peak", {"cluster.power_cap_kw": cap}, 100 * share)
+        for share, cap in caps.items()
+    ]
+
+
+def _is_not_hopeless(trial: Trial) -> bool:
+    return trial.wait_rises_at_most(HOPELESS_RISE)
 
 
 def _how_often_passed(trial: Trial) -> str:

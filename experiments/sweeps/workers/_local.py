@@ -13,8 +13,7 @@ import sys
 import threading
 import time
 import traceback
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections import Counter
 from contextlib import suppress
 from importlib import import_module
 from multiprocessing.connection import Connection, Pipe, wait
@@ -22,7 +21,7 @@ from typing import Any
 
 import cloudpickle
 
-from batchcast.experiments.sweeps.workers._pool import Function, Workers
+from batchcast.experiments.sweeps.workers._pool import Call, Function, Workers
 from batchcast.workloads.errors import RunError
 
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
@@ -43,58 +42,63 @@ class LocalWorkers(Workers):
     """Keeps so many workers busy, and replaces those that die."""
 
     def __init__(self, shared: Any, count: int) -> None:
+        super().__init__()
         self._shared = shared
         self._count = count
         self._idle = [_Worker() for _ in range(count)]  # now, so that they start while the log is read
-        self._busy: dict[_Worker, int] = {}  # each with the index of its item
+        self._busy: dict[_Worker, Call] = {}
+        self._deaths: Counter[int] = Counter()  # by ticket
+        self._answers: list[tuple[int, Any]] = []
 
-    def as_completed(self, function: Function, items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
-        self._stop_busy()  # their caller has stopped listening
-        waiting = deque(range(len(items)))
-        tries = [0] * len(items)
-        answers: list[tuple[int, Any]] = []
-        while waiting or self._busy or answers:
-            while waiting and len(self._busy) < self._count:
-                index = waiting.popleft()
-                tries[index] += 1
-                try:
-                    self._hand_out(function, items[index], index)
-                except Exception as error:  # such as an item that can't be pickled
-                    answers.append((index, error))
-            yield from answers  # only now, so that no worker waits while the caller stores them
-            answers = []
+    def answers(self) -> list[tuple[int, Any]]:
+        while not self._answers:
             for worker in self._finished():
-                index = self._busy[worker]
-                try:
-                    answers.append((index, worker.receive()))
-                    self._idle.append(worker)
-                except (EOFError, OSError):
-                    worker.stop()
-                    if tries[index] < _TRIES:
-                        waiting.appendleft(index)
-                    else:
-                        answers.append((index, RunError(_DIED)))
-                del self._busy[worker]
+                self._collect(worker)
+            self._hand_out()  # first, so that no worker waits while the caller stores the answers
+        answers, self._answers = self._answers, []
+        return answers
 
     def close(self) -> None:
-        self._stop_busy()
+        self._abandon()
         while self._idle:
             self._idle.pop().stop()
 
-    def _hand_out(self, function: Function, item: Any, index: int) -> None:
+    def _hand_out(self) -> None:
+        while self._waiting and len(self._busy) < self._count:
+            call = self._waiting.popleft()
+            try:
+                self._send(call)
+            except Exception as error:  # such as an item that can't be pickled
+                self._answers.append((call.ticket, error))
+
+    def _send(self, call: Call) -> None:
         if not self._idle:
             self._idle.append(_Worker())
-        self._idle[-1].send(function, item, self._shared)
-        self._busy[self._idle.pop()] = index
+        self._idle[-1].send(call.function, call.item, self._shared)
+        self._busy[self._idle.pop()] = call
 
     def _finished(self) -> list["_Worker"]:
         """Wait until some busy workers have answered or died."""
-        if not self._busy:
-            return []
+        assert self._busy, "no call is outstanding"
         ready = wait([worker.pipe for worker in self._busy])
         return [worker for worker in self._busy if worker.pipe in ready]
 
-    def _stop_busy(self) -> None:
+    def _collect(self, worker: "_Worker") -> None:
+        call = self._busy[worker]
+        try:
+            self._answers.append((call.ticket, worker.receive()))
+            self._idle.append(worker)
+        except (EOFError, OSError):
+            worker.stop()
+            self._deaths[call.ticket] += 1
+            if self._deaths[call.ticket] < _TRIES:
+                self._waiting.appendleft(call)
+            else:
+                self._answers.append((call.ticket, RunError(_DIED)))
+        del self._busy[worker]
+
+    def _abandon(self) -> None:
+        self._answers.clear()
         while self._busy:
             worker, _ = self._busy.popitem()
             worker.stop()

@@ -1,7 +1,6 @@
 """Workers on a Dask cluster. They need batchcast installed, but none of the user's files."""
 
 import uuid
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 from distributed import Client, KilledWorker, WorkerPlugin, as_completed, get_worker
@@ -33,6 +32,7 @@ class DaskWorkers(Workers):
     """A client of a running scheduler. Dask itself reruns what a dead worker held."""
 
     def __init__(self, shared: Any, address: Any) -> None:
+        super().__init__()
         try:
             self._client = Client(address, timeout=_CONNECT_TIMEOUT_S, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -40,23 +40,34 @@ class DaskWorkers(Workers):
         self._shared = shared
         self._name = f"batchcast-{uuid.uuid4().hex}"
         self._delivered = False
+        self._futures = as_completed(loop=self._client.loop)
+        self._ticket_by_key: dict[str, int] = {}
 
-    def as_completed(self, function: Function, items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+    def answers(self) -> list[tuple[int, Any]]:
+        future = next(self._futures)
+        try:
+            answer = future.result()
+        except KilledWorker:
+            answer = RunError("its worker died each time; it may have run out of memory")
+        except Exception as error:
+            if future.cancelled():
+                raise RunError("lost the Dask scheduler; run the command again") from error
+            answer = error
+        future.release()
+        return [(self._ticket_by_key.pop(future.key), answer)]
+
+    def _hand_out(self) -> None:
+        """The scheduler gets them all, since only it knows how many workers there are."""
         self._deliver()
-        indexes = {f"{self._name}-{uuid.uuid4().hex}": index for index in range(len(items))}
-        calls = [_Call(function, item) for item in items]
-        futures = self._client.map(_call, calls, delivery=self._name, key=list(indexes))
-        for future in as_completed(futures, loop=self._client.loop):
-            try:
-                answer = future.result()
-            except KilledWorker:
-                answer = RunError("its worker died each time; it may have run out of memory")
-            except Exception as error:
-                if future.cancelled():
-                    raise RunError("lost the Dask scheduler; run the command again") from error
-                answer = error
-            yield indexes[future.key], answer
-            future.release()
+        tickets = {f"{self._name}-{uuid.uuid4().hex}": call.ticket for call in self._waiting}
+        calls = [_Call(call.function, call.item) for call in self._waiting]
+        self._waiting.clear()
+        self._ticket_by_key |= tickets
+        self._futures.update(self._client.map(_call, calls, delivery=self._name, key=list(tickets)))
+
+    def _abandon(self) -> None:
+        self._futures = as_completed(loop=self._client.loop)
+        self._ticket_by_key.clear()
 
     def _deliver(self) -> None:
         try:

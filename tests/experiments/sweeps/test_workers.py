@@ -81,3 +81,34 @@ def test_an_error_that_cant_be_pickled_is_no_dead_worker(capfd):
     with open_workers(None, workers=1) as pool, pytest.raises(RunError, match=r"ValueError.*locked out"):
         pool.map(fail, ["once"])
     assert capfd.readouterr().out == "once\n"
+
+
+def test_a_slow_call_holds_up_none_that_is_submitted_later(tmp_path):
+    def call(flag, awaits_flag):
+        while awaits_flag and not flag.exists():
+            time.sleep(0.01)
+        return awaits_flag
+
+    with open_workers(tmp_path / "flag", workers=2) as pool:
+        (slow,) = pool.submit(call, [True])
+        for _ in range(2):
+            (quick,) = pool.submit(call, [False])
+            assert pool.answers() == [(quick, False)]
+        (tmp_path / "flag").touch()
+        assert pool.answers() == [(slow, True)]
+
+
+@pytest.mark.parametrize("in_process, started", [(False, 1), (True, 0)])
+def test_calls_that_are_withdrawn_are_never_made(in_process, started):
+    def note(made, item):
+        made.append(item)
+        return list(made)
+
+    with open_workers([], workers=1, in_process=in_process) as pool:
+        tickets = pool.submit(note, [1, 2, 3])
+        assert pool.withdraw() == list(tickets[started:])
+        (last,) = pool.submit(note, [4])
+        answers = {}
+        while last not in answers:
+            answers.update(pool.answers())
+    assert answers[last] == [1] * started + [4]
