@@ -144,13 +144,14 @@ def test_contiguous_knows_when_a_stretch_will_be_free(seed):
     assert promised == {index: started[index] for index in promised}
 
 
+@pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("built_in", [Spread, Contiguous])
-def test_a_subclass_can_call_the_built_in_placement(built_in):
+def test_a_subclass_can_call_the_built_in_placement(built_in, seed):
     class Wrapped(built_in):
         def place(self, job, cluster):
             return super().place(job, cluster)
 
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(seed)
     jobs, nodes = random_jobs(rng), random_cluster(rng)
     plain, wrapped = (replay(jobs, nodes, scheduler={"placement": each}) for each in (built_in, Wrapped))
     assert plain.placements.equals(wrapped.placements)
