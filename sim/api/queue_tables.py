@@ -21,7 +21,7 @@ class _Handles(Struct):
 
 def _running_records(state: State) -> np.ndarray:
     """Copies of the engine's records of the jobs that hold nodes, in order of expected end."""
-    return state.queue.jobs[state.running.holders["job"][: state.running.count]]
+    return state.queue.jobs.take(state.running.holders["job"][: state.running.count])
 
 
 def waiting_records(state: State) -> np.ndarray:
@@ -31,7 +31,7 @@ def waiting_records(state: State) -> np.ndarray:
     _list_waiting(state, found)
     handles = found.handles[:]
     jobs = state.queue.jobs
-    return jobs[handles[np.lexsort((jobs["place"][handles], jobs["rank"][handles]))]]
+    return jobs.take(handles[np.lexsort((jobs["place"][handles], jobs["rank"][handles]))])
 
 
 def _running_jobs(state: State) -> np.ndarray:

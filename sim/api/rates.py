@@ -1,5 +1,6 @@
 """What a kWh costs and emits, as far ahead as policies may know."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -48,10 +49,11 @@ class _Tariffs:
         if kind not in self.series:
             raise PolicyError(f"asked for the {kind} rates, but the scenario has no {RATE_KEYS[kind]}")
         times, values = self.series[kind]
+        numbers = times.data  # for one look-up, `bisect` is far quicker than NumPy
         until = now + self.known_ahead
-        first = max(int(times.searchsorted(now, "right")) - 1, 0)
-        end = max(int(times.searchsorted(until)), first + 1)
-        known = Rates(times[first:end].astype(float), values[first:end].astype(float), until)
+        first = max(bisect_right(numbers, now) - 1, 0)
+        end = max(bisect_left(numbers, until, first), first + 1)
+        known = Rates(times[first:end].copy(), values[first:end].copy(), until)
         known.times[0] = now
         return known
 
@@ -60,4 +62,5 @@ def announce_rates(
     cluster: Any, series: Mapping[str, tuple[np.ndarray, np.ndarray]], known_ahead: float
 ) -> None:
     """Before a replay, give its policies these times and values, by kind, each so long in advance."""
-    cluster._session.tariffs = _Tariffs(series, known_ahead)
+    floats = {kind: (times.astype(float), values.astype(float)) for kind, (times, values) in series.items()}
+    cluster._session.tariffs = _Tariffs(floats, known_ahead)

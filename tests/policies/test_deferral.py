@@ -286,3 +286,21 @@ def test_nor_if_the_nodes_sleep_meanwhile(series):
     after = replay(jobs, nodes, queue={"policy": ThreeHours}, **sections)
     assert after.metrics["energy_kwh"] < 0.9 * before.metrics["energy_kwh"]
     assert after.metrics["cost"] == pytest.approx(before.metrics["cost"], rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_minute_is_a_better_start_than_the_chosen(series, seed):
+    rng = np.random.default_rng(seed)
+    by_hour = dict(enumerate(rng.choice([0.1, 0.2, 0.3, 0.5], 60).tolist()))
+    sums = np.append(0, np.repeat([*by_hour.values()], 60).cumsum())
+    minutes = np.sort(rng.integers(1, 20 * 60, 30)).tolist()
+    lengths = rng.integers(1, 5 * 60, 31).tolist()
+    jobs = [
+        job(60 * minute, 60 * length, 1, qos="flex")
+        for minute, length in zip([0, *minutes], lengths, strict=True)
+    ]
+    result = deferred(jobs, series(by_hour), {"count": 8}, deferral={"max_delay": "10h"})
+    for minute, length, start in zip([0, *minutes], lengths, starts(result), strict=True):
+        tried = np.arange(minute, minute + 10 * 60 + 1)
+        emitted = dict(zip(60 * tried, sums[tried + length] - sums[tried], strict=True))
+        assert emitted[start] == pytest.approx(min(emitted.values()))
