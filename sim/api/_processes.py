@@ -45,6 +45,10 @@ class SharedClock(Clock):
         self._processes = []
         self._queue.clear()
 
+    def peek(self) -> float:
+        """The time of the next event. SimPy's own is slow where there is none, since it catches an error."""
+        return self._queue[0][0] if self._queue else math.inf
+
     def run(self, until: Any = None) -> None:
         """Refuse, since only the simulation may move its clock."""
         raise PolicyError("called env.run(); the simulation runs the clock, so yield env.timeout() instead")

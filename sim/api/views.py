@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import starmap
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from batchcast.sim.api.policy import PolicyError
@@ -15,6 +16,8 @@ from batchcast.sim.machine.blocks import block_of
 from batchcast.sim.machine.records import MIB, ON_IDLE, POWER_STATES, UNLIMITED_MEMORY, Machine
 from batchcast.sim.queue.admission import DEFAULT_ESTIMATE_S
 from batchcast.workloads.table.submission import Submission, submission_rows
+
+_SPARE_JOBS = 256
 
 
 @dataclass(slots=True, eq=False)
@@ -176,8 +179,11 @@ class Jobs(dict[int, Job]):
         self._state = engine.state
         self._coming: Any = None
         self._put_off: dict[int, Job] = {}  # those that their predecessors kept from arriving
+        self._most = _SPARE_JOBS  # with more than these, it is time to look for jobs that are done
 
     def __missing__(self, row: int) -> Job:
+        if len(self) > self._most:
+            self.forget_done()
         if self._coming is None:
             self._coming = starmap(_NewJob, submission_rows(self._table, self._state.future.order[:]))
         successors = self._engine.successors
@@ -207,12 +213,11 @@ class Jobs(dict[int, Job]):
         return job
 
     def forget_done(self) -> None:
-        """Let go of the jobs that are done, once they are many."""
-        state = self._state
-        present = state.queue.waiting + state.queue.on_hold + state.running.count
-        many = len(self) + len(self._put_off) > 2 * present + 10_000
-        if many and not state.history.ending_count:
-            handle_of = state.queue.handles.item
-            for jobs in (self, self._put_off):
-                for row in [row for row in jobs if handle_of(row) < 0]:
-                    del jobs[row]
+        """Let go of the jobs that are done, and soon, or Python's garbage collector would walk them."""
+        if len(self) + len(self._put_off) <= self._most or self._state.history.ending_count:
+            return
+        for jobs in (self, self._put_off):
+            rows = np.fromiter(jobs, int, len(jobs))
+            for row in rows[self._state.queue.handles[rows] < 0].tolist():
+                del jobs[row]
+        self._most = 2 * (len(self) + len(self._put_off)) + _SPARE_JOBS

@@ -413,3 +413,19 @@ def test_holds_and_ranks_beside_preemption_failures_and_dependencies(name, seed)
     result = under(Meddler(seed, ranks=seed > 0), jobs, scheduler, random_cluster(rng), **sections)
     assert causes(result)["hold"] > 0
     assert result.metrics["requeues"] > 0
+
+
+def test_a_job_stays_the_same_object_while_thousands_come_and_go():
+    class HoldFirst:
+        def hold_until(self, job, cluster):
+            if job.index == 0:
+                self.first = job
+                return 30_000
+            assert cluster.held == [self.first]
+            kept.append(len(cluster._session.jobs))
+            return None
+
+    kept = []
+    replay([job(10 * number, 5, 1) for number in range(2_000)], {}, queue={"policy": HoldFirst})
+    assert len(kept) == 1_999
+    assert max(kept) < 500

@@ -1,6 +1,6 @@
 """What a scheduler or predictor may know of a job before it runs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from itertools import chain, repeat
 from typing import Any
@@ -64,7 +64,11 @@ def _own_values(own: pd.DataFrame) -> Iterator[Mapping[str, Any]]:
     return map(dict, map(zip, repeat(names), rows))
 
 
-def _values(column: pd.Series) -> list[Any]:
-    if not column.count():
-        return [None] * len(column)
+def _values(column: pd.Series) -> Iterable[Any]:
+    """Where it can, this makes each value only as it is needed, which keeps it in the processor's cache."""
+    known = column.count()
+    if not known:
+        return repeat(None, len(column))
+    if known == len(column) and column.dtype in (np.float64, np.int64):
+        return column.to_numpy().data
     return column.to_numpy(object, na_value=None).tolist()
