@@ -36,7 +36,7 @@ _SAMPLED_TIMES = 400
 def build_machine(groups: Sequence[NodeGroup], window: tuple[float, float], detail: bool) -> Machine:
     """A machine whose nodes are all on and idle, with meters for this measured window."""
     _check_size(groups)
-    machine = Machine(detail=detail, last_outage=-math.inf, cap=NO_CAP)
+    machine = Machine(detail=detail, last_outage=-math.inf, clear_until=math.inf, cap=NO_CAP)
     _add_groups(machine, groups)
     _add_levels(machine, groups)
     _order_placement(machine, groups)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from batchcast.sim.compiled.hooks import any_hooks
+from batchcast.sim.compiled.hooks import any_hooks, call
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.compiled.struct import Array, Int32, Struct, struct
 from batchcast.sim.engine import Engine
@@ -174,10 +174,11 @@ def _cause(state: State, clocks: _Clocks, lane: Lane) -> int:
         return reason
     if reason == READY and lane.cores > machine.free_cores and machine.down_nodes == 0:
         return CORES
-    if reason != READY or lane.cores > machine.free_cores or not _needs_only_cores(state, lane):
+    has_room = reason == READY and lane.cores <= machine.free_cores and cores_decide(state, lane.index)
+    if not has_room:
         reason = _explained(state, clocks, lane)
-    elif lane.cores > open_cores(machine):
-        reason = OUTAGE
+    elif any_hooks(state.rules):
+        reason = _by_the_rules(state, clocks, lane)
     if reason != READY:
         return reason
     if lane.declined:
@@ -187,17 +188,20 @@ def _cause(state: State, clocks: _Clocks, lane: Lane) -> int:
 
 
 @inlined
-def _needs_only_cores(state: State, lane: Lane) -> bool:
-    """Whether a lane's first job could start on any free cores that are not drained."""
+def _by_the_rules(state: State, clocks: _Clocks, lane: Lane) -> int:
+    """The cause for a lane that the free cores would hold. Drains and screens need no search of the nodes."""
     machine = state.machine
-    if not cores_decide(state, lane.index):
-        return False
-    if not any_hooks(state.rules):
-        return True
-    has_only_closures = len(state.rules.hooks) == 1 and len(machine.closures) > 0
-    # Where nodes sleep, a boot may put its end off.
-    end = math.inf if machine.switches else state.now + state.queue.jobs[lane.first].estimate
-    return has_only_closures and end <= machine.clear_until and lane.fallback < 0
+    job = state.queue.jobs[lane.first]
+    end = math.inf if machine.switches else state.now + job.estimate  # a boot may put it off
+    if end <= machine.clear_until and lane.fallback < 0:
+        if lane.cores > open_cores(machine):
+            return OUTAGE
+        if len(state.rules.hooks) == 1 and len(machine.closures):  # theirs is the only rule
+            return READY
+        reason = call(state.screens, state, job.handle, 0)
+        if reason:
+            return reason
+    return _explained(state, clocks, lane)
 
 
 @inlined

@@ -10,6 +10,8 @@ plus a part for each job. A node rests off if there is power saving, and otherwi
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from batchcast.sim.compiled.kernel import bind, inlined, kernel
 from batchcast.sim.compiled.struct import Array, Struct, struct
 from batchcast.sim.machine.allocations import Allocation, Request, new_allocation, note_longest
@@ -64,6 +66,7 @@ class PowerCap(Struct):
     extras: Array[int]  # by handle: what a running job is taken to draw beyond the model
     unread: Array[int]  # the handles of the jobs that have begun in this instant
     unread_count: int
+    least_core: int  # that a further running core adds to a node that is on
     last_added: int  # to that, by the allocation that was checked last
     draws: Array[int]  # by handle: about how much a running job's end will save
     spare: int  # that backfilled jobs may take and still leave the reserved job its own
@@ -87,6 +90,9 @@ def install(state: State, rules: Rules, watch_size: Callable[[Callable[[int], No
     machine.on_split.add(_copy_ceiling, machine, cap)
     machine.keeps_asleep.add(_keep_asleep, machine, cap)
     state.on_change_due.add(_follow_steps, state, cap)
+    if len(state.rules.hooks) == (len(machine.closures) > 0):  # other rules learn from each search
+        cap.least_core = _least_for_a_core(machine)
+        state.screens.add(_lacks_power, state, cap)
     state.rules.add(_keep_to_cap, state, cap)
     state.on_shadow.add(_reserve_watts, state, cap)
     state.on_outlast.add(_takes_reserved_watts, state, cap)
@@ -97,6 +103,14 @@ def install(state: State, rules: Rules, watch_size: Callable[[Callable[[int], No
     state.admissible.add(_always_too_much, state, cap)
     state.on_settled.add(_reject_stuck, state, cap)
     return cap
+
+
+def _least_for_a_core(machine: Machine) -> int:
+    steps = []
+    for first, cores in machine.groups[:][["first_level", "cores"]].tolist():
+        levels = machine.levels[first + np.r_[ON, DOWN + 1 : DOWN + 1 + cores]]
+        steps.append(np.diff(levels).min())
+    return int(min(steps))
 
 
 @kernel
@@ -154,6 +168,16 @@ def _keep_asleep(machine: Machine, cap: PowerCap, first: int, wanted: int) -> in
     each = _ceiling(machine, machine.blocks[first], 1, 0) - cap.ceilings[first]
     allowed = max(_headroom(cap) // max(each, 1), 0)
     return max(wanted - allowed, 0)
+
+
+@kernel
+def _lacks_power(state: State, cap: PowerCap, handle: int, outlasts: int) -> int:
+    """POWER_CAP if a job's cores alone are sure to draw too much."""
+    job = state.queue.jobs[handle]
+    if state.machine.switches or cap.predicted_w[job.row] or job.power_factor < 1:
+        return 0  # each of these may make it add less
+    allowed = min(_headroom(cap), cap.spare) if outlasts else _headroom(cap)
+    return POWER_CAP if job.cores * cap.least_core > allowed else 0
 
 
 @kernel

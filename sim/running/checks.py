@@ -45,7 +45,17 @@ def check(state: State, job: Job, request: Request, allocation: Allocation) -> i
 @inlined
 def fits(state: State, job: Job, allocation: Allocation) -> bool:
     """Whether a job could start now on any nodes."""
-    return check(state, job, state.any_nodes, allocation) == READY
+    return fits_on(state, job, state.any_nodes, allocation)
+
+
+@inlined
+def fits_on(state: State, job: Job, request: Request, allocation: Allocation) -> bool:
+    """The same on the terms of a request. Since no reason is asked for, the nodes may go unsearched."""
+    if call(state.screens, state, job.handle, 0):
+        open_allocation(allocation, job.handle, job.estimate)
+        make_void(allocation)
+        return False
+    return check(state, job, request, allocation) == READY
 
 
 @inlined

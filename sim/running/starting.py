@@ -10,7 +10,7 @@ from batchcast.sim.queue.limits.counting import puts_at_limit
 from batchcast.sim.queue.records import Job
 from batchcast.sim.reasons import READY
 from batchcast.sim.running.attempts import start
-from batchcast.sim.running.checks import check, fits
+from batchcast.sim.running.checks import check, fits, fits_on
 from batchcast.sim.running.reservation import is_in_line, is_too_wide, reserved_job, spare_cores
 from batchcast.sim.running.state import State
 
@@ -24,7 +24,7 @@ def try_start(state: State, job: Job, allocation: Allocation) -> bool:
 @kernel
 def try_start_on(state: State, job: Job, request: Request, allocation: Allocation) -> bool:
     """The same, on the terms of a request."""
-    if check(state, job, request, allocation) == READY or make_room(state, job, request, allocation):
+    if fits_on(state, job, request, allocation) or make_room(state, job, request, allocation):
         return start(state, job, allocation)
     return False
 
@@ -69,7 +69,8 @@ def backfill(state: State, job: Job, allocation: Allocation) -> bool:
 def may_backfill(state: State, job: Job, allocation: Allocation) -> bool:
     """Whether a job fits now, and ends by the reservation's deadline or leaves it its room."""
     deadline = state.reservation.deadline
-    if job.estimate > deadline - state.now and is_too_wide(state, job):
+    outlasts = job.estimate > deadline - state.now
+    if outlasts and (is_too_wide(state, job) or call(state.screens, state, job.handle, 1) != 0):
         open_allocation(allocation, job.handle, job.estimate)
         note_longest(allocation, deadline - state.now)
         make_void(allocation)

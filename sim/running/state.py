@@ -181,6 +181,9 @@ class State(Struct):
     scheduler: Hooks  # makes a pass; there is none if the scheduler is written in Python
     rules: Hooks  # given a request and an allocation, each may select anew, and returns a reason or READY
     placement_first: bool  # the first of them is a placement policy
+    # Also given 1 for a job that would outlast the reservation's deadline. It returns the reason of a rule
+    # that is sure to refuse the job on any nodes, or 0.
+    screens: Hooks
     holds_back: Hooks  # given the row of a job that is due, returns 1 to keep it out until `arrive_at`
     admissible: Hooks  # returns why a job can never run, or 0
     preemption: PreemptionHooks

@@ -1,5 +1,6 @@
 """The power cap, the peak, and the watts of GPUs. A node draws 100 W idle and 50 W more for each core."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from replays import NODE, job, starts
@@ -76,3 +77,19 @@ def test_a_job_that_needs_the_higher_cap_of_the_night_gets_the_first_night(polic
     stream = [job(400 * number, 1_100, 1) for number in range(80)]
     result = capped([stream[0], job(1, 100, 16), *stream[1:]], caps, scheduler={"policy": policy})
     assert starts(result)[1] == 1_100
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_refusing_a_job_by_its_cores_gives_what_a_search_of_the_nodes_does(seed):
+    """Beside another rule, here a limit that never binds, the cap looks at the nodes of every job."""
+    rng = np.random.default_rng(seed)
+    sizes = zip(rng.integers(0, 5_000, 45), rng.integers(10, 900, 45), rng.integers(1, 14, 45), strict=True)
+    jobs = pd.DataFrame([job(*map(int, each), user="ann") for each in sorted(sizes)])
+    nodes = [{"count": 4, "cores": 4, "idle_watts": 100, "peak_watts": peak} for peak in (260, 300)]
+    site = {"cluster": {"nodes": nodes, "power_cap_kw": 1.6}}
+    by_cores, by_nodes = (
+        run(site | more, trace=jobs) for more in ({}, {"scheduler": {"max_nodes_per_user": 8}})
+    )
+    assert starts(by_cores) == starts(by_nodes)
+    assert "power_cap" in set(by_cores.wait_causes["cause"])
+    pd.testing.assert_frame_equal(by_cores.wait_causes, by_nodes.wait_causes, check_categorical=False)
