@@ -75,6 +75,7 @@ def _check_in_lane(state: State, job: Job, lane: int, request: Request, allocati
 
 def expect_placement(state: State) -> None:
     """Note that the next rule to be added is a placement policy."""
+    state.has_placement = True
     state.placement_first = len(state.rules.hooks) == 0
 
 

@@ -166,6 +166,8 @@ def is_too_wide(state: State, job: Job) -> bool:
     """Whether a job's cores alone show that it can't leave the reserved job its room."""
     if job.cores > spare_cores(state):
         return True
+    if state.has_placement:
+        return False  # it must be asked, since its answer is a cause of waiting
     machine = state.machine
     kept = machine.kept_room
     if not kept.counts or job.cores <= kept.room - kept.need or state.queue.lanes[job.lane].fallback >= 0:

@@ -180,7 +180,8 @@ class State(Struct):
 
     scheduler: Hooks  # makes a pass; there is none if the scheduler is written in Python
     rules: Hooks  # given a request and an allocation, each may select anew, and returns a reason or READY
-    placement_first: bool  # the first of them is a placement policy
+    has_placement: bool  # one of them is a placement policy,
+    placement_first: bool  # and it is the first
     # Also given 1 for a job that would outlast the reservation's deadline. It returns the reason of a rule
     # that is sure to refuse the job on any nodes, or 0.
     screens: Hooks

@@ -157,6 +157,13 @@ def test_a_subclass_can_call_the_built_in_placement(built_in, seed):
     assert plain.placements.equals(wrapped.placements)
 
 
+def test_a_refusal_is_the_cause_even_if_the_job_would_take_the_reservations_memory():
+    jobs = [job(0, 100, 4, request=4), job(1, 10, 4, request=8_000), job(2, 1_000, 1, request=2_000)]
+    late = Own(lambda job, cluster: None if job.job_id == "3" and cluster.now < 100 else cluster.nodes)
+    result = replay(jobs, {"count": 2, "memory": 4_000}, scheduler={"placement": late})
+    assert result.wait_causes.set_index("cause")["wait_s"]["fragmentation"] == 100 - 2
+
+
 MISTAKES = {
     "ZeroDivisionError": lambda job, cluster: 1 / 0,
     "doesn't exist": lambda job, cluster: [7],
