@@ -87,7 +87,9 @@ def _call(_: None, function: Callable[[], None]) -> None:
 def _compile_engine() -> None:
     """Fill the disk cache with the simulator's code, by a short replay."""
     from batchcast.experiments.runs.runner import run
+    from batchcast.sim.compiled.allowance import allowance
 
+    allowance.refuse()
     run(SCENARIO, settings={"workload.days": 1, "memory.predictor": "oracle"} | _TIMEOUT | _TRIMMING)
 
 

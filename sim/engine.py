@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from batchcast.sim.compiled.allowance import allowance
 from batchcast.sim.compiled.kernel import bind
 from batchcast.sim.machine.allocations import new_request
 from batchcast.sim.machine.closures import set_closures
@@ -38,10 +39,12 @@ from batchcast.sim.spec import NodeGroup, Rules
 from batchcast.sim.time_limits import check_limits, over_limits
 from batchcast.workloads.table.dependencies import earliest_ends
 from batchcast.workloads.table.needs import replayed_peaks
-from batchcast.workloads.units import DAY
+from batchcast.workloads.units import DAY, MINUTE
 
 _FAILURE_REQUEUES = 20
 _FAILURES_GO_ON_S = 30 * DAY  # after the last job would have ended without waiting
+_UNCOMPILED_JOB_S = 5e-4
+_UNCOMPILED_STEP_S = 1e-6
 
 # The arrays of Future that are columns of the job table.
 _COLUMNS = {
@@ -92,6 +95,7 @@ class Engine:
         self.power_cap: power_cap.PowerCap | None = None
 
         check_limits(jobs, rules)
+        allowance.expect(_uncompiled_seconds(arrivals, groups))
         machine = build_machine(groups, window, detail)
         future = _future(jobs, arrivals, rules)
         self.state = State(
@@ -262,6 +266,19 @@ class Engine:
             for handle in state.running.holders["job"][: state.running.count].tolist():
                 if state.queue.jobs["begun"][handle]:
                     bind(node_memory.count_peak, state, memory, int)(handle)
+
+
+def _uncompiled_seconds(arrivals: np.ndarray, groups: Sequence[NodeGroup]) -> float:
+    """A guess at how long a replay would take as plain Python.
+
+    No instant can switch to machine code midway. So the largest burst of jobs counts as if each of them
+    looked at all the others and at every node.
+    """
+    seconds = len(arrivals) * _UNCOMPILED_JOB_S
+    if seconds > MINUTE:
+        return math.inf
+    burst = int(np.unique(arrivals, return_counts=True)[1].max())
+    return seconds + burst * (burst + sum(group.count for group in groups)) * _UNCOMPILED_STEP_S
 
 
 def _future(jobs: pd.DataFrame, arrivals: np.ndarray, rules: Rules) -> Future:

@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+# Most replays here are small enough to run uncompiled. Commands that tests start inherit this.
+os.environ.setdefault("BATCHCAST_ALWAYS_COMPILE", "1")
+
 
 @pytest.fixture(scope="session")
 def data():

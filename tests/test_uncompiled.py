@@ -1,6 +1,7 @@
 """The same source gives the same tables uncompiled, and compiled without the patches of Numba.
 
-Either is chosen when batchcast is imported, so another process runs this file as a program.
+Either is chosen when batchcast is imported, so another process runs this file as a program. A replay that
+begins uncompiled, because its code isn't cached, may go on compiled at any point.
 """
 
 import os
@@ -14,6 +15,8 @@ import pandas as pd
 import pytest
 
 from batchcast.experiments import run
+from batchcast.sim.compiled import kernel
+from batchcast.sim.compiled.allowance import ALWAYS_COMPILE, allowance
 from batchcast.workloads.records import from_frame
 
 TABLES = ("jobs", "attempts", "placements", "node_states", "timeline", "wait_causes")
@@ -78,6 +81,34 @@ def uncompiled(tmp_path_factory):
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_uncompiled_tables_equal_compiled_ones(name, uncompiled):
     assert_same(tables_of(name), uncompiled[name])
+
+
+@pytest.mark.parametrize("cached", ["nothing", "the loop", "the hooks"])
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_a_replay_may_switch_to_machine_code_midway(name, cached, monkeypatch):
+    compiled = tables_of(name)
+    calls = []
+
+    def is_missing(function, signature):
+        is_cached = cached == ("the loop" if function.__name__ == "resume" else "the hooks")
+        return not is_cached and covers(0)
+
+    def covers(kernels):
+        return len(calls) < 40
+
+    monkeypatch.setattr(kernel.Kernel, "is_missing", is_missing)
+    monkeypatch.setattr(allowance, "covers", covers)
+    monkeypatch.setattr(allowance, "spend", calls.append)
+    monkeypatch.setattr(allowance, "settle", lambda: None)
+    assert_same(tables_of(name), compiled)
+    assert len(calls) == 40
+
+
+def test_a_small_first_run_compiles_nothing(tmp_path):
+    variables = {ALWAYS_COMPILE: "0", "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    first = tables_from_another_process(tmp_path, ["no rules"], **variables)
+    assert_same(tables_of("no rules"), first["no rules"])
+    assert not list(tmp_path.rglob("*.nbi"))
 
 
 def test_a_newer_numba_gives_the_same_tables(tmp_path, pytestconfig):

@@ -66,7 +66,17 @@ def inner(function: Function, /, **options: Any) -> Function:
 def intrinsic(definition: Callable[..., Any]) -> Callable[[Function], Function]:
     """Have compiled code use a Numba intrinsic with this definition, in place of the decorated function."""
     machine_code: Any = extending.intrinsic(definition)
-    return lambda function: function if UNCOMPILED else machine_code
+
+    def decorate(function: Function) -> Function:
+        machine_code.plain_python = function  # for kernels that run uncompiled
+        return function if UNCOMPILED else machine_code
+
+    return decorate
+
+
+def cache_root() -> Path:
+    """The folder of all compiled code."""
+    return _root(_config.CACHE_DIR)
 
 
 def note_source(function: Callable[..., Any]) -> None:
@@ -80,7 +90,7 @@ def _cached(function: Any, options: dict[str, Any]) -> Any:
     """The Numba function, with its cache in our folder. None if that can't be, so each process compiles."""
     configured = _config.CACHE_DIR
     try:
-        folder = _folder(_root(configured), function.__globals__)
+        folder = _folder(cache_root(), function.__globals__)
         _config.CACHE_DIR = str(folder)
         cached: Any = numba.njit(cache=True, **options)(function)
     except (OSError, RuntimeError):  # no source file, or no folder to write

@@ -1,4 +1,4 @@
-"""Each command as a whole process with a warm compile cache, and the Python function behind it."""
+"""Each command as a whole process, the Python function behind it, and first runs with nothing compiled."""
 
 import os
 import tempfile
@@ -8,6 +8,7 @@ from pathlib import Path
 from batchcast.experiments import Result, run
 from batchcast.experiments.benchmarks.timing import Row, bare_simpy, least_time, process, row, shipped
 from batchcast.experiments.studies import LOG_SCENARIOS
+from batchcast.sim.compiled.allowance import ALWAYS_COMPILE
 from batchcast.workloads.readers import read
 
 
@@ -20,6 +21,7 @@ def measure(data: Path) -> Iterator[Row]:
         yield row("--help", process("--help", repeats=5)[0], "s", "at most 0.3")
         yield row("list", process("list")[0], "s")
         yield row("run, 1,000 jobs", process("run", "--trace", small, cwd=folder)[0], "s", "at most 1.5")
+        yield from _first_runs(small, folder)
         yield from _whole_logs(folder)
         yield from _others("1,000 jobs", str(small), folder / "small")
         yield from _others("RICC", "archive:RICC", folder / "large")
@@ -33,12 +35,25 @@ def measure(data: Path) -> Iterator[Row]:
         yield row("demo, warm", process("demo", repeats=1, cwd=folder, env=cold)[0], "s")
 
 
+def _first_runs(log: Path, folder: Path) -> Iterator[Row]:
+    """A first run against one with its code cached: EASY with an empty cache, and `slurm` after EASY."""
+    compiling = os.environ | {"NUMBA_CACHE_DIR": str(folder / "first-cache"), ALWAYS_COMPILE: "1"}
+    as_installed = compiling | {ALWAYS_COMPILE: "0"}
+    for policy in ("easy", "slurm"):
+        command = ("run", "--trace", log, f"--set=scheduler.policy={policy}")
+        first = process(*command, repeats=1, cwd=folder, env=as_installed)[0]
+        process(*command, repeats=1, cwd=folder, env=compiling)
+        later = process(*command, cwd=folder, env=as_installed)[0]
+        yield row(f"first run, 1,000 jobs, {policy}", first, "s")
+        yield row(f"first run, 1,000 jobs, {policy}: against a later one", first / later, "x", "at most 5")
+
+
 def _whole_logs(folder: Path) -> Iterator[Row]:
     for name in ("cea-curie", "ricc"):
         seconds, gigabytes = process("run", LOG_SCENARIOS / f"{name}.toml", "--out", folder / name)
         yield row(f"run, {name}", seconds, "s")
         yield row(
-            f"run, {name}: against bare SimPy", seconds / bare_simpy(shipped(name)[1]), "x", "at most 3.5"
+            f"run, {name}: against bare SimPy", seconds / bare_simpy(shipped(name)[1]), "x", "at most 3"
         )
         yield row(f"run, {name}: peak memory", gigabytes, "GB", "at most 1")
 

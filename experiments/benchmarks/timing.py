@@ -15,9 +15,12 @@ from batchcast.experiments.runs.runner import prepare
 from batchcast.experiments.scenarios import assembly
 from batchcast.experiments.scenarios.scenario import Scenario
 from batchcast.experiments.studies import LOG_SCENARIOS
+from batchcast.sim.compiled.allowance import ALWAYS_COMPILE
 from batchcast.workloads.table.workload import Workload
 
 Row = dict[str, Any]
+
+os.environ.setdefault(ALWAYS_COMPILE, "1")  # or a small case could be timed uncompiled
 
 
 def row(case: str, value: float, unit: str, target: str = "") -> Row:

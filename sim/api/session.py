@@ -87,6 +87,7 @@ class Session:
     @cached_property
     def holds(self) -> Holds:
         """The rule that keeps jobs on hold. It is installed when the first is."""
+        self.loops.refuse_while_placing()  # no hook may be added under running machine code
         holds = self.engine.holds = Holds(self.state, self.log.jobs)
         self.engine.watch_size(holds.fit_to)
         if self._causes:

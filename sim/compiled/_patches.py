@@ -2,6 +2,7 @@
 
 Without `without_machine_code`, compiling takes twice as long, and without
 `compile_for_one_width` a third longer. `load_without_imports` saves nearly half a second of every later run.
+Without `is_on_disk`, a small first run waits for the compiler.
 """
 
 import pkgutil
@@ -16,6 +17,8 @@ NEWEST_TESTED = (0, 68)
 PRIVATE_NAMES = (
     "numba.core.caching:FunctionCache.load_overload",
     "numba.core.caching:FunctionCache._load_overload",
+    "numba.core.caching:FunctionCache._index_key",
+    "numba.core.caching:IndexDataCacheFile._load_index",
     "numba.core.codegen:JITCodeLibrary._optimize_functions",
     "numba.core.codegen:JITCodeLibrary._optimize_final_module",
     "numba.core.codegen:JITCodeLibrary._finalize_final_module",
@@ -44,6 +47,14 @@ def load_without_imports(entry: Any) -> None:
     disk = getattr(entry, "_cache", None)
     if hasattr(disk, "_load_overload"):  # it hasn't, if nothing is cached
         entry._cache.load_overload = entry._cache._load_overload
+
+
+def is_on_disk(entry: Any, signature: tuple) -> bool:
+    """Whether Numba's cache has a function's code for these types."""
+    disk = entry._cache
+    if not hasattr(disk, "_cache_file"):  # nothing is cached
+        return False
+    return disk._index_key(signature, entry.targetctx.codegen()) in disk._cache_file._load_index()
 
 
 def without_machine_code() -> dict[str, Any]:

@@ -1,8 +1,9 @@
-"""Kernels under NUMBA_DISABLE_JIT=1: the same functions, run by Python on views of the same memory."""
+"""Uncompiled kernels: the same functions, run by Python on views of the same memory."""
 
+import threading
 from collections.abc import Callable
 from functools import cached_property, update_wrapper
-from types import FunctionType
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from batchcast.sim.compiled._views import ArrayView
 from batchcast.sim.compiled.struct import Struct
 
 _globals: dict[int, dict[str, Any]] = {}  # as kernels see them, by the id of their module's own
+_globals_lock = threading.RLock()  # no other thread may see them half made
 
 
 class UncompiledKernel:
@@ -36,12 +38,20 @@ class UncompiledKernel:
 
 def _globals_for_kernels(module: dict[str, Any]) -> dict[str, Any]:
     """A module's globals, with each kernel in its direct form. As in Numba, they are fixed at first use."""
-    if id(module) not in _globals:
-        names = _globals[id(module)] = dict(module)
-        for name, value in module.items():
-            if isinstance(value, UncompiledKernel):
-                names[name] = value.direct
-    return _globals[id(module)]
+    with _globals_lock:
+        if id(module) not in _globals:
+            names = _globals[id(module)] = dict(module)
+            names.update({name: _direct_form(value) for name, value in module.items()})
+        return _globals[id(module)]
+
+
+def _direct_form(value: Any) -> Any:
+    if isinstance(value, UncompiledKernel):
+        return value.direct
+    if isinstance(value, ModuleType):
+        is_ours = value.__name__.startswith("batchcast.")
+        return SimpleNamespace(**_globals_for_kernels(vars(value))) if is_ours else value
+    return getattr(value, "plain_python", value)  # of an intrinsic
 
 
 def _as_kernels_see(argument: Any) -> Any:

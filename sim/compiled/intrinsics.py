@@ -1,5 +1,6 @@
 """Machine operations that Numba has no Python spelling for, each with its meaning in plain Python."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 from weakref import WeakValueDictionary
@@ -45,6 +46,29 @@ def count_bits(word: Any) -> int:
     return int(word).bit_count()
 
 
+def _two_to_the(_: Any, exponent: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.call(builder.module.declare_intrinsic("llvm.exp2", [ir.DoubleType()]), args)
+
+    return types.float64(types.float64), generate
+
+
+@intrinsic(_two_to_the)
+def two_to_the(exponent: float) -> float:
+    """LLVM makes this of `2.0 ** exponent`, and Python doesn't, so that could differ in the last bit."""
+    return math.exp2(exponent)
+
+
+def _is_uncompiled(_: Any) -> Any:
+    return types.boolean(), lambda *_: cgutils.false_bit
+
+
+@intrinsic(_is_uncompiled)
+def is_uncompiled() -> bool:
+    """Whether the kernel that asks is running as plain Python."""
+    return True
+
+
 def _move(_: Any, array: Any, target: Any, source: Any, count: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         items = context.make_array(array)(context, builder, args[0])
@@ -63,7 +87,7 @@ def move(array: Any, target: int, source: int, count: int) -> None:
     array.values[target : target + count] = array.values[source : source + count]
 
 
-def _call_address(_: Any, address: Any, struct: Any, context: Any, arguments: Any) -> Any:
+def _call_address(_: Any, address: Any, struct: Any, context: Any, arguments: Any, stand_in: Any) -> Any:
     kinds = [types.int64 if isinstance(kind, types.Integer) else kind for kind in arguments]
     if not all(kind == types.int64 or isinstance(kind, StructType) for kind in kinds):
         raise TypingError(f"a hook takes only ints and structs, not {arguments}")
@@ -76,16 +100,19 @@ def _call_address(_: Any, address: Any, struct: Any, context: Any, arguments: An
         function = ir.FunctionType(ir.IntType(64), [value.type for value in values])
         return builder.call(builder.inttoptr(args[0], function.as_pointer()), values)
 
-    return types.int64(types.int64, struct, types.int64, arguments), generate
+    return types.int64(types.int64, struct, types.int64, arguments, types.int64), generate
 
 
 @intrinsic(_call_address)
-def call_address(address: int, struct: Any, context: int, arguments: tuple) -> int:
-    """Call the C function at an address with a struct, the address of another, and more ints or structs."""
-    return _uncompiled_hooks[address](struct, *arguments)
+def call_address(address: int, struct: Any, context: int, arguments: tuple, stand_in: int) -> int:
+    """Call the C function at an address with a struct, the address of another, and more ints or structs.
+
+    Uncompiled, call the Python function that stands in for it.
+    """
+    return _uncompiled_hooks[stand_in](struct, *arguments)
 
 
-def _address_of(hook: Callable[..., int]) -> int:
-    """Uncompiled, what stands for the address of a function that knows its context, as long as it lives."""
+def _number_of(hook: Callable[..., int]) -> int:
+    """The number by which `call_address` finds a stand-in that knows its context, as long as that lives."""
     _uncompiled_hooks[id(hook)] = hook
     return id(hook)

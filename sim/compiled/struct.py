@@ -5,7 +5,7 @@ from Python near 100 ns, which Numba's own containers exceed several times over.
 """
 
 import ctypes
-from functools import cache
+from functools import cache, cached_property
 from typing import (
     TYPE_CHECKING,
     Annotated,
@@ -25,7 +25,6 @@ from numba.extending import typeof_impl
 
 from batchcast.sim.compiled._lowering import FieldArray, StructType
 from batchcast.sim.compiled._views import ArrayView, view_type
-from batchcast.workloads.compiled import UNCOMPILED
 
 Item = TypeVar("Item", covariant=True)
 Int32 = Annotated[int, np.int32]
@@ -72,15 +71,10 @@ class Struct(ctypes.Structure):
     _numba_type_: ClassVar[StructType]
     _arrays: ClassVar[dict[str, np.dtype]]
     _structs: ClassVar[dict[str, type["Struct"]]]
-    _view_type: ClassVar[Any]
 
     def __init__(self, **values: Any) -> None:
-        if UNCOMPILED:
-            self._view = self._view_type.from_address(ctypes.addressof(self))
         for name, item in self._arrays.items():
             vars(self)[name] = np.empty(0, item)
-            if UNCOMPILED:
-                setattr(self._view, name, ArrayView(vars(self)[name]))
         for name, kind in self._structs.items():
             if name not in values:
                 setattr(self, name, kind())
@@ -93,14 +87,11 @@ class Struct(ctypes.Structure):
             item = self._arrays[name]
             value = np.ascontiguousarray(value, item) if len(value) else np.empty(0, item)
             super().__setattr__(f"_{name}", (value.__array_interface__["data"][0], len(value)))
-            if UNCOMPILED:
-                (record,) = get_args(type(self).__annotations__[name])
-                setattr(self._view, name, ArrayView(value, record.__name__))
         elif name in self._structs:
             super().__setattr__(f"_{name}", ctypes.addressof(value))
-            if UNCOMPILED:
-                setattr(self._view, name, value._view)
         super().__setattr__(name, value)
+        if "_view" in self.__dict__:
+            self._show(self._view, name)
 
     def resize(self, **lengths: int) -> None:
         """Lengthen arrays with zeros. The system gives no memory to a part that is never written."""
@@ -110,6 +101,27 @@ class Struct(ctypes.Structure):
                 new = np.zeros(length, self._arrays[name])
                 new[: len(old)] = old
                 setattr(self, name, new)
+
+    @cached_property
+    def _view(self) -> Any:
+        """The struct as uncompiled kernels see it."""
+        view = _view_type(type(self)).from_address(ctypes.addressof(self))
+        for name in (*self._arrays, *self._structs):
+            self._show(view, name)
+        return view
+
+    def _show(self, view: Any, name: str) -> None:
+        """Give the view an array or an inner struct. Numbers it shares already."""
+        if name in self._arrays:
+            (record,) = get_args(type(self).__annotations__[name])
+            setattr(view, name, ArrayView(getattr(self, name), record.__name__))
+        elif name in self._structs:
+            setattr(view, name, getattr(self, name)._view)
+
+
+@cache
+def _view_type(cls: Any) -> Any:
+    return view_type(cls.__name__, cls._fields_, tuple(cls._numba_type_.members))
 
 
 typeof_impl.register(Struct)(lambda value, context: value._numba_type_)
@@ -138,6 +150,4 @@ def struct(cls: type[Item]) -> type[Item]:
     offsets = [getattr(cls, name).offset for name, _ in fields]
     members = dict(zip(kinds, zip(kinds.values(), offsets, strict=True), strict=True))
     layout._numba_type_ = StructType(f"{cls.__module__}.{cls.__name__}", members)
-    if UNCOMPILED:
-        layout._view_type = view_type(cls.__name__, fields, tuple(kinds))
     return cls

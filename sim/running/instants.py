@@ -9,6 +9,7 @@ import math
 
 from batchcast.sim.compiled.heap import pop
 from batchcast.sim.compiled.hooks import any_hooks, call
+from batchcast.sim.compiled.intrinsics import is_uncompiled
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.machine.meters import move_clock
 from batchcast.sim.machine.power import finish_transitions
@@ -178,6 +179,7 @@ def _needs_tidying(state: State) -> bool:
     history = state.history
     logged = history.placement_count + state.machine.power_change_count
     routine = logged > LOG_CHUNK or state.instants % _TIDY_INSTANTS == 0
+    routine |= is_uncompiled()  # Python may switch to machine code after any instant
     return routine or state.interrupted or needs_longer_history(state)
 
 

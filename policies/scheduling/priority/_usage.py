@@ -110,9 +110,23 @@ def _catch_up(tree: ShareTree, user: Association, tick: int) -> None:
     further = tick - user.tick - 1
     user.tick = tick
     if further:
-        kept = tree.kept_each_period**further
+        kept = _power(tree.kept_each_period, further)
         periods = further if tree.kept_each_period == 1 else (1 - kept) / (1 - tree.kept_each_period)
         user.usage = user.usage * kept + user.accruing * periods
+
+
+@kernel
+def _power(base: float, exponent: int) -> float:
+    """Numba's `base ** exponent`, spelt out because Python's differs in the last bits."""
+    if exponent > 0x10000:
+        return base ** float(exponent)
+    power = 1.0
+    while exponent:
+        if exponent & 1:
+            power *= base
+        exponent >>= 1
+        base *= base
+    return power
 
 
 @kernel

@@ -3,6 +3,7 @@
 import math
 
 from batchcast.policies.scheduling.priority._usage import Association, ShareTree, add_up
+from batchcast.sim.compiled.intrinsics import two_to_the
 from batchcast.sim.compiled.kernel import kernel
 
 ALGORITHMS = ("tree", "classic", "depth-oblivious")
@@ -108,7 +109,7 @@ def _classic_factors(tree: ShareTree, algorithm: int, dampening: float) -> None:
         child = tree.associations[index]
         _normalise(tree, child, algorithm)
         if child.normal_shares > 0:
-            child.factor = 2.0 ** (-child.effective_usage / child.normal_shares / dampening)
+            child.factor = two_to_the(-child.effective_usage / child.normal_shares / dampening)
         else:
             child.factor = 0.0
 
@@ -141,4 +142,5 @@ def _oblivious_ratio(parent_ratio: float, own_ratio: float) -> float:
     """Usage over shares. A child's own ratio counts for less where it leans against that of its parent."""
     if math.log(parent_ratio) * math.log(own_ratio) >= 0:
         return parent_ratio * own_ratio
-    return parent_ratio * own_ratio ** (1 / (1 + (_PARENT_PULL * math.log(parent_ratio)) ** 2))
+    pull = _PARENT_PULL * math.log(parent_ratio)
+    return parent_ratio * own_ratio ** (1 / (1 + pull * pull))

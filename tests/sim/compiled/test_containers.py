@@ -1,13 +1,14 @@
 """The heap, bit sets, masks and machine operations, each against Python's own."""
 
 import heapq
+import math
 
 import numpy as np
 import pytest
 
 from batchcast.sim.compiled import bitset, masks
 from batchcast.sim.compiled.heap import Entry, pop, push
-from batchcast.sim.compiled.intrinsics import count_bits, leading_zeros, lowest_bit, move
+from batchcast.sim.compiled.intrinsics import count_bits, leading_zeros, lowest_bit, move, two_to_the
 from batchcast.sim.compiled.kernel import kernel
 from batchcast.sim.compiled.struct import dtype
 from batchcast.workloads.compiled import UNCOMPILED
@@ -94,3 +95,13 @@ def test_items_move_whole_where_the_stretches_overlap(target, source, count, exp
 def test_a_move_out_of_bounds_is_an_error(stretches):
     with pytest.raises(IndexError, match="in an array of 4"):
         move_items(np.zeros(4), *stretches)
+
+
+@kernel
+def power_of_two(exponent: float) -> float:
+    return two_to_the(exponent)
+
+
+def test_a_power_of_two_is_the_same_to_the_last_bit_in_both_forms():
+    exponents = (-30 * np.random.default_rng(0).random(20_000)).tolist()
+    assert list(map(power_of_two, exponents)) == list(map(math.exp2, exponents))
