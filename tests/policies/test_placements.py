@@ -171,6 +171,7 @@ MISTAKES = {
     "never started job 1": lambda job, cluster: None,
     "acted on the cluster": lambda job, cluster: cluster.try_start(job),
     "inside place()": lambda job, cluster: cluster.submit(cores=1, runtime=1),
+    "and choose nodes": lambda job, cluster: cluster.release(job),
     "may only look": lambda job, cluster: cluster.env.timeout(1),
 }
 
