@@ -1,5 +1,6 @@
 """The Typer application, and how its commands print."""
 
+import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -57,6 +58,17 @@ def note(text: str) -> None:
 def short_path(path: Path) -> Path:
     """A path from the working folder, if it lies within that."""
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+@contextmanager
+def lasting_imports() -> Iterator[None]:
+    """Keep the garbage collector from ever scanning what is imported in the block."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

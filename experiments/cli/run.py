@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from batchcast.experiments.cli._app import app, note, printable, progress_bar
+from batchcast.experiments.cli._app import app, lasting_imports, note, printable, progress_bar
 from batchcast.experiments.cli._options import Trace, set_option
 from batchcast.experiments.scenarios.settings import parse_settings
 
@@ -26,8 +26,9 @@ def run(
 ) -> None:
     """Replay a log, or the synthetic workload, and write a result folder."""
     with progress_bar("Replaying") as progress:
-        from batchcast.experiments.files.output import place
-        from batchcast.experiments.runs import runner
+        with lasting_imports():
+            from batchcast.experiments.files.output import place
+            from batchcast.experiments.runs import runner
 
         keys = parse_settings(settings or [])
         result = runner.run(

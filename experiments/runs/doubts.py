@@ -94,7 +94,7 @@ def warnings(result: ResultTables) -> list[str]:
 
 def other_notes(result: ResultTables) -> list[str]:
     """The result's notes, without its warnings and its verdict on fidelity, which are shown apart."""
-    shown_apart = (fidelity.VERDICT_OPENING, *warnings(result))
+    shown_apart = (fidelity.VERDICT_OPENING, *filter(None, [past_limits(result)]))  # no other is a note
     return [note for note in result.summary["notes"] if not note.startswith(shown_apart)]
 
 

@@ -91,4 +91,4 @@ def _move_checkpoint(scenario: dict[str, Any]) -> None:
 
 def _write_table(table: pd.DataFrame, file: Path) -> None:
     repetitive = list(table.select_dtypes(["category", "integer"]))
-    table.to_parquet(file, index=False, use_dictionary=repetitive)
+    table.to_parquet(file, index=False, use_dictionary=repetitive, write_statistics=False)  # it is read whole

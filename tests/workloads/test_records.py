@@ -9,6 +9,7 @@ from batchcast.workloads.records import from_frame
 from batchcast.workloads.records._period import covered_period
 from batchcast.workloads.records.facts import Facts
 from batchcast.workloads.records.machine import StatedSize, _infer_machine
+from batchcast.workloads.records.screening import _repeated
 from batchcast.workloads.table.workload import COLUMNS, NodeShape
 
 DAY = 86_400
@@ -144,3 +145,12 @@ def test_ids_are_repeats_only_if_they_are_equal():
     ids = ["7", "17", "a" + long, "b" + long, "7", None, None, "é", "é"]
     made = from_frame(pd.DataFrame({"job_id": ids, "submit": range(9), "runtime": 1, "cores": 1}))
     assert made.jobs.job_id.tolist() == ["7", "17", "a" + long, "b" + long, "7#2", "6", "7#3", "é", "é#2"]
+
+
+def test_repeated_ids_are_found_whether_or_not_they_ascend():
+    rng = np.random.default_rng(0)
+    names = np.array(["8", "9", "10", "11", "1a", "100", "9_1", None])
+    for _ in range(300):
+        picks = rng.integers(len(names), size=rng.integers(1, 5))
+        ids = pd.Series(names[np.sort(picks) if rng.random() < 0.7 else picks], dtype="str")
+        assert _repeated(ids).tolist() == (ids.duplicated(keep=False) & ids.notna()).tolist()

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.text.fields import Fields
-from batchcast.workloads.readers.text.files import LogFile, blocks
+from batchcast.workloads.readers.text.files import LogFile, blocks, one_ahead
 from batchcast.workloads.readers.text.values import NUMBER, label, numbers
 from batchcast.workloads.records.facts import UNREADABLE, Facts
 from batchcast.workloads.records.machine import StatedSize
@@ -45,8 +45,7 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
         units: dict[str, float] = {}
         if options.memory_unit or header.get("conversion", "").startswith("batchcast"):
             units = dict.fromkeys(_MEMORY_FIELDS, MIB_IN[(options.memory_unit or "K")[0]])
-        for lines in blocks(file):
-            table, whole = _table(lines)
+        for table, whole in one_ahead(map(_table, blocks(file))):
             has_exit_codes |= bool((table["status"] > SWF_STATUS["cancelled"]).mean() > 0.01)
             for field in _MEMORY_FIELDS:
                 if field not in units and (table[field] > 0).any():

@@ -117,6 +117,8 @@ def _outdated_ranges(records: pd.DataFrame) -> np.ndarray:
 
 def _repeated(ids: pd.Series) -> np.ndarray:
     """Which ids occur more than once."""
+    if _ascend(ids):
+        return np.zeros(len(ids), bool)
     # A hash table of ten million texts takes 0.8 GB. Sorted hashes show the few that are worth comparing.
     blocks = (ids.iloc[first : first + _BLOCK].to_numpy() for first in range(0, len(ids), _BLOCK))
     hashes = np.fromiter(map(hash, chain.from_iterable(blocks)), np.int64, len(ids))
@@ -124,6 +126,13 @@ def _repeated(ids: pd.Series) -> np.ndarray:
     found = np.isin(hashes, in_order[1:][in_order[1:] == in_order[:-1]]) & ids.notna().to_numpy()
     found[found] = ids[found].duplicated(keep=False)
     return found
+
+
+def _ascend(ids: pd.Series) -> bool:
+    """Whether each id is longer than the last, or as long and later in the alphabet, as job numbers are."""
+    longer = np.diff(ids.str.len().to_numpy())
+    later = np.asarray(ids.array[1:] > ids.array[:-1])
+    return bool(((longer > 0) | ((longer == 0) & later)).all())
 
 
 def _strays(submit: np.ndarray) -> np.ndarray:

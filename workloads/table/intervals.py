@@ -31,13 +31,14 @@ def means(edges: np.ndarray, starts: ArrayLike, ends: ArrayLike, *weights: Array
     """For each array of weights, or single weight, their mean sum over each span between two edges."""
     widths = np.diff(edges)
     totals = [np.zeros(len(widths)) for _ in weights]
+    counted = [(total, weight) for total, weight in zip(totals, weights, strict=True) if np.any(weight)]
     for sign, times in ((1, np.asarray(starts)), (-1, np.asarray(ends))):
         for first in range(0, len(times), _CHUNK):
             chunk = slice(first, first + _CHUNK)
             inside = np.clip(times[chunk], edges[0], edges[-1])
             span = np.searchsorted(edges[1:-1], inside, side="right")
             before = (inside - edges[span]) / widths[span]
-            for total, weight in zip(totals, weights, strict=True):
+            for total, weight in counted:
                 values = np.broadcast_to(weight, times.shape)[chunk].astype(float)
                 steps = np.bincount(span, values, len(widths)).cumsum()
                 total += sign * (steps - np.bincount(span, values * before, len(widths)))

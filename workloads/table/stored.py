@@ -28,7 +28,7 @@ SWF_SYNTHETIC = "batchcast, from synthetic jobs"  # the header's Conversion
 class Stored(BaseModel):
     """A workload without its jobs, as a Parquet file's metadata holds it."""
 
-    model_config = ConfigDict(allow_inf_nan=False)
+    model_config = ConfigDict(allow_inf_nan=False, defer_build=True)
 
     format: int = FORMAT
     name: str

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import hashlib
 import lzma
+import threading
 
 import pyarrow as pa
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from batchcast.workloads import limits
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers import read
+from batchcast.workloads.readers.text.files import one_ahead
 
 
 def swf(*jobs, header=""):
@@ -124,3 +126,16 @@ def test_one_corrupt_time_does_not_become_centuries(load, corrupt):
 
 def test_a_year_long_gap_is_no_corruption(load):
     assert len(load(THREE + swf((4, 366 * 86_400))).jobs) == 4
+
+
+def test_reading_ahead_keeps_the_order_of_blocks_and_errors_and_leaves_no_thread():
+    def coming():
+        yield from (0, 1)
+        raise InputError("damaged")
+
+    threads = threading.active_count()
+    taken = []
+    with pytest.raises(InputError, match="damaged"):
+        taken.extend(one_ahead(coming()))
+    assert taken == [0, 1]
+    assert threading.active_count() == threads

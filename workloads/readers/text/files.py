@@ -9,9 +9,10 @@ import lzma
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,8 @@ from batchcast.workloads.privacy import note_source
 from batchcast.workloads.readers import _archive
 from batchcast.workloads.records.facts import LINES_PER_FILE
 from batchcast.workloads.slurm.snapshot import Snapshot, is_snapshot
+
+Block = TypeVar("Block")
 
 BLOCK_CHARS = 4 * 2**20
 HEAD_CHARS = 2**16
@@ -130,6 +133,15 @@ def blocks(*files: LogFile, start: int = 1) -> Iterator[pd.Series]:
             size += lines.nbytes
     if texts:
         yield _block(texts, places, start)
+
+
+def one_ahead(coming: Iterator[Block]) -> Iterator[Block]:
+    """Make the next block on another thread while this one is used. Arrow and zlib let both run at once."""
+    with ThreadPoolExecutor(1) as thread:
+        following = thread.submit(next, coming, None)
+        while (block := following.result()) is not None:
+            following = thread.submit(next, coming, None)
+            yield block
 
 
 def _block(texts: list[pa.Array], places: list[np.ndarray], start: int) -> pd.Series:
