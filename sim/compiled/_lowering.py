@@ -93,10 +93,26 @@ def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> No
     context.pack_value(builder, member, value, _member(context, builder, args[0], member, offset))
 
 
-@lower_builtin(operator.getitem, FieldArray, types.Integer)
-def _get_item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    kind, index = signature.args[0], context.cast(builder, args[1], signature.args[1], types.intp)
-    array = context.make_array(kind)(context, builder, args[0])
+def _item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """The address of an item, where the first two arguments are its array and its index."""
+    index = context.cast(builder, args[1], signature.args[1], types.intp)
+    array = context.make_array(signature.args[0])(context, builder, args[0])
     if context.enable_boundscheck:  # NUMBA_BOUNDSCHECK=1, for finding faults
         cgutils.do_boundscheck(context, builder, index, array.nitems)
-    return context.unpack_value(builder, kind.dtype, builder.gep(array.data, [index]))
+    return builder.gep(array.data, [index])
+
+
+@lower_builtin(operator.getitem, FieldArray, types.Integer)
+def _get_item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return context.unpack_value(builder, signature.args[0].dtype, _item(context, builder, signature, args))
+
+
+@lower_builtin(operator.setitem, FieldArray, types.Integer, types.Any)
+def _set_item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    kind, item = signature.args[0].dtype, _item(context, builder, signature, args)
+    value = context.cast(builder, args[2], signature.args[2], kind)
+    if isinstance(kind, types.Record):  # Numba's own copy goes partly byte by byte
+        cgutils.raw_memmove(builder, item, value, context.get_constant(types.intp, 1), kind.size)
+    else:
+        context.pack_value(builder, kind, value, item)
+    return context.get_dummy_value()
