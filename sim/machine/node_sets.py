@@ -105,12 +105,15 @@ def next_outside(nodes: NodeSet, node: int, end: int) -> int:
 @inlined
 def count_outside(nodes: NodeSet, first: int, end: int) -> int:
     """How many of the nodes from `first` up to `end` are not in a set."""
-    count = end - first
-    while nodes.used and first < end:
-        stop = min(end, (first | 63) + 1)
-        count -= count_bits(nodes.words[first >> 6] & range_bits(first, stop - first))
-        first = stop
-    return count
+    if not nodes.used or first >= end:
+        return end - first
+    last = end - 1
+    inside = 0
+    for word in range(first >> 6, last >> 6):
+        inside += count_bits(nodes.words[word])
+    inside += count_bits(nodes.words[last >> 6] & range_bits(0, (last & 63) + 1))
+    inside -= count_bits(nodes.words[first >> 6] & ~(~np.uint64(0) << np.uint64(first & 63)))
+    return end - first - inside
 
 
 @inlined

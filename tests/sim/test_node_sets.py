@@ -28,6 +28,8 @@ def test_operations_agree_with_sets(seed):
     for first in range(0, NODES, 13):
         rest = set(range(first, NODES))
         assert node_sets.count_outside(one, first, NODES) == len(rest - mine)
+        for end in range(first, NODES, 17):
+            assert node_sets.count_outside(one, first, end) == len(set(range(first, end)) - mine)
         assert node_sets.next_inside(one, first, NODES) == min(rest & mine, default=NODES)
         assert node_sets.next_outside(one, first, NODES) == min(rest - mine, default=NODES)
     assert node_sets.contains(one, other) == (mine >= theirs)
