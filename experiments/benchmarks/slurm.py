@@ -8,6 +8,7 @@ from typing import Any
 from batchcast.experiments.benchmarks.timing import Row, bare_simpy, row, shipped, simulation
 from batchcast.workloads.table.workload import Workload
 
+_TARGETS = {"cea-curie": 8, "ricc": 15}
 _ACCOUNTS = 50
 _FACULTIES = 5  # of the accounts; the others are under these
 _QOS = 5
@@ -15,11 +16,11 @@ _QOS = 5
 
 def measure(data: Path) -> Iterator[Row]:
     """Each log with Slurm's default scheduler parameters."""
-    for name in ("cea-curie", "ricc"):
+    for name, target in _TARGETS.items():
         scenario, workload = shipped(name)
         cores = sum(group.count * group.cores for group in scenario.cluster.nodes)
         seconds = simulation(scenario, _with_accounts(workload), _site_settings(cores), repeats=2)
-        yield row(f"{name}: against bare SimPy", seconds / bare_simpy(workload), "x", "at most 20")
+        yield row(f"{name}: against bare SimPy", seconds / bare_simpy(workload), "x", f"at most {target}")
         yield row(f"{name}: speed", len(workload.jobs) / seconds, "jobs/s")
 
 

@@ -1,22 +1,29 @@
 """The backfill scheduler. In each pass, one job after another starts or books whole nodes for later.
 
 A plan is forgotten after its pass, so it matters only while some job further down might still start. The pass
-keeps one such job in view, and ends when there is none. That saves most of the work.
+keeps one such job in view, and ends when there is none. That saves most of the work: see _candidates.py and
+_look_ahead.py.
 """
 
 import math
 
+from batchcast.policies.scheduling.slurm._candidates import (
+    find_candidate,
+    give_up_on_deep_lanes,
+    is_ruled_out,
+)
+from batchcast.policies.scheduling.slurm._look_ahead import begin_looking, has_prospect, note_turn
 from batchcast.policies.scheduling.slurm._node_choice import choose_nodes
-from batchcast.policies.scheduling.slurm._plan import bar_booked, book, is_full
+from batchcast.policies.scheduling.slurm._plan import bar_booked, book, is_full, round_down, window_end
 from batchcast.policies.scheduling.slurm._queue import (
     begin_pass,
-    count_once,
     cursor_job,
     cursor_lane,
     drop_first,
     follow,
     may_reserve,
     next_in_lane,
+    within_quotas,
 )
 from batchcast.policies.scheduling.slurm._records import Controller
 from batchcast.policies.scheduling.slurm._starting import (
@@ -28,7 +35,7 @@ from batchcast.policies.scheduling.slurm._will_run import will_run
 from batchcast.sim.compiled.hooks import call
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.kernels import READY, WAITING, Job, Lane, State, reserve
-from batchcast.sim.kernels.nodes import add_range, clear, copy_set, could_fit_beside, has_room_beside, overlap
+from batchcast.sim.kernels.nodes import NodeSet, add_range, clear, could_fit_beside, overlap
 from batchcast.sim.kernels.planning import plan_parts
 from batchcast.sim.kernels.queue import FRAGMENTATION, limit_reached
 
@@ -36,25 +43,27 @@ from batchcast.sim.kernels.queue import FRAGMENTATION, limit_reached
 @kernel
 def backfill(state: State, controller: Controller) -> int:
     """Make one pass, and return how many jobs it started."""
-    if state.queue.waiting > controller.bf_max_job_test:
-        _give_up_on_deep_lanes(state, controller)
     begin_pass(state, controller)
     plan = controller.plan
     plan.count = 0
-    plan.word_count = 0
-    releases = controller.releases
-    releases.count = -1
+    controller.releases.count = -1
+    begin_looking(controller.prospect)
+    if not has_prospect(state, controller, 0):
+        return 0
+    if state.queue.waiting > controller.bf_max_job_test:
+        give_up_on_deep_lanes(state, controller)
+        begin_pass(state, controller)  # that has used up the cursors
     tested = 0
     started = 0
-    candidate = _find_candidate(state, controller)
+    candidate = find_candidate(state, controller)
     while candidate >= 0 and tested < controller.bf_max_job_test and started < controller.bf_max_job_start:
-        job = cursor_job(state, controller, 0)
-        lane = cursor_lane(state, controller, 0)
+        job = cursor_job(state, controller.cursors, 0)
+        lane = cursor_lane(state, controller.cursors, 0)
         drop_first(controller)
-        bookings = plan.count
+        plan.took_free_nodes = False
         following = next_in_lane(state, job)
         if job.status == WAITING:
-            if at_job_limit(state, controller, lane) or not _within_quotas(controller, lane):
+            if at_job_limit(state, controller, lane) or not within_quotas(controller, lane):
                 following = -1
             elif limit_reached(state.queue, lane) != READY:
                 tested += 1
@@ -64,52 +73,22 @@ def backfill(state: State, controller: Controller) -> int:
             else:
                 tested += _plan(state, controller, job, lane)
         follow(state, controller, following, lane)
-        if is_full(plan, len(controller.barred.words)):
+        if is_full(plan):
             break
         has_run_out = following < 0 and lane.index == candidate
-        took_free_nodes = plan.count > bookings and overlap(releases.chosen, releases.free_now)
-        if has_run_out or took_free_nodes or job.status != WAITING:
-            candidate = _find_candidate(state, controller)
+        if has_run_out or plan.took_free_nodes or job.status != WAITING:
+            candidate = find_candidate(state, controller)
+        note_turn(controller.prospect, job, plan.took_free_nodes)
+        if candidate >= 0 and not has_prospect(state, controller, tested):
+            break
     return started
-
-
-@kernel
-def _give_up_on_deep_lanes(state: State, controller: Controller) -> None:
-    """Rule out, for the coming pass, the lanes that it can't reach within `bf_max_job_test`."""
-    begin_pass(state, controller)
-    for position in range(controller.cursor_count):
-        controller.lanes[cursor_lane(state, controller, position).index].ruled_out_in = controller.passes + 1
-    unreached = controller.cursor_count
-    tested = 0
-    while unreached and controller.cursor_count and tested < controller.bf_max_job_test:
-        job = cursor_job(state, controller, 0)
-        lane = cursor_lane(state, controller, 0)
-        drop_first(controller)
-        if controller.lanes[lane.index].ruled_out_in > controller.passes:
-            unreached -= 1
-        controller.lanes[lane.index].ruled_out_in = 0
-        if not at_job_limit(state, controller, lane) and _within_quotas(controller, lane):
-            tested += controller.lanes[lane.index].one_node
-            follow(state, controller, next_in_lane(state, job), lane)
-
-
-@inlined
-def _within_quotas(controller: Controller, lane: Lane) -> bool:
-    """Count a job towards the bf_max_job_* limits, unless one of them is reached."""
-    first = lane.index * controller.quota_count
-    for index in range(first, first + controller.quota_count):
-        if not count_once(controller, controller.lane_tallies[index], False):
-            return False
-    for index in range(first, first + controller.quota_count):
-        count_once(controller, controller.lane_tallies[index], True)
-    return True
 
 
 @inlined
 def _starts(state: State, controller: Controller, job: Job, lane: Lane) -> bool:
     """Start a job on nodes that nobody has booked before it is expected to end."""
     end = state.now + _longest_part(state, job)
-    if controller.lanes[lane.index].ruled_out_in == controller.passes and job.lane == lane.index:
+    if is_ruled_out(controller, job, lane):
         return False
     if job.cores > state.machine.free_cores and not lane.preempts:
         return False
@@ -140,8 +119,7 @@ def _plan(state: State, controller: Controller, job: Job, lane: Lane) -> bool:
     notes.planned_in = controller.passes
     notes.planned_estimate = job.estimate
     notes.planned_memory = job.core_memory
-    window_end = _round_down(controller, state.now + controller.bf_window)
-    while notes.planned_from < window_end:
+    while notes.planned_from < window_end(state, controller):
         retry = _book_from(state, controller, job, lane, notes.planned_from)
         if retry < 0:
             break
@@ -163,12 +141,12 @@ def _book_from(state: State, controller: Controller, job: Job, lane: Lane, time:
     start = max(time, will_run(state, releases, shape, job.core_memory, barred, latest))
     if start > latest:
         return more_nodes_at
-    choose_nodes(releases, shape, barred)
+    choose_nodes(controller.choice, releases, shape)
     if start > time:
         _bar_taken(state, controller, job, lane, start)
-        if overlap(barred, releases.chosen):
+        if overlap(barred, controller.choice.nodes):
             return start
-    _book_chosen(controller, start, job.estimate)
+    _book(controller, start, job.estimate, controller.choice.nodes)
     return -1.0
 
 
@@ -178,8 +156,7 @@ def _book_few_nodes(state: State, controller: Controller, job: Job) -> None:
     start = reserve(state, job)
     kept = state.reservation.beside.barred
     if kept.used and start <= state.now + controller.bf_window:
-        copy_set(controller.releases.chosen, kept)
-        _book_chosen(controller, start, job.estimate)
+        _book(controller, start, job.estimate, kept)
 
 
 @kernel
@@ -198,11 +175,12 @@ def book_parts(state: State, controller: Controller, handle: int) -> int:
     bar_booked(controller.plan, state.now, math.inf, controller.parts.barred)
     start = plan_parts(state, job, controller.parts, allocation)
     if start <= state.now + controller.bf_window:
-        clear(controller.releases.chosen)
+        nodes = controller.barred
+        clear(nodes)
         for index in range(allocation.count):
             share = allocation.shares[index]
-            add_range(controller.releases.chosen, share.first, share.first + share.count)
-        _book_chosen(controller, start, _longest_part(state, job))
+            add_range(nodes, share.first, share.first + share.count)
+        _book(controller, start, _longest_part(state, job), nodes)
     return 0
 
 
@@ -219,10 +197,11 @@ def _longest_part(state: State, job: Job) -> float:
 
 
 @inlined
-def _book_chosen(controller: Controller, start: float, seconds: float) -> None:
-    first = _round_down(controller, start)
-    last = max(_round_down(controller, start + seconds), first + controller.bf_resolution)
-    book(controller.plan, first, last, controller.releases.chosen)
+def _book(controller: Controller, start: float, seconds: float, nodes: NodeSet) -> None:
+    first = round_down(controller, start)
+    last = max(round_down(controller, start + seconds), first + controller.bf_resolution)
+    book(controller.plan, first, last, nodes)
+    controller.plan.took_free_nodes = overlap(nodes, controller.releases.free_now)
 
 
 @kernel
@@ -230,41 +209,3 @@ def _bar_taken(state: State, controller: Controller, job: Job, lane: Lane, time:
     """Bar the nodes that a job can't have from this time to its end. Return when there may be more."""
     reopens = bar_unusable(state, controller, job, lane, time)
     return min(reopens, bar_booked(controller.plan, time, time + job.estimate, controller.barred))
-
-
-@inlined
-def _round_down(controller: Controller, time: float) -> float:
-    return math.floor(time / controller.bf_resolution) * controller.bf_resolution
-
-
-@kernel
-def _find_candidate(state: State, controller: Controller) -> int:
-    """A lane with a cursor in which some job might yet start in this pass, or -1."""
-    for position in range(controller.cursor_count):
-        job = cursor_job(state, controller, position)
-        lane = cursor_lane(state, controller, position)
-        notes = controller.lanes[lane.index]
-        is_own_lane = job.lane == lane.index
-        if is_own_lane and notes.ruled_out_in == controller.passes:
-            continue
-        if _might_start(state, controller, state.queue.lanes[job.lane], lane):
-            return lane.index
-        if is_own_lane:
-            notes.ruled_out_in = controller.passes
-    return -1
-
-
-@inlined
-def _might_start(state: State, controller: Controller, own_lane: Lane, lane: Lane) -> bool:
-    """Whether a job as short and as light as any in a lane would find nodes."""
-    if own_lane.root < 0 or (lane.cores > state.machine.free_cores and not lane.preempts):
-        return False
-    if limit_reached(state.queue, lane) != READY:
-        return False
-    if lane.preempts:
-        return True
-    least = state.queue.jobs[own_lane.root]
-    clear(controller.barred)
-    bar_booked(controller.plan, state.now, state.now + least.least_estimate, controller.barred)
-    shape = state.machine.shapes[lane.index]
-    return has_room_beside(state.machine, shape, least.least_memory, controller.barred, controller.allocation)

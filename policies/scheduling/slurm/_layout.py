@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from batchcast.policies.scheduling.priority.points import least_nodes, partition_groups
-from batchcast.policies.scheduling.slurm._records import NO_LIMIT, Controller, Plan, Releases
+from batchcast.policies.scheduling.slurm._records import NO_LIMIT, Choice, Controller, Plan, Releases
 from batchcast.sim.compiled.masks import from_flags
 from batchcast.sim.kernels import Engine, new_allocation, new_request
-from batchcast.sim.kernels.nodes import new_node_set
+from batchcast.sim.kernels.nodes import NodeSet, new_node_set
 from batchcast.sim.kernels.queue import LIMIT, SCHEDULER, Kinds, distinct
 
 _Quotas = Mapping[tuple[str, ...], int]  # the most jobs to test with the same values in some columns
@@ -21,23 +21,16 @@ _MOST_BOOKED_WORDS = 10_000_000
 def new_controller(engine: Engine, bookings: int, partition_job_depth: int, quotas: _Quotas) -> Controller:
     """A controller whose arrays follow the engine's lanes, with room for so many bookings in a pass."""
     machine = engine.state.machine
-    nodes = len(machine.blocks)
     words = len(machine.block_starts)
 
     plan = Plan()
-    bookings = min(bookings, _MOST_BOOKINGS)
-    plan.resize(bookings=bookings + 1, words=min((bookings + 1) * words, _MOST_BOOKED_WORDS))
-
-    releases = Releases(weights=[group.weight for group in engine.groups])
-    most = nodes + machine.total_cores + 1
-    releases.resize(records=most, gains=most, open_gains=most)
-    for name in ("free_now", "barred", "offered", "chosen"):
-        setattr(releases, name, new_node_set(machine))
-    releases.resize(latest=nodes, offers=nodes, stretches=nodes, runs=nodes, best_runs=nodes + 1)
+    bookings = min(bookings, _MOST_BOOKINGS, _MOST_BOOKED_WORDS // words) + 1
+    plan.resize(bookings=bookings, masks=bookings * words)
 
     controller = Controller(
         plan=plan,
-        releases=releases,
+        releases=_new_releases(engine),
+        choice=_new_choice(engine),
         quota_count=len(quotas),
         blocked_nodes=new_node_set(machine),
         barred=new_node_set(machine),
@@ -54,11 +47,38 @@ def new_controller(engine: Engine, bookings: int, partition_job_depth: int, quot
     return controller
 
 
+def _new_releases(engine: Engine) -> Releases:
+    machine = engine.state.machine
+    nodes = len(machine.blocks)
+    _, weights = np.unique([group.weight for group in engine.groups], return_inverse=True)
+    steps = np.diff(weights.repeat(machine.groups["count"]), prepend=0) != 0
+    releases = Releases(weights=weights, group_steps=NodeSet(words=from_flags(steps), used=True))
+    most = nodes + machine.total_cores + 1
+    releases.resize(records=most, gains=most, open_gains=most, latest=nodes)
+    for name in ("free_now", "listed", "firsts", "weight_steps", "barred"):
+        setattr(releases, name, new_node_set(machine))
+    return releases
+
+
+def _new_choice(engine: Engine) -> Choice:
+    machine = engine.state.machine
+    nodes = len(machine.blocks)
+    words = len(machine.block_starts)
+    choice = Choice(nodes=new_node_set(machine), offered=new_node_set(machine))
+    choice.resize(run_starts=words, runs_before=words, runs=nodes, ranks=2 * nodes)
+    choice.most_cores = machine.most_cores
+    choice.core_bits = machine.total_cores.bit_length()
+    choice.run_bits = nodes.bit_length()
+    return choice
+
+
 def _describe_lanes(controller: Controller, engine: Engine, kinds: Kinds) -> None:
     machine = engine.state.machine
     lanes = len(kinds["cores"])
     longest_list = _most_partitions(engine.state.queue.lanes["fallback"])
-    controller.resize(lanes=lanes, cursors=lanes * longest_list + 1)
+    controller.resize(lanes=lanes)
+    for cursors in (controller.cursors, controller.prospect.cursors):
+        cursors.resize(heap=lanes * longest_list + 1)
 
     partitions = list(distinct(kinds, ["partition"]))
     for number, (_, members) in enumerate(partitions):

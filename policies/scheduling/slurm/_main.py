@@ -41,9 +41,9 @@ def schedule_in_order(state: State, controller: Controller, whole_queue: bool) -
     for group in range(len(controller.blocked_groups)):
         controller.blocked_groups[group] = False
     depth = 0
-    while controller.cursor_count:
-        job = cursor_job(state, controller, 0)
-        lane = cursor_lane(state, controller, 0)
+    while controller.cursors.count:
+        job = cursor_job(state, controller.cursors, 0)
+        lane = cursor_lane(state, controller.cursors, 0)
         drop_first(controller)
         goes_on = True
         if job.status == WAITING and count_once(controller, controller.lanes[lane.index].partition, True):
@@ -86,6 +86,7 @@ def _consider(state: State, controller: Controller, job: Job, lane: Lane) -> boo
 def _starts(state: State, controller: Controller, job: Job, lane: Lane) -> bool:
     if job.cores > state.machine.free_cores and not lane.preempts:
         return False
+    controller.releases.count = -1
     copy_set(controller.request.barred, controller.blocked_nodes)
     return try_in_lane(state, controller, job, lane) == READY
 

@@ -5,108 +5,240 @@ the smallest run that holds all that it still needs, or else the largest run, an
 is idle now plays no part.
 """
 
-from batchcast.policies.scheduling.slurm._records import Releases, Run
-from batchcast.sim.compiled.heap import pair, pop, push
+import numpy as np
+
+from batchcast.policies.scheduling.slurm._records import Choice, Gain, Release, Releases, Run
+from batchcast.policies.scheduling.slurm._releases import counted_release
+from batchcast.policies.scheduling.slurm._will_run import drop_barred
+from batchcast.sim.compiled.intrinsics import count_bits, lowest_bit, move
 from batchcast.sim.compiled.kernel import inlined, kernel
-from batchcast.sim.kernels.nodes import NodeSet, Shape, add_range, add_set, clear, next_inside, next_outside
+from batchcast.sim.compiled.masks import at_or_before, flip, next_number
+from batchcast.sim.kernels.nodes import (
+    Shape,
+    add_bits,
+    add_range,
+    clear,
+    contains,
+    next_outside,
+    overlap,
+    remove_range,
+)
+
+_TAKEN = 2**63 - 1  # as a rank
+_NONE = np.uint64(0)
+_ONE = np.uint64(1)
 
 
-@kernel
-def choose_nodes(releases: Releases, shape: Shape, barred: NodeSet) -> None:
-    """Fill `releases.chosen` from the nodes that `will_run` has just found, and add them to `barred`."""
-    clear(releases.chosen)
-    clear(releases.offered)
-    for index in range(releases.counted):
-        number = releases.open_gains[index].release
-        first = releases.records[number].first
-        releases.offers[first] = number
-        add_range(releases.offered, first, first + 1)
+@inlined
+def choose_nodes(choice: Choice, releases: Releases, shape: Shape) -> None:
+    """Fill `choice.nodes` from the nodes that `will_run` has just found."""
+    runs_hold = not shape.extra_need and _runs_hold(choice, releases)
+    clear(choice.nodes)
     if shape.extra_need:
-        _choose(releases, shape.extra_need, True, barred)
-    _choose(releases, shape.need - shape.extra_need, False, barred)
+        _list_runs(choice, releases, True)
+        _choose(choice, releases, shape.extra_need, True)
+    if not runs_hold:
+        _list_runs(choice, releases, False)
+    _choose(choice, releases, shape.need - shape.extra_need, False)
+
+
+@inlined
+def _runs_hold(choice: Choice, releases: Releases) -> bool:
+    """Whether the runs that the last job left are just those that this one would find."""
+    if choice.sifting != releases.siftings or choice.counted != releases.counted:
+        return False
+    return contains(releases.barred, choice.nodes) and not overlap(releases.barred, choice.offered)
 
 
 @kernel
-def _choose(releases: Releases, need: int, extra: bool, barred: NodeSet) -> None:
-    heap = releases.best_runs
-    size = 0
-    for index in range(_list_runs(releases, extra, barred)):
-        run = releases.runs[index]
-        size = push(heap, size, run.weight, pair(-run.cores, index), index)
-    while need > 0 and size:
-        run = releases.runs[heap[0].item]
-        if run.room >= need:
-            run = _smallest_sufficient(releases, size, run, need)
-        size = pop(heap, size)
-        need = _take(releases, run, need)
-    add_set(barred, releases.chosen)
+def _list_runs(choice: Choice, releases: Releases, extra: bool) -> None:
+    drop_barred(releases)
+    choice.sifting = releases.siftings
+    choice.counted = releases.counted
+    _offer(choice, releases, extra)
+    _cut_into_runs(choice, releases)
+    _add_up_runs(choice, releases, extra)
+
+
+@kernel
+def _choose(choice: Choice, releases: Releases, need: int, extra: bool) -> None:
+    _rank_runs(choice)
+    while need > 0 and choice.run_count and choice.ranks[1] != _TAKEN:
+        number = choice.ranks[1] & ((1 << choice.run_bits) - 1)
+        if choice.runs[number].room >= need:
+            _take_part(choice, releases, _smallest_sufficient(choice, number, need), need, extra)
+            return
+        first, end = _nodes_of(choice, choice.runs[number])
+        _take(choice, first, end)
+        need -= choice.runs[number].room
+        _withdraw(choice, number)
 
 
 @inlined
-def _list_runs(releases: Releases, extra: bool, barred: NodeSet) -> int:
-    """Cut the offered nodes into stretches and runs, and return the number of runs."""
-    nodes = len(releases.offers)
-    runs = 0
-    stretches = 0
-    previous_end = -1
-    first = next_inside(releases.offered, 0, nodes)
-    while first < nodes:
-        release = releases.records[releases.offers[first]]
-        weight = release.weight
-        room = release.extra_room if extra else release.room
-        end = first + release.count
-        node = next_outside(barred, first, end) if room else end
-        while node < end:
-            stretch = releases.stretches[stretches]
-            stretch.first = node
-            stretch.count = next_inside(barred, node, end) - node
-            stretch.room = room
-            stretch.cores = release.cores
-            if node != previous_end or releases.runs[runs - 1].weight != weight:
-                _begin_run(releases.runs[runs], stretches, weight)
-                runs += 1
-            stretches += 1
-            run = releases.runs[runs - 1]
-            run.last_stretch = stretches
-            run.room += room * stretch.count
-            run.cores += stretch.cores * stretch.count
-            previous_end = node + stretch.count
-            node = next_outside(barred, previous_end, end)
-        first = next_inside(releases.offered, end, nodes)
-    return runs
+def _offer(choice: Choice, releases: Releases, extra: bool) -> None:
+    """Find the nodes that have room, and are not chosen yet."""
+    clear(choice.offered)
+    for index in range(releases.counted):
+        gain = releases.open_gains[index]
+        room = gain.extra_room if extra else gain.room
+        add_bits(choice.offered, gain.word, gain.bits if room else _NONE)
+    for word in range(len(choice.offered.words)):
+        choice.offered.words[word] &= ~choice.nodes.words[word]
 
 
 @inlined
-def _begin_run(run: Run, first_stretch: int, weight: int) -> None:
-    run.first_stretch = first_stretch
-    run.weight = weight
-    run.room = 0
-    run.cores = 0
+def _cut_into_runs(choice: Choice, releases: Releases) -> None:
+    count = 0
+    carry = _NONE
+    for word in range(len(choice.run_starts)):
+        offered = choice.offered.words[word]
+        continued = ((offered << _ONE) | carry) & ~releases.weight_steps.words[word]
+        choice.run_starts[word] = offered & ~continued
+        choice.runs_before[word] = count
+        count += count_bits(offered & ~continued)
+        carry = offered >> np.uint64(63)
+    choice.run_count = count
+    for number in range(count):
+        choice.runs[number].room = 0
+        choice.runs[number].cores = 0
 
 
 @inlined
-def _smallest_sufficient(releases: Releases, size: int, best: Run, need: int) -> Run:
-    for position in range(size):
-        run = releases.runs[releases.best_runs[position].item]
-        is_smaller = (run.cores, run.first_stretch) < (best.cores, best.first_stretch)
-        if run.weight == best.weight and run.room >= need and is_smaller:
-            best = run
-    return best
+def _add_up_runs(choice: Choice, releases: Releases, extra: bool) -> None:
+    """Give each run its gains. Barred nodes may have cut a gain's nodes into several."""
+    for index in range(releases.counted):
+        gain = releases.open_gains[index]
+        bits = gain.bits & choice.offered.words[gain.word]
+        while bits:
+            later_starts = bits & (bits - _ONE) & choice.run_starts[gain.word]
+            piece = bits & ~later_starts & (later_starts - _ONE) if later_starts else bits
+            _add_to_run(choice, gain, piece, extra)
+            bits ^= piece
 
 
 @inlined
-def _take(releases: Releases, run: Run, need: int) -> int:
-    """Take a run's fullest node that is enough alone, or else its nodes in order. Return what is lacking."""
-    fullest = -1
-    for index in range(run.first_stretch, run.last_stretch):
-        stretch = releases.stretches[index]
-        if stretch.room >= need and (fullest < 0 or stretch.cores < releases.stretches[fullest].cores):
-            fullest = index
-    index = max(fullest, run.first_stretch)
-    while need > 0 and index < run.last_stretch:
-        stretch = releases.stretches[index]
-        count = min(stretch.count, (need + stretch.room - 1) // stretch.room)
-        add_range(releases.chosen, stretch.first, stretch.first + count)
-        need -= count * stretch.room
-        index += 1
-    return need
+def _add_to_run(choice: Choice, gain: Gain, bits: np.uint64, extra: bool) -> None:
+    starts_so_far = choice.run_starts[gain.word] & (bits ^ (bits - _ONE))
+    run = choice.runs[choice.runs_before[gain.word] + count_bits(starts_so_far) - 1]
+    run.room += count_bits(bits) * (gain.extra_room if extra else gain.room)
+    run.cores += count_bits(bits) * gain.cores
+    run.weight = gain.weight
+    run.node = (gain.word << 6) + lowest_bit(bits)
+
+
+@inlined
+def _rank_runs(choice: Choice) -> None:
+    """By weight, then with the most cores first, and then in order.
+
+    The runs meet in a tournament, which unlike a heap is built without a branch. The second half of `ranks`
+    has theirs, and each position before that has the lesser of the two at twice its own. The best is at 1.
+    """
+    ranks = choice.ranks
+    count = choice.run_count
+    for number in range(count):
+        run = choice.runs[number]
+        rank = (((run.weight << choice.core_bits) - run.cores) << choice.run_bits) + number
+        ranks[count + number] = rank if run.room else _TAKEN
+    for position in range(count - 1, 0, -1):
+        ranks[position] = min(ranks[2 * position], ranks[2 * position + 1])
+
+
+@inlined
+def _withdraw(choice: Choice, number: int) -> None:
+    """Take a run out of the choice."""
+    choice.runs[number].room = 0
+    position = choice.run_count + number
+    rank = _TAKEN
+    while position > 1:
+        choice.ranks[position] = rank
+        rank = min(rank, choice.ranks[position ^ 1])
+        position >>= 1
+    choice.ranks[1] = rank
+
+
+@inlined
+def _smallest_sufficient(choice: Choice, largest: int, need: int) -> int:
+    weight = choice.runs[largest].weight
+    least = _TAKEN
+    for number in range(choice.run_count):
+        run = choice.runs[number]
+        suffices = (run.weight == weight) & (run.room >= need)
+        least = min(least, (run.cores << choice.run_bits) + number if suffices else _TAKEN)
+    return least & ((1 << choice.run_bits) - 1)
+
+
+@inlined
+def _nodes_of(choice: Choice, run: Run) -> tuple[int, int]:
+    """A run's first node, and the one after its last."""
+    end = next_outside(choice.offered, run.node, 64 * len(choice.run_starts))
+    return at_or_before(choice.run_starts, run.node), next_number(choice.run_starts, True, run.node + 1, end)
+
+
+@inlined
+def _take_part(choice: Choice, releases: Releases, number: int, need: int, extra: bool) -> None:
+    """Take a run's fullest node that is enough alone, or else its nodes in order."""
+    first, end = _nodes_of(choice, choice.runs[number])
+    if need <= choice.most_cores:
+        fullest, room_before, cores_before = _fullest_sufficient(releases, first, end, need, extra)
+        if fullest > first:
+            _split(choice, number, first, room_before, cores_before)
+            number += 1
+            first = fullest
+    run = choice.runs[number]
+    node = first
+    while need > 0:
+        release = counted_release(releases, node)
+        room = _room_on(release, extra)
+        count = min(min(release.first + release.count, end) - node, (need + room - 1) // room)
+        need -= count * room
+        run.room -= count * room
+        run.cores -= count * release.cores
+        node += count
+    _take(choice, first, node)
+    if node < end:
+        run.node = node
+        flip(choice.run_starts, node)
+
+
+@inlined
+def _fullest_sufficient(
+    releases: Releases, node: int, end: int, need: int, extra: bool
+) -> tuple[int, int, int]:
+    """The fullest of some nodes that is enough alone, or -1. With it, the room and cores of those before."""
+    found = (-1, 0, 0)
+    fewest_cores = _TAKEN
+    room = 0
+    cores = 0
+    while node < end:
+        release = counted_release(releases, node)
+        if _room_on(release, extra) >= need and release.cores < fewest_cores:
+            found = (node, room, cores)
+            fewest_cores = release.cores
+        count = release.first + release.count - node
+        room += count * _room_on(release, extra)
+        cores += count * release.cores
+        node += count
+    return found
+
+
+@inlined
+def _split(choice: Choice, number: int, first: int, room: int, cores: int) -> None:
+    """Make a run's first nodes, which have this room and these cores, a run of their own."""
+    move(choice.runs, number + 1, number, choice.run_count - number)
+    choice.run_count += 1
+    choice.runs[number].node = first
+    choice.runs[number].room = room
+    choice.runs[number].cores = cores
+    choice.runs[number + 1].room -= room
+    choice.runs[number + 1].cores -= cores
+
+
+@inlined
+def _take(choice: Choice, first: int, end: int) -> None:
+    add_range(choice.nodes, first, end)
+    remove_range(choice.offered, first, end)
+
+
+@inlined
+def _room_on(release: Release, extra: bool) -> int:
+    return release.extra_room if extra else release.room

@@ -2,9 +2,10 @@
 
 import math
 
-from batchcast.policies.scheduling.slurm._records import Plan
+from batchcast.policies.scheduling.slurm._records import Controller, Plan
 from batchcast.sim.compiled.kernel import inlined, kernel
-from batchcast.sim.kernels.nodes import NodeSet, add_bits
+from batchcast.sim.kernels import State
+from batchcast.sim.kernels.nodes import NodeSet, add_mask
 
 
 @kernel
@@ -15,29 +16,49 @@ def bar_booked(plan: Plan, start: float, end: float, barred: NodeSet) -> float:
         booking = plan.bookings[index]
         if booking.start <= end and booking.end > start:
             first_end = min(first_end, booking.end)
-            for position in range(booking.first_word, booking.last_word):
-                word = plan.words[position]
-                add_bits(barred, word.position, word.bits)
+            add_mask(barred, plan.masks, index * len(barred.words))
     return first_end
 
 
 @kernel
 def book(plan: Plan, start: float, end: float, nodes: NodeSet) -> None:
     """Keep these nodes from other jobs for a time."""
-    booking = plan.bookings[plan.count]
-    plan.count += 1
-    booking.start = start
-    booking.end = end
-    booking.first_word = plan.word_count
-    for position in range(len(nodes.words)):
-        if nodes.words[position]:
-            plan.words[plan.word_count].position = position
-            plan.words[plan.word_count].bits = nodes.words[position]
-            plan.word_count += 1
-    booking.last_word = plan.word_count
+    words = len(nodes.words)
+    index = plan.count - 1
+    while index >= 0 and (plan.bookings[index].start != start or plan.bookings[index].end != end):
+        index -= 1
+    if index < 0:
+        index = _add_booking(plan, start, end, words)
+    for word in range(words):
+        plan.masks[index * words + word] |= nodes.words[word]
 
 
 @inlined
-def is_full(plan: Plan, words: int) -> bool:
-    """Whether a further booking, from a mask of so many words, might not fit. That ends the pass."""
-    return plan.count == len(plan.bookings) or plan.word_count + words > len(plan.words)
+def _add_booking(plan: Plan, start: float, end: float, words: int) -> int:
+    """Add a booking without nodes, and return its index."""
+    index = plan.count
+    plan.count += 1
+    booking = plan.bookings[index]
+    booking.start = start
+    booking.end = end
+    for word in range(words):
+        plan.masks[index * words + word] = 0
+    return index
+
+
+@inlined
+def is_full(plan: Plan) -> bool:
+    """Whether a further booking might not fit. That ends the pass."""
+    return plan.count == len(plan.bookings)
+
+
+@inlined
+def round_down(controller: Controller, time: float) -> float:
+    """Bookings begin and end at multiples of `bf_resolution`."""
+    return math.floor(time / controller.bf_resolution) * controller.bf_resolution
+
+
+@inlined
+def window_end(state: State, controller: Controller) -> float:
+    """No nodes are sought for a job from this time on."""
+    return round_down(controller, state.now + controller.bf_window)

@@ -7,7 +7,7 @@ submitted to several partitions has a cursor for each of them. Dropping a cursor
 import math
 
 from batchcast.policies.scheduling.priority.multifactor import whole_priority
-from batchcast.policies.scheduling.slurm._records import Controller
+from batchcast.policies.scheduling.slurm._records import Controller, Cursors
 from batchcast.sim.compiled.heap import pair, pop, push, unpair
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.kernels import WAITING, Job, Lane, State
@@ -20,7 +20,7 @@ _PRIORITIES = 2.0**33  # a priority has 32 bits, and a sign if some weight is ne
 def begin_pass(state: State, controller: Controller) -> None:
     """Put a cursor on the first job of every lane."""
     controller.passes += 1
-    controller.cursor_count = 0
+    controller.cursors.count = 0
     controller.watts_awaited = False
     for group in range(len(controller.needed_at)):
         controller.needed_at[group] = math.inf
@@ -33,31 +33,63 @@ def begin_pass(state: State, controller: Controller) -> None:
 
 
 @inlined
-def cursor_job(state: State, controller: Controller, position: int) -> Job:
+def cursor_job(state: State, cursors: Cursors, position: int) -> Job:
     """The job at a cursor. The first cursor is at position 0. Its job may have started by another cursor."""
-    _, handle = unpair(controller.cursors[position].item)
+    _, handle = unpair(cursors.heap[position].item)
     return state.queue.jobs[handle]
 
 
 @inlined
-def cursor_lane(state: State, controller: Controller, position: int) -> Lane:
+def cursor_lane(state: State, cursors: Cursors, position: int) -> Lane:
     """The lane of the partition for which a cursor stands."""
-    lane, _ = unpair(controller.cursors[position].item)
+    lane, _ = unpair(cursors.heap[position].item)
     return state.queue.lanes[lane]
 
 
 @inlined
 def drop_first(controller: Controller) -> None:
     """Remove the first cursor."""
-    controller.cursor_count = pop(controller.cursors, controller.cursor_count)
+    controller.cursors.count = pop(controller.cursors.heap, controller.cursors.count)
 
 
 @kernel
 def follow(state: State, controller: Controller, handle: int, lane: Lane) -> None:
-    """Put a cursor on a job, if there is one. It goes by precedence, reservation, and rank or priority."""
+    """Put a cursor on a job, if there is one."""
     if handle < 0:
         return
     job = state.queue.jobs[handle]
+    cursors = controller.cursors
+    key = _key(state, controller, job, lane)
+    cursors.count = push(cursors.heap, cursors.count, key, job.place, pair(lane.index, handle))
+
+
+@inlined
+def copy_cursors(cursors: Cursors, other: Cursors) -> None:
+    """Put some cursors where others are."""
+    cursors.count = other.count
+    for position in range(other.count):
+        cursors.heap[position] = other.heap[position]
+
+
+@inlined
+def move_first(state: State, controller: Controller, cursors: Cursors, handle: int, lane: Lane) -> None:
+    """Move the first cursor on to a job, or remove it if there is none.
+
+    That is quicker than `drop_first` and `follow`, but the cursors of one job may come in another order.
+    """
+    if handle >= 0:
+        job = state.queue.jobs[handle]
+        entry = cursors.heap[cursors.count]  # `pop` sinks the last entry from the top
+        entry.key = _key(state, controller, job, lane)
+        entry.tie = job.place
+        entry.item = pair(lane.index, handle)
+        cursors.count += 1
+    cursors.count = pop(cursors.heap, cursors.count)
+
+
+@inlined
+def _key(state: State, controller: Controller, job: Job, lane: Lane) -> float:
+    """A job goes by precedence, reservation, and rank or priority."""
     level = 2 * lane.precedence
     if controller.lanes[lane.index].reservation >= 0:
         level += 1
@@ -66,8 +98,7 @@ def follow(state: State, controller: Controller, handle: int, lane: Lane) -> Non
         key -= max(
             -_PRIORITIES, min(_PRIORITIES, whole_priority(state, controller.priorities, job, lane.index))
         )
-    item = pair(lane.index, handle)
-    controller.cursor_count = push(controller.cursors, controller.cursor_count, key, job.place, item)
+    return key
 
 
 @inlined
@@ -99,3 +130,15 @@ def count_once(controller: Controller, number: int, counts: bool) -> bool:
     if counts:
         tally.count += 1
     return has_room
+
+
+@inlined
+def within_quotas(controller: Controller, lane: Lane) -> bool:
+    """Count a job towards the bf_max_job_* limits, unless one of them is reached."""
+    first = lane.index * controller.quota_count
+    for index in range(first, first + controller.quota_count):
+        if not count_once(controller, controller.lane_tallies[index], False):
+            return False
+    for index in range(first, first + controller.quota_count):
+        count_once(controller, controller.lane_tallies[index], True)
+    return True

@@ -5,6 +5,7 @@ import numpy as np
 from batchcast.policies.scheduling.priority.multifactor import Priorities
 from batchcast.sim.compiled.heap import Entry
 from batchcast.sim.compiled.hooks import Hooks
+from batchcast.sim.compiled.masks import Mask
 from batchcast.sim.compiled.struct import Array, Int32, Struct, struct
 from batchcast.sim.kernels import Allocation, Request
 from batchcast.sim.kernels.nodes import NodeSet
@@ -26,6 +27,31 @@ class LaneNotes:
     planned_memory: int
     planned_from: float
     planned_counts: bool  # towards bf_max_job_test
+    # The job of this lane that a look ahead met last. It can't start, and nor can one that asks for as much.
+    seen_in: int
+    seen_estimate: float
+    seen_memory: int
+    seen_counts: bool  # for certain
+
+
+@struct
+class Cursors(Struct):
+    """A place in the queue: see _queue.py."""
+
+    heap: Array[Entry]
+    count: int
+
+
+@struct
+class Prospect(Struct):
+    """The first job that might start in the rest of a backfill pass, as a look ahead has found it."""
+
+    job: int
+    lane: int
+    in_doubt: bool  # free nodes have been booked since
+    next_look: int  # none is made until so many jobs are tested
+    looks: int
+    cursors: Cursors
 
 
 class Tally:
@@ -45,29 +71,20 @@ class Jam:
 
 
 class Booking:
-    """Whole nodes that backfill keeps for a waiting job. Slurm calls it a backfill reservation."""
+    """Whole nodes that backfill keeps for waiting jobs. Slurm calls it a backfill reservation."""
 
     start: float
     end: float
-    first_word: int  # its nodes are Plan.words[first_word:last_word]
-    last_word: int
-
-
-class Word:
-    """A word of a mask that isn't empty."""
-
-    position: int
-    bits: np.uint64
 
 
 @struct
 class Plan(Struct):
-    """The bookings of one backfill pass."""
+    """The bookings of one backfill pass. Jobs with the same start and end share one."""
 
     bookings: Array[Booking]
     count: int
-    words: Array[Word]
-    word_count: int
+    masks: Mask  # one for each booking
+    took_free_nodes: bool  # the job that was looked at last booked some nodes that have a free core now
 
 
 class Release:
@@ -75,9 +92,10 @@ class Release:
 
     time: float
     memory: int
-    weight: int
+    bits: np.uint64
     first: Int32
     count: Int32
+    weight: Int32  # only its order counts
     group: Int32
     cores: Int32
     gpus: Int32
@@ -87,32 +105,15 @@ class Release:
 
 
 class Gain:
-    """How much more room a release gives on each of some of its nodes. It is small, to be quick to scan."""
+    """How much more a release gives on each of some of its nodes. It is small, to be quick to scan."""
 
     bits: np.uint64
     word: Int32
     release: Int32
     room: Int32
     extra_room: Int32
-
-
-class Stretch:
-    """Consecutive nodes with the same room for the job that is being planned."""
-
-    first: int
-    count: int
-    room: int
-    cores: int
-
-
-class Run:
-    """Consecutive stretches of one weight."""
-
-    first_stretch: int
-    last_stretch: int
-    weight: int
-    room: int
-    cores: int
+    cores: Int32
+    weight: Int32
 
 
 @struct
@@ -121,9 +122,15 @@ class Releases(Struct):
 
     records: Array[Release]  # in order of time, beginning with what is free now
     count: int  # -1 once the machine has changed
+    free_count: int  # so many of them are of what is free now
     holders: int  # so many of the running jobs are in it
     free_now: NodeSet  # the nodes with a free core
+    listed: NodeSet  # the nodes of all the releases
+    firsts: NodeSet  # the first nodes of the releases
     latest: Array[Int32]  # by a release's first node
+    weights: Array[int]  # by group, numbered from 0
+    group_steps: NodeSet  # the first nodes of the groups that differ in weight from the one before
+    weight_steps: NodeSet  # those, and the nodes whose power state makes them differ
 
     # For the job that is being planned. Much of it is kept for the next, which is often alike.
     shape: int
@@ -132,17 +139,39 @@ class Releases(Struct):
     rated: int  # so many releases have their room and gain
     barred: NodeSet
     open_gains: Array[Gain]  # the gains on the nodes that aren't barred
+    has_barred: bool  # some of their nodes may have been barred since
     open_count: int
     sifted: int  # so many of the gains were looked at for those
+    siftings: int  # how often that began anew, since some node was no longer barred or had other room
     counted: int  # so many of the open gains come by the time at which the job fits
 
-    offered: NodeSet  # the first nodes of the releases among those
-    offers: Array[Int32]  # the latest of those releases, by first node
-    stretches: Array[Stretch]
-    runs: Array[Run]
-    best_runs: Array[Entry]
-    weights: Array[int]  # by group
-    chosen: NodeSet
+
+class Run:
+    """Consecutive nodes of one weight that have room for the job that is being planned."""
+
+    room: int  # 0 once it is taken
+    cores: int
+    weight: int
+    node: int  # any one of them
+
+
+@struct
+class Choice(Struct):
+    """The nodes that were chosen for a job, and what it takes to choose them."""
+
+    nodes: NodeSet
+    # The runs that are left. They serve the next job too, if only the chosen nodes have been barred since.
+    sifting: int  # of the releases, when the runs were listed; like the next
+    counted: int
+    offered: NodeSet  # their nodes
+    run_starts: Mask
+    runs_before: Array[int]  # by word
+    runs: Array[Run]  # in order of their nodes
+    run_count: int
+    ranks: Array[int]  # a tournament among the runs: see `_rank_runs`
+    most_cores: int  # on a node
+    core_bits: int  # that a run's cores take in its rank
+    run_bits: int  # and its number
 
 
 @struct
@@ -183,8 +212,8 @@ class Controller(Struct):
     partition_groups: Array[bool]  # by partition and group
 
     passes: int
-    cursors: Array[Entry]  # see _queue.py
-    cursor_count: int
+    cursors: Cursors
+    prospect: Prospect
     tallies: Array[Tally]  # those of partition_job_depth come first, by partition
     lane_tallies: Array[int]  # by lane, one for each bf_max_job_* limit that is set
     quota_count: int
@@ -199,6 +228,7 @@ class Controller(Struct):
     watts_awaited: bool  # by some job of this pass
     plan_parts: Hooks  # books a heterogeneous job; other sites needn't compile that
     releases: Releases
+    choice: Choice
     barred: NodeSet  # from the job that is being planned
     request: Request  # for the job that is being started: it bars the nodes that are kept for others
     chosen: Request  # the same, narrowed to the nodes that Slurm would choose

@@ -34,6 +34,12 @@ def at_job_limit(state: State, controller: Controller, lane: Lane) -> bool:
     return False
 
 
+@inlined
+def has_several_lanes(job: Job, lane: Lane) -> bool:
+    """Whether a job may use another partition than that of this lane."""
+    return job.lane != lane.index or lane.fallback >= 0
+
+
 @kernel
 def try_in_lane(state: State, controller: Controller, job: Job, lane: Lane) -> int:
     """Start a job in one of its partitions, but not on the nodes that `controller.request` bars.
@@ -41,9 +47,10 @@ def try_in_lane(state: State, controller: Controller, job: Job, lane: Lane) -> i
     Return READY if it started, or else the reason. A job that preempts others starts in a later pass.
     """
     request = controller.request
-    has_several = job.lane != lane.index or lane.fallback >= 0
-    if has_several and lane.next_part == lane.index:  # other parts may be in other partitions
-        _bar_foreign(state, controller, lane, request.barred)
+    if (
+        has_several_lanes(job, lane) and lane.next_part == lane.index
+    ):  # other parts may be in other partitions
+        bar_foreign(state, controller, lane, request.barred)
     changes_at = _confine(state, controller, lane, state.now, request.barred)
     controller.clock.next_change = min(controller.clock.next_change, changes_at)
     _bar_needed(state, controller, state.now + job.estimate, request.barred)
@@ -99,12 +106,11 @@ def _place_as_slurm(state: State, controller: Controller, job: Job) -> None:
     barred = controller.barred
     shape = state.machine.shapes[allocation.lane]
     copy_set(barred, allocation.terms.barred)
-    _bar_foreign(state, controller, state.queue.lanes[allocation.lane], barred)
-    releases.count = -1
+    bar_foreign(state, controller, state.queue.lanes[allocation.lane], barred)
     will_run(state, releases, shape, job.core_memory, barred, state.now)
-    choose_nodes(releases, shape, barred)
+    choose_nodes(controller.choice, releases, shape)
     clear(controller.chosen.barred)
-    add_all_but(controller.chosen.barred, releases.chosen.words, 0)
+    add_all_but(controller.chosen.barred, controller.choice.nodes.words, 0)
     if check(state, job, controller.chosen, allocation) != READY:  # a boot or the power cap rules them out
         check(state, job, controller.request, allocation)
 
@@ -117,13 +123,14 @@ def bar_unusable(state: State, controller: Controller, job: Job, lane: Lane, tim
     """
     barred = controller.barred
     clear(barred)
-    _bar_foreign(state, controller, lane, barred)
+    bar_foreign(state, controller, lane, barred)
     reopens = bar_closed(state.machine, state.machine.shapes[lane.index], time, time + job.estimate, barred)
     return min(reopens, _confine(state, controller, lane, time, barred))
 
 
 @inlined
-def _bar_foreign(state: State, controller: Controller, lane: Lane, barred: NodeSet) -> None:
+def bar_foreign(state: State, controller: Controller, lane: Lane, barred: NodeSet) -> None:
+    """Bar the nodes that a lane's jobs can never use."""
     add_mask(barred, controller.foreign_nodes, state.machine.shapes[lane.index].groups * len(barred.words))
 
 
