@@ -349,6 +349,15 @@ def _first_broken(state: State, sets: _NodeLimits, allocation: Allocation) -> in
 
 
 @inlined
+def has_node_limit(queue: Queue, lane: Lane) -> bool:
+    """Whether a limit on nodes covers a lane's jobs."""
+    for position in range(lane.first_charge, lane.last_charge):
+        if queue.limits[queue.charges[position].limit].node_set >= NO_SET:
+            return True
+    return False
+
+
+@inlined
 def _nodes_added(queue: Queue, sets: _NodeLimits, allocation: Allocation, limit: int) -> int:
     _allow_set(sets, queue.limits[limit].node_set)
     added = 0

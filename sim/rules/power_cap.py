@@ -33,6 +33,7 @@ from batchcast.sim.machine.room import may_use, room_if_empty
 from batchcast.sim.queue.lanes import first_in_lane
 from batchcast.sim.queue.records import RUNNING, Job
 from batchcast.sim.reasons import OVER_CAP, POWER_CAP, READY
+from batchcast.sim.rules.node_limits import has_node_limit
 from batchcast.sim.running.attempts import give_up
 from batchcast.sim.running.checks import check
 from batchcast.sim.running.draws import beyond_model
@@ -90,7 +91,7 @@ def install(state: State, rules: Rules, watch_size: Callable[[Callable[[int], No
     machine.on_split.add(_copy_ceiling, machine, cap)
     machine.keeps_asleep.add(_keep_asleep, machine, cap)
     state.on_change_due.add(_follow_steps, state, cap)
-    if len(state.rules.hooks) == (len(machine.closures) > 0):  # other rules learn from each search
+    if not state.has_placement:  # its answer is a cause of waiting, so it must be asked
         cap.least_core = _least_for_a_core(machine)
         state.screens.add(_lacks_power, state, cap)
     state.rules.add(_keep_to_cap, state, cap)
@@ -176,6 +177,9 @@ def _lacks_power(state: State, cap: PowerCap, handle: int, outlasts: int) -> int
     job = state.queue.jobs[handle]
     if state.machine.switches or cap.predicted_w[job.row] or job.power_factor < 1:
         return 0  # each of these may make it add less
+    lane = state.queue.lanes[job.lane]
+    if lane.next_part != lane.index or lane.fallback >= 0 or has_node_limit(state.queue, lane):
+        return 0  # other rules may come first, and learn from a search
     allowed = min(_headroom(cap), cap.spare) if outlasts else _headroom(cap)
     return POWER_CAP if job.cores * cap.least_core > allowed else 0
 
