@@ -74,6 +74,11 @@ def test_lanes_beyond_bf_max_job_test_get_their_turn_as_the_queue_shortens():
     assert starts(slurm(jobs, bf_max_job_test=4))[-1] == 4_800
 
 
+def test_jobs_whose_nodes_are_booked_throughout_the_window_do_not_count_towards_bf_max_job_test():
+    jobs = [job(0, 3_600, 12), job(5, 90_000, 16), *[job(6, 9_000, 12)] * 5, job(100, 60, 1)]
+    assert starts(slurm(jobs, bf_max_job_test=2))[-1] == 120
+
+
 def test_a_higher_tier_goes_first():
     jobs = [job(0, 100, 16), job(10, 100, 16, partition="low"), job(20, 100, 16, partition="high")]
     assert starts(slurm(jobs, sections={"partitions": {"high": {"tier": 2}}})) == [0, 200, 100]
