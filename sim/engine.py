@@ -122,7 +122,7 @@ class Engine:
         state = self.state
         if self.rules.closures:
             set_closures(state.machine, self.rules)
-            closures.install(state)
+            closures.install(state)  # first, since `check` may leave it to select the nodes
         if self.rules.walls:
             shut_out.install(state, self.lanes)
         if ask_placement:

@@ -21,7 +21,7 @@ from batchcast.sim.api.cluster import Cluster
 from batchcast.sim.api.policy import Policies, PolicyError, Report
 from batchcast.sim.api.policy_errors import traced
 from batchcast.sim.api.session import Session
-from batchcast.sim.compiled.kernel import bind
+from batchcast.sim.compiled.kernel import bind, collect_after_compiling
 from batchcast.sim.engine import Engine
 from batchcast.sim.results.wait_causes import WaitCauses
 from batchcast.sim.rules.dependencies import with_free_successors
@@ -106,6 +106,7 @@ class Simulation:
 
     def __exit__(self, *_: object) -> None:
         with self._tracing(), ExitStack() as closing:
+            closing.callback(collect_after_compiling)
             closing.callback(self._session.close)
             for close in self.policies.methods("close"):
                 closing.callback(close)

@@ -9,6 +9,7 @@ memory, so each call from Python may take either. Machine code can reach any hoo
 is without its own.
 """
 
+import gc
 import operator
 import threading
 import time
@@ -36,7 +37,7 @@ from batchcast.workloads.compiled import UNCOMPILED, Function, compiled, inner, 
 
 
 class Kernel(UncompiledKernel):
-    """A function that Python and other kernels can both call. Nothing is compiled until one does."""
+    """A function that Python and other kernels can both call. While it has little work, it runs uncompiled."""
 
     def __init__(self, function: Callable[..., Any], inline: bool) -> None:
         super().__init__(function)
@@ -63,7 +64,10 @@ class Kernel(UncompiledKernel):
 
     def load(self, signature: tuple) -> Callable[..., Any]:
         """The machine code for these types: from the cache, or else compiled now."""
+        misses = self.entry.stats.cache_misses.total()
         code = self.entry.compile(signature)
+        if self.entry.stats.cache_misses.total() > misses:
+            _has_garbage.set()
         self._cached[signature] = self._is_loaded = True
         return code
 
@@ -183,6 +187,14 @@ class _Bound:
 _unlinked: weakref.WeakSet[_Link] = weakref.WeakSet()
 _direct: weakref.WeakSet[_Bound] = weakref.WeakSet()  # those that call machine code without asking
 _lock = threading.RLock()  # over both
+_has_garbage = threading.Event()  # of the compiler's
+
+
+def collect_after_compiling() -> None:
+    """The compiler leaves garbage that holds its callers' frames, and so a run's arrays."""
+    if _has_garbage.is_set():
+        _has_garbage.clear()
+        gc.collect()
 
 
 def _stays_uncompiled(function: Kernel, signature: tuple) -> bool:

@@ -182,8 +182,8 @@ class State(Struct):
     rules: Hooks  # given a request and an allocation, each may select anew, and returns a reason or READY
     has_placement: bool  # one of them is a placement policy,
     placement_first: bool  # and it is the first
-    # Also given 1 for a job that would outlast the reservation's deadline. It returns the reason of a rule
-    # that is sure to refuse the job on any nodes, or 0.
+    # Given a job's handle, and 1 if it would outlast the reservation's deadline, each returns the reason of
+    # a rule that is sure to refuse the job on any nodes, or 0.
     screens: Hooks
     holds_back: Hooks  # given the row of a job that is due, returns 1 to keep it out until `arrive_at`
     admissible: Hooks  # returns why a job can never run, or 0
