@@ -37,7 +37,7 @@ from batchcast.workloads.compiled import UNCOMPILED, Function, compiled, inner, 
 
 
 class Kernel(UncompiledKernel):
-    """A function that Python and other kernels can both call. While it has little work, it runs uncompiled."""
+    """A function that Python and other kernels can both call. With little work, it runs uncompiled."""
 
     def __init__(self, function: Callable[..., Any], inline: bool) -> None:
         super().__init__(function)
