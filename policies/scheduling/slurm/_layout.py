@@ -25,7 +25,7 @@ def new_controller(engine: Engine, bookings: int, partition_job_depth: int, quot
 
     plan = Plan()
     bookings = min(bookings, _MOST_BOOKINGS, _MOST_BOOKED_WORDS // words) + 1
-    plan.resize(bookings=bookings, masks=bookings * words)
+    plan.resize(bookings=bookings, masks=bookings * words, used_words=bookings * words)
 
     controller = Controller(
         plan=plan,

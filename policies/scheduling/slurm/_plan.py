@@ -5,7 +5,7 @@ import math
 from batchcast.policies.scheduling.slurm._records import Controller, Plan
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.kernels import State
-from batchcast.sim.kernels.nodes import NodeSet, add_mask
+from batchcast.sim.kernels.nodes import NodeSet, add_bits
 
 
 @kernel
@@ -16,7 +16,10 @@ def bar_booked(plan: Plan, start: float, end: float, barred: NodeSet) -> float:
         booking = plan.bookings[index]
         if booking.start <= end and booking.end > start:
             first_end = min(first_end, booking.end)
-            add_mask(barred, plan.masks, index * len(barred.words))
+            offset = index * len(barred.words)
+            for position in range(offset, offset + booking.word_count):
+                word = plan.used_words[position]
+                add_bits(barred, word, plan.masks[offset + word])
     return first_end
 
 
@@ -29,8 +32,14 @@ def book(plan: Plan, start: float, end: float, nodes: NodeSet) -> None:
         index -= 1
     if index < 0:
         index = _add_booking(plan, start, end, words)
+    booking = plan.bookings[index]
+    offset = index * words
     for word in range(words):
-        plan.masks[index * words + word] |= nodes.words[word]
+        if nodes.words[word]:
+            if not plan.masks[offset + word]:
+                plan.used_words[offset + booking.word_count] = word
+                booking.word_count += 1
+            plan.masks[offset + word] |= nodes.words[word]
 
 
 @inlined
@@ -41,6 +50,7 @@ def _add_booking(plan: Plan, start: float, end: float, words: int) -> int:
     booking = plan.bookings[index]
     booking.start = start
     booking.end = end
+    booking.word_count = 0
     for word in range(words):
         plan.masks[index * words + word] = 0
     return index

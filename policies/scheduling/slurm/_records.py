@@ -75,6 +75,7 @@ class Booking:
 
     start: float
     end: float
+    word_count: int  # so many words of its mask have a node
 
 
 @struct
@@ -84,6 +85,7 @@ class Plan(Struct):
     bookings: Array[Booking]
     count: int
     masks: Mask  # one for each booking
+    used_words: Array[Int32]  # laid out alike. Most jobs take a small part of a large machine.
     took_free_nodes: bool  # the job that was looked at last booked some nodes that have a free core now
 
 
