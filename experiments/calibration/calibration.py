@@ -136,7 +136,6 @@ def calibrate(
         search.run(finds_chains=source.workload.chains is None)
         notes += _overfull_notes(search.schedule)
         rules = search.rules()
-        replays.approximates = False  # the figures are those of the scenario itself
         calibration = Calibration(source, "", [], rules, fitted=True)
         _measure(calibration, search, schedule)
         if progress:

@@ -11,12 +11,9 @@ from batchcast.experiments.runs.runner import prepare
 from batchcast.experiments.scenarios.assembly import Selector
 from batchcast.experiments.scenarios.dotted import Tables
 from batchcast.experiments.sweeps.workers import Workers
-from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.errors import InputError, RunError
 from batchcast.workloads.table.workload import Workload
 
-# Above this, outages make a replay ten times slower, so trials approximate them.
-_MOST_JOBS_TIMES_NODES = 200_000_000
 # The log's runs are joined already, as far as they are to be. Every trial must have the same rows.
 _AS_GIVEN = {"join_preempted": False, "join_node_failed": False}
 
@@ -39,30 +36,6 @@ def _try_replay(shared: tuple[Workload, Selector], tables: Tables) -> np.ndarray
         return str(error)
 
 
-def _outages_as_limits(tables: Tables) -> Tables:
-    """Much the same scenario, in which an outage caps the cores in use and so needs no placement on nodes."""
-    events = tables.get("events", {})
-    groups = tables["cluster"].get("nodes")
-    plain = [
-        event for event in events.get("outages", []) if event.keys() <= {"from", "to", "groups", "nodes"}
-    ]
-    plain = [event for event in plain if isinstance(event.get("nodes"), int)]
-    if not (groups and plain):
-        return tables
-    nodes = [NodeGroup(**group) for group in groups]
-    limits = [
-        {"from": event["from"], "to": event["to"], "max_cores": _cores_up(nodes, event)} for event in plain
-    ]
-    others = [event for event in events["outages"] if event not in plain]
-    return tables | {"events": events | {"outages": others, "limits": events.get("limits", []) + limits}}
-
-
-def _cores_up(nodes: list[NodeGroup], outage: Tables) -> int:
-    named = [group for group in nodes if group.name in outage.get("groups", [group.name])]
-    sizes = np.repeat([group.cores for group in named], [group.count for group in named])
-    return sum(group.count * group.cores for group in nodes) - int(sizes[::-1][: outage["nodes"]].sum())
-
-
 class _Replays:
     """Runs trials on the workers, each distinct one once."""
 
@@ -74,8 +47,6 @@ class _Replays:
         self._under_way: dict[int, str] = {}  # by ticket
         self._charged: set[str] = set()
         self.errors: list[str] = []
-        node_count = sum(group.count for group in schedule.nodes)
-        self.approximates = len(schedule.jobs) * node_count > _MOST_JOBS_TIMES_NODES
         self.spent = 0  # in plain replays
 
     def waits(self, trials: Sequence[Tables]) -> list[np.ndarray]:
@@ -92,8 +63,6 @@ class _Replays:
 
         Each counts as spent from now on, even if it is withdrawn. Or the answer would depend on the workers.
         """
-        if self.approximates:
-            trials = [_outages_as_limits(tables) for tables in trials]
         keys = [repr(tables) for tables in trials]
         known = {*self._waits, *self._under_way.values()}
         new = {key: tables for key, tables in zip(keys, trials, strict=True) if key not in known}
