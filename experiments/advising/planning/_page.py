@@ -26,7 +26,7 @@ def page(proposal: Proposal) -> str:
         headline=_words.headline(proposal),
         setting=render.setting(study.result, with_policies=False),
         summary=[_words.growth(proposal), *_words.summary(proposal)],
-        doubts=_cautions(proposal),
+        doubts=_words.cautions(proposal),
         pictures=pictures.all_drawn(_plots.pictures(proposal), comparison),
         description=describe(study, comparison),
         years=_tables.years(proposal),
@@ -46,20 +46,11 @@ def page(proposal: Proposal) -> str:
     )
 
 
-def _cautions(proposal: Proposal) -> list[str]:
-    """The doubts, after what is wrong with the replay, if anything is."""
-    doubts = list(_words.doubts(proposal))
-    if not is_doubtful(proposal.study):
-        return doubts
-    trust = reliability(proposal.study)
-    return [trust, *(doubt for doubt in doubts if doubt not in trust)]
-
-
 def _runners_up(proposal: Proposal) -> str:
     tied = sum(map(proposal.is_tied, proposal.decision.options))
     if proposal.table.target is not None or not proposal.buys:
         return ""
-    if not tied and not proposal.is_clear:
+    if not tied and (is_doubtful(proposal.study) or not proposal.is_clear):
         return "The choice does better than each of the others below in the replay, which is in doubt."
     if not tied:
         return "The choice is clearly better than each of the others below."

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from statistics import fmean
 from typing import Any
 
@@ -79,11 +80,10 @@ def _by_year(_: Comparison, proposal: Proposal, width: float) -> Figure:
         name: [option.value_in(year) if year in option.years_within_capacity else None for year in years]
         for name, (option, _) in lines.items()
     }
+    ranges = [proposal.year_range(option, year) for option, _ in lines.values() for year in years]
     target = proposal.table.target
     figure, (axes,) = drawing.canvas(width, 2.55)
-    scale = _Scale(
-        axes, proposal.goal, [today, target or 0, *(each for line in values.values() for each in line)]
-    )
+    scale = _Scale(axes, proposal.goal, [today, target or 0, *chain(*values.values(), *filter(None, ranges))])
     entries = []
     for (name, (option, colour)), shift in zip(lines.items(), (-0.03, 0.03), strict=False):
         places = [0, *(year + shift for year in years)]
@@ -104,7 +104,7 @@ class _Scale:
 
     def __init__(self, axes: Axes, metric: str, values: Sequence[float | None]) -> None:
         self._axes = axes
-        largest = 1.3 * max(value for value in values if value is not None) or 1
+        largest = 1.1 * max(value for value in values if value is not None) or 1
         self.unit, name = 1.0, _unit_of(metric)
         if metric.endswith("_s"):
             self.unit, name = drawing.time_unit(largest)
@@ -129,7 +129,7 @@ class _Scale:
 
     def places(self, values: Sequence[float | None]) -> np.ndarray:
         in_band = self._top * fmean(_BAND)
-        return np.array([in_band if each is None else min(each / self.unit, self._top) for each in values])
+        return np.array([in_band if each is None else each / self.unit for each in values])
 
     def line(self, across: Sequence[float], values: Sequence[float | None], colour: str) -> Any:
         """A line that is dotted where it leads into the band, since that has no scale."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from batchcast.experiments.advising._page import is_doubtful, reliability
 from batchcast.experiments.advising._verdicts import sentence
 from batchcast.experiments.advising.planning._proposal import Proposal
 from batchcast.experiments.advising.planning._stress import Case
@@ -69,11 +70,12 @@ def _target(proposal: Proposal) -> str:
 def summary(proposal: Proposal) -> Iterator[str]:
     """What happens with the purchase and without it."""
     table = proposal.table
-    if proposal.buys:
+    gain_says_all = proposal.goal == WAIT and len(proposal.shared_years) == table.years
+    if not proposal.buys:
+        yield f"As it is, {_course(proposal, proposal.nothing)}."
+    elif not gain_says_all:
         yield f"With the purchase, {_course(proposal, proposal.choice)}."
         yield f"Without it, {_course(proposal, proposal.nothing)}."
-    else:
-        yield f"As it is, {_course(proposal, proposal.nothing)}."
     if proposal.gain:
         yield _about_gain(proposal, proposal.gain)
     if proposal.value_today is not None and table.target is None:
@@ -174,8 +176,16 @@ def _about_money_left(proposal: Proposal, budget: float) -> Iterator[str]:
         yield f"{text}, since no dearer purchase that was tried does notably better."
 
 
-def doubts(proposal: Proposal) -> Iterator[str]:
-    """What speaks against acting on the figures as they stand."""
+def cautions(proposal: Proposal) -> list[str]:
+    """What speaks against acting on the figures as they stand. What is wrong with the replay comes first."""
+    doubts = list(_doubts(proposal))
+    if not is_doubtful(proposal.study):
+        return doubts
+    trust = reliability(proposal.study)
+    return [trust, *(doubt for doubt in doubts if doubt not in trust)]
+
+
+def _doubts(proposal: Proposal) -> Iterator[str]:
     study = proposal.study
     metrics = study.result.metrics
     if study.result.summary["workload"]["synthetic"]:

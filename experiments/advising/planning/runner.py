@@ -123,7 +123,7 @@ def plan(
     proposal = Proposal(study, table, catalogue, decided, choice, nothing, cases, list(left_out.values()))
     options = proposal.as_json()
     folder.publish(study, {folder.REPORT: _page.page(proposal), PLAN: json.dumps(options, indent=2) + "\n"})
-    sentences = [*_words.summary(proposal), *_words.doubts(proposal)]
+    sentences = [*_words.summary(proposal), *_words.cautions(proposal)]
     return PlanResult(
         _words.headline(proposal),
         sentences,

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import tomlkit
@@ -40,6 +41,20 @@ def test_the_budget_goes_to_the_mix_with_the_least_wait(planned, two_pools, morn
     assert result.options[-1]["by_year"] == [mean_wait(3.5, 1.5)]
     for scenario in (two_pools, result.folder / best["scenario"]):
         assert run(scenario, trace=mornings, settings=best["settings"]).metrics["wait_mean_s"] == 1_800
+
+
+def test_the_last_years_waits_are_stated_once(planned):
+    sentences = planned().sentences
+    assert sentences[0].startswith("In year 1, the purchase takes the mean wait from 2.8 h")
+    assert sum("30 min" in sentence for sentence in sentences) == 1
+
+
+def test_the_terminal_says_what_is_wrong_with_the_replay_as_the_page_does(planned, mornings):
+    days_late = np.random.default_rng(0).uniform(0, 3, len(mornings))
+    result = planned(trace=mornings.assign(start=mornings["submit"] + days_late * 24 * HOUR))
+    (caution,) = [sentence for sentence in result.sentences if "far from the log:" in sentence]
+    assert caution in page_text(result)
+    assert "clearly better than each" not in page_text(result)
 
 
 def test_money_that_would_do_nothing_is_left(planned):
