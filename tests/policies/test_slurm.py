@@ -74,6 +74,12 @@ def test_lanes_beyond_bf_max_job_test_get_their_turn_as_the_queue_shortens():
     assert starts(slurm(jobs, bf_max_job_test=4))[-1] == 4_800
 
 
+def test_the_jobs_that_a_start_puts_at_a_limit_do_not_count_towards_bf_max_job_test():
+    array = [job(10, 20, 4, user="array")] * 30
+    jobs = [job(0, 3_000, 8, user="running"), job(10, 100, 16, user="wide"), *array, job(10, 500, 4)]
+    assert starts(slurm(jobs, bf_max_job_test=10, max_jobs_per_user=1))[-1] == 30
+
+
 def test_jobs_whose_nodes_are_booked_throughout_the_window_do_not_count_towards_bf_max_job_test():
     jobs = [job(0, 3_600, 12), job(5, 90_000, 16), *[job(6, 9_000, 12)] * 5, job(100, 60, 1)]
     assert starts(slurm(jobs, bf_max_job_test=2))[-1] == 120

@@ -44,8 +44,9 @@ def assert_same_schedule(one, other):
     pd.testing.assert_frame_equal(one.placements[columns], other.placements[columns])
 
 
+@pytest.mark.parametrize("max_jobs", [5, 70])
 @pytest.mark.parametrize("seed", range(8))
-def test_looking_ahead_ends_no_pass_that_would_start_a_job(seed):
+def test_looking_ahead_ends_no_pass_that_would_start_a_job(seed, max_jobs):
     """A pass doesn't look ahead under a quota, even one that is never reached."""
     rng = np.random.default_rng(seed)
     cluster, jobs = wide_cluster(rng), bursts(rng)
@@ -53,7 +54,7 @@ def test_looking_ahead_ends_no_pass_that_would_start_a_job(seed):
         "order": "multifactor",
         "bf_max_job_test": int(rng.choice([5, 20, 60])),
         "bf_window": int(rng.choice([600, 3_000, 86_400])),
-        "max_jobs_per_user": 70,
+        "max_jobs_per_user": max_jobs,
     }
     assert_same_schedule(slurm(jobs, cluster, **keys), slurm(jobs, cluster, **keys, bf_max_job_user=10_000))
 

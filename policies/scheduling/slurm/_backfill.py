@@ -7,11 +7,7 @@ _look_ahead.py.
 
 import math
 
-from batchcast.policies.scheduling.slurm._candidates import (
-    find_candidate,
-    give_up_on_deep_lanes,
-    is_ruled_out,
-)
+from batchcast.policies.scheduling.slurm._candidates import find_candidate, is_ruled_out
 from batchcast.policies.scheduling.slurm._look_ahead import begin_looking, has_prospect, note_turn
 from batchcast.policies.scheduling.slurm._node_choice import choose_nodes
 from batchcast.policies.scheduling.slurm._plan import bar_booked, book, is_full, round_down, window_end
@@ -50,9 +46,6 @@ def backfill(state: State, controller: Controller) -> int:
     begin_looking(controller.prospect)
     if not has_prospect(state, controller, 0):
         return 0
-    if state.queue.waiting > controller.bf_max_job_test:
-        give_up_on_deep_lanes(state, controller)
-        begin_pass(state, controller)  # that has used up the cursors
     tested = 0
     started = 0
     candidate = find_candidate(state, controller)

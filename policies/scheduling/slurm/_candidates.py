@@ -1,50 +1,14 @@
 """The lanes in which some job might yet start in a backfill pass."""
 
 from batchcast.policies.scheduling.slurm._plan import bar_booked
-from batchcast.policies.scheduling.slurm._queue import (
-    cursor_job,
-    cursor_lane,
-    drop_first,
-    follow,
-    move_first,
-    next_in_lane,
-    within_quotas,
-)
+from batchcast.policies.scheduling.slurm._queue import cursor_job, cursor_lane
 from batchcast.policies.scheduling.slurm._records import Controller
-from batchcast.policies.scheduling.slurm._starting import at_job_limit, bar_foreign
+from batchcast.policies.scheduling.slurm._starting import bar_foreign
 from batchcast.policies.scheduling.slurm._will_run import fits_now
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.kernels import READY, Job, Lane, State
 from batchcast.sim.kernels.nodes import clear
 from batchcast.sim.kernels.queue import limit_reached
-
-
-@kernel
-def give_up_on_deep_lanes(state: State, controller: Controller) -> None:
-    """Rule out, for the coming pass, the lanes that it can't reach within `bf_max_job_test`."""
-    cursors = controller.cursors
-    for position in range(cursors.count):
-        controller.lanes[cursor_lane(state, cursors, position).index].ruled_out_in = controller.passes + 1
-    may_tie = cursors.count > state.queue.active_count
-    unreached = cursors.count
-    tested = 0
-    while unreached and cursors.count and tested < controller.bf_max_job_test:
-        job = cursor_job(state, cursors, 0)
-        lane = cursor_lane(state, cursors, 0)
-        notes = controller.lanes[lane.index]
-        is_new_lane = notes.ruled_out_in > controller.passes
-        unreached -= is_new_lane
-        notes.ruled_out_in = 0
-        following = -1
-        if not (is_new_lane and at_job_limit(state, controller, lane)) and within_quotas(controller, lane):
-            tested += notes.one_node
-            if notes.one_node or controller.quota_count or may_tie:
-                following = next_in_lane(state, job)
-        if may_tie:  # a job has several cursors, and only the pass's own steps give their order
-            drop_first(controller)
-            follow(state, controller, following, lane)
-        else:
-            move_first(state, controller, cursors, following, lane)
 
 
 @kernel

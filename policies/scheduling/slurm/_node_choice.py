@@ -110,15 +110,18 @@ def _add_up_runs(choice: Choice, releases: Releases, extra: bool) -> None:
         gain = releases.open_gains[index]
         bits = gain.bits & choice.offered.words[gain.word]
         while bits:
-            later_starts = bits & (bits - _ONE) & choice.run_starts[gain.word]
-            piece = bits & ~later_starts & (later_starts - _ONE) if later_starts else bits
+            all_but_first = bits & (bits - _ONE)
+            later_starts = all_but_first & choice.run_starts[gain.word]
+            before_next_start = ~later_starts & (later_starts - _ONE) if later_starts else bits
+            piece = bits & before_next_start
             _add_to_run(choice, gain, piece, extra)
             bits ^= piece
 
 
 @inlined
 def _add_to_run(choice: Choice, gain: Gain, bits: np.uint64, extra: bool) -> None:
-    starts_so_far = choice.run_starts[gain.word] & (bits ^ (bits - _ONE))
+    up_to_first = bits ^ (bits - _ONE)
+    starts_so_far = choice.run_starts[gain.word] & up_to_first
     run = choice.runs[choice.runs_before[gain.word] + count_bits(starts_so_far) - 1]
     run.room += count_bits(bits) * (gain.extra_room if extra else gain.room)
     run.cores += count_bits(bits) * gain.cores

@@ -46,22 +46,22 @@ def will_run(
     """When a job fits on the nodes that aren't barred, or infinity if it doesn't by `latest`."""
     list_until(state, releases, state.now, 0)
     _aim_at(state, releases, shape, core_memory, barred)
-    index = _enough_at(state, releases, shape, latest)
-    if index < 0 or _time_of(releases, index) > latest:
+    enough = _enough_at(state, releases, shape, latest)
+    if enough < 0 or _time_of(releases, enough) > latest:
         return math.inf
-    batch_end = _time_of(releases, index)
+    batch_end = _time_of(releases, enough)
     if batch_end > state.now:
-        index = _count_until(releases, state.now, 0, index)
-        while not _open_bits(releases, index):
-            index += 1
-        batch_end = _end_of_batch(_time_of(releases, index), batch_end)
+        first = _count_until(releases, state.now, 0, enough)
+        while not _open_bits(releases, first):
+            first += 1
+        batch_end = _end_of_batch(_time_of(releases, first), batch_end)
     while _sift_more(state, releases, shape, batch_end):
         pass
-    releases.counted = _count_until(releases, batch_end, index + 1, releases.open_count)
-    index = releases.counted - 1
-    while not _open_bits(releases, index):
-        index -= 1
-    return _time_of(releases, index)
+    releases.counted = _count_until(releases, batch_end, enough + 1, releases.open_count)
+    last = releases.counted - 1
+    while not _open_bits(releases, last):
+        last -= 1
+    return _time_of(releases, last)
 
 
 @inlined
