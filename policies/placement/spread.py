@@ -30,7 +30,7 @@ class Spread:
 
     def place(self, job: Job, cluster: Cluster) -> Iterable[int] | None:
         """Every node with a free core, the emptiest first."""
-        self._blocks.names_all = True
+        self._blocks.names_all = True  # for good: a subclass calls this, and may rule nodes out
         return self._named_nodes()
 
 

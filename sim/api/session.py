@@ -25,6 +25,7 @@ from batchcast.sim.machine.allocations import name_nodes
 from batchcast.sim.queue.records import ON_HOLD
 from batchcast.sim.results.wait_causes import WaitCauses
 from batchcast.sim.rules.holds import Holds
+from batchcast.sim.rules.power_cap import expect_watts
 from batchcast.sim.running.passes import forget_endings, interrupt, involve_python
 from batchcast.sim.running.state import FINISHED, OUTCOMES
 from batchcast.workloads.limits import MAX_SPAN_S
@@ -196,7 +197,7 @@ class Session:
             set_memory_mib(job, _positive(mib, job, self.policies.memory, "MiB", 2**40))
         if self._watts and (watts := self._watts(job, cluster)) is not None:
             watts = _positive(watts, job, self.policies.job_power, "W", _MOST_WATTS)
-            self.engine.power_cap.predicted_w[job.index] = watts  # type: ignore[union-attr]
+            expect_watts(self.engine.power_cap, job.index, watts)  # type: ignore[arg-type]
         rank = _checked_rank(self._rank(job, cluster), job, self.policies.queue) if self._rank else 0.0
         waits = self._admit_sized(job.index, job.estimate, job.memory_mib or math.nan, rank)
         if waits and self._holders:

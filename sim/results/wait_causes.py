@@ -25,7 +25,7 @@ from batchcast.sim.queue.records import Lane
 from batchcast.sim.reasons import CORES, FRAGMENTATION, LIMIT, OUTAGE, PRIORITY, READY, SCHEDULER
 from batchcast.sim.running.checks import cores_decide
 from batchcast.sim.running.explain import explain
-from batchcast.sim.running.state import State
+from batchcast.sim.running.state import FITTING, State
 
 _DEEP_QUEUE = 50
 _STALE_SHARE = 0.02  # of the time that the job has waited
@@ -196,9 +196,9 @@ def _by_the_rules(state: State, clocks: _Clocks, lane: Lane) -> int:
     if end <= machine.clear_until and lane.fallback < 0:
         if lane.cores > open_cores(machine):
             return OUTAGE
-        if len(state.rules.hooks) == 1 and len(machine.closures):  # theirs is the only rule
+        if state.closures_first and len(state.rules.hooks) == 1:  # no other rule could refuse it
             return READY
-        reason = call(state.screens, state, job.handle, 0)
+        reason = call(state.screens, state, job.handle, FITTING)
         if reason:
             return reason
     return _explained(state, clocks, lane)

@@ -9,12 +9,13 @@ from batchcast.sim.machine.node_sets import NodeSet, count_outside
 from batchcast.sim.machine.records import Machine
 from batchcast.sim.machine.room import could_fit_beside
 from batchcast.sim.reasons import READY, RESERVATION
-from batchcast.sim.running.checks import select_again
+from batchcast.sim.running.checks import expect_closures, select_again
 from batchcast.sim.running.state import State
 
 
 def install(state: State) -> None:
     """Have `check` keep clear of the closures, with whatever nodes the rules before this one chose."""
+    expect_closures(state)
     state.rules.add(_avoid_closures, state, state.machine)
 
 

@@ -40,7 +40,7 @@ from batchcast.sim.running.draws import beyond_model
 from batchcast.sim.running.holders import holder_at
 from batchcast.sim.running.passes import change_at, first_change_at, follow_power
 from batchcast.sim.running.reservation import find_shadow
-from batchcast.sim.running.state import State
+from batchcast.sim.running.state import OUTLASTING, State
 from batchcast.sim.spec import Rules
 
 _NANOWATTS_PER_KW = 1e12
@@ -64,6 +64,7 @@ class PowerCap(Struct):
     ceilings: Array[int]  # of each of a block's nodes, by its first node
     ceiling: int  # their sum over all nodes, with the extras
     predicted_w: Array[float]  # by row; 0 without a prediction
+    predicts: bool  # some job has had one, so like jobs may differ in their draw
     extras: Array[int]  # by handle: what a running job is taken to draw beyond the model
     unread: Array[int]  # the handles of the jobs that have begun in this instant
     unread_count: int
@@ -104,6 +105,12 @@ def install(state: State, rules: Rules, watch_size: Callable[[Callable[[int], No
     state.admissible.add(_always_too_much, state, cap)
     state.on_settled.add(_reject_stuck, state, cap)
     return cap
+
+
+def expect_watts(cap: PowerCap, row: int, watts: float) -> None:
+    """Plan with a predictor's draw for a job, in place of its nodes' watts."""
+    cap.predicted_w[row] = watts
+    cap.predicts = True
 
 
 def _least_for_a_core(machine: Machine) -> int:
@@ -172,15 +179,15 @@ def _keep_asleep(machine: Machine, cap: PowerCap, first: int, wanted: int) -> in
 
 
 @kernel
-def _lacks_power(state: State, cap: PowerCap, handle: int, outlasts: int) -> int:
+def _lacks_power(state: State, cap: PowerCap, handle: int, asked: int) -> int:
     """POWER_CAP if a job's cores alone are sure to draw too much."""
     job = state.queue.jobs[handle]
-    if state.machine.switches or cap.predicted_w[job.row] or job.power_factor < 1:
+    if state.machine.switches or cap.predicts or job.power_factor < 1:
         return 0  # each of these may make it add less
     lane = state.queue.lanes[job.lane]
     if lane.next_part != lane.index or lane.fallback >= 0 or has_node_limit(state.queue, lane):
         return 0  # other rules may come first, and learn from a search
-    allowed = min(_headroom(cap), cap.spare) if outlasts else _headroom(cap)
+    allowed = min(_headroom(cap), cap.spare) if asked == OUTLASTING else _headroom(cap)
     return POWER_CAP if job.cores * cap.least_core > allowed else 0
 
 
@@ -207,7 +214,7 @@ def _keep_to_cap(state: State, cap: PowerCap, request: Request, allocation: Allo
     cap.last_added = added + extra
     if cap.last_added <= _headroom(cap):
         return READY
-    if cap.predicted_w[state.queue.jobs[allocation.job].row]:  # a like job may be predicted to draw less
+    if cap.predicts:  # a like job may be predicted to draw less
         note_longest(allocation, allocation.estimate)
     return POWER_CAP
 

@@ -18,7 +18,7 @@ from batchcast.sim.machine.placement import drop_shares, select_nodes
 from batchcast.sim.queue.limits.counting import limit_reached
 from batchcast.sim.queue.records import Job
 from batchcast.sim.reasons import CORES, FRAGMENTATION, READY
-from batchcast.sim.running.state import State
+from batchcast.sim.running.state import FITTING, State
 
 
 @kernel
@@ -51,7 +51,7 @@ def fits(state: State, job: Job, allocation: Allocation) -> bool:
 @inlined
 def fits_on(state: State, job: Job, request: Request, allocation: Allocation) -> bool:
     """The same on the terms of a request. Since no reason is asked for, the nodes may go unsearched."""
-    if call(state.screens, state, job.handle, 0):
+    if call(state.screens, state, job.handle, FITTING):
         open_allocation(allocation, job.handle, job.estimate)
         make_void(allocation)
         return False
@@ -73,6 +73,11 @@ def _check_in_lane(state: State, job: Job, lane: int, request: Request, allocati
     return call(state.rules, state, request, allocation)
 
 
+def expect_closures(state: State) -> None:
+    """Note that the next rule to be added keeps jobs off closed nodes."""
+    state.closures_first |= len(state.rules.hooks) == 0
+
+
 def expect_placement(state: State) -> None:
     """Note that the next rule to be added is a placement policy."""
     state.has_placement = True
@@ -83,7 +88,7 @@ def expect_placement(state: State) -> None:
 def _is_left_to_rule(state: State, allocation: Allocation) -> bool:
     """Whether the free cores show that the job fits, and the first rule is about to select its nodes."""
     terms = allocation.terms
-    rule_selects = len(state.machine.closures) > 0 or (state.placement_first and not terms.skips_placement)
+    rule_selects = state.closures_first or (state.placement_first and not terms.skips_placement)
     return (
         rule_selects and cores_decide(state, allocation.lane) and not (terms.leaves_room or is_narrow(terms))
     )

@@ -12,7 +12,7 @@ from batchcast.sim.reasons import READY
 from batchcast.sim.running.attempts import start
 from batchcast.sim.running.checks import check, fits, fits_on
 from batchcast.sim.running.reservation import is_in_line, is_too_wide, reserved_job, spare_cores
-from batchcast.sim.running.state import State
+from batchcast.sim.running.state import OUTLASTING, State
 
 
 @inlined
@@ -70,7 +70,7 @@ def may_backfill(state: State, job: Job, allocation: Allocation) -> bool:
     """Whether a job fits now, and ends by the reservation's deadline or leaves it its room."""
     deadline = state.reservation.deadline
     outlasts = job.estimate > deadline - state.now
-    if outlasts and (is_too_wide(state, job) or call(state.screens, state, job.handle, 1) != 0):
+    if outlasts and (is_too_wide(state, job) or call(state.screens, state, job.handle, OUTLASTING) != 0):
         open_allocation(allocation, job.handle, job.estimate)
         note_longest(allocation, deadline - state.now)
         make_void(allocation)

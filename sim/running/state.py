@@ -13,6 +13,8 @@ FINISHED, OUT_OF_MEMORY, TIMED_OUT, NODE_FAILED, REJECTED, PREEMPTED = range(6)
 
 RUNS_ON, SPLITS, FAILS = range(3)  # what becomes of a job that reaches its time limit
 
+FITTING, OUTLASTING = range(2)  # a screen asks if a job may start, or may run past the reservation's deadline
+
 
 class Holder:
     """A job that holds nodes."""
@@ -180,10 +182,11 @@ class State(Struct):
 
     scheduler: Hooks  # makes a pass; there is none if the scheduler is written in Python
     rules: Hooks  # given a request and an allocation, each may select anew, and returns a reason or READY
+    closures_first: bool  # the first of them keeps jobs off closed nodes
     has_placement: bool  # one of them is a placement policy,
     placement_first: bool  # and it is the first
-    # Given a job's handle, and 1 if it would outlast the reservation's deadline, each returns the reason of
-    # a rule that is sure to refuse the job on any nodes, or 0.
+    # Given a job's handle, and FITTING or OUTLASTING, each returns the reason of a rule that is sure to
+    # refuse the job on any nodes, or 0.
     screens: Hooks
     holds_back: Hooks  # given the row of a job that is due, returns 1 to keep it out until `arrive_at`
     admissible: Hooks  # returns why a job can never run, or 0

@@ -156,6 +156,13 @@ def test_with_true_draws_a_cap_holds_under_every_scheduler(policy, seed):
     assert result.metrics["over_cap_share"] == 0
 
 
+@pytest.mark.parametrize("runtime", [600, 5_000])
+def test_a_shorter_job_that_is_predicted_to_draw_little_passes_a_like_one_without_a_prediction(runtime):
+    jobs = [job(0, 1_000, 2), job(10, 100, 4, power_w=800), job(20, runtime, 1), job(20, 100, 1, power_w=110)]
+    cluster = {"nodes": [NODE | {"count": 8, "cores": 1}], "power_cap_kw": 1.3}
+    assert starts(replay(jobs, [], cluster=cluster, job_power={"predictor": "oracle"}))[-1] == 20
+
+
 def test_a_predictor_without_a_cap_is_said_to_have_no_effect():
     result = replay([job(0, 10, 1)], {}, job_power={"predictor": "recent-power"})
     assert "job_power.predictor has no effect without cluster.power_cap_kw." in result.summary["notes"]
