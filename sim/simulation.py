@@ -154,10 +154,13 @@ class Simulation:
         session = self._session
         env = session.env
         cluster = self.cluster
+        resume = self._resume
+        admit = session.admission.admit
+        jobs = session.jobs
         session.paused = False
         while not session.paused:
             next_event = env.peek()
-            request = self._resume(next_event if next_event < until else until)
+            request = resume(next_event if next_event < until else until)
             if session.failure:
                 raise session.failure
             if request == instants.CAUGHT_UP and next_event > until:
@@ -168,7 +171,9 @@ class Simulation:
                 yield env.at(next_event, priority=AFTER_OTHERS)
                 continue
             env.skip_to(state.now)
-            if request == instants.NOTIFY:
+            if request >= instants.ADMIT:
+                admit(jobs[request - instants.ADMIT], cluster)
+            elif request == instants.NOTIFY:
                 session.notify(cluster)
             elif request == instants.RUN_SCHEDULER:
                 session.schedule(cluster)

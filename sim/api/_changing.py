@@ -7,10 +7,10 @@ from numbers import Real
 from typing import Any
 
 from batchcast.sim.api import _operations
+from batchcast.sim.api._admission import _positive
 from batchcast.sim.api._placing import node_numbers
 from batchcast.sim.api._timers import Timers
 from batchcast.sim.api.policy import PolicyError
-from batchcast.sim.api.session import _positive
 from batchcast.sim.api.views import Attempt, Job, Node, set_memory_mib
 from batchcast.sim.compiled.kernel import bind
 from batchcast.sim.queue.records import RUNNING

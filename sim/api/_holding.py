@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from batchcast.sim.api import _operations
+from batchcast.sim.api._admission import _checked_rank, _checked_release
 from batchcast.sim.api._timers import Timers
 from batchcast.sim.api.policy import PolicyError
-from batchcast.sim.api.session import _checked_rank, _checked_release
 from batchcast.sim.api.views import Job
 from batchcast.sim.compiled.kernel import bind
 from batchcast.sim.queue.records import ON_HOLD, WAITING

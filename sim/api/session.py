@@ -1,6 +1,5 @@
 """The Python side of a replay: it calls the policies when the compiled loop asks, and holds what they see."""
 
-import math
 import weakref
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from batchcast.sim.api import _operations
+from batchcast.sim.api._admission import Admission
 from batchcast.sim.api._loops import LoopDetector
 from batchcast.sim.api._outcomes import Outcomes
 from batchcast.sim.api._placing import node_numbers
@@ -18,24 +18,17 @@ from batchcast.sim.api._submissions import Submissions
 from batchcast.sim.api.policy import Policies, PolicyError, Report
 from batchcast.sim.api.queue_tables import waiting_records
 from batchcast.sim.api.rates import _Tariffs
-from batchcast.sim.api.views import Attempt, Job, Jobs, set_cores, set_estimate, set_memory_mib
+from batchcast.sim.api.views import Attempt, Job, Jobs, set_cores, set_memory_mib
 from batchcast.sim.compiled.kernel import bind
 from batchcast.sim.engine import Engine
 from batchcast.sim.machine.allocations import name_nodes
 from batchcast.sim.queue.records import ON_HOLD
 from batchcast.sim.results.wait_causes import WaitCauses
 from batchcast.sim.rules.holds import Holds
-from batchcast.sim.rules.power_cap import expect_watts
 from batchcast.sim.running.passes import forget_endings, interrupt, involve_python
 from batchcast.sim.running.state import FINISHED, OUTCOMES
-from batchcast.workloads.limits import MAX_SPAN_S
 from batchcast.workloads.table.submission import SUBMISSION_COLUMNS
 from batchcast.workloads.table.workload import Workload
-
-_MOST_WATTS = 1e8  # of one job; more could overflow a sum of nanowatts
-
-_NUMBERS = (float, int, np.floating, np.integer, np.bool_)  # far quicker to test for than `Real`
-_FLAGS = (bool, np.bool_)
 
 
 class Session:
@@ -59,23 +52,14 @@ class Session:
         self.manage: Any = getattr(policies.power, "manage", None)
         self._causes = causes
         self._listeners = policies.methods("attempt_ended")
-        self._reserve = getattr(policies.memory, "reserve", None)
-        self._estimate = getattr(policies.estimator, "estimate", None)
-        self._watts = getattr(policies.job_power, "watts", None)
-        self._rank = getattr(policies.queue, "rank", None)
-        self._holders: list[Any] = [
-            policy for policy in (policies.queue, policies.deferral) if hasattr(policy, "hold_until")
-        ]
-        self._has_parts = any(engine.lanes.kinds["het_job"])
-        if self._rank:
-            engine.lanes.heed_ranks()
         self._outcomes = None if policies.users is None else Outcomes(engine)
-        sizes = self._reserve or self._estimate or self._watts
-        self._admits = bool(sizes or self._rank or self._holders or self._outcomes)
+        self.admission = Admission(self, self._outcomes)
         self._history = self.state.history
-        hears_endings = bool(self._listeners or self._outcomes)
         involve_python(
-            self.state, admits=self._admits, manages=bool(self.manage), hears_endings=hears_endings
+            self.state,
+            admits=self.admission.asks_policies,
+            manages=bool(self.manage),
+            hears_endings=bool(self._listeners or self._outcomes),
         )
 
     def attach(self, cluster: "weakref.ref[Any]") -> None:
@@ -141,9 +125,7 @@ class Session:
         self.env.close()
         self.engine.close()
         self._listeners = []
-        self._holders = []
-        self._rank = self.last_holder = None
-        for name in ("policies", "schedule", "manage", "failure", "_reserve", "_estimate", "_watts"):
+        for name in ("policies", "schedule", "manage", "failure", "last_holder", "admission"):
             setattr(self, name, None)
 
     def notify(self, cluster: Any) -> None:
@@ -159,8 +141,9 @@ class Session:
                 listener(attempt, cluster)
         if told:
             forget_endings(self.state)
-        while self._admits and (row := self._take_arrival(-1)) >= 0:
-            self._admit(self.jobs[row], cluster)
+        admission = self.admission
+        while admission.asks_policies and (row := admission.take_arrival(-1)) >= 0:
+            admission.admit(self.jobs[row], cluster)
         if self._outcomes:
             self.tell_users(cluster)
 
@@ -185,38 +168,10 @@ class Session:
 
     def let_in(self, job: Job, cluster: Any) -> None:
         """Let a submitted job arrive, unless it must wait for its predecessors."""
-        if self._take_arrival(job.index) < 0:
+        if self.admission.take_arrival(job.index) < 0:
             self.jobs.put_off(job)
         else:
-            self._admit(job, cluster)
-
-    def _admit(self, job: Job, cluster: Any) -> None:
-        if self._estimate and (seconds := self._estimate(job, cluster)) is not None:
-            set_estimate(job, _positive(seconds, job, self.policies.estimator, "s", MAX_SPAN_S))
-        if self._reserve and (mib := self._reserve(job, cluster)) is not None:
-            set_memory_mib(job, _positive(mib, job, self.policies.memory, "MiB", 2**40))
-        if self._watts and (watts := self._watts(job, cluster)) is not None:
-            watts = _positive(watts, job, self.policies.job_power, "W", _MOST_WATTS)
-            expect_watts(self.engine.power_cap, job.index, watts)  # type: ignore[arg-type]
-        rank = _checked_rank(self._rank(job, cluster), job, self.policies.queue) if self._rank else 0.0
-        waits = self._admit_sized(job.index, job.estimate, job.memory_mib or math.nan, rank)
-        if waits and self._holders:
-            self._ask_for_hold(job, cluster)
-        if self._outcomes:
-            self._outcomes.note(job, arrives=True)
-
-    def _ask_for_hold(self, job: Job, cluster: Any) -> None:
-        """Hold a job that has just entered the queue, for as long as any policy asks."""
-        until = 0.0
-        for policy in self._holders:
-            if (time := policy.hold_until(job, cluster)) is not None:
-                until = max(until, _checked_release(time, job, policy))
-                if time == math.inf:
-                    self.last_holder = policy
-        if self._has_parts and self.engine.holds:
-            until = max(until, self.holds.parts_held_until(job.index))
-        if until and until > self.state.now:
-            self.holds.hold(job.index, until)
+            self.admission.admit(job, cluster)
 
     def _ended_attempt(self, index: int) -> Attempt:
         row, number, *times, reserved, end, outcome, peak, cores, saved_s, watts = self._describe(index)
@@ -261,44 +216,9 @@ class Session:
         return node_numbers(() if nodes is None else nodes, self.state.machine)
 
     @cached_property
-    def _take_arrival(self) -> Callable[[int], int]:
-        return bind(_operations.take_arrival, self.state, int)
-
-    @cached_property
-    def _admit_sized(self) -> Callable[[int, float, float, float], bool]:
-        return bind(_operations.admit_sized, self.state, int, float, float, float)
-
-    @cached_property
     def _describe(self) -> Callable[[int], tuple]:
         return bind(_operations.describe_ending, self.state, int)
 
     @cached_property
     def _logged_states(self) -> list[str | None]:
         return self.log.jobs["state"].to_numpy(object, na_value=None).tolist()
-
-
-def _checked_rank(value: Any, job: Job, policy: Any) -> float:
-    """A policy's rank for a job, which must be a number."""
-    if isinstance(value, _NUMBERS) and not math.isnan(value):
-        return float(value)
-    raise PolicyError(f"gave job {job.job_id} the rank {value!r:.40}; it must be a number", policy)
-
-
-def _checked_release(value: Any, job: Job, policy: Any) -> float:
-    """The time until which a policy holds a job. True and False are no times, though Python adds them up."""
-    is_number = isinstance(value, _NUMBERS) and not isinstance(value, _FLAGS)
-    if is_number and (value <= 2 * MAX_SPAN_S or value == math.inf):
-        return float(value)
-    raise PolicyError(
-        f"held job {job.job_id} until {value!r:.40}; give a time of the run in seconds, or math.inf", policy
-    )
-
-
-def _positive(value: Any, job: Job, policy: Any, unit: str, most: float) -> float:
-    """A policy's figure for a job, which must be a positive number, cut to `most`."""
-    try:
-        if 0 < value < math.inf:
-            return float(min(value, most))
-    except (TypeError, ValueError):
-        pass
-    raise PolicyError(f"gave job {job.job_id} {value!r} {unit}; it must be a positive number or None", policy)

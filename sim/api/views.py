@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import starmap
+from itertools import islice, starmap
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from batchcast.sim.queue.admission import DEFAULT_ESTIMATE_S
 from batchcast.workloads.table.submission import Submission, submission_rows
 
 _SPARE_JOBS = 256
+_BATCH = 64  # jobs made at a time: enough for a tight loop, and few enough for the processor's cache
 
 
 @dataclass(slots=True, eq=False)
@@ -171,7 +172,7 @@ def _describe_node(machine: Machine, node: int) -> tuple:
 
 
 class Jobs(dict[int, Job]):
-    """Jobs by their row in the table. The log's are made in order of arrival, when they are asked for."""
+    """Jobs by their row in the table. The log's are made in order of arrival, as they are asked for."""
 
     def __init__(self, table: pd.DataFrame, engine: Engine) -> None:
         self._table = table
@@ -188,11 +189,10 @@ class Jobs(dict[int, Job]):
             self._coming = starmap(_NewJob, submission_rows(self._table, self._state.future.order[:]))
         successors = self._engine.successors
         while row not in self._put_off:
-            job = self._keep(next(self._coming))
-            if successors:
-                self.put_off(job)
-            elif job.index == row:
-                return job
+            batch = [next(self._coming), *islice(self._coming, _BATCH - 1)]
+            _keep(batch, self._put_off if successors else self)
+            if row in self:
+                return self[row]
         job = self[row] = self._put_off.pop(row)
         _set_eligible(job, max(job.eligible, successors.ready(row)))  # type: ignore[union-attr]
         return job
@@ -203,13 +203,8 @@ class Jobs(dict[int, Job]):
 
     def add(self, **columns: Any) -> Job:
         """Make a job that is not in the table."""
-        return self._keep(_NewJob(**columns))
-
-    def _keep(self, job: Job) -> Job:
-        job.estimate = job.time_limit or DEFAULT_ESTIMATE_S
-        job.memory_mib = job.memory_requested_mib
-        job.__class__ = Job
-        self[job.index] = job
+        job = _NewJob(**columns)
+        _keep([job], self)
         return job
 
     def forget_done(self) -> None:
@@ -221,3 +216,13 @@ class Jobs(dict[int, Job]):
             for row in rows[self._state.queue.handles[rows] < 0].tolist():
                 del jobs[row]
         self._most = 2 * (len(self) + len(self._put_off)) + _SPARE_JOBS
+
+
+def _keep(new: list[_NewJob], jobs: dict[int, Job]) -> None:
+    """Finish new jobs, and file them by row."""
+    job: Job
+    for job in new:
+        job.estimate = job.time_limit or DEFAULT_ESTIMATE_S
+        job.memory_mib = job.memory_requested_mib
+        jobs[job.index] = job
+        job.__class__ = Job

@@ -99,6 +99,8 @@ class Holds:
 def _parts_by_row(jobs: pd.DataFrame) -> dict[int, list[int]]:
     """For each part of a heterogeneous job, the rows of all its parts."""
     rows = pd.Series(np.flatnonzero(jobs["het_job"].notna()))
+    if rows.empty:
+        return {}
     groups = [parts.tolist() for _, parts in rows.groupby(jobs["het_job"].array.codes[rows])]
     return {row: parts for parts in groups for row in parts}
 

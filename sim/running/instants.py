@@ -33,6 +33,7 @@ RUN_SCHEDULER = 2
 RUN_POWER_POLICY = 3
 TIDY_UP = 4  # lengthen or empty arrays, and show progress
 IDLE = 5  # nothing is left to happen
+ADMIT = 6  # plus a row: that job has arrived. It stands for NOTIFY where no policy hears of endings.
 
 LOG_CHUNK = 65_536  # rows of detail that gather before Python takes them
 _TIDY_INSTANTS = 16_384
@@ -51,9 +52,15 @@ def resume(state: State, until: float) -> int:
                 state.step = _SETTLE  # Python is about to act, and may change anything
                 return CAUGHT_UP
             state.step = _SCHEDULE
-            if state.history.ending_count or state.future.next_arrival <= time:
+            has_news = state.history.ending_count > 0 or state.future.next_arrival <= time
+            if has_news and state.history.lists_endings:
                 return NOTIFY
         if state.step == _SCHEDULE:
+            if state.python_admits and not state.history.lists_endings:
+                row = next_row(state)
+                if row >= 0:
+                    arrive(state, row)
+                    return ADMIT + row
             state.step = MANAGE
             needs_pass = state.changed and state.queue.waiting > 0
             state.changed = False

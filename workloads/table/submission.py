@@ -1,6 +1,6 @@
 """What a scheduler or predictor may know of a job before it runs."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from itertools import chain, repeat
 from typing import Any
@@ -10,7 +10,9 @@ import pandas as pd
 
 from batchcast.workloads.table.own_columns import policy_columns
 
-_CHUNK = 16_384  # rows made into Python objects at a time
+_CHUNK = 4_096  # rows made into Python objects at a time
+
+_Reader = Callable[[np.ndarray], Iterable[Any]]  # of a column's values in some rows, with None for a null
 
 
 @dataclass(slots=True, eq=False)
@@ -45,30 +47,34 @@ SUBMISSION_COLUMNS = [each.name for each in fields(Submission) if each.name not 
 def submission_rows(jobs: pd.DataFrame, order: np.ndarray | None = None) -> Iterator[tuple[Any, ...]]:
     """The fields of each job's Submission, in the table's order or in that of these rows."""
     order = np.arange(len(jobs)) if order is None else order
-    known = jobs[[*SUBMISSION_COLUMNS, *policy_columns(jobs)]]
-    chunks = (known.take(order[first : first + _CHUNK]) for first in range(0, len(order), _CHUNK))
-    return chain.from_iterable(map(_rows, chunks))
+    common = [_reader(jobs[name]) for name in SUBMISSION_COLUMNS]
+    own = {name: _reader(jobs[name]) for name in policy_columns(jobs)}
+
+    def rows_of(chunk: np.ndarray) -> Iterator[tuple[Any, ...]]:
+        values = (read(chunk) for read in common)
+        return zip(jobs.index[chunk].tolist(), *values, _own_values(own, chunk), strict=True)
+
+    chunks = (order[first : first + _CHUNK] for first in range(0, len(order), _CHUNK))
+    return chain.from_iterable(map(rows_of, chunks))
 
 
-def _rows(jobs: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
-    common = (_values(jobs[name]) for name in SUBMISSION_COLUMNS)
-    return zip(jobs.index.tolist(), *common, _own_values(jobs.drop(columns=SUBMISSION_COLUMNS)), strict=True)
+def _own_values(own: dict[str, _Reader], rows: np.ndarray) -> Iterator[Mapping[str, Any]]:
+    """For each of these jobs, a dict of the log's own columns."""
+    if not own:
+        return map(dict.copy, repeat({}, len(rows)))
+    values = zip(*(read(rows) for read in own.values()), strict=True)
+    return map(dict, map(zip, repeat(list(own)), values))
 
 
-def _own_values(own: pd.DataFrame) -> Iterator[Mapping[str, Any]]:
-    """For each job, a dict of the log's own columns."""
-    names = own.columns.tolist()
-    if not names:
-        return ({} for _ in range(len(own)))
-    rows = zip(*(_values(own[name]) for name in names), strict=True)
-    return map(dict, map(zip, repeat(names), rows))
-
-
-def _values(column: pd.Series) -> Iterable[Any]:
-    """Where it can, this makes each value only as it is needed, which keeps it in the processor's cache."""
-    known = column.count()
-    if not known:
-        return repeat(None, len(column))
-    if known == len(column) and column.dtype in (np.float64, np.int64):
-        return column.to_numpy().data
-    return column.to_numpy(object, na_value=None).tolist()
+def _reader(column: pd.Series) -> _Reader:
+    """Where it can, it makes each value only as it is needed, which keeps that in the processor's cache."""
+    is_known = column.notna().to_numpy()
+    array = column.array
+    if not is_known.any():
+        return lambda rows: repeat(None, len(rows))
+    if is_known.all() and column.dtype in (np.float64, np.int64):
+        return lambda rows: np.asarray(array)[rows].data
+    if isinstance(array, pd.Categorical):
+        names = np.append(array.categories.to_numpy(object), None)  # the code of a null is -1
+        return lambda rows: names[array.codes[rows]].tolist()
+    return lambda rows: column.take(rows).to_numpy(object, na_value=None).tolist()
