@@ -87,7 +87,7 @@ class Engine:
         self.power_changes: list[np.ndarray] = []
         self._watchers: list[Callable[[int], None]] = []
         self._user_names = jobs["user"].cat.categories
-        self._column_types = jobs.dtypes.astype(str).to_dict()
+        self._column_types = jobs.dtypes
         self._user_codes: dict[str, int] = {}
         self._memory: node_memory.NodeMemory | None = None
         self.successors: Successors | None = None
@@ -234,7 +234,8 @@ class Engine:
         """A new job shares the row of an earlier one with the same speeds."""
         assert self.rules.speeds
         future = self.state.future
-        given = {name: pd.Series([job.get(name)], dtype=kind) for name, kind in self._column_types.items()}
+        kinds = self._column_types.astype(str)
+        given = {name: pd.Series([job.get(name)], dtype=kind) for name, kind in kinds.items()}
         _, speeds = self.rules.speeds(pd.DataFrame(given))
         known = future.speeds[:].reshape(-1, len(self.groups))
         same = np.flatnonzero((known == speeds).all(axis=1))
@@ -277,7 +278,9 @@ def _uncompiled_seconds(arrivals: np.ndarray, groups: Sequence[NodeGroup]) -> fl
     seconds = len(arrivals) * _UNCOMPILED_JOB_S
     if seconds > MINUTE:
         return math.inf
-    burst = int(np.unique(arrivals, return_counts=True)[1].max())
+    in_order = np.sort(arrivals, kind="stable")  # one pass, since most logs are in order
+    firsts = np.flatnonzero(in_order[1:] != in_order[:-1]) + 1
+    burst = int(np.diff(firsts, prepend=0, append=len(arrivals)).max())
     return seconds + burst * (burst + sum(group.count for group in groups)) * _UNCOMPILED_STEP_S
 
 

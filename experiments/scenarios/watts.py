@@ -46,7 +46,9 @@ class PowerEvidence:
     def of(cls, workload: Workload) -> Self:
         log = workload.untransformed or workload
         jobs = log.jobs
-        metered = jobs.loc[jobs["power_w"] > 0, _METERED_COLUMNS]
+        rows = np.flatnonzero(jobs["power_w"].to_numpy() > 0)
+        columns = {name: jobs[name].array.take(rows) for name in _METERED_COLUMNS}
+        metered = pd.DataFrame(columns, jobs.index[rows], copy=False)  # `loc` takes three times as long
         gpu_work = _share_of_work(jobs, jobs["gpus"] > 0) if jobs["gpus"].count() else 0.0
         return cls(metered, _counts_nodes(jobs), gpu_work, log.machine)
 

@@ -13,7 +13,7 @@ def lost_runs(jobs: pd.DataFrame, states: Collection[str]) -> pd.Series:
 
     A job's runs have the ids "7", "7#2" and so on.
     """
-    if not jobs["state"].isin(states).any():
+    if not any(state in jobs["state"].cat.categories for state in states):
         return pd.Series([], dtype=int)
     ids = jobs["job_id"]
     names = ids[ids.str.contains("#", regex=False)].str.replace(RUN_NUMBER, "", regex=True)

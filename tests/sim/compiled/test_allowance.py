@@ -75,6 +75,8 @@ def test_the_environment_can_ask_for_compiled_code(monkeypatch):
 def test_a_burst_of_jobs_is_large_work():
     assert new_process(_uncompiled_seconds(np.arange(3_000.0), [])).covers(ENGINE)
     assert not new_process(_uncompiled_seconds(np.zeros(3_000), [])).covers(ENGINE)
+    in_turn = np.tile([1.0, 0.0, 1.0], 1_000)
+    assert _uncompiled_seconds(in_turn, []) == pytest.approx(3_000 * 5e-4 + 2_000**2 * 1e-6)
     assert _uncompiled_seconds(np.arange(1e6), []) == math.inf
 
 
