@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from batchcast.workloads.readers.options import ReadOptions
 from batchcast.workloads.readers.text.fields import Fields
-from batchcast.workloads.readers.text.files import LogFile, blocks, one_ahead
+from batchcast.workloads.readers.text.files import LogFile, blocks, two_at_once
 from batchcast.workloads.readers.text.values import NUMBER, label, numbers
 from batchcast.workloads.records.facts import UNREADABLE, Facts
 from batchcast.workloads.records.machine import StatedSize
@@ -45,7 +45,7 @@ def read(files: list[LogFile], options: ReadOptions, facts: Facts) -> Iterator[p
         units: dict[str, float] = {}
         if options.memory_unit or header.get("conversion", "").startswith("batchcast"):
             units = dict.fromkeys(_MEMORY_FIELDS, MIB_IN[(options.memory_unit or "K")[0]])
-        for table, whole in one_ahead(map(_table, blocks(file))):
+        for table, whole in two_at_once(_table, blocks(file)):
             has_exit_codes |= bool((table["status"] > SWF_STATUS["cancelled"]).mean() > 0.01)
             for field in _MEMORY_FIELDS:
                 if field not in units and (table[field] > 0).any():
@@ -96,19 +96,19 @@ def _table(lines: pd.Series) -> tuple[pd.DataFrame, np.ndarray]:
     comment = lines.str.match("[ \t]*[;#]")
     fields = Fields(lines[~comment] if comment.any() else lines)
     used = {name: position for position, name in enumerate(SWF_FIELDS) if name not in _UNUSED}
-    values = _numbers(fields)[list(used.values())]
+    values = _numbers(fields, list(used.values()))
     whole = ~np.isnan(values).any(axis=0)
-    values[values < 0] = np.nan
+    np.putmask(values, values < 0, np.nan)
     return pd.DataFrame(values.T, fields.places, list(used), copy=False).assign(job=fields[0]), whole
 
 
-def _numbers(fields: Fields) -> np.ndarray:
-    """A row for each field, and a column for each line. What is missing or no number is NaN."""
+def _numbers(fields: Fields, positions: list[int]) -> np.ndarray:
+    """A row for each of these fields, and a column for each line. What is missing or no number is NaN."""
     if (fields.counts == len(SWF_FIELDS)).all():
         with suppress(pa.ArrowInvalid):  # whole numbers, which most logs have, are the quickest to read
             integers = fields.values.cast(pa.int64()).to_numpy()
-            return integers.reshape(-1, len(SWF_FIELDS)).T.astype(float, order="C")
-    return np.array([numbers(fields[position]) for position in range(len(SWF_FIELDS))])
+            return integers.reshape(-1, len(SWF_FIELDS)).T[positions].astype(float, order="C")
+    return np.array([numbers(fields[position]) for position in positions])
 
 
 def _records(

@@ -137,7 +137,7 @@ def _ascend(ids: pd.Series) -> bool:
 
 def _strays(submit: np.ndarray) -> np.ndarray:
     """The few submit times, if any, that lie years away from all the others."""
-    times = np.sort(submit[~np.isnan(submit)])
+    times = np.sort(submit[~np.isnan(submit)], kind="stable")  # one pass, if they are in order
     gaps = np.flatnonzero(np.diff(times) > limits.MAX_RUN_S) + 1
     few = most_strays(len(times))
     early = gaps[gaps <= few]

@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import lzma
 import threading
+from functools import partial
 
 import pyarrow as pa
 import pytest
@@ -12,7 +13,7 @@ import pytest
 from batchcast.workloads import limits
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.readers import read
-from batchcast.workloads.readers.text.files import one_ahead
+from batchcast.workloads.readers.text.files import one_ahead, two_at_once
 
 
 def swf(*jobs, header=""):
@@ -128,7 +129,8 @@ def test_a_year_long_gap_is_no_corruption(load):
     assert len(load(THREE + swf((4, 366 * 86_400))).jobs) == 4
 
 
-def test_reading_ahead_keeps_the_order_of_blocks_and_errors_and_leaves_no_thread():
+@pytest.mark.parametrize("ahead", [one_ahead, partial(two_at_once, int)])
+def test_reading_ahead_keeps_the_order_of_blocks_and_errors_and_leaves_no_thread(ahead):
     def coming():
         yield from (0, 1)
         raise InputError("damaged")
@@ -136,6 +138,6 @@ def test_reading_ahead_keeps_the_order_of_blocks_and_errors_and_leaves_no_thread
     threads = threading.active_count()
     taken = []
     with pytest.raises(InputError, match="damaged"):
-        taken.extend(one_ahead(coming()))
+        taken.extend(ahead(coming()))
     assert taken == [0, 1]
     assert threading.active_count() == threads

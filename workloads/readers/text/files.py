@@ -27,6 +27,7 @@ from batchcast.workloads.records.facts import LINES_PER_FILE
 from batchcast.workloads.slurm.snapshot import Snapshot, is_snapshot
 
 Block = TypeVar("Block")
+Converted = TypeVar("Converted")
 
 BLOCK_CHARS = 4 * 2**20
 HEAD_CHARS = 2**16
@@ -142,6 +143,13 @@ def one_ahead(coming: Iterator[Block]) -> Iterator[Block]:
         while (block := following.result()) is not None:
             following = thread.submit(next, coming, None)
             yield block
+
+
+def two_at_once(convert: Callable[[Block], Converted], coming: Iterator[Block]) -> Iterator[Converted]:
+    """Convert two blocks at a time on other threads, and yield them in order."""
+    with ThreadPoolExecutor(2) as threads:
+        for converted in one_ahead(threads.submit(convert, block) for block in coming):
+            yield converted.result()
 
 
 def _block(texts: list[pa.Array], places: list[np.ndarray], start: int) -> pd.Series:
