@@ -34,7 +34,7 @@ class Admission:
 
     def __init__(self, session: Any, outcomes: Outcomes | None) -> None:
         policies = self._policies = session.policies
-        self._session = weakref.proxy(session)
+        self._session: Any = weakref.proxy(session)
         self._outcomes = outcomes
         self._reserve = getattr(policies.memory, "reserve", None)
         self._estimate = getattr(policies.estimator, "estimate", None)

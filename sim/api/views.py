@@ -189,7 +189,7 @@ class Jobs(dict[int, Job]):
             self._coming = starmap(_NewJob, submission_rows(self._table, self._state.future.order[:]))
         successors = self._engine.successors
         while row not in self._put_off:
-            batch = [next(self._coming), *islice(self._coming, _BATCH - 1)]
+            batch: list[Job] = [next(self._coming), *islice(self._coming, _BATCH - 1)]
             _keep(batch, self._put_off if successors else self)
             if row in self:
                 return self[row]
@@ -218,9 +218,8 @@ class Jobs(dict[int, Job]):
         self._most = 2 * (len(self) + len(self._put_off)) + _SPARE_JOBS
 
 
-def _keep(new: list[_NewJob], jobs: dict[int, Job]) -> None:
+def _keep(new: list[Job], jobs: dict[int, Job]) -> None:
     """Finish new jobs, and file them by row."""
-    job: Job
     for job in new:
         job.estimate = job.time_limit or DEFAULT_ESTIMATE_S
         job.memory_mib = job.memory_requested_mib

@@ -75,6 +75,6 @@ def _reader(column: pd.Series) -> _Reader:
     if is_known.all() and column.dtype in (np.float64, np.int64):
         return lambda rows: np.asarray(array)[rows].data
     if isinstance(array, pd.Categorical):
-        names = np.append(array.categories.to_numpy(object), None)  # the code of a null is -1
+        names = np.array([*array.categories.tolist(), None], object)  # the code of a null is -1
         return lambda rows: names[array.codes[rows]].tolist()
     return lambda rows: column.take(rows).to_numpy(object, na_value=None).tolist()
