@@ -13,6 +13,7 @@ from batchcast.sim.queue.kinds import number_rows
 from batchcast.sim.spec import NodeGroup, recorded_speeds
 from batchcast.workloads.errors import InputError, suggest
 from batchcast.workloads.slurm.hostlist import expand
+from batchcast.workloads.slurm.logged_hosts import logged_hosts
 from batchcast.workloads.table.workload import Workload
 from batchcast.workloads.transforms.filters import matching
 
@@ -47,9 +48,8 @@ class Speeds:
         in_log = self._groups_in_log()
         if in_log:
             columns += [jobs[name].array.codes.astype(np.int32) + 1 for name in ("partition", "gpu_type")]
-            hosts = self._groups_by_hosts(jobs["hosts"].cat.categories)
-            numbers, _ = pd.factorize(pd.Series([(), *hosts]))
-            columns.append(numbers[jobs["hosts"].array.codes.astype(np.int32) + 1])
+            has_hosts_of = self._groups_by_hosts(jobs["hosts"].cat.categories)
+            columns.append(number_rows(list(has_hosts_of.T))[jobs["hosts"].array.codes])
         rows = number_rows(columns)
 
         table = []
@@ -57,8 +57,7 @@ class Speeds:
             entries = [entry for entry, flags in zip(self._entries, chosen, strict=True) if flags[example]]
             recorded = 1.0
             if in_log:
-                code = jobs["hosts"].array.codes[example]
-                ran_on = hosts[code] if code >= 0 else ()
+                ran_on = np.flatnonzero(has_hosts_of[jobs["hosts"].array.codes[example]]).tolist()
                 recorded = self._recorded_speed(jobs.iloc[example], ran_on, in_log, entries)
             table.append(
                 [_factor(entries, group, "speed") * group.speed / recorded for group in self._groups]
@@ -71,19 +70,21 @@ class Speeds:
         stated = [index for index, speed in enumerate(self._recorded) if speed is not None]
         return stated or (list(range(len(self._written))) if entries else [])
 
-    def _groups_by_hosts(self, host_lists: pd.Index) -> list[tuple[int, ...]]:
-        """For each list of hosts, the groups that name any of them."""
+    def _groups_by_hosts(self, host_lists: pd.Index) -> np.ndarray:
+        """For each list of hosts and each group, whether it names any. The last row is for no list."""
         known = {
             host: index for index, group in enumerate(self._written) for host in expand(group.hosts or "")
         }
-        if not known:
-            return [()] * len(host_lists)
-        return [
-            tuple(sorted({known[host] for host in expand(hosts) if host in known})) for hosts in host_lists
-        ]
+        found = np.zeros((len(host_lists) + 1, len(self._written)), bool)
+        if known:
+            logged = logged_hosts(host_lists)
+            owners = np.array([known.get(host, -1) for host in logged.names.tolist()], int)
+            for index in set(known.values()):
+                found[:-1, index] = logged.any(owners == index)
+        return found
 
     def _recorded_speed(
-        self, job: pd.Series, ran_on: tuple[int, ...], in_log: list[int], entries: list[SpeedSection]
+        self, job: pd.Series, ran_on: list[int], in_log: list[int], entries: list[SpeedSection]
     ) -> float:
         """That of a job's slowest host. Without hosts, the mean over the cores that it could have run on."""
         groups = ran_on or [index for index in in_log if self._could_run(job, self._written[index])]

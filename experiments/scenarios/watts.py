@@ -14,6 +14,7 @@ import pandas as pd
 from batchcast.sim.spec import NodeGroup
 from batchcast.workloads.errors import InputError
 from batchcast.workloads.slurm.hostlist import expand
+from batchcast.workloads.slurm.logged_hosts import logged_hosts
 from batchcast.workloads.table.workload import NodeShape, Workload
 
 FEWEST_JOBS = 5  # for a fit
@@ -153,9 +154,9 @@ class PowerEvidence:
             fills &= ~jobs["gpu_type"].isin(types[~types.str.lower().isin(group.gpu_types)])
         jobs = jobs.assign(nodes=nodes, gpus=gpus)[fills]
         if group.hosts and self.metered["hosts"].count():
-            hosts = _names(group.hosts)
-            lists = [names for names in jobs["hosts"].dropna().unique() if _is_within(names, hosts)]
-            jobs = jobs[jobs["hosts"].isin(lists)]
+            logged = logged_hosts(self.metered["hosts"].cat.categories)
+            is_within = logged.all(logged.names.isin(_names(group.hosts)))
+            jobs = jobs[np.append(is_within, False)[jobs["hosts"].array.codes]]
         return jobs
 
 
@@ -174,11 +175,6 @@ def _counts_nodes(jobs: pd.DataFrame) -> bool:
 
 def _share_of_work(jobs: pd.DataFrame, chosen: pd.Series) -> float:
     return float(np.average(chosen.to_numpy(bool, na_value=False), weights=jobs["cores"] * jobs["runtime"]))
-
-
-def _is_within(names: str, hosts: frozenset[str]) -> bool:
-    own = _names(names)
-    return bool(own) and own <= hosts
 
 
 def _names(hosts: str) -> frozenset[str]:

@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
+from batchcast.workloads.table.categories import once_per_index
 from batchcast.workloads.table.submission import Submission
 
 Application = tuple[str | None, str | None]
@@ -26,6 +27,11 @@ def application(job: Submission) -> Application:
 
 def applications(names: pd.Series) -> pd.Series:
     """The pattern of each name in a job table's column. It is "" for a job without a name."""
-    patterns = [*map(name_pattern, map(str, names.cat.categories)), ""]
-    codes, distinct = pd.factorize(np.array(patterns, object))
-    return pd.Series(pd.Categorical.from_codes(codes[names.cat.codes], distinct), names.index)
+    return pd.Series(_patterns(names.cat.categories).take(names.array.codes), names.index)
+
+
+@once_per_index
+def _patterns(names: pd.Index) -> pd.Categorical:
+    """The last is for the code -1, of no name."""
+    patterns = [*map(name_pattern, map(str, names.tolist())), ""]
+    return pd.Categorical.from_codes(*pd.factorize(np.array(patterns, object)))

@@ -1,17 +1,19 @@
 """Conditions on the job table's columns, written as data: nothing in a scenario is evaluated."""
 
+import re
 from collections.abc import Callable, Mapping
 from datetime import date
-from fnmatch import fnmatchcase
 from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import AfterValidator
 
 from batchcast.workloads.errors import InputError, suggest
-from batchcast.workloads.slurm.hostlist import expand
+from batchcast.workloads.slurm.logged_hosts import logged_hosts
 from batchcast.workloads.table.applications import applications
 from batchcast.workloads.table.moments import moment_seconds, parse_moment
 from batchcast.workloads.table.own_columns import own_columns
@@ -24,7 +26,7 @@ _NUMBERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("memory_requested_mib", "memory_peak_mib"), parse_size),
     **dict.fromkeys(("cores", "nodes", "gpus", "power_w"), float),
 }
-_MEMBERS: dict[str, Callable[[str], list[str]]] = {"partition": lambda text: text.split(","), "hosts": expand}
+_WILDCARDS = {"*": ".*", "?": "."}  # brackets are ordinary in job ids and names
 _FLAGS = dict.fromkeys(["true", "yes", "1"], 1.0) | dict.fromkeys(["false", "no", "0"], 0.0)
 _BUILT_IN = [name for name in (*COLUMNS, "application") if name in _TEXT or name in _NUMBERS]
 
@@ -156,24 +158,34 @@ def matches(jobs: pd.DataFrame, conditions: Mapping[str, Any]) -> np.ndarray:
         if isinstance(wanted, dict):
             meets = values.astype(float).between(wanted.get("min", -np.inf), wanted.get("max", np.inf))
         elif column in _TEXT or values.dtype == "category":
-            meets = values.isin(_matching_names(values, wanted, _MEMBERS.get(column)))
+            meets = _has_name(values, wanted, column)
         else:
             meets = values.astype(float).isin(wanted)
-        found &= meets.to_numpy(bool)
+        found &= np.asarray(meets, bool)
     return found
 
 
-def _matching_names(
-    values: pd.Series, wanted: list[str], members: Callable[[str], list[str]] | None
-) -> list[str]:
-    """The names that are wanted or fit a pattern. A list like "a,b" matches if one of its `members` does."""
-    if not members and not set("".join(wanted)) & set("*?"):
-        return wanted
-    # Only * and ? are special: brackets are ordinary in job ids and names.
-    patterns = [text.replace("[", "[[]") for text in wanted]
+def _has_name(values: pd.Series, wanted: list[str], column: str) -> np.ndarray:
+    """Which values are wanted or fit a pattern. A list of partitions or hosts does if any member does."""
+    if values.dtype != "category":
+        return _fit(values, wanted)
+    names = values.cat.categories
+    found = _fit(names, wanted)
+    if column == "partition":
+        members = pd.Series(names, dtype="str").str.split(",").explode()
+        found[members.index[_fit(members, wanted)]] = True
+    elif column == "hosts":
+        hosts = logged_hosts(names)
+        found |= hosts.any(_fit(hosts.names, wanted))
+    return np.append(found, False)[values.array.codes]
 
-    def fits(name: str) -> bool:
-        names = [name, *members(name)] if members else [name]
-        return any(fnmatchcase(each, pattern) for each in names for pattern in patterns)
 
-    return [name for name in values.dropna().unique() if fits(name)]
+def _fit(names: pd.Series | pd.Index, wanted: list[str]) -> np.ndarray:
+    """A log may have a name for each job, so Arrow tests them all in one call."""
+    patterns = [text for text in wanted if _WILDCARDS.keys() & set(text)]
+    found = np.array(names.isin(wanted)) if len(patterns) < len(wanted) else np.zeros(len(names), bool)
+    texts = pa.array(names.astype("str"), pa.large_string())
+    for pattern in patterns:
+        expression = "".join(_WILDCARDS.get(letter) or re.escape(letter) for letter in pattern)
+        found |= np.asarray(pc.match_substring_regex(texts, rf"(?s)\A{expression}\z").fill_null(False))
+    return found
