@@ -1,5 +1,6 @@
 """What a kWh costs and emits: a number in the scenario, or a series from a file."""
 
+import hashlib
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -25,6 +26,9 @@ _MOST_MISSING = 0.25  # the share for which values may be missing in between, if
 _BACKLOG_S = 90 * DAY  # for which times of day repeat after the last submission
 _TOO_CHEAP = 1 / 3_000  # of the highest price that is believed: such figures are probably per kWh already
 _NORD_POOL = re.compile(r"DELIVERY START \(\w+\)")  # its titles leave out that prices are per MWh
+
+# The last series of each kind, with all that it was read from. A sweep's replays would each read it again.
+_last_read: dict[bool, tuple[tuple, "TimeSeries"]] = {}
 
 
 class Rate(NamedTuple):
@@ -125,12 +129,24 @@ def _constant(key: str, value: float, unit: units.Unit) -> Rate:
 def _series(
     file: Path, is_co2: bool, section: EnergySection, workload: Workload, window: _Window
 ) -> "TimeSeries":
-    from batchcast.workloads.readers.tables.series import read_series
-    from batchcast.workloads.readers.tables.series_choice import Wanted
     from batchcast.workloads.readers.text.files import LogFile
 
     if not file.is_file():
         raise InputError(f"energy: a rate is a number or a CSV file, but there is no file {file}")
+    text = [hashlib.sha256(chunk.encode()).digest() for chunk in LogFile(file).chunks()]
+    source = (text, file, section, workload.origin, workload.timezone, workload.period, window)
+    if is_co2 not in _last_read or _last_read[is_co2][0] != source:
+        _last_read[is_co2] = source, _read_series(file, is_co2, section, workload, window)
+    return _last_read[is_co2][1]
+
+
+def _read_series(
+    file: Path, is_co2: bool, section: EnergySection, workload: Workload, window: _Window
+) -> "TimeSeries":
+    from batchcast.workloads.readers.tables.series import read_series
+    from batchcast.workloads.readers.tables.series_choice import Wanted
+    from batchcast.workloads.readers.text.files import LogFile
+
     if is_co2:
         wanted = Wanted(_is_co2, section.co2_column, "energy.co2_column")
     else:

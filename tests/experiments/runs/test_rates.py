@@ -294,3 +294,10 @@ def test_stated_or_plausible_units(rates, given, keys, value):
 def test_implausible_rates_ask_for_their_unit(rates, given, keys, message):
     with pytest.raises(InputError, match=message):
         rates(given, **keys)
+
+
+def test_a_file_is_read_again_only_if_it_or_its_meaning_has_changed(rates):
+    first = rates("00:00,0.1\n02:00,0.3\n")
+    assert rates("00:00,0.1\n02:00,0.3\n")["cost"].times is first["cost"].times
+    assert total(rates("00:00,0.2\n02:00,0.3\n")) == pytest.approx(1.0)
+    assert total(rates("00:00,0.2\n02:00,0.3\n", day="2024-03-01 01:00")) == pytest.approx(1.1)
