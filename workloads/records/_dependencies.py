@@ -167,12 +167,12 @@ def _name_all_runs(jobs: pd.DataFrame) -> None:
     A run that came long after those before it had ended is another job, with a reused id. The id then means
     the last job that had it when the successor was submitted.
     """
-    ends = recorded_starts(jobs) + jobs["runtime"]
-    table = pd.DataFrame({"submit": jobs["submit"], "end": ends})
-    runs = pd.concat([table.assign(run=jobs[column].astype("str")) for column in ("job_id", "het_job")])
-    reruns = runs["run"][runs["run"].str.contains("#", regex=False)]
+    ids = [jobs[column].astype("str") for column in ("job_id", "het_job")]
+    reruns = pd.concat([each[each.str.contains("#", regex=False)] for each in ids])
     if reruns.empty:
         return
+    table = pd.DataFrame({"submit": jobs["submit"], "end": recorded_starts(jobs) + jobs["runtime"]})
+    runs = pd.concat([table.assign(run=each) for each in ids])
     runs["id"] = runs["run"].str.replace(RUN_NUMBER, "", regex=True)
     runs = runs[runs["id"].isin(reruns.str.replace(RUN_NUMBER, "", regex=True))]
     runs = runs.sort_values("submit", kind="stable", ignore_index=True)

@@ -155,16 +155,21 @@ class Dependencies:
     def earliest_starts(self, starts: np.ndarray, runtimes: np.ndarray) -> np.ndarray:
         """These starts, each put off until the job's predecessors have ended."""
         links = self.links
-        order = np.argsort(links.before)
+        size = self.first_job + self.job_count
         times = [-math.inf] * self.first_job + starts.tolist()
         lengths = [0.0] * self.first_job + runtimes.tolist()
-        bounds = np.searchsorted(links.before[order], np.arange(len(times) + 1)).tolist()
-        followers = links.after[order].tolist()
-        waits_for = np.bincount(links.after, minlength=len(times)).tolist()
-        free = [node for node in np.unique(links.before).tolist() if not waits_for[node]]
+        leads_to = np.bincount(links.before, minlength=size)
+        counts = np.bincount(links.after, minlength=size)
+        free = np.flatnonzero((counts == 0) & (leads_to > 0)).tolist()
+        # Views give plain numbers as lists do, without an object for each.
+        bounds = np.append(0, leads_to.cumsum()).data
+        followers = links.after[np.argsort(links.before)].data
+        waits_for = counts.data
         for node in free:  # which grows
+            end = times[node] + lengths[node]
             for follower in followers[bounds[node] : bounds[node + 1]]:
-                times[follower] = max(times[follower], times[node] + lengths[node])
+                if end > times[follower]:
+                    times[follower] = end
                 waits_for[follower] -= 1
                 if not waits_for[follower]:
                     free.append(follower)
