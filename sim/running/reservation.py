@@ -23,7 +23,7 @@ from batchcast.sim.queue.records import WAITING, Job, Lane
 from batchcast.sim.reasons import CORES, FRAGMENTATION, READY, RESERVATION
 from batchcast.sim.running.checks import check, cores_decide
 from batchcast.sim.running.holders import _count_as_ended, _count_yielding, _is_needed, end_of_first
-from batchcast.sim.running.state import Reservation, State
+from batchcast.sim.running.state import Barrier, Reservation, State
 
 _ALL_CORES = 2**40
 
@@ -35,6 +35,7 @@ def new_reservation(machine: Machine) -> Reservation:
         made_at=-1.0,
         held_since=math.inf,
         beside=new_request(machine, leaves_room=True),
+        barrier=Barrier(lane=-1),
         closed=new_node_set(machine),
         request=new_request(machine, asks_when=True),
         allocation=new_allocation(machine),
@@ -187,11 +188,11 @@ def find_shadow(state: State, job: Job, time: float) -> None:
     while True:
         reopens = _find_closed(state, job, time)
         if reopens < math.inf and not _could_fit(state, job):  # this spares a count of every node
-            time = reopens
+            time = _past_barrier(state, job, time, reopens)
             reservation.not_before = time
             continue
         _aim_at(state, job)
-        shadow = max(time, _move_boundary(state))
+        shadow = _move_boundary(state, time)
         short = not _has_room(state)
         if reopens < math.inf and (short or shadow >= reopens):
             time = reopens
@@ -204,7 +205,7 @@ def find_shadow(state: State, job: Job, time: float) -> None:
         kept = state.machine.kept_room
         set_need(state.machine, min(kept.need, kept.room), min(kept.extra_need, kept.extra_room))
         reservation.cores = 0 if kept.counts else _cores_by_shadow(state)
-        shadow = max(time, _move_boundary(state))
+        shadow = _move_boundary(state, time)
     _release_until(state, shadow)
     reservation.shadow = shadow
     reservation.short = short
@@ -218,6 +219,28 @@ def _find_closed(state: State, job: Job, time: float) -> float:
     clear(state.reservation.closed)
     shape = state.machine.shapes[job.lane]
     return bar_closed(state.machine, shape, time, time + job.estimate, state.reservation.closed)
+
+
+@inlined
+def _past_barrier(state: State, job: Job, time: float, reopens: float) -> float:
+    """Note that a job can't start from this time until `reopens`. Return until when that is known.
+
+    Or else a job that is too long for the gaps between closures would try every one of them in each pass.
+    """
+    barrier = state.reservation.barrier
+    is_like = barrier.lane == job.lane and barrier.estimate == job.estimate
+    is_like = is_like and barrier.core_memory == job.core_memory
+    still_holds = barrier.closures_over == state.machine.closures_over
+    if is_like and still_holds and barrier.since <= time <= barrier.until:
+        barrier.until = max(barrier.until, reopens)
+        return barrier.until
+    barrier.since = time
+    barrier.until = reopens
+    barrier.lane = job.lane
+    barrier.estimate = job.estimate
+    barrier.core_memory = job.core_memory
+    barrier.closures_over = state.machine.closures_over
+    return reopens
 
 
 @inlined
@@ -255,15 +278,20 @@ def _aim_at(state: State, job: Job) -> None:
 
 
 @kernel
-def _move_boundary(state: State) -> float:
-    """Count as few holders as ended as give the job room, or all. Return the last one's expected end."""
+def _move_boundary(state: State, time: float) -> float:
+    """Count as few holders as ended as give the job room, or all. Return when it has that, from `time` on.
+
+    Those that end by `time` stay counted. Ahead of maintenance, each pass would count them all out and in.
+    """
     reservation = state.reservation
-    # Looking first spares a wide holder's nodes two counts in every pass.
-    while reservation.released and _has_room(state) and not _is_needed(state, reservation.released - 1):
+    while reservation.released and _has_room(state) and end_of_first(state, reservation.released) > time:
+        # Looking first spares a wide holder's nodes two counts in every pass.
+        if _is_needed(state, reservation.released - 1):
+            break
         _count_as_ended(state, reservation.released - 1, -1)
     while reservation.released < state.running.count and not _has_room(state):
         _count_as_ended(state, reservation.released, 1)
-    return end_of_first(state, reservation.released)
+    return max(time, end_of_first(state, reservation.released))
 
 
 @inlined

@@ -43,6 +43,18 @@ class Running(Struct):
 
 
 @struct
+class Barrier(Struct):
+    """A stretch of time in which closures leave some jobs too few nodes to start on, even empty ones."""
+
+    since: float
+    until: float
+    lane: int
+    estimate: float
+    core_memory: int
+    closures_over: int  # when it was found; a drain that has ended since may have been a part of it
+
+
+@struct
 class Reservation(Struct):
     """When the job at the head of the queue is expected to fit, and what may start before it."""
 
@@ -71,6 +83,7 @@ class Reservation(Struct):
     lent_until: float  # jobs that end by the deadline may keep it at a limit until then
 
     # Room to work in.
+    barrier: Barrier
     closed: NodeSet
     request: Request
     allocation: Allocation

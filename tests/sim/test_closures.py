@@ -182,3 +182,23 @@ def test_counting_cores_among_closures_gives_what_counting_nodes_does(seed):
     )
     assert starts(by_cores) == starts(by_nodes)
     assert causes(by_cores) == pytest.approx(causes(by_nodes))
+
+
+THREE_TIMES = [{"from": start, "to": start + 100} for start in (100, 300, 500)]
+
+
+def test_a_short_job_has_its_reservation_in_a_gap_that_a_long_one_does_not_fit():
+    events = {"reservations": [times | {"users": ["bob"]} for times in THREE_TIMES]}
+    jobs = [job(0, 150, 4, user="ann"), job(50, 60, 4, user="ann"), job(60, 300, 2, user="bob")]
+    result = replay(jobs, {}, events=events, scheduler={"order": "shortest"})
+    assert starts(result) == [600, 200, 260]
+
+
+def test_a_reservation_comes_sooner_once_a_drain_has_ended():
+    events = {
+        "maintenance": [times | {"nodes": [1]} for times in THREE_TIMES],
+        "reservations": [{"from": 130, "to": 140, "nodes": [0], "users": ["bob"]}],
+        "outages": [{"from": 1, "to": 50, "nodes": [0]}],
+    }
+    jobs = [job(0, 120, 2, user="ann"), job(10, 150, 4, user="ann"), job(60, 300, 2, user="bob")]
+    assert starts(replay(jobs, {"count": 2}, events=events)) == [0, 140, 290]
