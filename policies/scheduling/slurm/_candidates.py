@@ -3,7 +3,7 @@
 from batchcast.policies.scheduling.slurm._plan import bar_booked
 from batchcast.policies.scheduling.slurm._queue import cursor_job, cursor_lane
 from batchcast.policies.scheduling.slurm._records import Controller
-from batchcast.policies.scheduling.slurm._starting import bar_foreign
+from batchcast.policies.scheduling.slurm._starting import bar_foreign, bar_needed
 from batchcast.policies.scheduling.slurm._will_run import fits_now
 from batchcast.sim.compiled.kernel import inlined, kernel
 from batchcast.sim.kernels import READY, Job, Lane, State
@@ -45,9 +45,10 @@ def _any_might_start(state: State, controller: Controller, own_lane: Lane, lane:
 
 @kernel
 def finds_room(state: State, controller: Controller, lane: Lane, seconds: float, core_memory: int) -> bool:
-    """Whether there is room now on nodes that nobody has booked within so many seconds."""
+    """Whether there is room now on nodes that nobody has booked, or keeps for watts, within so many seconds."""
     barred = controller.barred
     clear(barred)
     bar_foreign(state, controller, lane, barred)
     bar_booked(controller.plan, state.now, state.now + seconds, barred)
+    bar_needed(state, controller, state.now + seconds, barred)
     return fits_now(state, controller.releases, state.machine.shapes[lane.index], core_memory, barred)

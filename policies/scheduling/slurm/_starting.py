@@ -53,7 +53,7 @@ def try_in_lane(state: State, controller: Controller, job: Job, lane: Lane) -> i
         bar_foreign(state, controller, lane, request.barred)
     changes_at = _confine(state, controller, lane, state.now, request.barred)
     controller.clock.next_change = min(controller.clock.next_change, changes_at)
-    _bar_needed(state, controller, state.now + job.estimate, request.barred)
+    bar_needed(state, controller, state.now + job.estimate, request.barred)
     reason = check(state, job, request, controller.allocation)
     if reason == READY:
         return _start(state, controller, job, lane)
@@ -88,7 +88,7 @@ def _keep_watts(state: State, controller: Controller, job: Job) -> None:
 
 
 @inlined
-def _bar_needed(state: State, controller: Controller, end: float, barred: NodeSet) -> None:
+def bar_needed(state: State, controller: Controller, end: float, barred: NodeSet) -> None:
     """Bar the groups that an earlier job of this pass needs before this end."""
     for index in range(len(controller.needed_at)):
         group = state.machine.groups[index]
