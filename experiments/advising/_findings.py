@@ -43,8 +43,10 @@ class Finding:
         return shlex.join(["batchcast", "run", self.scenario, *options])
 
     @property
-    def verify_command(self) -> str:
-        """The command that checks the change on a later log, once it is made."""
+    def verify_command(self) -> str | None:
+        """The command that checks the change on a later log, once it is made, if there is one."""
+        if "workload.route" in self.settings:  # the later log lacks the requests that users have changed
+            return None
         changes = [word for pair in self.settings.items() for word in ("--change", _assignment(*pair))]
         later = ["--trace", "LATER_LOG", "--since", "DATE_OF_CHANGE"]
         # A scenario that follows the recorded starts can't tell whether the change was made.

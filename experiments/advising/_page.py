@@ -60,8 +60,7 @@ def _reliability_of_replay(study: Study) -> str:
         return f"{text} So no finding rests on its waits."
     if not study.doubt_about_waits:
         return text
-    energy = ", and energy is measured on the log's own start times" if study.is_far else ""
-    text += f" So any finding about waits is unsure{energy}."
+    text += " So any finding about waits is unsure."
     if study.site.states("slurm", "conf"):
         return text
     return (

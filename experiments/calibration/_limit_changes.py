@@ -46,10 +46,10 @@ def _words(plateaus: Plateaus, group: int, value: int, period: tuple[float, floa
     since, until = period
     if until < np.inf:
         event: Tables = schedule.span(0, until)
-        claim = f"A limit was raised at {event['to']}. Until then, no user"
+        claim = f"A limit seems to have been raised at {event['to']}. Until then, no user"
     else:
         event = {"from": schedule.moment(since)}
-        claim = f"A limit was lowered at {event['from']}. From then on, no user"
+        claim = f"A limit seems to have been lowered at {event['from']}. From then on, no user"
     claim += f" ran more than {amount(value, plateaus.measure)} at once"
     if plateaus.scope[0] == "partition":
         event["partitions"] = [plateaus.names[group][0]]

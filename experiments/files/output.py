@@ -42,7 +42,7 @@ def check_replaceable(folder: Path, kind: str) -> None:
     for name in _contents(folder):
         if not manifest.lists(folder / name):
             raise InputError(
-                f"{folder} holds {name}, which is not part of a batchcast result; "
+                f"{folder} holds {name}, which is not known to be part of a batchcast result; "
                 "move it away, or choose another folder"
             )
         if manifest.has_changed(folder / name):

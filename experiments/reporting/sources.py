@@ -32,6 +32,7 @@ _TOPICS = (
     (settings.SPEED_KEYS, noise.TURNAROUND),
     (("cluster.power_cap_kw", "workload.route"), noise.WAIT),
 )
+_NEEDED = ("name", "scenario", "workload", "inputs", "versions", "window", "metrics", "assumptions", "notes")
 _FOLLOWED = {"co2": "co2_kg", "price": "cost"}  # the metric behind each `deferral.follow`
 
 
@@ -95,7 +96,7 @@ def _open(item: Item) -> Iterator[tuple[Path | None, ResultTables | SweepResult]
 
 def _load(folder: Path) -> ResultTables:
     result = ResultTables.load(folder)
-    for key in ("name", "scenario", "workload", "inputs", "window", "metrics", "assumptions", "notes"):
+    for key in _NEEDED:
         if key not in result.summary:
             raise InputError(
                 f"{folder / 'summary.json'}: cannot be read as part of a result: it has no {key!r}"
@@ -106,6 +107,9 @@ def _load(folder: Path) -> ResultTables:
 def _of_results(results: list[ResultTables], given_names: list[str], folders: list[Path]) -> Comparison:
     # Where a value came from makes no difference to a run.
     scenarios = [settings.flatten(result.summary["scenario"] | {"inferred": {}}) for result in results]
+    if len({_release(result.summary) for result in results}) > 1:  # a key that one lacked is no change
+        shared = set.intersection(*map(set, scenarios))
+        scenarios = [{key: value for key, value in keys.items() if key in shared} for keys in scenarios]
     differences = settings._differences(scenarios)
     namings = (  # the first that tells them all apart
         given_names,
@@ -239,16 +243,19 @@ def _mismatch(summary: Summary, baseline: Summary) -> str:
     if log_identity(summary) != log_identity(baseline):
         ours, theirs = (each["workload"]["name"] for each in (summary, baseline))
         return _contrast("replays a different log", ours, theirs)
+    if _release(summary) != _release(baseline):  # the model, and even the jobs that are read, may differ
+        return _contrast("is from another release", _release(summary), _release(baseline))
     if summary["window"] != baseline["window"]:
         ours, theirs = (" to ".join(map(format_duration, each["window"])) for each in (summary, baseline))
         return _contrast("is measured over a different window", ours, theirs)
     for key, reason in LOST_RUNS.values():
         if (reason in summary["workload"]["dropped"]) != (reason in baseline["workload"]["dropped"]):
             return f"differs in whether it joins the log's runs (set workload.{key} in both)"
-    earlier = [each for each in (summary, baseline) if noise.LOST_TIME not in each["metrics"]]
-    if len(earlier) == 1 and earlier[0]["metrics"]["requeues"]:
-        return "is from another release, and the earlier one counted killed attempts as waiting"
     return ""
+
+
+def _release(summary: Summary) -> str:
+    return summary["versions"]["batchcast"]
 
 
 def _contrast(text: str, ours: str, theirs: str) -> str:

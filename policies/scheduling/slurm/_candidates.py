@@ -45,7 +45,7 @@ def _any_might_start(state: State, controller: Controller, own_lane: Lane, lane:
 
 @kernel
 def finds_room(state: State, controller: Controller, lane: Lane, seconds: float, core_memory: int) -> bool:
-    """Whether there is room now on nodes that nobody has booked, or keeps for watts, within so many seconds."""
+    """Whether there is room now on nodes that nobody needs, even for watts, within so many seconds."""
     barred = controller.barred
     clear(barred)
     bar_foreign(state, controller, lane, barred)

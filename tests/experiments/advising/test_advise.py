@@ -257,4 +257,5 @@ def test_the_freed_share_is_of_all_requests_even_where_few_jobs_have_peaks(quick
     advice = quick_advise({"cluster": {"nodes": [{"cores": 4, "memory": "64G"}]}}, trace=jobs)
     (finding,) = (each for each in advice.findings if "freed_share" in each.figures)
     (route,) = finding.settings["workload.route"]
+    assert finding.verify_command is None and finding.as_json()["verify_command"] is None
     assert finding.figures["freed_share"] == pytest.approx((1 - route["memory"] / 8_192) / 2, abs=0.001)

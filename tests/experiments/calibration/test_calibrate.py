@@ -122,7 +122,7 @@ def test_it_finds_a_limit_that_changed_on_a_date(is_raised):
     assert rules == {"scheduler": {"max_jobs_per_user": 5}}
     assert event.keys() == {*period, "max_jobs_per_user"} and event["max_jobs_per_user"] == 2
     assert parse_duration(event["to" if is_raised else "from"]) == pytest.approx(18 * DAY, abs=DAY / 2)
-    assert f"A limit was {'raised' if is_raised else 'lowered'} at" in calibration.text
+    assert f"seems to have been {'raised' if is_raised else 'lowered'} at" in calibration.text
 
 
 def test_it_finds_maintenance_that_repeats():

@@ -62,7 +62,9 @@ def test_a_result_of_format_2_opens_whole_but_its_waits_are_not_set_against_new_
     again = run(stored.summary["scenario"], trace=jobs)
     again.summary["inputs"] = stored.summary["inputs"]
     assert again.jobs["wait"].tolist() == [60, 1_060]
-    assert "killed attempts as waiting" in gather([stored, again]).variants[1].mismatch
+    variant = gather([stored, again]).variants[1]
+    assert variant.mismatch.startswith("is from another release")
+    assert variant.settings == {}
 
 
 def preempting_site(tmp_path, urgent_after, others=0):

@@ -50,7 +50,7 @@ def test_run_prints_figures_and_writes_the_folder(batchcast, tmp_path):
         (["cut.swf"], "--trace"),
         (["--set", "power.polcy=timeout"], "did you mean 'policy'"),
         (["--set", "seed"], "KEY=VALUE"),
-        (["--out", "."], "not part of a batchcast result"),
+        (["--out", "."], "not known to be part of a batchcast result"),
     ],
 )
 def test_bad_input_gets_one_line_and_status_2(batchcast, tmp_path, arguments, cause):

@@ -203,7 +203,7 @@ def test_a_long_sweep_with_advice_agrees_with_single_runs(tmp_path, monkeypatch)
 
 
 def test_a_folder_of_other_files_is_refused(scenario):
-    with pytest.raises(InputError, match="not part of a batchcast result"):
+    with pytest.raises(InputError, match="not known to be part of a batchcast result"):
         sweep(scenario, out=scenario.parent)
     assert len(list(scenario.parent.iterdir())) == 4
 
