@@ -78,7 +78,9 @@ def explain(error: ValidationError) -> str:
     parts = (str(part) for part in first["loc"] if part not in ("int", "float", "str", "bool"))
     key = ".".join(part for part in parts if part.replace("_", "").isalnum())
     cause = first["msg"].removeprefix("Value error, ")
-    if first["type"] not in ("value_error", "missing"):
+    if first["type"] in ("too_long", "too_short"):
+        cause = f"{cause[0].lower()}{cause[1:]}".replace(" after validation", "")
+    elif first["type"] not in ("value_error", "missing"):
         cause = f"{cause[0].lower()}{cause[1:]}, not {first['input']!r}"
     return f"{key}: {cause}" if key else cause
 
