@@ -79,7 +79,7 @@ def explain(error: ValidationError) -> str:
     key = ".".join(part for part in parts if part.replace("_", "").isalnum())
     cause = first["msg"].removeprefix("Value error, ")
     if first["type"] in ("too_long", "too_short"):
-        cause = f"{cause[0].lower()}{cause[1:]}".replace(" after validation", "")
+        cause = cause.lower().partition(" after validation")[0]
     elif first["type"] not in ("value_error", "missing"):
         cause = f"{cause[0].lower()}{cause[1:]}, not {first['input']!r}"
     return f"{key}: {cause}" if key else cause

@@ -271,7 +271,7 @@ def test_an_offer_that_cannot_be_bought_or_used_is_named(planned, offer, reason)
     [
         ({"plan": {}}, "plan: give a budget"),
         ({"plan.offers": {}}, "plan: give an offer"),
-        ({"plan.offers": {f"kind{n}": {"price": 1} for n in range(13)}}, "at most 12 items, not 13$"),
+        ({"plan.offers": {f"kind{n}": {"price": 1} for n in range(13)}}, "offers: .* at most 12 items$"),
         ({"plan.budget": -1}, "plan.budget"),
         ({"plan.growth": 20}, 'plan.growth.*write it as a percentage, like "20%"'),
         ({"plan.growth": "fast"}, "plan.growth.*not a percentage"),
