@@ -10,6 +10,7 @@ from batchcast.experiments.comparing import cohorts
 from batchcast.experiments.comparing.capacity import over_capacity_in_most
 from batchcast.experiments.comparing.noise import WAIT, Sample
 from batchcast.experiments.comparing.rules import AdviceTable, MetricLimit
+from batchcast.experiments.comparing.thresholds import HOPELESS_RISE
 from batchcast.experiments.comparing.verdict import Verdict
 from batchcast.experiments.runs.result import Result
 from batchcast.experiments.scenarios.scenario import COMMAND_TABLES, Scenario
@@ -43,6 +44,10 @@ class Trial(Verdict):
 GoesOn = Callable[[Trial], bool]  # whether a ladder's next step is worth a replay
 
 
+def _is_bearable(trial: Trial) -> bool:
+    return not trial.over_capacity or trial.wait_rises_at_most(HOPELESS_RISE)
+
+
 @dataclass
 class Trials:
     """Tries changes on one scenario."""
@@ -54,7 +59,8 @@ class Trials:
     on_run: Callable[[bool], None]  # told after each run whether it was finished already
     failures: list[str] = field(default_factory=list)
     _asked: set[str] = field(default_factory=set)  # the keys of the runs that `on_run` was told of
-    _replays: dict[str, list[Task]] = field(default_factory=dict)  # by the settings of a change
+    _replays: dict[str, Task] = field(default_factory=dict)  # by the settings of a change
+    _further: dict[str, list[Task]] = field(default_factory=dict)  # by the key of its own replay
 
     @cached_property
     def baseline(self) -> Outcome:
@@ -90,12 +96,13 @@ class Trials:
         started = []
         for change in changes:
             try:
-                started.append((change, self._start_replays(change)))
+                started.append((change, self._start_replay(change)))
             except InputError as error:
                 self._fail(change, error)
+        replays = [(change, [task, *self._start_further(change, task)]) for change, task in started]
         rules = self.rules.minimising(goal, limits)
         trials = []
-        for change, tasks in started:
+        for change, tasks in replays:
             outcome, *_ = self.outcomes(tasks)
             if outcome.error:
                 self._fail(change, outcome.error)
@@ -122,7 +129,9 @@ class Trials:
             for ladder, steps in climbing:
                 steps.append(ladder[len(steps)])
                 with suppress(InputError):  # the ladder ends here, and `run` says why
-                    started.append((ladder, steps, self._start_replays(steps[-1])[0]))
+                    started.append((ladder, steps, self._start_replay(steps[-1])))
+            for _, steps, task in started:
+                self._start_further(steps[-1], task)
             climbing = [
                 (ladder, steps) for ladder, steps, task in started if self._passes(steps[-1], task, goes_on)
             ]
@@ -135,15 +144,26 @@ class Trials:
         rules = self.rules.minimising(WAIT)
         return goes_on(Trial(change.label, [outcome.sample], [self.baseline.sample], rules, change))
 
-    def _start_replays(self, change: Change) -> list[Task]:
-        """Its own, and then the further ones. They are kept, as a Python object gets a new key each time."""
-        explanations, _ = self.explained
+    def _start_replay(self, change: Change) -> Task:
+        """Its task is kept, as a Python object gets a new key each time. So are the further ones."""
         settings = repr(change.settings)
         if settings not in self._replays:
-            task = self.task(self.scenario.with_settings(change.settings))
-            self._replays[settings] = [task, *explanations.tasks(task.scenario)]
-        self._start(self._replays[settings])
+            self._replays[settings] = self.task(self.scenario.with_settings(change.settings))
+        self._start([self._replays[settings]])
         return self._replays[settings]
+
+    def _start_further(self, change: Change, task: Task) -> list[Task]:
+        """Wait for a change's own replay, and start those for its range.
+
+        One that swamps the cluster is shown without a range, and its replays would be the slowest of all.
+        """
+        if not self._passes(change, task, _is_bearable):
+            return []
+        if task.key not in self._further:
+            explanations, _ = self.explained
+            self._further[task.key] = explanations.tasks(task.scenario)
+        self._start(self._further[task.key])
+        return self._further[task.key]
 
     def task(self, scenario: Scenario, whole: bool = False) -> Task:
         """The run of a scenario."""

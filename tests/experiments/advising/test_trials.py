@@ -52,3 +52,9 @@ def test_a_climb_that_was_started_early_makes_no_replay_twice_and_has_its_ranges
     for trial in tried:
         (further,) = trial.runs[0].waits_if_explained
         assert further > trial.effect("wait_mean_s").after
+
+
+def test_a_change_that_swamps_the_cluster_gets_no_further_replay(trials):
+    (swamping,) = trials.run([Change("slow", {"cluster.speed": 0.01})])
+    assert swamping.over_capacity
+    assert swamping.runs[0].waits_if_explained == ()
