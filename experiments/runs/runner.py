@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Callable, Container, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -242,43 +241,34 @@ class Replay:
     def result(self) -> Result:
         """The result of the finished simulation."""
         simulation = self.simulation
+        window = simulation.window
         tables = self.tables
-        jobs = tables.jobs()
-        with ThreadPoolExecutor(1) as thread:  # the comparison with the log takes as long as all the rest
-            comparing = thread.submit(_against_log, jobs, simulation.cluster.total_cores, simulation.window)
-            metrics = self.metrics()
-            result = self._with_tables(jobs)
-            result.replay, of_fidelity = comparing.result()
-        metrics |= of_fidelity
-
-        notes = self.choices.notes + rejections(jobs, simulation)
-        notes += length_notes(self.scenario, tables, metrics)
-        notes += [note for report in self.reports for note in report.notes] + pushed_notes(metrics)
-        if result.replay is not None:
-            resolved = resolved_scenario(self.choices, simulation)
-            held_out = fidelity.HeldOut.of(resolved)
-            change = fidelity.what_if(resolved, metrics)
-            notes.append(fidelity.verdict(result.replay, metrics, held_out=held_out, change=change))
-        result.jobs = simulation.as_submitted(jobs)
-        result.summary = _record(self.choices, simulation, metrics, notes, self.timing)
-        result.summary["assumptions"] += rate_notes(self.rates)
-        result.attempts = tables.attempts()
-        return result
-
-    def _with_tables(self, jobs: pd.DataFrame) -> Result:
-        """A result with the tables that the replay gives by itself."""
-        simulation = self.simulation
-        tables = self.tables
+        metrics = self.metrics()
         # The other attempts are added last, so that they and the scratch arrays aren't in memory together.
         killed = tables.attempts(tables.outcomes != FINISHED)
-        result = Result({}, jobs, killed, self._timeline(), tables.node_samples())
+        result = Result({}, tables.jobs(), killed, self._timeline(), tables.node_samples())
         if simulation.state.machine.detail:
             result.placements = tables.placements()
             result.node_states = tables.node_states()
         if simulation.causes:
             result.wait_causes = cause_table(simulation.causes, tables)
         node_cores = max(group.cores for group in simulation.groups)
-        result.memory_advice = _memory_advice(jobs, killed, simulation.window, node_cores)
+        result.memory_advice = _memory_advice(result.jobs, result.attempts, window, node_cores)
+
+        notes = self.choices.notes + rejections(result.jobs, simulation)
+        notes += length_notes(self.scenario, tables, metrics)
+        notes += [note for report in self.reports for note in report.notes] + pushed_notes(metrics)
+        result.replay = fidelity.compare(result.jobs, simulation.cluster.total_cores, window)
+        if result.replay is not None:
+            metrics |= fidelity.metrics(result.replay, result.jobs, window)
+            resolved = resolved_scenario(self.choices, simulation)
+            held_out = fidelity.HeldOut.of(resolved)
+            change = fidelity.what_if(resolved, metrics)
+            notes.append(fidelity.verdict(result.replay, metrics, held_out=held_out, change=change))
+        result.jobs = simulation.as_submitted(result.jobs)
+        result.summary = _record(self.choices, simulation, metrics, notes, self.timing)
+        result.summary["assumptions"] += rate_notes(self.rates)
+        result.attempts = tables.attempts()
         return result
 
     def _timeline(self) -> pd.DataFrame:
@@ -291,14 +281,6 @@ class Replay:
             for name, (times, values) in report.series.items():
                 timeline[name] = _by_row(timeline, np.asarray(times, float), np.asarray(values, float))
         return timeline
-
-
-def _against_log(
-    jobs: pd.DataFrame, total_cores: int, window: tuple[float, float]
-) -> tuple[pd.DataFrame | None, dict[str, Any]]:
-    """The comparison with the recorded schedule, if there is one, and its metrics."""
-    comparison = fidelity.compare(jobs, total_cores, window)
-    return comparison, {} if comparison is None else fidelity.metrics(comparison, jobs, window)
 
 
 def _refuse_clash(reported: Iterable[str], known: Container[str]) -> None:
