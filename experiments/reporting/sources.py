@@ -107,9 +107,10 @@ def _load(folder: Path) -> ResultTables:
 def _of_results(results: list[ResultTables], given_names: list[str], folders: list[Path]) -> Comparison:
     # Where a value came from makes no difference to a run.
     scenarios = [settings.flatten(result.summary["scenario"] | {"inferred": {}}) for result in results]
-    if len({_release(result.summary) for result in results}) > 1:  # a key that one lacked is no change
-        shared = set.intersection(*map(set, scenarios))
-        scenarios = [{key: value for key, value in keys.items() if key in shared} for keys in scenarios]
+    for result, keys in zip(results, scenarios, strict=True):
+        if _release(result.summary) != _release(results[0].summary):
+            for key in keys.keys() - scenarios[0].keys():  # it is new or gone, and no change of the user's
+                del keys[key]
     differences = settings._differences(scenarios)
     namings = (  # the first that tells them all apart
         given_names,
@@ -244,7 +245,7 @@ def _mismatch(summary: Summary, baseline: Summary) -> str:
         ours, theirs = (each["workload"]["name"] for each in (summary, baseline))
         return _contrast("replays a different log", ours, theirs)
     if _release(summary) != _release(baseline):  # the model, and even the jobs that are read, may differ
-        return _contrast("is from another release", _release(summary), _release(baseline))
+        return _contrast("is from another release", _release(summary)[0], _release(baseline)[0])
     if summary["window"] != baseline["window"]:
         ours, theirs = (" to ".join(map(format_duration, each["window"])) for each in (summary, baseline))
         return _contrast("is measured over a different window", ours, theirs)
@@ -254,8 +255,9 @@ def _mismatch(summary: Summary, baseline: Summary) -> str:
     return ""
 
 
-def _release(summary: Summary) -> str:
-    return summary["versions"]["batchcast"]
+def _release(summary: Summary) -> tuple[str, int]:
+    """The format counts too, since a checkout keeps its version between releases."""
+    return summary["versions"]["batchcast"], summary["format"]
 
 
 def _contrast(text: str, ours: str, theirs: str) -> str:

@@ -1,6 +1,6 @@
 """Ask the Python policies about each job that arrives, and put it in the queue.
 
-This runs for every job, so it makes few calls, and keeps what it needs in slots.
+This runs for every job, so it makes few calls.
 """
 
 import math
@@ -26,11 +26,6 @@ _FLAGS = (bool, np.bool_)
 
 class Admission:
     """The way from a job's arrival into the queue, past the policies that size, rank and hold it."""
-
-    __slots__ = (
-        *("_enqueue", "_estimate", "_has_parts", "_holders", "_outcomes", "_policies", "_rank", "_reserve"),
-        *("_session", "_sizes", "_watts", "asks_policies", "take_arrival"),
-    )
 
     def __init__(self, session: Any, outcomes: Outcomes | None) -> None:
         policies = self._policies = session.policies

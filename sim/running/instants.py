@@ -59,7 +59,7 @@ def resume(state: State, until: float) -> int:
             if state.python_admits and not state.history.lists_endings:
                 row = next_row(state)
                 if row >= 0:
-                    arrive(state, row)
+                    arrive(state, row)  # a pass follows, since `_advance` has set `changed`
                     return ADMIT + row
             state.step = MANAGE
             needs_pass = state.changed and state.queue.waiting > 0

@@ -44,7 +44,10 @@ class Running(Struct):
 
 @struct
 class Barrier(Struct):
-    """A stretch of time in which closures leave some jobs too few nodes to start on, even empty ones."""
+    """A stretch of time in which closures leave some jobs too few nodes to start on, even empty ones.
+
+    Nodes that retire meanwhile never come back, so they can't end it.
+    """
 
     since: float
     until: float

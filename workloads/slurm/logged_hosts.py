@@ -3,6 +3,7 @@
 A log has nearly as many lists as wide jobs, but they share their ranges. So each range is expanded once.
 """
 
+from array import array
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -57,12 +58,12 @@ def logged_hosts(lists: pd.Index) -> LoggedHosts:
 
 def _numbered(sets: Iterable[Iterable[str]]) -> tuple[list[str], _Members]:
     numbers: dict[str, int] = {}
-    positions: list[int] = []
+    positions = array("i")  # a list would take twice the memory, and a copy
     ends = []
     for members in sets:
-        positions += [numbers.setdefault(member, len(numbers)) for member in members]
+        positions.extend([numbers.setdefault(member, len(numbers)) for member in members])
         ends.append(len(positions))
-    return list(numbers), _Members(np.array(positions, np.int32), np.diff([0, *ends]))
+    return list(numbers), _Members(np.asarray(positions), np.diff([0, *ends]))
 
 
 def _ranges(text: str) -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from batchcast.workloads.table.categories import once_per_index
 from batchcast.workloads.table.own_columns import policy_columns
 
 _CHUNK = 4_096  # rows made into Python objects at a time
@@ -75,6 +76,12 @@ def _reader(column: pd.Series) -> _Reader:
     if is_known.all() and column.dtype in (np.float64, np.int64):
         return lambda rows: np.asarray(array)[rows].data
     if isinstance(array, pd.Categorical):
-        names = np.array([*array.categories.tolist(), None], object)  # the code of a null is -1
+        names = _names(array.categories)
         return lambda rows: names[array.codes[rows]].tolist()
     return lambda rows: column.take(rows).to_numpy(object, na_value=None).tolist()
+
+
+@once_per_index
+def _names(categories: pd.Index) -> np.ndarray:
+    """By code, and that of a null is -1. They are kept, since each slice of a log has all of the log's."""
+    return np.array([*categories.tolist(), None], object)

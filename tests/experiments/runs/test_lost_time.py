@@ -66,6 +66,9 @@ def test_a_result_of_format_2_opens_whole_but_its_waits_are_not_set_against_new_
     assert variant.mismatch.startswith("is from another release")
     assert variant.settings == {}
 
+    timeouts = [run({"power": {"policy": "timeout", "spare_nodes": count}}, trace=jobs) for count in (0, 1)]
+    assert gather([*timeouts, stored]).variants[1].settings == {"power.spare_nodes": "1"}
+
 
 def preempting_site(tmp_path, urgent_after, others=0):
     """Each day ann's four-hour job is under way when bob's short one comes, which may preempt it."""
