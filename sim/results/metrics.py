@@ -148,14 +148,14 @@ def _integrals(tables: Tables, attempts: slice, window: Window, worth: np.ndarra
     productive = finished | ((tables.outcomes[attempts] == TIMED_OUT) & (tables.saved_s[attempts] > 0))
     unused = np.where(productive, (reserved - peak).clip(min=0), reserved)
     work = cores * useful
-    return {
+    return {  # without `@`, since waking the threads of BLAS takes longer than all of these sums
         "work": work.sum(),
-        "logged_work": work.sum() if worth is None else work @ worth[tables.rows[attempts]],
+        "logged_work": (work if worth is None else work * worth[tables.rows[attempts]]).sum(),
         "later_work": (cores * computing * overlap(starts, useful_until, (window[1], math.inf))).sum(),
         "checkpoints": (cores * (kept - useful)).sum(),
-        "gpu_work": tables.gpus[attempts] @ useful,
-        "joules": tables.watts[attempts] @ held,
-        "metered_joules": tables.metered_watts[attempts] @ held,
+        "gpu_work": (tables.gpus[attempts] * useful).sum(),
+        "joules": (tables.watts[attempts] * held).sum(),
+        "metered_joules": (tables.metered_watts[attempts] * held).sum(),
         "lost": (cores * (held - useful)).sum(),
         "reserved": (reserved * held)[reserved > 0].sum(),
         "used": (peak * held)[productive & (peak > 0)].sum(),
