@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import PositiveFloat
 
+from batchcast.predictors.load._threads import one_thread
 from batchcast.predictors.load.cell import CHANCE, MOST_LOG
 from batchcast.predictors.load.demand.features import FEATURES, HORIZON
 from batchcast.predictors.load.demand.history import Demand
@@ -39,10 +40,11 @@ class Ridge:
         features = demand.features[:-HORIZON][rows]
         reached = demand.reached[rows]
         stands_for = np.where(reached > 0, 1, THINNING).astype(np.float32)
-        for output, targets in enumerate((reached, demand.jobs[rows])):
-            for _ in range(MOST_STEPS):
-                if self._improve(output, features, targets, stands_for) < CLOSE_ENOUGH:
-                    break
+        with one_thread():
+            for output, targets in enumerate((reached, demand.jobs[rows])):
+                for _ in range(MOST_STEPS):
+                    if self._improve(output, features, targets, stands_for) < CLOSE_ENOUGH:
+                        break
 
     def predict_demand(self, demand: Demand) -> np.ndarray:
         """The chance and the jobs of each level."""

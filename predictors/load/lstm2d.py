@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
+from batchcast.predictors.load._threads import one_thread
 from batchcast.predictors.load.cell import DEMAND, LOG_SCALE, initial_weights
 from batchcast.predictors.load.demand.features import CHANGE, GROUP_STATUS, HORIZON, cap_chances
 from batchcast.predictors.load.demand.history import Demand, DemandRecorder
@@ -49,7 +50,8 @@ class Lstm2d:
         self._to_inputs[:, :2] = self._linear.weights / LOG_SCALE
 
         latest = slice(-CELL_DAYS * slots, None)
-        inputs = whole_weeks(np.tensordot(demand.features[:-HORIZON][latest], self._to_inputs, 1), slots)
+        with one_thread():
+            inputs = whole_weeks(np.tensordot(demand.features[:-HORIZON][latest], self._to_inputs, 1), slots)
         targets = whole_weeks(demand.outcomes[latest], slots).swapaxes(2, 3)
         passes = max(self.epochs * WEEK_DAYS * slots // len(demand.outcomes), 1)
         rates = [self.learning_rate * RATE_SHARE] * passes
