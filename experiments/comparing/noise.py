@@ -118,9 +118,9 @@ def _luck_of_losses(
     parts: Mapping[str, np.ndarray], lost: np.ndarray, run: np.ndarray, cores: np.ndarray
 ) -> dict[str, float]:
     """Losses that strike at random have the sum of their squares as their variance, so large jobs decide."""
-    share_of_work = np.linalg.norm(cores * lost) / (cores @ (run + lost))
+    share_of_work = np.sqrt(np.square(cores * lost).sum()) / (cores * (run + lost)).sum()
     luck = {metric: float(_WAIT_PER_LOSS * share_of_work * part.sum()) for metric, part in parts.items()}
-    luck[LOST_TIME] = float(np.linalg.norm(lost) / len(lost))
+    luck[LOST_TIME] = float(np.sqrt(np.square(lost).sum()) / len(lost))
     luck[TURNAROUND] = luck[WAIT] + luck[LOST_TIME]
     return luck
 

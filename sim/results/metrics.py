@@ -97,7 +97,7 @@ def _over_limit(tables: Tables, inside: np.ndarray) -> dict[str, Any]:
     return {
         "jobs_over_limit": len(rows),
         "users_over_limit": log["user"].iloc[rows].nunique(),
-        "over_limit_core_h": log["cores"].to_numpy()[rows] @ log["runtime"].to_numpy()[rows] / HOUR,
+        "over_limit_core_h": (log["cores"].to_numpy()[rows] * log["runtime"].to_numpy()[rows]).sum() / HOUR,
         "jobs_split": split.sum(),
         "split_turnaround_mean_s": _mean_turnaround(tables, split),
     }
