@@ -184,6 +184,8 @@ def _fit(names: pd.Series | pd.Index, wanted: list[str]) -> np.ndarray:
     """A log may have a name for each job, so Arrow tests them all in one call."""
     patterns = [text for text in wanted if _WILDCARDS.keys() & set(text)]
     found = np.array(names.isin(wanted)) if len(patterns) < len(wanted) else np.zeros(len(names), bool)
+    if not patterns:
+        return found
     texts = pa.array(names.astype("str"), pa.large_string())
     for pattern in patterns:
         expression = "".join(_WILDCARDS.get(letter) or re.escape(letter) for letter in pattern)
