@@ -118,6 +118,7 @@ def _luck_of_losses(
     parts: Mapping[str, np.ndarray], lost: np.ndarray, run: np.ndarray, cores: np.ndarray
 ) -> dict[str, float]:
     """Losses that strike at random have the sum of their squares as their variance, so large jobs decide."""
+    # `norm` and `@` would wake the threads of BLAS, which takes longer than these sums.
     share_of_work = np.sqrt(np.square(cores * lost).sum()) / (cores * (run + lost)).sum()
     luck = {metric: float(_WAIT_PER_LOSS * share_of_work * part.sum()) for metric, part in parts.items()}
     luck[LOST_TIME] = float(np.sqrt(np.square(lost).sum()) / len(lost))
